@@ -5,7 +5,16 @@ import sys
 
 from support.isolation import keep_clients_off_aws
 
-NAMES = ("start", "waiting", "server", "packing", "compiling", "explaining")
+NAMES = (
+    "start",
+    "waiting",
+    "server",
+    "packing",
+    "compiling",
+    "explaining",
+    "checking",
+    "forecasting",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"No benchmark is named {min(unknown)}. There are: {', '.join(NAMES)}")

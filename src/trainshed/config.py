@@ -58,6 +58,10 @@ class Config(Section, frozen=True):
     limits: Limits = field(default_factory=Limits)
     sandbox: Sandbox = field(default_factory=Sandbox)
 
+    @property
+    def interpreters(self) -> dict[str, str]:
+        return {pattern: mapping.python for pattern, mapping in self.runtimes.items()}
+
 
 def load_config(path: Path) -> Config:
     try:

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 import filelock
 import uvicorn
 
-from trainshed.api import cloudwatch, control, iam, logs, s3, sagemaker, sts
+from trainshed.api import cloudwatch, control, foresight, iam, logs, s3, sagemaker, sts
 from trainshed.aws.app import build_app
 from trainshed.aws.service import Caller
 from trainshed.backends.local import LocalBackend
@@ -48,10 +48,10 @@ def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address],
             cloudwatch.service.bind(store.metrics),
             sts.service.bind(None),
             iam.service.bind(None),
-            control.service.bind(control.Context(jobs, store, _shut_down)),
+            foresight.service.bind(control.Context(jobs, store, _shut_down)),
         ]
         config = uvicorn.Config(
-            build_app(services, lambda access_key: _find_caller(access_key, keys, store)),
+            build_app(services, lambda access_key: _find_caller(access_key, keys, jobs)),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -93,11 +93,15 @@ def _listen(host: str, port: int | None, previous: Address | None) -> socket.soc
     raise UserError("Found no free port. Name one with `trainshed serve --port N`.")
 
 
-def _find_caller(access_key: str, keys: Keys, store: Store) -> Caller | None:
+def _find_caller(access_key: str, keys: Keys, jobs: Jobs) -> Caller | None:
     if access_key == keys.access_key:
         return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
-    if job := store.jobs.running_with_key(access_key):
-        return Caller(access_key, job.keys.secret_key, job.spec.role_arn, job.spec.name)
+    if capture := jobs.captures.find(access_key):
+        return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN)
+    if job := jobs.records.running_with_key(access_key):
+        spec = job.spec
+        scratch = spec.trial.scratch_bucket if spec.trial else None
+        return Caller(access_key, job.keys.secret_key, spec.role_arn, spec.name, scratch)
     return None
 
 

@@ -13,6 +13,7 @@ from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
 from trainshed.jobs.engine import Jobs
 from trainshed.jobs.garbage import collect_garbage
 from trainshed.jobs.outcome import upload_problem
+from trainshed.jobs.trials import discard_ended_trials
 from trainshed.model.errors import UserError
 from trainshed.model.job import Job
 from trainshed.store.jobs import JobQuery, NoSuchJob
@@ -116,6 +117,8 @@ def delete_artifacts(request: Request, context: Context) -> Reply:
 @operation("CollectGarbage")
 def collect(request: Request, context: Context) -> Reply:
     everything, dry_run = bool(request.get("everything")), bool(request.get("dry_run"))
+    if not dry_run:
+        discard_ended_trials(context.jobs)
     return {
         "freed_bytes": collect_garbage(context.jobs.services, everything, dry_run),
         "object_bytes": context.store.objects.total_bytes(),

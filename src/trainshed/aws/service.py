@@ -20,6 +20,7 @@ class Caller:
     secret_key: str = field(repr=False)
     role_arn: str
     job: str | None = None  # set when these are a job's keys
+    only_writable: str | None = None  # a bucket, when it may write to no other
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from trainshed.cli import doctor, explain, gc, jobs, logs, server
+from trainshed.cli import check, doctor, explain, forecast, gc, jobs, logs, server
 from trainshed.model.errors import UserError
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run your code": [server.run, server.env],
+    "Before a job": [check.check, forecast.forecast],
     "Jobs": [jobs.ls, jobs.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt, jobs.retry_upload],
     "When a job fails": [explain.explain, explain.bundle],
     "This machine": [server.serve, server.down, gc.gc, doctor.doctor],

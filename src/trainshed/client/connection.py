@@ -29,7 +29,7 @@ class Connection:
         self.keys = keys
         self._timeout = timeout
 
-    def call(self, service: str, operation: str, **parameters: object) -> dict[str, Any]:
+    def call(self, service: str, operation: str, /, **parameters: object) -> dict[str, Any]:
         body = json.dumps({k: v for k, v in parameters.items() if v is not None}).encode()
         headers = {
             "host": self.address.url.removeprefix("http://"),

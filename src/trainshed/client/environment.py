@@ -34,6 +34,7 @@ _CREDENTIAL_PREFIXES = ("AWS_CONTAINER_", "AWS_BEARER_TOKEN_")
 @dataclass(frozen=True)
 class ClientEnvironment:
     variables: dict[str, str]
+    folder: Path  # of the files that they name
     withheld: dict[str, str]  # to unset or, where one can only set, to give these values
 
     def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
@@ -77,7 +78,7 @@ def client_environment(
     withheld = {name: _MISLEADING[name] for name in environ if name in _MISLEADING}
     withheld |= {name: "" for name in environ if name.startswith(_CREDENTIAL_PREFIXES)}
     withheld |= {name: address.url for name in environ if name.startswith("AWS_ENDPOINT_URL_")}
-    return ClientEnvironment(variables, withheld)
+    return ClientEnvironment(variables, folder, withheld)
 
 
 def _write_files(home: Home, files: Mapping[str, str]) -> Path:

@@ -8,6 +8,7 @@ from trainshed.backends.base import Backend
 from trainshed.config import load_config
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.jobs import admission, lifecycle
+from trainshed.jobs.captures import Captures
 from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.pools import Pools, pool_status
 from trainshed.jobs.queue import Queue
@@ -30,6 +31,7 @@ class Jobs:
         runtimes, queue = Runtimes(store.home.runtimes), Queue(backend.machine().gpus)
         self.services = Services(store, backend, address, runtimes, queue, Pools(store))
         self.records = store.jobs
+        self.captures = Captures()
         self._home = store.home
         self._runners: dict[int, Runner] = {}
         # Held while a record and its runner change together.
@@ -46,6 +48,8 @@ class Jobs:
             admission.refuse_if_sandbox_needed(spec, obstacle)
         with self._lock:
             job = self.records.add(spec, request, new_keys(), lifecycle.new_state(spec), tags)
+            if spec.trial:
+                self.services.store.objects.buckets.create(spec.trial.scratch_bucket, spec.region)
             self._register(job).start(job, config)
         return job
 
@@ -84,7 +88,11 @@ class Jobs:
         causes = {finding.cause for finding in findings}
         if state.status.ended:  # a loss that stayed NaN is among the findings
             causes.add(Cause.NUMERIC_DIVERGENCE)
-        return [*findings, *(warning for warning in state.warnings if warning.cause not in causes)]
+        warnings = [warning for warning in state.warnings if warning.cause not in causes]
+        if state.status is not Status.COMPLETED:  # else what they foresaw hasn't happened
+            causes |= {warning.cause for warning in warnings}
+            warnings += [each for each in state.predictions if each.cause not in causes]
+        return [*findings, *warnings]
 
     def retry_upload(self, name: str) -> None:
         self._await_tidying(name)
@@ -118,10 +126,13 @@ class Jobs:
         remove_tree(self._home.job_folder(job.id))
         remove_tree(self._home.pool_folder(job.id))
 
-    def _await_tidying(self, name: str) -> None:
-        job = self.records.get(name)
-        if job.state.status.ended and (runner := self._runners.get(job.id)):
+    def await_end(self, name: str) -> None:
+        if runner := self._runners.get(self.records.get(name).id):
             runner.join()
+
+    def _await_tidying(self, name: str) -> None:
+        if self.records.get(name).state.status.ended:
+            self.await_end(name)
 
     def _run(self, jobs: list[Job]) -> None:
         config = load_config(self._home.config)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trainshed.model.events import HostExited, Stage, StopReason
+from trainshed.model.findings import Finding
 from trainshed.model.job import EndReason, Job, Status
 
 _STOPS = {
@@ -21,6 +22,7 @@ class Outcome(NamedTuple):
     reason: EndReason
     message: str = ""  # set when trainshed itself can say what is wrong
     failure: HostExited | None = None
+    foreseen: Sequence[Finding] = ()  # by pre-flight, so nothing ran
 
 
 def judge(job: Job) -> Outcome:

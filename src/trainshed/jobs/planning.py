@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,8 +73,9 @@ class Planner:
             compress_output=spec.compress_output,
             run_seconds=spec.max_run_seconds - self.job.state.trained_seconds,
             wait_deadline=self.job.wait_deadline,
-            grace_seconds=limits.stop_grace_seconds,
+            grace_seconds=0 if spec.trial else limits.stop_grace_seconds,
             stall_seconds=limits.stall_seconds,
+            watch_closely=spec.trial is not None,
             reserves=Reserves(
                 int(limits.keep_free_memory),
                 int(limits.keep_free_disk),
@@ -173,6 +175,8 @@ class Planner:
             ("TORCHINDUCTOR_CACHE_DIR", compiled / "inductor", "/var/cache/inductor"),
             ("XLA_PERSISTENT_CACHE_PATH", compiled / "xla", "/var/cache/xla"),
         ]
+        with suppress(FileNotFoundError):
+            os.utime(compiled)  # `gc` goes by when it was last used
         if not self.job.spec.isolated:
             folders.append(("PIP_CACHE_DIR", self.home.pip_cache, "/var/cache/pip"))
         if self.pool:

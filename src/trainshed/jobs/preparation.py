@@ -8,6 +8,7 @@ from trainshed.jobs import lifecycle, resources
 from trainshed.jobs.admission import refuse_if_sandbox_needed
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.launchers import launcher_needs
+from trainshed.jobs.listings import Listings
 from trainshed.jobs.planning import CPU_FALLBACK_NOTICE, Planner
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
@@ -27,7 +28,9 @@ class Preparation:
         self._cancelled = cancelled
         self._began = self._next_report = time.monotonic()
 
-    def run(self, config: Config, gpus: list[Gpu], workspace: Workspace) -> Plan:
+    def run(
+        self, config: Config, gpus: list[Gpu], workspace: Workspace, listings: Listings
+    ) -> Plan:
         services, spec, cancelled = self._services, self._job.spec, self._cancelled
         home, machine = services.store.home, services.backend.machine()
         shares = resources.shares(spec, config, machine)
@@ -38,12 +41,15 @@ class Preparation:
             refuse_if_sandbox_needed(spec, shortfall)
         remove_tree(workspace.path)
         workspace.path.mkdir(parents=True)
-        staging = Staging(services.store.objects, spec, workspace)
+        staging = Staging(listings, workspace)
         # Before the runtime, so that a missing object doesn't wait for a long build.
         staging.stage(config, shares)
-        mappings = {pattern: mapping.python for pattern, mapping in config.runtimes.items()}
         runtime = services.runtimes.provide(
-            spec.image, mappings, gpu=bool(gpus), progress=self._report, cancelled=cancelled
+            spec.image,
+            config.interpreters,
+            gpu=bool(gpus),
+            progress=self._report,
+            cancelled=cancelled,
         )
         planner = Planner(
             job=self._job,
@@ -73,12 +79,6 @@ class Preparation:
             notices += resources.differences(share, planner.machine)
             notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
         notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
-        for bucket in {spec.output.bucket, *(s.destination.bucket for s in spec.synced_folders)}:
-            if not self._services.store.objects.has_bucket(bucket):
-                notices.append(
-                    f"Warning: the bucket {bucket}, for this job's output, doesn't exist. "
-                    f"Make it now: trainshed run -- aws s3 mb s3://{bucket}"
-                )
         for text in dict.fromkeys(notices):
             self._journal.tell(text)
 

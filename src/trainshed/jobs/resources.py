@@ -36,6 +36,20 @@ def instance_type(name: str, config: Config) -> InstanceType:
     return structs.replace(known, **{k: int(v) for k, v in given.items() if v is not None})
 
 
+def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
+    """Types in common use that lose no GPU, the smallest first."""
+    families = {like.family, *(("g4dn", "g5", "p4d", "p5") if like.gpus else ("m5", "c5", "r5"))}
+    names = (name for name, each in catalogue().items() if each.family in families)
+    suitable = [
+        other
+        for other in (instance_type(name, config) for name in names)
+        if other.gpus >= like.gpus and other.gpu_memory_bytes >= like.gpu_memory_bytes
+    ]
+    return sorted(
+        suitable, key=lambda o: (o.gpus, o.memory_bytes, o.family != like.family, o.vcpus)
+    )
+
+
 def shares(spec: JobSpec, config: Config, machine: Machine) -> dict[str, Share]:
     instances = {host.name: instance_type(host.instance_type, config) for host in spec.hosts}
     # Launchers expect hosts to be alike, so GPUs are split evenly or not used.

@@ -12,9 +12,10 @@ from msgspec import json, structs
 from trainshed.backends.base import Supervision
 from trainshed.config import Config, load_config
 from trainshed.diagnosis.wording import describe
-from trainshed.jobs import lifecycle, resources
+from trainshed.jobs import lifecycle, preflight, resources
 from trainshed.jobs.follower import Follower
 from trainshed.jobs.journal import Journal
+from trainshed.jobs.listings import Listings
 from trainshed.jobs.outcome import Outcome, judge, upload_problem
 from trainshed.jobs.preparation import Preparation
 from trainshed.jobs.services import Services
@@ -25,11 +26,13 @@ from trainshed.model.findings import Cause, Severity
 from trainshed.model.job import EndReason, Job, Phase, Status
 from trainshed.model.plan import Gpu, Plan
 from trainshed.model.workspace import Workspace
+from trainshed.preflight.review import Review
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
 
 RETRY_SECONDS = CONFIG_SECONDS = 2
+FRESH_SECONDS = 0.1  # after a longer wait, the channels are listed again
 
 logger = logging.getLogger(__name__)
 
@@ -138,17 +141,42 @@ class Runner:
 
     def _prepare(self, job: Job, workspace: Workspace) -> Plan:
         config = load_config(self._services.store.home.config)
+        listings = Listings(self._services.store.objects, job.spec)
+        if job.state.attempt.number == 1:
+            self._preflight(job, config, listings)
+        began = time.monotonic()
         gpus = self._await_turn(job, config)
+        if time.monotonic() - began > FRESH_SECONDS:
+            listings = Listings(listings.objects, job.spec)
         with self._journal.commit() as state:
             state.attempt.gpus = gpus
             state.started = state.started or time.time()
             lifecycle.advance(state, Phase.STARTING, lifecycle.PREPARING)
             lifecycle.advance(state, Phase.DOWNLOADING)
         preparation = Preparation(self._services, job, self._journal, self._cancelled)
-        plan = preparation.run(config, gpus, workspace)
+        plan = preparation.run(config, gpus, workspace, listings)
         if self._cancelled.is_set():
             raise NeverStarted(Outcome(EndReason.STOPPED))
         return plan
+
+    def _preflight(self, job: Job, config: Config, listings: Listings) -> None:
+        """Before the job waits for its turn, so that a doomed one ends at once."""
+        if not preflight.is_wanted(job.spec):
+            return
+        try:
+            review = preflight.examine(listings, config, self._services.runtimes)
+        except Exception:  # a fault of ours must not stop a job that would work
+            logger.exception("Can't check %s", job.spec.name)
+            review = Review([], ["everything: it met an error, which is in the server's log"])
+        if review.errors:
+            raise NeverStarted(Outcome(EndReason.BAD_INPUT, foreseen=review.findings))
+        if review.findings or review.skipped:
+            for finding in review.findings:
+                self._journal.tell("\n".join(describe(finding)))
+            for skipped in review.skipped:
+                self._journal.tell(f"Pre-flight skipped {skipped}.")
+            with self._journal.commit() as state:
+                state.predictions = review.findings
 
     def _join_line(self, job: Job, config: Config) -> None:
         try:
@@ -221,8 +249,11 @@ class Runner:
         job = self._services.store.jobs.by_id(job.id)
         verdict = reach_verdict(job, outcome, self._services.store.logs, self._workspace(job))
         for finding in verdict.findings:
-            if finding.severity is Severity.ERROR or finding.cause is Cause.MODEL_NOT_SAVED:
+            told = finding.severity is Severity.ERROR or finding.cause is Cause.MODEL_NOT_SAVED
+            if told or outcome.foreseen:
                 self._journal.tell("\n".join(describe(finding)))
+        if outcome.foreseen:
+            self._journal.tell(preflight.HOW_TO_SKIP)
         if outcome.reason is not EndReason.UPLOAD_FAILED and (problem := upload_problem(job)):
             self._journal.tell(problem)
         with self._journal.commit() as state:

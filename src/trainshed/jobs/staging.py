@@ -15,13 +15,14 @@ from trainshed.config import Config
 from trainshed.jobs import inputs
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import Item
+from trainshed.jobs.listings import Listings
 from trainshed.jobs.resources import Share
 from trainshed.model.plan import FolderInput, Mount, PipeInput, PipePart
-from trainshed.model.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source
+from trainshed.model.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.model.units import format_size
 from trainshed.model.workspace import Workspace
-from trainshed.store.object_types import NoSuchBucket, NoSuchKey, ObjectFile
-from trainshed.store.objects import ObjectStore
+from trainshed.store.blobs import read_blocks
+from trainshed.store.object_types import ObjectFile
 
 LINKS_PER_BATCH = 5000
 
@@ -35,9 +36,10 @@ class HostInputs:
 
 
 class Staging:
-    def __init__(self, objects: ObjectStore, spec: JobSpec, workspace: Workspace) -> None:
-        self._objects = objects
-        self._spec = spec
+    def __init__(self, listings: Listings, workspace: Workspace) -> None:
+        self._listings = listings
+        self._objects = listings.objects
+        self._spec = listings.spec
         self._workspace = workspace
         self.hosts: dict[str, HostInputs] = defaultdict(HostInputs)
         self.code_archive: str | None = None
@@ -58,19 +60,9 @@ class Staging:
         self._stage_checkpoints()
 
     def _stage_code(self) -> None:
-        uri = self._spec.code or ""
-        if not uri.startswith("s3://"):
-            return
-        try:
-            stored = inputs.object_file(self._objects, S3Location.parse(uri))
-        except (ValueError, NoSuchBucket, NoSuchKey) as error:
-            missing = "bucket" if isinstance(error, NoSuchBucket) else "key"
-            raise BadRequest(
-                f"The source archive {uri} (sagemaker_submit_directory) doesn't exist: there is "
-                f"no such {missing}. Upload it there, or give source_dir as a local folder."
-            ) from None
-        self._link(stored, str(self._workspace.code_archive))
-        self.code_archive = str(self._workspace.code_archive)
+        if stored := self._listings.code_object():
+            self._link(stored, str(self._workspace.code_archive))
+            self.code_archive = str(self._workspace.code_archive)
 
     def _find_code_in_channels(self) -> None:
         """An isolated job can't fetch from S3, so the SDK passes its archive as a channel."""
@@ -83,11 +75,12 @@ class Staging:
         for inside, outside in folders.items():
             if wanted.is_relative_to(inside):
                 file = Path(outside, wanted.relative_to(inside)).resolve()
-                if file.is_relative_to(outside) and file.is_file() and tarfile.is_tarfile(file):
+                within = file.is_relative_to(Path(outside).resolve())
+                if within and file.is_file() and tarfile.is_tarfile(file):
                     self.code_archive = str(file)
 
     def _stage_objects(self, channel: Channel, source: S3Source, hosts: Sequence[str]) -> None:
-        items = inputs.channel_items(self._objects, channel, source)
+        items = list(self._listings.for_job(channel))
         if channel.shuffle_seed is not None:
             random.Random(channel.shuffle_seed).shuffle(items)
         groups = [[host] for host in hosts] if source.sharded else [list(hosts)]
@@ -145,7 +138,9 @@ class Staging:
 
         def link_batch(start: int) -> None:
             for item in items[start : start + LINKS_PER_BATCH]:
-                if not isinstance(stored := item.parts[0], str):
+                if isinstance(stored := item.parts[0], str):
+                    Path(root, item.path).write_text(stored)
+                else:
                     self._link(stored, f"{root}/{item.path}")
 
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
@@ -153,15 +148,15 @@ class Staging:
 
     def _link(self, stored: ObjectFile, target: str) -> None:
         try:
-            os.link(stored.path, target)
+            if stored.whole:
+                os.link(stored.path, target)
+                return
         except OSError as error:
             # It was replaced a moment ago, or the file has as many names as it can have.
             if error.errno not in (errno.ENOENT, errno.EMLINK):
                 raise
-            try:
-                _, file = self._objects.open(stored.bucket, stored.key)
-            except (NoSuchBucket, NoSuchKey):
-                uri = S3Location(stored.bucket, stored.key)
-                raise BadRequest(f"{uri} was deleted while the job was starting.") from None
-            with file, open(target, "wb") as copy:
+        with self._listings.open(stored) as file, open(target, "wb") as copy:
+            if stored.whole:
                 shutil.copyfileobj(file, copy)
+            else:
+                copy.writelines(read_blocks(file, 0, stored.size))

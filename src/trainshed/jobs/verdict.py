@@ -34,6 +34,8 @@ class Verdict(NamedTuple):
 
 
 def reach_verdict(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace) -> Verdict:
+    if outcome.foreseen:
+        return _client_error(list(outcome.foreseen))
     if outcome.message:
         return _from_message(outcome)
     if outcome.reason is EndReason.INTERRUPTED:
@@ -53,12 +55,18 @@ def reach_verdict(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspa
     if outcome.failure is None:
         return Verdict(findings)
     if outcome.reason is EndReason.LIMIT_EXCEEDED:
-        prefix = "ClientError: "
-        return Verdict(
-            findings,
-            prefix + wording.failure_reason(findings[0], FAILURE_REASON_LIMIT - len(prefix)),
-        )
+        return _client_error(findings)
     return Verdict(findings, _algorithm_error(outcome.failure, findings[0]))
+
+
+def finding_for_refusal(message: str) -> Finding:
+    return _from_message(Outcome(EndReason.BAD_INPUT, message)).findings[0]
+
+
+def _client_error(findings: list[Finding]) -> Verdict:
+    prefix = "ClientError: "
+    room = FAILURE_REASON_LIMIT - len(prefix)
+    return Verdict(findings, prefix + wording.failure_reason(findings[0], room))
 
 
 def _diagnosed(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace) -> list[Finding]:

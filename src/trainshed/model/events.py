@@ -104,6 +104,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     last_lines: list[str] = []
     peak_memory: int = 0
     peak_shm: int = 0
+    peak_disk: int = 0
     largest_folders: dict[str, int] = {}
 
     @property

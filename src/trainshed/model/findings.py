@@ -40,6 +40,7 @@ class Cause(StrEnum):
     SCRIPT_ERROR = "script-error"
     MODEL_NOT_SAVED = "model-not-saved"
     SERVICE_ERROR = "service-error"
+    PRIVATE_FILES_SHIPPED = "private-files-shipped"
 
 
 class Severity(StrEnum):

@@ -122,6 +122,7 @@ class JobState(Struct):
     warm_pool: WarmPool | None = None
     findings: list[Finding] = []  # why it ended
     warnings: list[Finding] = []  # given while it ran
+    predictions: list[Finding] = []  # pre-flight's warnings
 
     @property
     def phase(self) -> Phase:

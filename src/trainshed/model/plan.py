@@ -103,4 +103,5 @@ class Plan(Struct, frozen=True, kw_only=True):
     grace_seconds: float
     stall_seconds: float
     reserves: Reserves
+    watch_closely: bool = False  # the peaks matter more than the cost of metering
     upload_only: bool = False  # the hosts have run; pack what they left

@@ -1,3 +1,6 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
 from msgspec import Struct
 
 
@@ -14,3 +17,21 @@ class Runtime(Struct, frozen=True):
     visible_paths: list[str]  # what it needs outside the prefix, mounted read-only
     environment: dict[str, str]
     notices: list[str]  # how it differs from the real image, a line each
+
+
+def _never(question: object) -> None:
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """What a runtime holds, read from its folders or foreseen from the image's package list."""
+
+    python: tuple[int, int]
+    # Packages that are certainly there, with their versions where those are known.
+    versions: Mapping[str, str | None]
+    packages: frozenset[str]  # those, and any that may be there too
+    modules: frozenset[str]  # top-level names that may be importable, in lower case
+    # Second opinions from its interpreter, where there is one to ask.
+    finds_module: Callable[[str], bool | None] = _never
+    refuses_syntax: Callable[[bytes], bool | None] = _never

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 ML_ROOT = "/opt/ml"
+DATA_ROOT = f"{ML_ROOT}/input/data"
 SINGLE_GROUP = "homogeneousCluster"
 
 
@@ -87,6 +88,19 @@ class MetricDefinition(Struct, frozen=True):
     regex: str
 
 
+class Trial(Struct, frozen=True):
+    """Makes a job one of a forecast's runs, on a sample of its channels."""
+
+    step: int  # from 1 to `steps`
+    steps: int
+    largest_share: float
+    scratch_bucket: str  # the only one that it may write to
+
+    @property
+    def share(self) -> float:
+        return self.largest_share * self.step / self.steps
+
+
 class JobSpec(Struct, frozen=True, kw_only=True):
     name: str
     arn: str
@@ -114,10 +128,15 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     keep_alive_seconds: int = 0
     pool_key: str = ""  # jobs with equal keys can share a warm pool
     notices: list[str] = []  # settings that are accepted but have no effect here
+    trial: Trial | None = None
 
     @property
     def model_location(self) -> S3Location:
         return self.output / ("model.tar.gz" if self.compress_output else "model")
+
+    @property
+    def internet(self) -> bool:
+        return not self.isolated
 
     def enables(self, feature: str) -> bool:
         """Whether SDK v2 has switched on a launcher or the compiler, which it does this way."""

@@ -8,10 +8,11 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from trainshed.model.runtime import Runtime
+from trainshed.model.runtime import Contents, Runtime
 from trainshed.runtimes import disk
 from trainshed.runtimes.building import Progress, ensure_built
 from trainshed.runtimes.catalogue import image_environment, stand_in_for
+from trainshed.runtimes.contents import installed_contents, listed_contents
 from trainshed.runtimes.disk import InstalledRuntime
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.images import Image, parse_image
@@ -40,10 +41,24 @@ class Runtimes:
     ) -> Runtime:
         """The first mapping whose glob matches, or else our build of the image. Blocks."""
         image = parse_image(image_uri)
-        for pattern, python in mappings.items():
-            if fnmatchcase(image_uri, pattern):
-                return self._mapped(image, pattern, os.path.expanduser(python), progress, cancelled)
+        if mapping := _mapping_for(image_uri, mappings):
+            return self._mapped(image, *mapping, progress, cancelled)
         return self._built(image, gpu, progress, cancelled)
+
+    def contents(self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool) -> Contents:
+        """Builds nothing. Raises RuntimeUnavailable if they can't be known."""
+        if mapping := _mapping_for(image_uri, mappings):
+            pattern, python = mapping
+            facts, stamp = self._inspector.inspect(python, pattern)
+            return installed_contents(python, facts.version, tuple(facts.import_paths), stamp)
+        image = parse_image(image_uri)
+        recipe = stand_in_for(image, gpu=False).recipe
+        slot = self._shelf.slot("images", recipe.name)
+        if not on_aws and (manifest := slot.manifest()):
+            site = str(slot.prefix / f"lib/python{recipe.python}/site-packages")
+            python, stamp = str(slot.prefix / "bin/python"), " ".join(manifest.packages)
+            return installed_contents(python, manifest.python_version, (site,), stamp)
+        return listed_contents(image, on_aws)
 
     def names(self) -> list[str]:
         """Of the finished builds. Unlike `installed`, it doesn't measure them."""
@@ -105,3 +120,9 @@ class Runtimes:
         slot = self._shelf.slot("tools", recipe.name)
         ensure_built(self._shelf, slot, recipe, progress, cancelled)
         return str(slot.prefix / f"lib/python{minor}/site-packages")
+
+
+def _mapping_for(image_uri: str, mappings: Mapping[str, str]) -> tuple[str, str] | None:
+    """The glob, and the interpreter that it names."""
+    pattern = next((pattern for pattern in mappings if fnmatchcase(image_uri, pattern)), None)
+    return None if pattern is None else (pattern, os.path.expanduser(mappings[pattern]))

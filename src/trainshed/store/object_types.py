@@ -83,6 +83,7 @@ class ObjectFile(NamedTuple):
     key: str
     size: int
     path: str
+    whole: bool = True  # False: only its first `size` bytes are wanted
 
 
 @dataclass(frozen=True, slots=True)

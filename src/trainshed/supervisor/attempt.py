@@ -137,7 +137,7 @@ class Attempt:
         watch = Watch(host, self._plan, self._spool, input_bytes)
         exit_ = host.run()
         late_breach = watch.finish()
-        exit_.breach = exit_.breach or late_breach
+        exit_.breach, exit_.peak_disk = exit_.breach or late_breach, watch.peak_disk
         if exit_.breach and exit_.breach.reason in (
             StopReason.VOLUME_FULL,
             StopReason.MACHINE_DISK,

@@ -18,6 +18,7 @@ from trainshed.supervisor.spool import Spool
 
 FASTEST_GROWTH = 4 * GIB  # a second; decides how soon to look again
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+CLOSE_PAUSE = 0.001
 SAMPLE_SECONDS = 5
 LEDGER_SECONDS = 1
 NEGLIGIBLE_BYTES = 64 * MIB  # ending a host this small would do the machine no good
@@ -28,6 +29,8 @@ class Watch:
         self._host = host
         self._reserves = reserves = plan.reserves
         self._stall_seconds = plan.stall_seconds
+        self._closely = plan.watch_closely
+        self.peak_disk = 0
         self._recent: deque[tuple[float, int]] = deque(maxlen=30)  # memory, and when
         self._spool = spool
         self._input_bytes = inputs
@@ -76,7 +79,7 @@ class Watch:
         spare = meters.machine_memory_available() - self._reserves.memory_bytes
         short = spare < self._reserves.memory_bytes
         used = meters.memory_estimate(pids, shm_bytes)
-        if used > limit or short:
+        if used > limit or short or (self._closely and len(pids) > 2):  # more than the script
             used = meters.memory_exact(pids, shm_bytes)
         self._memory = max(self._memory, used)
         self._host.peak_memory = max(self._host.peak_memory, used)
@@ -89,7 +92,7 @@ class Watch:
         elif self._is_largest(used) and spare < 0 and used > NEGLIGIBLE_BYTES:
             self._kill_for_memory(pids, StopReason.MACHINE_MEMORY, used, max(used + spare, 0))
         pause = min(max(min(limit - used, spare) / FASTEST_GROWTH, SHORTEST_PAUSE), LONGEST_PAUSE)
-        return max(pause, 2 * (time.monotonic() - began))
+        return max(CLOSE_PAUSE if self._closely else pause, 2 * (time.monotonic() - began))
 
     def _kill_for_memory(self, pids: list[int], reason: StopReason, used: int, limit: int) -> None:
         if self._host.breached:
@@ -151,7 +154,10 @@ class Watch:
 
     def _watch_disk(self) -> None:
         folder, taken = self._host.folder.path, 0
-        free_when_measured, measure_at = meters.disk_free(folder), time.monotonic() + 1
+        free_when_measured, measure_at = (
+            meters.disk_free(folder),
+            time.monotonic() + (not self._closely),
+        )
         while not self._done.wait(LONGEST_PAUSE):
             free, began = meters.disk_free(folder), time.monotonic()
             room = self._host.plan.disk_bytes - self._input_bytes - self._written
@@ -168,11 +174,13 @@ class Watch:
             elif short and growing:
                 self._host.kill_for(Breach(StopReason.MACHINE_DISK, taken, free))
             free_when_measured = free
-            measure_at = began + max(SAMPLE_SECONDS, 50 * (time.monotonic() - began))
+            least = 0 if self._closely else SAMPLE_SECONDS
+            measure_at = began + max(least, 50 * (time.monotonic() - began))
 
     def _measure_volume(self) -> Breach | None:
         self._written = meters.disk_used(self._host.folder.path)
         used, limit = self._input_bytes + self._written, self._host.plan.disk_bytes
+        self.peak_disk = max(self.peak_disk, used)
         return Breach(StopReason.VOLUME_FULL, used, limit) if used > limit else None
 
     def _sample(self) -> None:

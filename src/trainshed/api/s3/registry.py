@@ -13,6 +13,7 @@ from trainshed.store.object_types import BucketNotEmpty, NoSuchBucket, NoSuchKey
 from trainshed.store.objects import ObjectStore
 
 MAX_KEY_BYTES = 1024
+_READING = ("Get", "Head", "List")
 OWNER = {"ID": ACCOUNT_ID.zfill(64)}
 
 # The one account owns everything and pays for nothing, and nothing is locked.
@@ -70,6 +71,7 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
                 if parameter not in honoured and value not in _MET_VALUES.get(parameter, ()):
                     raise not_offered(describe_setting(parameter))
             _check_owner(request)
+            _check_writable(request)
             check_key(request.get("Key", ""))
             try:
                 return handler(request, store)
@@ -106,3 +108,10 @@ def _check_owner(request: Request) -> None:
                 f"not {request[parameter]}.",
                 403,
             )
+
+
+def _check_writable(request: Request) -> None:
+    only = request.caller.only_writable
+    if only not in (None, request.get("Bucket")) and not request.operation.startswith(_READING):
+        message = "Access Denied: a forecast's runs leave your buckets as they are."
+        raise AwsError("AccessDenied", message, 403)

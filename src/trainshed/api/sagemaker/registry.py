@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.jobs.engine import Jobs
@@ -21,6 +22,13 @@ def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Jobs]],
             if request.caller.job and not for_jobs:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
             try:
+                if capture := jobs.captures.find(request.caller.access_key):
+                    if name == "CreateTrainingJob":
+                        capture.add(request.params, request.region)
+                        return {
+                            "TrainingJobArn": job_arn(request.region, request["TrainingJobName"])
+                        }
+                    capture.hold_if_about(request.get("TrainingJobName"))
                 return handler(request, jobs)
             except NoSuchJob:
                 # The model lists ResourceNotFound, but this is what AWS sends and clients expect.

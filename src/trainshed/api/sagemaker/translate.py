@@ -36,8 +36,9 @@ def job_arn(region: str, name: str) -> str:
     return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:training-job/{name}"
 
 
-def to_spec(request: dict[str, Any], region: str) -> JobSpec:
-    notices = fields.review(request)
+def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> JobSpec:
+    """If it won't run here, what only AWS can do isn't refused."""
+    notices = fields.review(request) if runs_here else []
     name = request["TrainingJobName"]
     algorithm, resources = request.get("AlgorithmSpecification"), request.get("ResourceConfig", {})
     if not algorithm or not algorithm.get("TrainingImage"):
@@ -56,7 +57,8 @@ def to_spec(request: dict[str, Any], region: str) -> JobSpec:
     _refuse_pipe_clashes(channels)
     _refuse_repeats("Tags.Key", [tag["Key"] for tag in request.get("Tags", [])])
     _refuse_unpassable(request)
-    _refuse_model_parallelism(hyperparameters)
+    if runs_here:
+        _refuse_model_parallelism(hyperparameters)
     program = environment.get("SAGEMAKER_PROGRAM") or _text(hyperparameters, "sagemaker_program")
     code = _text(hyperparameters, "sagemaker_submit_directory")
     code = code or environment.get("SAGEMAKER_SUBMIT_DIRECTORY")

@@ -1,0 +1,1 @@
+"""From runs on samples to the full run. It is all arithmetic."""

@@ -1,0 +1,56 @@
+"""Carries a few measurements on to the whole of the data, if they lie on a line or level off."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import linear_regression
+
+from trainshed.model.forecast import Estimate
+
+MARGIN = 0.1  # the least that a range is widened by
+BEND = 1.2  # between slopes that follow each other
+MISFIT = 0.2  # of the spread
+
+
+class Irregular(Exception):
+    """The argument says how it grew."""
+
+
+def extrapolate(shares: Sequence[float], values: Sequence[float], noise: float) -> Estimate:
+    """`shares` rise. Differences within `noise` may mean nothing."""
+    points = list(zip(shares, values, strict=True))
+    steps = [after - before for before, after in pairwise(values)]
+    slopes = _slopes(points)
+    spread, rest = max(values) - min(values), 1 - shares[-1]
+    rising = min(steps) > 0 and max(slopes) < 2 * min(slopes)
+    if spread <= noise and not (rising and spread > noise / 4):
+        # Growth that is lost in the noise here may still show at full size.
+        hidden = max(values[-1] - values[0], 0) / (shares[-1] - shares[0]) * rest
+        return _ranged(max(values), min(values), max(values) + hidden)
+    if max(map(abs, steps[-2:])) <= noise / 2 < steps[0] and not rising:
+        return _ranged(max(values), min(values[1:]), max(values) + max(slopes[-1], 0) * rest)
+    if min(steps) < -noise:
+        raise Irregular("it rose and fell")
+    if min(steps) >= 0 and max(steps) - min(steps) > noise:
+        if all(after > BEND * before > 0 for before, after in pairwise(slopes)):
+            raise Irregular("it grew faster and faster")
+        if all(before > BEND * after > 0 for before, after in pairwise(slopes)):
+            raise Irregular("it grew more and more slowly")
+    # Start-up costs can hide or swell the first step.
+    steady = min(slopes[1:]) > 0 and max(slopes[1:]) < 1.1 * min(slopes[1:])
+    if steady and not 1 / BEND < slopes[0] / slopes[1] < BEND:
+        points, slopes = points[1:], slopes[1:]
+    line = linear_regression(*zip(*points, strict=True))
+    misfit = max(abs(line.intercept + line.slope * share - value) for share, value in points)
+    if misfit > max(MISFIT * spread, noise / 2) or line.slope <= 0:
+        raise Irregular("it grew in jumps")
+    estimate = line.intercept + line.slope
+    doubt = 2 * misfit / (points[-1][0] - points[0][0]) * rest
+    return _ranged(estimate, max(estimate - doubt, max(values)), estimate + doubt)
+
+
+def _slopes(points: Sequence[tuple[float, float]]) -> list[float]:
+    return [(y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in pairwise(points)]
+
+
+def _ranged(estimate: float, low: float, high: float) -> Estimate:
+    return Estimate(estimate, min(low, estimate * (1 - MARGIN)), max(high, estimate * (1 + MARGIN)))

@@ -1,0 +1,52 @@
+"""Keys with which CreateTrainingJob is only written down, for `check` and `forecast`."""
+
+import threading
+import time
+from typing import Any
+
+from trainshed.jobs.errors import WrongStatus
+from trainshed.store.server_files import new_keys
+
+IDLE_SECONDS = 60  # after this, whoever opened it is taken to be gone
+MAX_REQUESTS = 1000
+
+
+class Capture:
+    def __init__(self) -> None:
+        self.keys = new_keys()
+        self.requests: list[tuple[dict[str, Any], str]] = []  # each with its region
+        self.awaited: str | None = None  # a job that the client has gone on to ask about
+        self.closed = threading.Event()
+        self.last_read = time.monotonic()
+
+    def add(self, request: dict[str, Any], region: str) -> None:
+        if len(self.requests) >= MAX_REQUESTS:
+            raise WrongStatus(f"At most {MAX_REQUESTS:,} jobs can be checked at once.")
+        self.requests.append((request, region))
+
+    def hold_if_about(self, name: str | None) -> None:
+        """There is no true answer about a job that will never run, so the client gets none."""
+        if any(request["TrainingJobName"] == name for request, _ in self.requests):
+            self.awaited = name
+            self.closed.wait(IDLE_SECONDS)
+            raise WrongStatus(f"{name} was only looked at, and hasn't been started.")
+
+
+class Captures:
+    def __init__(self) -> None:
+        self._open: dict[str, Capture] = {}
+
+    def open(self) -> Capture:
+        for access_key, capture in list(self._open.items()):
+            if time.monotonic() - capture.last_read > IDLE_SECONDS:
+                self.close(access_key)
+        capture = Capture()
+        self._open[capture.keys.access_key] = capture
+        return capture
+
+    def find(self, access_key: str) -> Capture | None:
+        return self._open.get(access_key)
+
+    def close(self, access_key: str) -> None:
+        if capture := self._open.pop(access_key, None):
+            capture.closed.set()

@@ -1,0 +1,168 @@
+"""Gathers what pre-flight reads. What is missing from S3, or too large, is found on the way."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from posixpath import normpath
+
+from trainshed.config import Config
+from trainshed.diagnosis.findings import amended, error, warning
+from trainshed.jobs import metrics, resources
+from trainshed.jobs.listings import Listings
+from trainshed.jobs.verdict import finding_for_refusal
+from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause, Finding
+from trainshed.model.instances import InstanceType
+from trainshed.model.runtime import Contents
+from trainshed.model.spec import DATA_ROOT, Channel, InputMode, JobSpec, S3Source
+from trainshed.model.units import format_size
+from trainshed.preflight.files import NotAnArchive, TooLarge, Tree
+from trainshed.preflight.launch import CODE_CHANNEL, DRIVERS_CHANNEL
+from trainshed.preflight.prospect import Prospect
+from trainshed.preflight.review import Review, review
+from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
+from trainshed.store.object_types import ObjectFile
+
+SWITCH = "TRAINSHED_PREFLIGHT"
+HOW_TO_SKIP = f'Nothing was run. To run it anyway, pass environment={{"{SWITCH}": "off"}}.'
+_ON_AWS = "if it is only on AWS, leave S3 out of the check with --skip-s3"
+
+
+def is_wanted(spec: JobSpec) -> bool:
+    return spec.environment.get(SWITCH, "").lower() != "off" and spec.trial is None
+
+
+def examine(
+    listings: Listings,
+    config: Config,
+    runtimes: Runtimes,
+    *,
+    on_aws: bool = False,
+    skip_s3: bool = False,
+    source: Path | None = None,
+) -> Review:
+    """`skip_s3` excuses what isn't in our S3, and `source` stands in for the job's code."""
+    spec, gathering = listings.spec, _Gathering(listings, on_aws, skip_s3)
+    instances = {h.name: resources.instance_type(h.instance_type, config) for h in spec.hosts}
+    channels = {channel.name: gathering.channel(channel) for channel in spec.channels}
+    prospect = Prospect(
+        spec=spec,
+        instances=instances,
+        channels=channels,
+        code=gathering.code(channels, source),
+        contents=gathering.contents(runtimes, config),
+        on_aws=on_aws,
+    )
+    gathering.check_the_rest(instances)
+    return review(prospect, gathering.findings, gathering.skipped)
+
+
+class _Gathering:
+    def __init__(self, listings: Listings, on_aws: bool, skip_s3: bool) -> None:
+        self._listings = listings
+        self._spec = listings.spec
+        self._on_aws = on_aws
+        self._skip_s3 = skip_s3
+        self._files: dict[str, dict[str, ObjectFile]] = {}  # by channel and path
+        self.findings: list[Finding] = []
+        self.skipped: list[str] = []
+
+    def channel(self, channel: Channel) -> Tree | None:
+        if not isinstance(channel.source, S3Source):
+            return None
+        with self._from_s3(f'the files of channel "{channel.name}"'):
+            items = self._listings.items(channel)
+            if channel.mode is InputMode.PIPE:
+                return None
+            files = self._files[channel.name] = {
+                item.path: item.parts[0] for item in items if not isinstance(item.parts[0], str)
+            }
+
+            def read(path: str) -> bytes:
+                with self._listings.open(files[path]) as file:
+                    return file.read()
+
+            return Tree({path: stored.size for path, stored in files.items()}, read)
+        return None
+
+    def code(self, channels: dict[str, Tree | None], source: Path | None) -> Tree | None:
+        with self._from_s3("the program"):
+            try:
+                return Tree.from_folder(source) if source else self._shipped_code(channels)
+            except TooLarge as reason:
+                self.skipped.append(f"the program: {reason}")
+            except NotAnArchive as reason:
+                summary = f"the source archive can't be read as a .tar.gz file: {reason}"
+                fix = "give source_dir as a local folder, or as the S3 URI of a .tar.gz file"
+                self.findings.append(error(Cause.ENTRY_POINT_INVALID, summary, fix))
+        return None
+
+    def contents(self, runtimes: Runtimes, config: Config) -> Contents | None:
+        try:
+            return runtimes.contents(self._spec.image, config.interpreters, on_aws=self._on_aws)
+        except RuntimeUnavailable:
+            self.skipped.append("imports and versions: it isn't known what the image holds")
+            return None
+
+    def check_the_rest(self, instances: dict[str, InstanceType]) -> None:
+        spec = self._spec
+        for definition in spec.metrics if self._on_aws else ():  # else admission has seen to it
+            try:
+                metrics.compile_definition(definition)
+            except UserError as refusal:
+                self.findings.append(finding_for_refusal(str(refusal)))
+        for host in spec.hosts:
+            size = sum(self._bytes_each(c) for c in spec.channels if c.reaches(host))
+            disk = instances[host.name].local_disk_bytes or spec.volume_bytes
+            if size > disk:
+                summary = (
+                    f"the channels hold {format_size(size)}, and {host.name}'s disk has "
+                    f"{format_size(disk)}"
+                )
+                fix = "raise volume_size (VolumeSizeInGB), or use FastFile mode"
+                self.findings.append(error(Cause.DISK_FULL, summary, fix))
+                break
+        destinations = {each.destination.bucket: "checkpoints" for each in spec.synced_folders}
+        for bucket, what in (destinations | {spec.output.bucket: "output"}).items():
+            if not (self._skip_s3 or self._listings.objects.has_bucket(bucket)):
+                summary = f"the bucket {bucket}, for this job's {what}, doesn't exist"
+                fix = f"make it now: trainshed run -- aws s3 mb s3://{bucket}"
+                self.findings.append(warning(Cause.S3_OBJECT_MISSING, summary, fix))
+
+    def _bytes_each(self, channel: Channel) -> int:
+        if channel.mode is not InputMode.FILE or not isinstance(channel.source, S3Source):
+            return 0
+        size = sum(stored.size for stored in self._files.get(channel.name, {}).values())
+        return size // (
+            sum(map(channel.reaches, self._spec.hosts)) if channel.source.sharded else 1
+        )
+
+    def _shipped_code(self, channels: dict[str, Tree | None]) -> Tree | None:
+        archive = self._listings.code_object()
+        place = normpath(self._spec.code or "")
+        if DRIVERS_CHANNEL in channels:
+            names = list(self._files.get(CODE_CHANNEL, ()))
+            packed = len(names) == 1 and names[0].endswith(".tar.gz")
+            place = f"{DATA_ROOT}/{CODE_CHANNEL}" + (f"/{names[0]}" if packed else "")
+        name, _, path = place.removeprefix(f"{DATA_ROOT}/").partition("/")
+        if not archive and path.endswith((".tar.gz", ".tgz", ".tar")):
+            archive = self._files.get(name, {}).get(path)
+        if archive:
+            with self._listings.open(archive) as file:
+                return Tree.from_archive(file)
+        code = None if path else channels.get(name)
+        if code is None and self._spec.program:
+            self.skipped.append("the program: its code isn't in S3")
+        return code
+
+    @contextmanager
+    def _from_s3(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except UserError as refusal:
+            finding = finding_for_refusal(str(refusal))
+            if finding.cause is not Cause.S3_OBJECT_MISSING or not self._on_aws:
+                self.findings.append(finding)
+            elif not self._skip_s3:
+                self.findings.append(amended(finding, fix=f"{finding.fix}\n{_ON_AWS}"))
+            self.skipped.append(f"{what}: not found in trainshed's S3")

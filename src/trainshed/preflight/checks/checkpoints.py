@@ -1,0 +1,109 @@
+"""Checkpoints that pile up in the artifact, that other hosts can't see, or that aren't kept."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.model.spec import ML_ROOT
+from trainshed.preflight.case import Case, risk
+from trainshed.preflight.packages import release_of
+from trainshed.preflight.tracing.facts import Call, Command
+from trainshed.preflight.tracing.programs import LAUNCHERS
+from trainshed.preflight.tracing.values import HOLE, text_of, truth
+
+MODEL, CHECKPOINTS = f"{ML_ROOT}/model", f"{ML_ROOT}/checkpoints"
+_LOOKS_BEFORE_LOADING = Version("4.8")
+_SAVES = ("save", "save_pretrained", "save_model", "save_weights", "save_checkpoint", "dump")
+_UPLOADED = f"all that is in {MODEL} is packed and uploaded when the job ends, however large"
+
+
+def check(case: Case) -> Iterator[Finding]:
+    for call in case.training_arguments():
+        yield from _best_model(case, call)
+        yield from _trainer_piles_up(call)
+    yield from _script_piles_up(case)
+    yield from _spot(case)
+
+
+def _best_model(case: Case, call: Call) -> Iterator[Finding]:
+    release = release_of("transformers", case.prospect.contents, call.installs)
+    together = case.launch and (case.launch.launcher or any(map(_launches, case.trace.commands)))
+    if (
+        len(case.prospect.instances) > 1
+        and together
+        and truth(call.arguments.named.get("load_best_model_at_end")) is True
+        and release
+        and release.version < _LOOKS_BEFORE_LOADING
+    ):
+        yield risk(
+            call.site,
+            Cause.CHECKPOINT_MISSING,
+            f"with load_best_model_at_end, every host loads a checkpoint that only the first one "
+            f"saved (transformers {release.version})",
+            "set load_best_model_at_end=False, or use transformers 4.11 or newer",
+            "hosts share no disk, so the others end in FileNotFoundError after training",
+        )
+
+
+def _launches(command: Command) -> bool:
+    return any(word in LAUNCHERS for word in command.words)
+
+
+def _trainer_piles_up(call: Call) -> Iterator[Finding]:
+    given = call.arguments
+    strategy = given.get(None, "save_strategy")
+    saves = strategy is None or (isinstance(strategy, str) and strategy != "no")
+    unlimited = truth(given.get(None, "save_total_limit")) is False
+    as_given = call.changed.isdisjoint(("output_dir", "save_strategy", "save_total_limit"))
+    if _in_model(text_of(given.get(0, "output_dir"))) and saves and unlimited and as_given:
+        yield risk(
+            call.site,
+            Cause.ARTIFACT_TOO_LARGE,
+            f"Trainer keeps every checkpoint in {MODEL}",
+            f'set output_dir="{CHECKPOINTS}" and save_total_limit=2, and end with '
+            f'trainer.save_model("{MODEL}")',
+            _UPLOADED,
+        )
+
+
+def _script_piles_up(case: Case) -> Iterator[Finding]:
+    if any(case.calls("remove", "unlink", "rmtree")):
+        return
+    for call in case.calls(*_SAVES, "ModelCheckpoint"):
+        paths = [text for text in map(text_of, call.arguments.values) if _in_model(text)]
+        if call.function == "ModelCheckpoint":
+            named = call.arguments.named
+            numbered = any("{epoch" in path for path in paths) and "filename" not in named
+            piles = truth(named.get("save_best_only")) is not True and numbered
+            piles |= bool(paths) and named.get("save_top_k") == -1
+        else:
+            piles = call.site.repeats and any(re.search(f"{HOLE}[^/]*$", path) for path in paths)
+        if piles:
+            yield risk(
+                call.site,
+                Cause.ARTIFACT_TOO_LARGE,
+                f"checkpoints are saved in {MODEL} under ever new names, and none is removed",
+                f"save them in {CHECKPOINTS}, and only the final model in {MODEL}",
+                _UPLOADED,
+            )
+            return
+
+
+def _spot(case: Case) -> Iterator[Finding]:
+    spec = case.prospect.spec
+    folder = next((each.path for each in spec.synced_folders if each.checkpoints), None)
+    fix = f"save checkpoints in {folder or CHECKPOINTS}, and resume from the newest at the start"
+    if spec.spot and folder is None:
+        summary = "a spot job with no checkpoint_s3_uri starts from nothing after an interruption"
+        yield risk(None, Cause.CHECKPOINT_MISSING, summary, f"set checkpoint_s3_uri, {fix}")
+    elif spec.spot and folder and case.trace.sources and not case.trace.skipped:
+        settings = [*spec.hyperparameters.values(), *spec.environment.values()]
+        if not any(folder.rpartition("/")[2] in text for text in (case.text, *settings)):
+            summary = f"nothing names {folder}, so this spot job has no checkpoint to resume from"
+            yield risk(None, Cause.CHECKPOINT_MISSING, summary, fix)
+
+
+def _in_model(path: str) -> bool:
+    return f"{path}/".startswith(f"{MODEL}/")

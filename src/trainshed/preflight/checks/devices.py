@@ -1,0 +1,60 @@
+"""Code that needs a GPU, on an instance type that has none."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.preflight.case import Case, failure
+from trainshed.preflight.packages import release_of
+from trainshed.preflight.tracing.facts import Call, Site
+from trainshed.preflight.tracing.values import text_of, truth
+
+_ASKS_FIRST = r"cuda|gpu|device|cpu|nccl"
+_REFUSES_FP16_BEFORE = Version("4.42")
+_CHOOSE_DEVICE = 'choose the device with "cuda" if torch.cuda.is_available() else "cpu"'
+
+
+def check(case: Case) -> Iterator[Finding]:
+    instance = case.prospect.instance
+    if case.prospect.has_gpu is not False or instance.family.startswith(("trn", "inf")):
+        return
+
+    def needs_gpu(site: Site, what: str, instead: str, certain: bool) -> Iterator[Finding]:
+        return failure(
+            site,
+            Cause.GPU_UNAVAILABLE,
+            f"{what} needs a GPU, and {instance.name} has none",
+            f"use a GPU type such as ml.g5.xlarge, or {instead}",
+            raises=("RuntimeError", "AssertionError", "ValueError"),
+            topic=_ASKS_FIRST,
+            certain=certain,
+        )
+
+    for call in case.training_arguments():
+        if truth(call.arguments.named.get("fp16")) is True:
+            release = release_of("transformers", case.prospect.contents, call.installs)
+            refuses = bool(release and release.certain and release.version < _REFUSES_FP16_BEFORE)
+            yield from needs_gpu(call.site, "fp16=True", "turn it off", refuses)
+    if not case.imports("torch") and not case.imports("transformers"):
+        return
+    for call in case.calls("cuda", "to", "set_device", "init_process_group"):
+        if what := _use_of_gpu(call):
+            instead = 'use "gloo"' if "nccl" in what else _CHOOSE_DEVICE
+            yield from needs_gpu(call.site, what, instead, _is_pytorchs(call))
+            return  # the rest would say the same
+
+
+def _use_of_gpu(call: Call) -> str | None:
+    first = text_of(call.arguments.get(0, "device", "backend"))
+    if call.function == "cuda":
+        return ".cuda()"
+    if call.function == "to":
+        return '.to("cuda")' if first.startswith("cuda") else None
+    if call.function == "init_process_group":
+        return "the nccl back end" if first == "nccl" else None
+    return "torch.cuda.set_device" if call.package == "torch" and first != "-1" else None
+
+
+def _is_pytorchs(call: Call) -> bool:
+    return call.package in ("torch", "torchvision", "transformers", "timm")

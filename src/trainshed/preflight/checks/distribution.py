@@ -1,0 +1,71 @@
+"""Several hosts or ranks, with nothing that tells them who they are."""
+
+import re
+from collections.abc import Iterator
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.model.spec import S3Source
+from trainshed.preflight.case import Case, failure, risk
+from trainshed.preflight.tracing.values import text_of
+
+CAUSE = Cause.DISTRIBUTED_MISCONFIGURED
+_ADD_LAUNCHER = (
+    'give the estimator distribution={"torch_distributed": {"enabled": True}}\n'
+    "or set RANK and WORLD_SIZE yourself, from SM_HOSTS and SM_CURRENT_HOST"
+)
+_KNOWS_ITS_PEERS = re.compile(
+    r"SM_(HOSTS|CURRENT_HOST|HOST_COUNT|RESOURCE_CONFIG|TRAINING_ENV)|resourceconfig"
+    r"|sagemaker_(training|containers|xgboost_container)|TF_CONFIG|gethostname"
+)
+
+
+def check(case: Case) -> Iterator[Finding]:
+    flagged = False
+    for call in case.calls("init_process_group"):
+        given = call.arguments
+        needed = {"RANK": given.get(4, "rank"), "WORLD_SIZE": given.get(3, "world_size")}
+        lacking = [name for name in needed if needed[name] is None and name in call.unset]
+        by_environment = given.get(1, "init_method") in (None, "env://")
+        if lacking and by_environment and call.name.startswith("torch.distributed"):
+            flagged = True
+            yield from failure(
+                call.site,
+                CAUSE,
+                f"init_process_group needs {' and '.join(lacking)}, and no launcher sets them",
+                _ADD_LAUNCHER,
+                raises=("ValueError", "RuntimeError"),
+                topic=r"rank|world|dist|host|gpu|device_count|environ",
+                certain=text_of(given.get(0, "backend")) in ("gloo", "nccl", "None"),
+            )
+    for missing in case.trace.missing_variables:
+        if missing.name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"):
+            flagged = True
+            yield from failure(
+                missing.site,
+                CAUSE,
+                f"{missing.name} isn't set, because the job has no launcher",
+                _ADD_LAUNCHER,
+                raises=("KeyError", "LookupError"),
+                topic=r"rank|world|dist|host|gpu|device_count|environ",
+            )
+    if not flagged and _hosts_train_alone(case):
+        yield risk(
+            None,
+            CAUSE,
+            f"the job has {len(case.prospect.instances)} hosts and no launcher, so each trains "
+            "the same model alone",
+            f"{_ADD_LAUNCHER}\nor use one instance",
+            "the script never looks at SM_HOSTS, and the hosts' models overwrite each other",
+        )
+
+
+def _hosts_train_alone(case: Case) -> bool:
+    spec, launch = case.prospect.spec, case.launch
+    sharded = any(isinstance(c.source, S3Source) and c.source.sharded for c in spec.channels)
+    return bool(
+        len(spec.hosts) > 1
+        and launch
+        and not (launch.launcher or sharded or case.trace.skipped)
+        and case.trace.sources
+        and not _KNOWS_ITS_PEERS.search(case.text)
+    )

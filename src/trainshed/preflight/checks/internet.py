@@ -1,0 +1,128 @@
+"""Downloads in a job that has no internet."""
+
+import re
+from collections.abc import Iterator
+from posixpath import basename
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.preflight.case import Case, failure, listed
+from trainshed.preflight.checks.requirements import site_of
+from trainshed.preflight.packages import is_met
+from trainshed.preflight.tracing.facts import Call, Site
+from trainshed.preflight.tracing.values import HOLE, text_of, truth
+
+CAUSE = Cause.NETWORK_UNREACHABLE
+_RAISES = (
+    *("OSError", "IOError", "EnvironmentError", "ValueError", "ConnectionError", "URLError"),
+    *("RequestException", "CalledProcessError"),
+)
+_ASKS_FIRST = r"exist|is_?(file|dir)|listdir|offline|online|internet|cache"
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[\w.-]+)?")
+_HUB_LOADERS = {"from_pretrained": "transformers", "load_dataset": "datasets"}
+_OTHER_LOADERS = ("SentenceTransformer", "snapshot_download", "hf_hub_download", "load_metric")
+_BUILT_IN_FORMATS = {
+    *("csv", "json", "text", "parquet", "arrow", "pandas", "imagefolder", "audiofolder", "xml"),
+    *("webdataset", "sql", "generator", "videofolder"),
+}
+_CACHE_SETTINGS = re.compile(
+    r"HF_HOME|(TRANSFORMERS|HUB|DATASETS)_CACHE|TORCH_HOME|XDG_CACHE|\.cache"
+)
+_ALWAYS_ONLINE = re.compile(
+    r"nltk\.download|torch\.hub\.load\w*|evaluate\.load|.*keras\.datasets\.\w+\.load_data"
+    r"|sklearn\.datasets\.fetch_\w+|tensorflow_datasets\.load|wandb\.login"
+    r"|huggingface_hub\.login|boto3\..*\.(down|up)load_file(obj)?|boto3\..*\.(get|put)_object"
+)
+_OUTSIDE_URL = re.compile(r"(https?|ftp|s3)://(?!localhost|127\.|algo-|\0)")
+_FETCHERS = {"get", "post", "urlopen", "urlretrieve", "download", "get_file", "read_csv"}
+_BRING_IT = "download it beforehand and pass it as a channel, or ship it in source_dir"
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if case.prospect.spec.internet:
+        return
+    yield from _installs(case)
+    for call in case.trace.calls:
+        if name := _hub_name(call):
+            yield from _from_hub(case, call, name)
+        elif _downloads(call) and call.function not in case.trace.patched:
+            yield from _offline(case, call.site, f"{call.function}() downloads", _BRING_IT)
+    for command in case.trace.commands:
+        program, words = basename(command.words[0]), command.words[1:]
+        fetches = program in ("wget", "curl", "git") and any(map(_OUTSIDE_URL.match, words))
+        if fetches or (program in ("apt", "apt-get", "conda") and "install" in words):
+            yield from _offline(case, command.site, f"{program} downloads", _BRING_IT)
+
+
+def _offline(
+    case: Case, site: Site, what: str, fix: str, certain: bool = False
+) -> Iterator[Finding]:
+    setting = "enable_network_isolation" if case.prospect.spec.isolated else "its subnet"
+    summary = f"{what}, and {setting} leaves the job no internet"
+    yield from failure(
+        site, CAUSE, summary, fix, raises=_RAISES, topic=_ASKS_FIRST, certain=certain
+    )
+
+
+def _installs(case: Case) -> Iterator[Finding]:
+    contents, environment = case.prospect.contents, case.prospect.spec.environment
+    redirected = "PIP_" in case.text or any(name.startswith("PIP_") for name in environment)
+    earlier = False  # an install from files may have met it
+    for install in case.trace.installs:
+        met = {text: contents and is_met(contents, text) for text in install.requirements}
+        wanted = [text for text in met if met[text] is False] or [t for t in met if not met[t]]
+        if install.from_index and wanted and not (redirected or earlier):
+            yield from _offline(
+                case,
+                site_of(case, install, wanted[0]),
+                f"pip must download {listed(wanted, 4)}",
+                "ship the wheels in source_dir, and add these lines to requirements.txt:\n"
+                "  --no-index\n  --find-links wheels",
+                certain=met[wanted[0]] is False,
+            )
+        earlier |= not (install.from_index and install.complete)
+
+
+def _hub_name(call: Call) -> str | None:
+    if call.function == "pipeline" and call.package == "transformers":
+        return "the pipeline's default model" if call.arguments.get(1, "model") is None else None
+    name = call.arguments.get(0, "pretrained_model_name_or_path", "path", "repo_id")
+    loads = call.function in _HUB_LOADERS or call.function in _OTHER_LOADERS
+    if not (loads and isinstance(name, str) and _HUB_NAME.fullmatch(name)):
+        return None
+    return name if call.path_exists is False and name not in _BUILT_IN_FORMATS else None
+
+
+def _from_hub(case: Case, call: Call, name: str) -> Iterator[Finding]:
+    settings = " ".join([case.text, *case.prospect.spec.environment])
+    cached = call.arguments.get(None, "cache_dir", "cache_folder") is not None
+    if not cached and not _CACHE_SETTINGS.search(settings):
+        yield from _offline(
+            case,
+            call.site,
+            f"{name} isn't a folder in source_dir, so it would come from the Hugging Face Hub",
+            "save it beforehand, pass it as a channel named model, and load "
+            "os.environ['SM_CHANNEL_MODEL']\nor put a folder of that name in source_dir",
+            # An image that we don't know may have it in its cache.
+            certain=call.package == _HUB_LOADERS.get(call.function)
+            and case.prospect.contents is not None
+            and call.function not in case.trace.patched,
+        )
+
+
+def _downloads(call: Call) -> bool:
+    named = call.arguments.named
+    if (
+        call.package in ("torchvision", "timm", "tensorflow", "keras")
+        and ".datasets." not in call.name
+    ):
+        weights = named.get("weights")
+        remote = getattr(weights, "name", "").startswith("torchvision") or (
+            isinstance(weights, str) and re.fullmatch(r"(?i)imagenet\w*|DEFAULT", weights)
+        )
+        if remote or truth(named.get("pretrained")) is True:
+            return True
+    if truth(named.get("download")) is True:
+        root = text_of(call.arguments.get(0, "root"))
+        return HOLE not in root and call.path_exists is not True and "/input/data/" not in root
+    url = _OUTSIDE_URL.match(text_of(call.arguments.get(0, "url")))
+    return bool(_ALWAYS_ONLINE.fullmatch(call.name) or (url and call.function in _FETCHERS))

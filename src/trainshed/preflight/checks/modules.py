@@ -1,0 +1,93 @@
+"""Imports that neither the runtime, nor what the job installs, nor its own files provide."""
+
+import re
+from collections.abc import Iterator
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.model.runtime import Contents
+from trainshed.preflight.case import Case, failure
+from trainshed.preflight.packages import may_change_anything, seems_installed
+from trainshed.preflight.tracing.facts import Import
+from trainshed.runtimes.contents import left_out
+from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.packages import package_for
+
+CAUSE = Cause.MISSING_MODULE
+_RAISES = ("ImportError", "ModuleNotFoundError")
+_ASKS_FIRST = r"avail|install|ha(s|ve)_|spec|version|import|platform|"
+# The launcher brings these.
+_SUPPLIED = ("smdistributed", "mpi4py", "pip", "_trainshed", "sitecustomize", "__main__")
+
+
+def check(case: Case) -> Iterator[Finding]:
+    contents = case.prospect.contents
+    for each in case.trace.imports:
+        top = each.module.partition(".")[0]
+        if not top:
+            summary = "a script that is run directly can't import relative to itself"
+            fix = f"leave out the dot: from {each.module.lstrip('.') or 'MODULE'} import ..."
+            yield from failure(each.site, CAUSE, summary, fix, raises=_RAISES)
+        elif each.path_changed or each.site.prepared_for(_RAISES, _ASKS_FIRST + re.escape(top)):
+            continue
+        elif each.in_own_package:
+            summary = f"the package {top} in source_dir has no module {each.module}"
+            fix = "add it, or correct the import"
+            yield from failure(
+                each.site,
+                CAUSE,
+                summary,
+                fix,
+                raises=_RAISES,
+                certain=not _files(case, each.module.rpartition(".")[2]) and not each.installs,
+            )
+        elif contents and _is_lacking(case, contents, each, top):
+            yield from _missing(case, contents, each, top)
+
+
+def _is_lacking(case: Case, contents: Contents, each: Import, top: str) -> bool:
+    if top.lower() in contents.modules or top in _SUPPLIED or seems_installed(top, each.installs):
+        return False
+    compiled = any(
+        re.search(rf"(^|/){top}\.([\w.-]*so|py[cx])$", path) for path in _files(case, top)
+    )
+    unseen = any(not install.complete for install in each.installs)
+    return not (compiled or unseen or contents.finds_module(top))
+
+
+def _missing(case: Case, contents: Contents, each: Import, top: str) -> Iterator[Finding]:
+    shipped = [path for path in _files(case, top) if re.search(rf"(^|/){top}(/|\.py$)", path)]
+    evidence, only_here = [], False
+    fix = (
+        f"if it is a package, add {package_for(top)} to requirements.txt in source_dir\n"
+        "if it is your own code, put it in source_dir or dependencies"
+    )
+    if shipped:
+        folder = re.split(rf"(?:^|/){top}(?:/|\.py$)", shipped[0])[0] or "source_dir"
+        evidence.append(f"source_dir has {shipped[0]}, but {folder} isn't on sys.path")
+        fix = f"import it by its full name, or add {folder} to sys.path"
+    elif _ignores_requirements(case):
+        evidence.append("requirements.txt is there, but nothing installs it for this entry point")
+        fix = "install it first: pip install -r requirements.txt"
+    elif not case.prospect.on_aws and top in left_out(parse_image(case.prospect.spec.image)):
+        evidence.append("AWS's image may have it; this runtime doesn't")
+        fix, only_here = f"guard the import of {top}, or add it to requirements.txt", True
+    yield from failure(
+        each.site,
+        CAUSE,
+        f"there is no module named {top}",
+        fix,
+        raises=_RAISES,
+        certain=not may_change_anything(contents, each.installs),
+        evidence=evidence or ["the image, the requirements and source_dir all lack it"],
+        only_here=only_here,
+    )
+
+
+def _files(case: Case, name: str) -> list[str]:
+    return [
+        path for path in (case.prospect.code.sizes if case.prospect.code else ()) if name in path
+    ]
+
+
+def _ignores_requirements(case: Case) -> bool:
+    return "requirements.txt" in _files(case, "requirements.txt") and not case.trace.installs

@@ -1,0 +1,36 @@
+"""Scripts that xla_spawn can't start."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trainshed.model.findings import Cause, Finding
+from trainshed.preflight.case import Case, failure, risk
+
+CAUSE = Cause.XLA_MISCONFIGURED
+
+
+def check(case: Case) -> Iterator[Finding]:
+    root = case.launch.root if case.launch else ""
+    for spawn in case.trace.xla_spawns:
+        name, text = spawn.script.removeprefix(f"{root}/"), case.trace.sources[spawn.script]
+        if not spawn.has_mp_fn:
+            guard = re.search(r"^if __name__ *==.*", text, re.MULTILINE)
+            line = text[: guard.start()].count("\n") + 1 if guard else 1
+            started = [f"it is started at {spawn.site.location}"] if spawn.site.line else []
+            yield from failure(
+                replace(spawn.site, file=name, line=line, code=guard[0].strip() if guard else ""),
+                CAUSE,
+                f"{name} has no _mp_fn, which is all that xla_spawn calls",
+                f"add these lines to {name}:\n  def _mp_fn(index):\n      main()",
+                raises=("CalledProcessError",),
+                evidence=started,
+            )
+        elif case.prospect.instance.gpus == 1 and spawn.site.line and not spawn.devices_set:
+            yield risk(
+                spawn.site,
+                CAUSE,
+                'on AWS, xla_spawn on one GPU fails with "Missing XLA configuration"',
+                'give the estimator environment={"GPU_NUM_DEVICES": "1"}',
+                "here XLA's devices are set for you",
+            )

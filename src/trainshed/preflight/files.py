@@ -1,0 +1,103 @@
+"""The files that a job starts with: its code and its channels."""
+
+import tarfile
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from posixpath import dirname, normpath
+from typing import BinaryIO
+
+from trainshed.model.units import GIB, MIB, format_size
+
+MAX_FILE_BYTES = MIB
+MAX_KEPT_BYTES, MAX_UNPACKED_BYTES, MAX_MEMBERS = 32 * MIB, GIB, 50_000
+_TEXT_SUFFIXES = ("", ".py", ".sh", ".bash", ".txt", ".in", ".cfg", ".toml", ".pem", ".key", ".env")
+
+
+class TooLarge(Exception):
+    """Its argument says in what way."""
+
+
+class NotAnArchive(Exception):
+    pass
+
+
+class Tree:
+    def __init__(
+        self,
+        sizes: Mapping[str, int],
+        read: Callable[[str], bytes | None] = lambda path: None,
+        links: frozenset[str] = frozenset(),
+        empty_folders: frozenset[str] = frozenset(),
+    ) -> None:
+        self.sizes = sizes
+        self._read = read
+        self._links = links
+        self._empty_folders = empty_folders
+
+    @classmethod
+    def from_archive(cls, file: BinaryIO) -> "Tree":
+        sizes: dict[str, int] = {}
+        contents: dict[str, bytes] = {}
+        links, folders, unpacked, kept = set(), set(), 0, 0
+        try:
+            with tarfile.open(fileobj=file) as tar:
+                for number, member in enumerate(tar):
+                    unpacked += member.size
+                    if unpacked > MAX_UNPACKED_BYTES or number >= MAX_MEMBERS:
+                        limit = f"{format_size(MAX_UNPACKED_BYTES)} or {MAX_MEMBERS:,} files"
+                        raise TooLarge(f"it holds more than {limit}")
+                    path = normpath(member.name)
+                    if member.isdir():
+                        folders.add(path)
+                    elif not member.isfile():
+                        links.add(path)
+                    else:
+                        sizes[path] = member.size
+                        wanted = _may_be_source(path, member.size) and kept < MAX_KEPT_BYTES
+                        if wanted and (content := tar.extractfile(member)):
+                            contents[path], kept = content.read(), kept + member.size
+        except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+            raise NotAnArchive(str(error).splitlines()[0].rstrip(":")) from error
+        return cls(sizes, contents.get, frozenset(links), frozenset(folders))
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "Tree":
+        sizes, links = {}, set()
+        for number, path in enumerate(folder.rglob("*")):
+            if number >= MAX_MEMBERS:
+                raise TooLarge(f"it holds more than {MAX_MEMBERS:,} files")
+            if path.is_symlink():
+                links.add(str(path.relative_to(folder)))
+            elif path.is_file():
+                sizes[str(path.relative_to(folder))] = path.stat().st_size
+        return cls(sizes, lambda path: (folder / path).read_bytes(), frozenset(links))
+
+    def read(self, path: str) -> bytes | None:
+        return self._read(path) if self.sizes.get(path, GIB) <= MAX_FILE_BYTES else None
+
+    def exists(self, path: str) -> bool | None:
+        """None behind a link, which isn't followed."""
+        if path in self.sizes or path in self.folders:
+            return True
+        return None if any(f"{path}/".startswith(f"{link}/") for link in self._links) else False
+
+    def entries(self, folder: str) -> list[str]:
+        start = f"{folder}/" if folder else ""
+        paths = (path for path in (*self.sizes, *self._links) if path.startswith(start))
+        return sorted({path[len(start) :].partition("/")[0] for path in paths})
+
+    @cached_property
+    def folders(self) -> set[str]:
+        folders = {""}
+        for folder in {*self._empty_folders, *(path.rpartition("/")[0] for path in self.sizes)}:
+            while folder not in folders:
+                folders.add(folder)
+                folder = dirname(folder)
+        return folders
+
+
+def _may_be_source(path: str, size: int) -> bool:
+    in_git = path.startswith(".git/") or "/.git/" in path
+    return size <= MAX_FILE_BYTES and Path(path).suffix in _TEXT_SUFFIXES and not in_git

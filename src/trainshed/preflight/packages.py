@@ -1,0 +1,88 @@
+"""What is installed at some point of a job: the runtime, and then what pip has added."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from trainshed.model.runtime import Contents
+from trainshed.preflight.tracing.facts import Install
+from trainshed.runtimes.packages import modules_of, with_dependencies
+
+
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    certain: bool  # False: something else that pip installs may have changed it
+
+
+@lru_cache(maxsize=1024)
+def parse_requirement(text: str) -> Requirement | None:
+    with suppress(InvalidRequirement):
+        return Requirement(text)
+    return None
+
+
+def is_met(contents: Contents, text: str) -> bool | None:
+    """Whether pip would find it already there."""
+    wanted = parse_requirement(text)
+    if wanted is None or wanted.marker:
+        return None
+    name = canonicalize_name(wanted.name)
+    if name not in contents.versions:
+        return None if name in contents.packages else False
+    version = _version(contents.versions[name])
+    if wanted.specifier and version and not wanted.specifier.contains(version, prereleases=True):
+        return False
+    return None if wanted.extras or (wanted.specifier and not version) else True
+
+
+def may_change_anything(contents: Contents, installs: Sequence[Install]) -> bool:
+    return any(
+        install.upgrades
+        or not install.complete
+        or not all(is_met(contents, text) for text in install.requirements)
+        for install in installs
+    )
+
+
+def seems_installed(module: str, installs: Sequence[Install]) -> bool:
+    """Whether a requirement's name, or what it is known to bring, suggests this module."""
+    wanted = (parse_requirement(text) for install in installs for text in install.requirements)
+    names = {canonicalize_name(each.name) for each in wanted if each}
+    module = module.lower()
+    return module in modules_of(with_dependencies(names)) or any(
+        module.replace("_", "") in name.replace("-", "") or name.partition("-")[0] in module
+        for name in names
+    )
+
+
+def release_of(
+    package: str, contents: Contents | None, installs: Sequence[Install]
+) -> Release | None:
+    version = _version(contents.versions.get(package)) if contents else None
+    certain = True
+    for install in installs:
+        wanted = [each for each in map(parse_requirement, install.requirements) if each]
+        own = [each for each in wanted if canonicalize_name(each.name) == package]
+        pins = [s.version for each in own for s in each.specifier if s.operator in ("==", "===")]
+        if not install.complete or any(each.marker for each in own):
+            return None
+        if pins:
+            version = _version(pins[-1].removesuffix(".*"))
+            certain = not install.site.regions
+        elif own and (install.upgrades or not version or version not in own[-1].specifier):
+            version = None
+        elif contents is None or may_change_anything(contents, [install]):
+            certain = False
+    return Release(version, certain) if version else None
+
+
+def _version(text: str | None) -> Version | None:
+    with suppress(InvalidVersion):
+        return Version(text) if text else None
+    return None

@@ -1,0 +1,109 @@
+"""Records a call that isn't worked out, and assumes the most that it might change."""
+
+import re
+
+from trainshed.preflight.tracing.environment import RANK_VARIABLES
+from trainshed.preflight.tracing.facts import Call
+from trainshed.preflight.tracing.objects import Arguments
+from trainshed.preflight.tracing.process import Exited, Process
+from trainshed.preflight.tracing.values import (
+    HOLE,
+    Absent,
+    Unknown,
+    Value,
+    from_text,
+    has_text,
+    text_of,
+)
+
+_HARMLESS = re.compile(
+    r"p?print|debug|info|warn(ing)?|error|exception|critical|log|isinstance|hasattr|type|repr"
+    r"|zip|sum|round|getLogger|is_?\w+|getsize|deepcopy|format|flush"
+)
+_READS = re.compile(
+    r"read_\w+|imread|load|loadtxt|genfromtxt|load_(from_disk|svmlight_file|dataset)|listdir"
+    r"|scandir|iterdir|walk|i?r?glob|from_(pretrained|json|csv|parquet)|ImageFolder|DMatrix"
+)
+_WRITES = re.compile(
+    r"save|write|dump(?!s)|export|make_?dirs?|mkdir|touch|to_(csv|json|parquet|pickle|hdf|feather)",
+    re.IGNORECASE,
+)
+# These may write where none of their arguments says.
+_FETCHES = re.compile(
+    r"download|extract(all)?$|unpack|unzip|retrieve|clone_from|get_file|^(copy(2|file|_?tree)|move"
+    r"|rename|symlink(_to)?|link|protoc|cythonize|setup)$",
+    re.IGNORECASE,
+)
+_CHANGES_IMPORTS = re.compile(r"^(sys\.path|pyximport|(py)?root\w*|pip|ensurepip)\.|cpp_extension")
+_SETS_RANKS = re.compile(r"^(deepspeed|horovod|accelerate|mpi4py|ray|submitit|\w*lightning)\.")
+_PATH_NAMES = ("path", "file", "filepath_or_buffer", "pretrained_model_name_or_path", "root", "f")
+
+
+def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
+    name, function = callee.name, callee.name.rpartition(".")[2]
+    if _HARMLESS.fullmatch(function) or name.endswith("().write"):
+        return Unknown(f"{name}()", origin=callee.origin)
+    call = Call(process.site(), name, arguments, tuple(process.trace.installs))
+    if has_text(first := arguments.get(0, *_PATH_NAMES)):
+        call.path = process.path(first)
+        call.path_exists = process.world.disk.exists(_before_wildcard(call.path))
+    origins = (callee.origin, getattr(first, "origin", None))
+    call.reads_from = next(
+        (o for o in origins if isinstance(o, Call) and o.function == "open"), None
+    )
+    if function == "init_process_group":
+        variables = process.environment
+        call.unset = frozenset(v for v in RANK_VARIABLES if isinstance(variables.get(v), Absent))
+    process.trace.calls.append(call)
+    if not only_reads(call):
+        _note_writes(process, call)
+        _note_other_changes(process, name)
+    for value in arguments.values:
+        process.hand_over(value)
+    if name.startswith("os.exec") or function in ("kill", "killpg"):
+        process.may_have_exited = True
+    if name.startswith("os.exec"):
+        raise Exited
+    if call.path and function in ("glob", "iglob", "rglob", "iterdir", "scandir", "walk"):
+        return from_text(_before_wildcard(call.path if name[:5] == "glob." else f"{call.path}/*"))
+    # What is made from the data that a call read still holds that data.
+    from_data = isinstance(callee.origin, Call) and only_reads(callee.origin)
+    from_data &= call.reads_from is None
+    return Unknown(f"{name}()", origin=callee.origin if from_data else call)
+
+
+def only_reads(call: Call) -> bool:
+    if call.function != "open":
+        return bool(_READS.fullmatch(call.function))
+    mode = call.arguments.get(1, "mode")
+    return mode is None or (isinstance(mode, str) and not set(mode.partition(":")[0]) & {*"wax+"})
+
+
+def _before_wildcard(path: str) -> str:
+    return re.sub(r"[*?\[].*", HOLE, path)
+
+
+def _note_writes(process: Process, call: Call) -> None:
+    disk, given = process.world.disk, call.arguments.values
+    paths = [value for value in given if has_text(value)]
+    fetches = _FETCHES.search(call.function) or "download" in call.arguments.named
+    writes = fetches or call.function == "open" or _WRITES.search(call.function)
+    for path in paths:
+        if writes or text_of(path).startswith(("/", "./")):
+            disk.may_write(process.path(path))
+    if fetches:
+        disk.may_write(process.cwd)
+    unsure = not call.arguments.complete or any(
+        isinstance(value, Unknown) and not value.text for value in given
+    )
+    opens_anything = call.function == "open" and call.path is None
+    if unsure and (fetches or opens_anything or (writes and not paths)):
+        disk.may_write("")
+
+
+def _note_other_changes(process: Process, name: str) -> None:
+    if _CHANGES_IMPORTS.search(name):
+        process.path_changed = True
+    if _SETS_RANKS.match(name):
+        for variable in RANK_VARIABLES:
+            process.environment.set(variable, Unknown())

@@ -1,0 +1,106 @@
+"""The traced program's own modules, functions, classes and instances."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from trainshed.preflight.tracing.course import Names
+from trainshed.preflight.tracing.values import Unknown, Value
+
+
+@dataclass(eq=False)
+class Module:
+    name: str
+    path: str
+    names: Names
+    lines: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)  # of a package
+
+
+@dataclass(eq=False)
+class Scope:
+    module: Module
+    names: Names
+    outer: "Scope | None" = None
+    shared: dict[str, Names] = field(default_factory=dict)  # by `global` and `nonlocal`
+    owner: "Class | None" = None  # whose body this is
+    receiver: Value = None  # a method's first argument
+    method_of: "Class | None" = None
+    returned: list[Value] = field(default_factory=list)
+    loop_exits: int = 0
+
+    def holder_of(self, name: str) -> Names | None:
+        if name in self.shared:
+            return self.shared[name] if name in self.shared[name] else None
+        if name in self.names:
+            return self.names
+        return self.outer.holder_of(name) if self.outer else None
+
+
+@dataclass(eq=False)
+class Function:
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Value]
+    owner: "Class | None" = None
+    kind: str = ""  # "staticmethod", "classmethod" or "property"
+    wrapped: bool = False  # by a library, which may call it with anything, or not at all
+
+
+@dataclass(eq=False)
+class Class:
+    names: Names
+    bases: list[Value]
+    fields: list[str] = field(default_factory=list)  # annotated names, as a dataclass has
+
+    def lineage(self) -> Iterator["Class"]:
+        waiting, seen = [self], set()
+        for each in waiting:
+            if each not in seen:
+                seen.add(each)
+                waiting += [base for base in each.bases if isinstance(base, Class)]
+                yield each
+
+    def holder_of(self, name: str) -> Names | None:
+        return next((each.names for each in self.lineage() if name in each.names), None)
+
+    @property
+    def foreign_base(self) -> str | None:
+        """A library's class that it derives from, which may do anything with it."""
+        bases = (base for each in self.lineage() for base in each.bases)
+        names = (base.name for base in bases if isinstance(base, Unknown))
+        return next((name for name in names if name not in ("object", "abc.ABC")), None)
+
+
+@dataclass(eq=False)
+class Instance:
+    cls: Class | None  # None: argparse's Namespace
+    names: Names
+    stands_for: "Instance | None" = None  # when it is what super() returned
+
+
+@dataclass(eq=False)
+class Method:
+    """An attribute of a value that is modelled, until it is called."""
+
+    receiver: Value
+    name: str
+    function: Function | None = None
+
+
+@dataclass(eq=False)
+class Arguments:
+    positional: list[Value] = field(default_factory=list)
+    named: dict[str, Value] = field(default_factory=dict)
+    complete: bool = True  # False after *args or **kwargs of unknown content
+
+    def get(self, position: int | None, *names: str) -> Value:
+        """None if it certainly isn't given."""
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        given = (self.named[name] for name in names if name in self.named)
+        return next(given, None if self.complete else Unknown())
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.positional, *self.named.values()]

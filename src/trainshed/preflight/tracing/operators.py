@@ -1,0 +1,122 @@
+"""Python's operators, on values that may be partly unknown."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from posixpath import join
+from string import Formatter
+from typing import Any
+
+from trainshed.preflight.tracing.course import Course
+from trainshed.preflight.tracing.environment import Environment
+from trainshed.preflight.tracing.objects import Arguments
+from trainshed.preflight.tracing.values import (
+    CONSTANTS,
+    HOLE,
+    Absent,
+    Items,
+    PathText,
+    Unknown,
+    Value,
+    from_text,
+    has_text,
+    known,
+    plain,
+    text_of,
+)
+
+_ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_PERCENT_FIELD = re.compile(r"%(\(\w*\))?[-+ #\d.*]*[a-zA-Z%]")
+
+
+def binary(course: Course, op: ast.operator, left: Value, right: Value) -> Value:
+    if isinstance(op, ast.Add) and (isinstance(left, Items) or isinstance(right, Items)):
+        sides = [side if isinstance(side, Items) else [Unknown()] for side in (left, right)]
+        complete = all(isinstance(side, Items) and not side.open for side in sides)
+        return course.adopt([*sides[0], *sides[1]], complete)
+    left, right = plain(left), plain(right)
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        with suppress(KeyError, ArithmeticError):
+            return course.adopt(_ARITHMETIC[type(op)](left, right))
+    elif isinstance(op, ast.Add) and (has_text(left) or has_text(right)):
+        return from_text(text_of(left) + text_of(right))
+    elif isinstance(op, ast.Div) and (has_text(left) or has_text(right)):
+        return as_path(join(text_of(left), text_of(right)))
+    elif isinstance(op, ast.Mod) and isinstance(left, str):
+        return _percent(left, list(right) if isinstance(right, tuple) else [right])
+    return Unknown()
+
+
+def as_path(text: str) -> Value:
+    value = from_text(text)
+    return PathText(value.rstrip("/") or value) if isinstance(value, str) else value
+
+
+def compare(op: ast.cmpop, left: Value, right: Value) -> bool | None:
+    left, right = plain(left), plain(right)
+    if isinstance(op, ast.In | ast.NotIn):
+        found = _contains(right, left)
+        return None if found is None else found == isinstance(op, ast.In)
+    if isinstance(op, ast.Is | ast.IsNot):
+        singleton = any(side is None or isinstance(side, bool) for side in (left, right))
+        if not singleton or isinstance(left, Unknown) or isinstance(right, Unknown):
+            return None
+        return (left is right) == isinstance(op, ast.Is)
+    if known((left, right)) and isinstance(left, PathText) == isinstance(right, PathText):
+        with suppress(TypeError):
+            return bool(_COMPARISONS[type(op)](left, right))
+    return None
+
+
+def format_text(template: str, arguments: Arguments) -> Value:
+    text, position = "", 0
+    with suppress(ValueError):
+        for literal, name, spec, conversion in Formatter().parse(template):
+            text += literal
+            if name is None:
+                continue
+            index = int(name) if name.isdecimal() else None if name else position
+            position += not name
+            value = arguments.get(index, name)
+            text += HOLE if spec or conversion or value is None else text_of(value)
+        return from_text(text)
+    return Unknown()
+
+
+def _percent(template: str, values: list[Value]) -> Value:
+    def fill(field: re.Match[str]) -> str:
+        if field[0] == "%%":
+            return "%"
+        value = values.pop(0) if values else Unknown()
+        exact = field[0] == "%s" or (field[0] == "%d" and type(value) is int)
+        return text_of(value) if exact else HOLE
+
+    return from_text(_PERCENT_FIELD.sub(fill, template))
+
+
+def _contains(collection: Value, wanted: Value) -> bool | None:
+    if isinstance(collection, Environment):
+        value = collection.get(wanted)
+        return False if isinstance(value, Absent) else True if isinstance(value, str) else None
+    if not isinstance(wanted, CONSTANTS):
+        return None
+    if isinstance(collection, dict) or (known(collection) and isinstance(collection, list | tuple)):
+        return wanted in collection
+    return wanted in collection if isinstance(collection, str) and isinstance(wanted, str) else None

@@ -1,0 +1,127 @@
+"""What Python, pip and the launchers do with their command lines."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trainshed.preflight.tracing.course import Region
+from trainshed.preflight.tracing.disk import absolute
+from trainshed.preflight.tracing.environment import RANK_VARIABLES
+from trainshed.preflight.tracing.facts import Install, XlaSpawn
+from trainshed.preflight.tracing.process import Program, Start, World
+from trainshed.preflight.tracing.values import HOLE, Unknown, Value, from_text
+
+MAX_INCLUDES = 5
+# Those marked True pass the script's arguments on as they are.
+LAUNCHERS = {
+    **dict.fromkeys(("torchrun", "torch.distributed.run", "mpirun", "mpiexec", "horovodrun"), True),
+    **dict.fromkeys(("torch.distributed.launch", "deepspeed", "accelerate", "smddprun"), False),
+    "torch_xla.distributed.sm_dist": False,
+}
+XLA_SPAWN = "torch_xla.distributed.xla_spawn"
+_WITH_VALUE = {
+    *("-i", "--index-url", "--extra-index-url", "--trusted-host", "--timeout", "--retries"),
+    *("--upgrade-strategy", "--no-binary", "--only-binary", "--progress-bar", "--cache-dir"),
+}
+_LOCAL_OPTIONS = ("--no-index", "-f", "--find-links", "-i", "--index-url")
+
+
+def run_known(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
+    """Whether it is a program that we know."""
+    if re.fullmatch(r"python[\d.]*", name):
+        while words and re.fullmatch("-[uBO]+", words[0]):
+            words = words[1:]
+        if words[:1] == ["-m"] and len(words) > 1:
+            return run_known(world, start, words[1], words[2:]) or _python(
+                world, start, Program(words[1], _values(words[2:]), is_module=True)
+            )
+        runs_file = bool(words) and not words[0].startswith("-")
+        return runs_file and _python(world, start, Program(words[0], _values(words[1:])))
+    if re.fullmatch(r"pip[\d.]*", name):
+        if "install" in words:
+            install(world, start, words[list(words).index("install") + 1 :])
+        return HOLE not in words[:1] and not {"download", "wheel"} & set(words)
+    if name in LAUNCHERS or name == XLA_SPAWN or name.endswith("xla_spawn.py"):
+        return _launch(world, start, name, words)
+    return False
+
+
+def install(world: World, start: Start, words: Sequence[str]) -> None:
+    """`words` are what follows `pip install`."""
+    requirements: list[str] = []
+    complete, from_index = True, True
+    waiting = [(word, start.cwd, 0) for word in words]
+    while waiting:
+        word, folder, depth = waiting.pop(0)
+        option, _, value = word.partition("=") if word.startswith("--") else (word, "", "")
+        from_index &= option not in _LOCAL_OPTIONS
+        if option in ("-r", "--requirement") and (value or waiting):
+            path = absolute(value or waiting.pop(0)[0], folder)
+            content = world.disk.read(path) if depth < MAX_INCLUDES else None
+            complete &= content is not None
+            listed = _requirement_words(content or b"")
+            world.step(len(listed))
+            waiting += [(each, path.rpartition("/")[0], depth + 1) for each in listed]
+        elif option in _WITH_VALUE and not value:
+            waiting = waiting[1:]
+        elif word.startswith("-"):
+            complete &= not re.match(r"-[ertcf]|--(editable|target|prefix|constraint|find)", word)
+        elif HOLE in word or re.search(r"[/@]|^\.|\.(whl|zip|gz)$", word.partition(";")[0]):
+            complete = False
+        else:
+            requirements.append(word)
+    upgrades = bool({"-U", "-qU", "--upgrade", "--force-reinstall"} & set(words))
+    recorded = Install(start.site, tuple(requirements), complete, from_index, upgrades)
+    world.trace.installs.append(recorded)
+
+
+def _requirement_words(content: bytes) -> list[str]:
+    text = content.decode("utf-8-sig", errors="replace").replace("\r", "").replace("\\\n", " ")
+    lines = (re.sub(r"(^|\s)#.*| --hash.*", "", line).strip() for line in text.split("\n"))
+    return [word for line in lines if line for word in (line.split() if line[0] == "-" else [line])]
+
+
+def with_ranks(start: Start) -> Start:
+    start = replace(start, environment=start.environment.copy())
+    for variable in RANK_VARIABLES:
+        start.environment.set(variable, Unknown())
+    return start
+
+
+def launch(world: World, start: Start, program: Program, xla: bool) -> None:
+    """Runs a program as one of several ranks."""
+    devices_set = start.environment.mentions("GPU_NUM_DEVICES")
+    start = with_ranks(start)
+    if not xla:
+        world.run_python(world, start, program)
+        return
+    name = program.target.rpartition("/")[2].removesuffix(".py")
+    module = world.run_python(world, start, replace(program, name=name, then_call="_mp_fn"))
+    if module and module.lines and not module.names.open:
+        spawn = XlaSpawn(start.site, module.path, "_mp_fn" in module.names, devices_set)
+        world.trace.xla_spawns.append(spawn)
+
+
+def _launch(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
+    scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
+    if not scripts or HOLE in words[scripts[0]]:
+        return False
+    xla = "xla_spawn" in name
+    exact = LAUNCHERS.get(name, xla)
+    arguments = _values([*words[scripts[0] + 1 :], *[HOLE] * (not exact)])
+    if name not in ("torchrun", "torch.distributed.run", XLA_SPAWN):  # we know less of its ways
+        world.course.enter(Region())
+        start = replace(start, site=replace(start.site, sure=False))
+    launch(world, start, Program(words[scripts[0]], arguments), xla)
+    return True
+
+
+def _python(world: World, start: Start, program: Program) -> bool:
+    if HOLE not in program.target and not program.target.endswith("setup.py"):
+        world.run_python(world, start, program)
+        return True
+    return False
+
+
+def _values(words: Sequence[str]) -> list[Value]:
+    return list(map(from_text, words))

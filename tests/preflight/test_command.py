@@ -1,0 +1,145 @@
+"""`trainshed check`, as a user or a CI job runs it."""
+
+import json
+
+import pytest
+from support.clients import EXAMPLES, NO_WAY_OUT, SDK2, SDK3
+from support.jobs import REGISTRY, Trainer
+from support.server import Server
+
+TORCH = f"{REGISTRY}/pytorch-training:2.3.0-cpu-py311"
+
+
+@pytest.fixture(scope="module")
+def unbuilt(tmp_path_factory):
+    """A server with no runtimes, which `check` must leave that way."""
+    server = Server(tmp_path_factory.mktemp("home"), shared=()).start()
+    server.configure('[instance_types."ml.m5.2xlarge"]\nmemory = "400MiB"\n')
+    yield server
+    assert json.loads(server.cli("ls", "--json").stdout) == []
+    assert list(server.home.glob("runtimes/images/*")) == []
+    server.close()
+
+
+def check(server, *arguments):
+    result = server.cli("check", "--json", *arguments, check=False, environment=NO_WAY_OUT)
+    assert result.stdout, result.stderr
+    reply = json.loads(result.stdout)
+    assert result.returncode == any(f["severity"] == "error" for f in reply["findings"])
+    return reply
+
+
+def found(reply):
+    return {(f["severity"], f["cause"], f["location"]) for f in reply["findings"]}
+
+
+def saved(folder, request, encoding="utf-8"):
+    (folder / "request.json").write_text(json.dumps(request, indent=1), encoding, newline="\r\n")
+    return folder / "request.json"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_request_is_read_however_it_was_saved(unbuilt, tmp_path, encoding):
+    request = Trainer(unbuilt).request("import absent", image=TORCH)
+    reply = check(unbuilt, saved(tmp_path, request, encoding))
+    assert found(reply) == {("error", "missing-module", "train.py:7")}
+
+
+def test_what_is_missing_from_s3_is_an_error_unless_it_is_excused(unbuilt, tmp_path):
+    trainer = Trainer(unbuilt)
+    request = trainer.request(
+        "pass", image=TORCH, InputDataConfig=[trainer.channel("train", "no/")]
+    )
+    request["HyperParameters"]["sagemaker_submit_directory"] = "s3://only-on-aws/code.tar.gz"
+    file = saved(tmp_path, request)
+    assert [f["cause"] for f in check(unbuilt, file)["findings"]] == ["s3-object-missing"] * 2
+    (tmp_path / "train.py").write_text("open('/opt/ml/input/data/train/a')\nimport absent")
+    reply = check(unbuilt, "--skip-s3", "--source", tmp_path, file)
+    assert found(reply) == {("error", "missing-module", "train.py:2")}
+    assert reply["skipped"] == ['the files of channel "train": not found in trainshed\'s S3']
+
+
+def test_a_whole_bucket_and_an_unknown_image_are_named(unbuilt, tmp_path):
+    trainer = Trainer(unbuilt)
+    request = trainer.request("import x", image="own:1", InputDataConfig=[trainer.channel("a", "")])
+    printed = unbuilt.cli("check", saved(tmp_path, request)).stdout
+    assert f"the whole of s3://{trainer.bucket}/" in printed
+    assert "Skipped imports and versions" in printed
+    assert printed.endswith(": 0 errors, 1 warning. Nothing was run.\n")
+
+
+@pytest.mark.parametrize("change", [{"TrainingJobName": "a_b"}, {"ResourceConfig": {}}, {"x": 1}])
+def test_an_invalid_request_is_a_finding(unbuilt, tmp_path, change):
+    request = Trainer(unbuilt).request("pass") | change
+    assert found(check(unbuilt, saved(tmp_path, request))) == {("error", "invalid-request", None)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["nothing.json"], "Can't read nothing.json"),
+        ([EXAMPLES / "made_up.py"], "-- python"),
+        (["python", "launch.py"], "put -- before a command"),
+        (["--", "true"], "ended without submitting a training job"),
+        (["--", "false"], "exited with 1"),
+        (["--", "no-such-program"], "Can't run no-such-program"),
+    ],
+)
+def test_a_check_that_could_not_be_made_fails_the_gate(unbuilt, arguments, says):
+    result = unbuilt.cli("check", *arguments, check=False)
+    assert result.returncode and says in result.stderr
+
+
+def test_sdk_v3s_job_is_checked_and_its_launcher_goes_no_further(unbuilt, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train.py").write_text(
+        "import argparse\nargparse.ArgumentParser().parse_args()"
+    )
+    script = f"""
+from sagemaker.train import ModelTrainer
+from sagemaker.train.configs import SourceCode
+code = SourceCode(source_dir="{tmp_path}/code", entry_script="train.py")
+ModelTrainer(training_image="{TORCH}", source_code=code, hyperparameters={{"fp16": True}}).train()
+open("{tmp_path}/went-on", "w")
+"""
+    (finding,) = check(unbuilt, "--", SDK3, "-c", script)["findings"]
+    assert finding["summary"].endswith("unrecognized arguments: --fp16 true")
+    assert not (tmp_path / "went-on").exists()
+
+
+@pytest.mark.parametrize(
+    ("example", "flags", "expected"),
+    [
+        ("distilbert-fine-tune", ["--broken"], {("error", "s3-object-missing", None)}),
+        (
+            "csv-larger-than-memory",
+            ["--broken"],
+            {
+                ("warning", "host-out-of-memory", "eeg-NB-model.py:20"),
+                ("warning", "entry-point-invalid", "eeg-NB-model.py:33"),
+            },
+        ),
+        (
+            "two-hosts-locked-down",
+            ["--broken-download", "--broken-checkpoint"],
+            {
+                ("error", "network-unreachable", "train.py:15"),
+                ("warning", "checkpoint-missing", "train.py:23"),
+                ("warning", "input-path-wrong", None),
+            },
+        ),
+        (
+            "checkpoints-pile-up",
+            ["--broken"],
+            {
+                ("warning", "artifact-too-large", "train.py:19"),
+                ("warning", "checkpoint-missing", None),
+            },
+        ),
+        ("training-compiler", ["--broken"], {("error", "xla-misconfigured", "train.py:29")}),
+        ("training-compiler", [], set()),
+        ("checkpoints-pile-up", [], set()),
+    ],
+)
+def test_each_scenarios_traps_are_flagged(unbuilt, example, flags, expected):
+    assert found(check(unbuilt, "--", SDK2, EXAMPLES / example / "launch.py", *flags)) == expected
