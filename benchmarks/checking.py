@@ -9,26 +9,25 @@ from support.jobs import Trainer
 
 from benchmarks.common import report, running_server
 
-# A program of about 1,000 lines in 25 files, all of which is followed.
+# 40 lines with a parser, and all of it is followed.
 MODULE = (EXAMPLES / "two-hosts-locked-down/code/train.py").read_text()
-FILES = {f"part{n}.py": MODULE.replace("import transformers", "import json") for n in range(25)}
-SCRIPT = "report(at=time.time())\nif time.time() < 0:\n" + "".join(
-    f"    import {name.removesuffix('.py')}\n" for name in FILES
-)
+MODULE = MODULE.replace("import transformers", "import json")
 
 
 def measure() -> None:
     with running_server() as server:
         trainer = Trainer(server)
-        runs = [[seconds(trainer, switch) for switch in ("on", "off")] for _ in range(11)]
-        on, off = (median(times) for times in zip(*runs, strict=True))
-        report("Create to first line, 1,000 lines checked", on, off, "pre-flight off")
+        for modules in (5, 25):
+            runs = [[seconds(trainer, modules, on) for on in ("on", "off")] for _ in range(11)]
+            on, off = (median(times) for times in zip(*runs, strict=True))
+            report(f"Create to first line, {40 * modules:,} lines checked", on, off, "unchecked")
 
 
-def seconds(trainer: Trainer, switch: str) -> float:
+def seconds(trainer: Trainer, modules: int, switch: str) -> float:
+    imports = "".join(f"    import part{number}\n" for number in range(modules))
     request = trainer.request(
-        SCRIPT,
-        files=FILES,
+        f"report(at=time.time())\nif time.time() < 0:\n{imports}",
+        files={f"part{number}.py": MODULE for number in range(modules)},
         HyperParameters={"model": json.dumps("m")},
         Environment={"TRAINSHED_PREFLIGHT": switch},
     )

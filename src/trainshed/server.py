@@ -1,6 +1,7 @@
 """Puts the layers together and serves them."""
 
 import errno
+import gc
 import logging
 import os
 import random
@@ -60,6 +61,7 @@ def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address],
             timeout_keep_alive=300,
             timeout_graceful_shutdown=5,
         )
+        gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
         on_ready(address)
         uvicorn.Server(config).run([listener])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 from support.explaining import explain
-from support.jobs import REGISTRY, Trainer, merged
+from support.jobs import REGISTRY, UNCHECKED, Trainer, merged
 from support.server import wait_for
 
 SKLEARN = f"{REGISTRY}/sagemaker-scikit-learn:1.2-1-cpu-py3"
@@ -263,7 +263,7 @@ def small_server(module_server):
 def test_a_broken_job_is_diagnosed_and_its_fix_works(small_server, case):
     trainer = Trainer(small_server)
     trainer.put("data/rows.csv", "name\ncafé".encode("latin-1"))
-    base = {"image": SKLEARN, "Environment": {"B": trainer.bucket}}
+    base = merged(UNCHECKED, {"image": SKLEARN, "Environment": {"B": trainer.bucket}})
     options = merged(base | {"InputDataConfig": [trainer.channel("train", "data")]}, case.options)
     script = case.script and case.script + SAVE
     job = trainer.run(script, case.status, **options)
@@ -332,7 +332,8 @@ def test_memory_near_its_limit_is_warned_of_while_the_job_runs(small_server):
 )
 def test_failures_that_aws_would_not_have_are_told_apart(trainer, script, ours):
     trainer.put("data/a/rows", b"")
-    job = trainer.run(script, "Failed", InputDataConfig=[trainer.channel("train", "data")])
+    channels = [trainer.channel("train", "data")]
+    job = trainer.run(script, "Failed", InputDataConfig=channels, **UNCHECKED)
     assert explain(trainer.server, job.name)[0]["only_here"] is ours
     assert ("only on this machine" in job.reason) is ours
 
@@ -352,7 +353,7 @@ print("starting from scratch")"""
 
 def test_a_failure_file_is_kept_beside_the_cause(trainer):
     script = "Path('/opt/ml/output/failure').write_text('stage 2 broke')\nimport absent"
-    reason = trainer.run(script, "Failed").reason
+    reason = trainer.run(script, "Failed", **UNCHECKED).reason
     assert reason.startswith("AlgorithmError: stage 2 broke\nmissing-module: ")
 
 

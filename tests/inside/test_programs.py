@@ -3,7 +3,7 @@ import json
 import tarfile
 
 import pytest
-from support.jobs import PRELUDE, REGISTRY, Trainer, tarball, unique
+from support.jobs import PRELUDE, REGISTRY, UNCHECKED, Trainer, tarball, unique
 from support.wheels import wheel
 
 SKLEARN = f"{REGISTRY}/sagemaker-scikit-learn:1.2-1-cpu-py3"
@@ -106,7 +106,7 @@ def test_an_archive_cannot_write_outside_the_code_folder(trainer, tmp_path, memb
                 member.type, member.linkname = tarfile.SYMTYPE, str(tmp_path)
             tar.addfile(member)
     archive = {"sagemaker_submit_directory": json.dumps(trainer.put("bad.tgz", buffer.getvalue()))}
-    job = trainer.run("pass", status="Failed", HyperParameters=archive)
+    job = trainer.run("pass", status="Failed", HyperParameters=archive, **UNCHECKED)
     assert "would land outside /opt/ml/code" in job.reason
     assert list(tmp_path.iterdir()) == []
 

@@ -4,10 +4,9 @@ import sys
 
 import pytest
 from support.explaining import explain
-from support.jobs import Trainer, merged
+from support.jobs import UNCHECKED, Trainer, merged
 from support.wheels import wheel
 
-OFF = {"Environment": {"TRAINSHED_PREFLIGHT": "off"}}
 ISOLATED = {"EnableNetworkIsolation": True}
 PARSER = "import argparse\np = argparse.ArgumentParser()\n"
 
@@ -61,7 +60,7 @@ def test_a_doomed_job_ends_before_it_runs(server, trainer, cause, place, script,
     assert "TRAINSHED_PREFLIGHT" in job.log()
     assert explain(server, job.name)[0]["location"] == place
     # pip would spend a while on trying again.
-    truth = merged(OFF, {"Environment": {"PIP_RETRIES": "0"}})
+    truth = merged(UNCHECKED, {"Environment": {"PIP_RETRIES": "0"}})
     really = trainer.submit(request_for(trainer, script, options | truth)).wait("Failed")
     assert "Training" in really.phases
 

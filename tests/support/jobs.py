@@ -14,6 +14,7 @@ LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 ROLE = "arn:aws:iam::123456789012:role/Trainer"
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
 ENDED = ("Completed", "Failed", "Stopped")
+UNCHECKED = {"Environment": {"TRAINSHED_PREFLIGHT": "off"}}  # for jobs that must fail as they run
 
 # Every test script starts with this. `report` leaves values for `Job.reported`.
 PRELUDE = """\

@@ -14,7 +14,7 @@ FIGURES = {
     "peak_memory_bytes": ("Peak memory", 3 * MIB, 0.02),
     "disk_bytes": ("Disk", 64 * KIB, 0.005),
     "artifact_bytes": ("Artifact", KIB, 0.01),
-    "seconds": ("Time", 0.4, 0.12),
+    "seconds": ("Time", 1, 0.15),
 }
 _LIMIT_OF = {
     Cause.HOST_OUT_OF_MEMORY: "instance",
@@ -56,6 +56,8 @@ def conclude(
             forecast.notes.append(f"{name} has no forecast, because {how} over the samples.")
         else:
             setattr(forecast, field, _rounded(found, 1 if field == "seconds" else None))
+    if forecast.seconds and forecast.seconds.high > 2 * forecast.seconds.low:
+        forecast.notes.append("The runs were too short to time well; --up-to makes them longer.")
     memory = forecast.peak_memory_bytes
     forecast.will_do = {
         "instance": _answer(memory, limits.memory_bytes),

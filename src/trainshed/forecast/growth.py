@@ -24,8 +24,10 @@ def extrapolate(shares: Sequence[float], values: Sequence[float], noise: float) 
     rising = min(steps) > 0 and max(slopes) < 2 * min(slopes)
     if spread <= noise and not (rising and spread > noise / 4):
         # Growth that is lost in the noise here may still show at full size.
-        hidden = max(values[-1] - values[0], 0) / (shares[-1] - shares[0]) * rest
-        return _ranged(max(values), min(values), max(values) + hidden)
+        trend, steepest = linear_regression(shares, values).slope, spread / (shares[-1] - shares[0])
+        return _ranged(
+            max(values) + max(trend, 0) * rest, min(values), max(values) + steepest * rest
+        )
     if max(map(abs, steps[-2:])) <= noise / 2 < steps[0] and not rising:
         return _ranged(max(values), min(values[1:]), max(values) + max(slopes[-1], 0) * rest)
     if min(steps) < -noise:

@@ -1,6 +1,8 @@
 """Applies a supervisor's events to the store, each exactly once."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import BinaryIO
 
 from msgspec import DecodeError, json
 
@@ -65,7 +67,7 @@ class Follower:
             return []
         with self._workspace.spool.open("rb") as spool:
             spool.seek(self._offset)
-            return [line for line in spool.readlines(BATCH_BYTES) if line.endswith(b"\n")]
+            return whole_lines(spool)
 
     def _apply(self, lines: Sequence[bytes]) -> None:
         records = [record for record in map(self._current, lines) if record]
@@ -159,6 +161,11 @@ class Follower:
         except OSError as error:
             return error.strerror
         return None
+
+
+def whole_lines(spool: BinaryIO) -> list[bytes]:
+    """A line that is half written may be finished as we read, and its end would pass for a line."""
+    return list(takewhile(lambda line: line.endswith(b"\n"), spool.readlines(BATCH_BYTES)))
 
 
 def _change_state(state: JobState, record: Record) -> None:

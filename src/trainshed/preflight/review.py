@@ -33,7 +33,7 @@ def review(
     readable = launch and (prospect.code or launch.command)
     trace = follow(prospect, launch) if launch and readable else Trace()
     if launch is None:
-        trace.skipped.append("the program: it is the image's or the SDK's own")
+        trace.skipped.append("the program: the job names no script of yours that can be read")
     case = Case(prospect, launch, trace)
     findings = [*found, *(finding for check in CHECKS for finding in check(case))]
     return Review(_ordered(findings), list(dict.fromkeys([*skipped, *trace.skipped])))

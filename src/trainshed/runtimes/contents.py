@@ -48,7 +48,7 @@ def listed_contents(image: Image, on_aws: bool) -> Contents:
 
 def left_out(image: Image) -> tuple[str, ...]:
     """Modules that AWS's own image may have, and our rebuild of it doesn't."""
-    return requirements(f"@left-out-of-{image.framework}") if image.framework else ()
+    return requirements(f"@left-out-of-{image.framework or 'all'}")
 
 
 @lru_cache(maxsize=64)

@@ -31,14 +31,14 @@ def _missing(case: Case, script: Script) -> Iterator[Finding]:
     code, name = case.prospect.code, _relative(case, script.path)
     files = code.sizes if code else {}
     same = [path for path in files if basename(path).lower() == basename(name).lower()]
+    held = listed(code.entries("") if code else [], 15)
     what = "the entry point" if script.site.line is None else "the script"
     yield from failure(
         script.site,
         CAUSE,
-        f"{what} {name} isn't in source_dir",
+        f"{what} {name} isn't in source_dir, which holds: {held}",
         f"name it {same[0]}" if same else "put it in source_dir, and name it relative to that",
         raises=("CalledProcessError",),
-        evidence=[f"source_dir holds: {listed(code.entries('') if code else [], 15)}"],
     )
 
 
