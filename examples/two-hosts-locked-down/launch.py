@@ -43,6 +43,7 @@ estimator = HuggingFace(
     security_group_ids=["sg-0123456789abcdef0"],
     enable_network_isolation=True,
     encrypt_inter_container_traffic=True,
+    output_kms_key="KMS",
     hyperparameters=hyperparameters,
     metric_definitions=[{"Name": "eval_loss", "Regex": r"'eval_loss': ([0-9]+(.|e\-)[0-9]+),?"}],
 )

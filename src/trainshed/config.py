@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from trainshed.model.errors import UserError
+from trainshed.model.spec import JobSpec
 from trainshed.model.units import parse_size
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -23,7 +26,41 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RuntimeMapping(Section, frozen=True):
-    python: str
+    python: str | None = None
+    archive: str | None = None
+    pull: bool = False
+
+    def __post_init__(self) -> None:
+        if [bool(self.python), bool(self.archive), self.pull].count(True) != 1:
+            raise ValueError("give one of python, archive and pull = true")
+
+
+class Subnet(Section, frozen=True):
+    internet: bool
+
+
+class Kms(Section, frozen=True):
+    master_key: str | None = None
+
+
+class BucketSource(Section, frozen=True):
+    folder: str | None = None
+    profile: str | None = None
+    anonymous: bool = False
+    access_key: str | None = None
+    secret_key: str | None = None
+    endpoint: str | None = None
+    region: str | None = None
+    writable: bool = False
+
+    def __post_init__(self) -> None:
+        ways = (self.folder, self.profile, self.anonymous, self.access_key)
+        if sum(map(bool, ways)) != 1 or bool(self.access_key) != bool(self.secret_key):
+            raise ValueError(
+                "give one of folder, profile, anonymous = true, and access_key with secret_key"
+            )
+        if self.folder and (self.writable or self.endpoint or self.region):
+            raise ValueError("a folder is read-only, and has no endpoint or region")
 
 
 class InstanceOverride(Section, frozen=True):
@@ -55,12 +92,40 @@ class Config(Section, frozen=True):
     runtimes: dict[str, RuntimeMapping] = {}
     instance_types: dict[str, InstanceOverride] = {}
     file_systems: dict[str, FileSystem] = {}
+    subnets: dict[str, Subnet] = {}
+    buckets: dict[str, BucketSource] = {}
+    kms: Kms = field(default_factory=Kms)
     limits: Limits = field(default_factory=Limits)
     sandbox: Sandbox = field(default_factory=Sandbox)
 
-    @property
-    def interpreters(self) -> dict[str, str]:
-        return {pattern: mapping.python for pattern, mapping in self.runtimes.items()}
+    def mapping_for(self, image: str) -> tuple[str, RuntimeMapping] | None:
+        """With the glob that matched."""
+        return next((item for item in self.runtimes.items() if fnmatchcase(image, item[0])), None)
+
+    def cut_off_by(self, spec: JobSpec) -> str | None:
+        """The setting that leaves the job no internet. AWS may put it in any of its subnets."""
+        closed = (name for name in spec.subnets if self.subnets.get(name) == Subnet(internet=False))
+        subnet = next((f"the subnet {name}" for name in closed), None)
+        return "enable_network_isolation" if spec.isolated else subnet
+
+
+class CurrentConfig:
+    """For code that needs it on every request. While the file is invalid, the last one stands."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp: object = None
+        self._config = load_config(path)
+
+    def __call__(self) -> Config:
+        stamp = None
+        with suppress(OSError):
+            status = self._path.stat()
+            stamp = status.st_mtime_ns, status.st_size, status.st_ino
+        if stamp != self._stamp:
+            with suppress(UserError):
+                self._config, self._stamp = load_config(self._path), stamp
+        return self._config
 
 
 def load_config(path: Path) -> Config:

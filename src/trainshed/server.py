@@ -9,15 +9,17 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import filelock
 import uvicorn
 
-from trainshed.api import cloudwatch, control, foresight, iam, logs, s3, sagemaker, sts
+from trainshed.api import cloudwatch, control, foresight, iam, kms, logs, s3, sagemaker, sts
 from trainshed.aws.app import build_app
 from trainshed.aws.service import Caller
 from trainshed.backends.local import LocalBackend
-from trainshed.config import load_config
+from trainshed.config import Config, CurrentConfig
+from trainshed.jobs.authority import permissions_of
 from trainshed.jobs.engine import Jobs
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
@@ -25,6 +27,7 @@ from trainshed.model.job import Keys
 from trainshed.store.layout import Home
 from trainshed.store.server_files import Address, provide_keys, read_address, write_address
 from trainshed.store.store import Store
+from trainshed.upstream.routing import RoutedStore
 
 # Below the kernel's ephemeral range, so no outgoing connection takes the port between restarts.
 PORTS = range(20000, 32000)
@@ -33,9 +36,9 @@ PORTS = range(20000, 32000)
 def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address], None]) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     home.create()
-    load_config(home.config)
+    settings = CurrentConfig(home.config)
     with _only_server(home):
-        store = Store(home)
+        store = Store(home, lambda database: RoutedStore(database, home, settings))
         keys = provide_keys(home)
         listener = _listen(host, port, read_address(home))
         address = Address(host, listener.getsockname()[1], os.getpid())
@@ -48,11 +51,12 @@ def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address],
             logs.service.bind(store.logs),
             cloudwatch.service.bind(store.metrics),
             sts.service.bind(None),
-            iam.service.bind(None),
+            iam.service.bind(store.roles),
+            kms.service.bind(store.objects.keyring),
             foresight.service.bind(control.Context(jobs, store, _shut_down)),
         ]
         config = uvicorn.Config(
-            build_app(services, lambda access_key: _find_caller(access_key, keys, jobs)),
+            build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings)),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -95,15 +99,19 @@ def _listen(host: str, port: int | None, previous: Address | None) -> socket.soc
     raise UserError("Found no free port. Name one with `trainshed serve --port N`.")
 
 
-def _find_caller(access_key: str, keys: Keys, jobs: Jobs) -> Caller | None:
+def _find_caller(
+    access_key: str, keys: Keys, jobs: Jobs, settings: Callable[[], Config]
+) -> Caller | None:
     if access_key == keys.access_key:
         return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
     if capture := jobs.captures.find(access_key):
         return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN)
     if job := jobs.records.running_with_key(access_key):
         spec = job.spec
-        scratch = spec.trial.scratch_bucket if spec.trial else None
-        return Caller(access_key, job.keys.secret_key, spec.role_arn, spec.name, scratch)
+        remember = partial(jobs.services.denials.__setitem__, job.id)
+        require = permissions_of(jobs.services.store.roles, spec, remember).require
+        only_s3 = settings().cut_off_by(spec) is not None
+        return Caller(access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3)
     return None
 
 

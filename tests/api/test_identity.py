@@ -1,5 +1,3 @@
-from aws.wire import refused
-
 from trainshed.model.account import ACCOUNT_ID, DEFAULT_ROLE_ARN
 
 
@@ -29,10 +27,3 @@ def test_simulation_allows_every_action_on_every_resource(server):
     )
     results = pages.search("EvaluationResults[].[EvalActionName, EvalResourceName, EvalDecision]")
     assert list(results) == [[action, arn, "allowed"] for action in actions for arn in resources]
-
-
-def test_simulation_does_not_pretend_to_read_a_policy(server):
-    with refused("InvalidAction", "PolicyInputList"):
-        server.client("iam").simulate_principal_policy(
-            PolicySourceArn=DEFAULT_ROLE_ARN, ActionNames=["s3:GetObject"], PolicyInputList=["{}"]
-        )

@@ -78,7 +78,7 @@ def test_expected_owner_is_checked(s3, bucket):
     [
         ({"ACL": "public-read"}, "access control"),
         ({"GrantRead": "id=someone"}, "access control"),
-        ({"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "key"}, "SSE-KMS"),
+        ({"ServerSideEncryption": "aws:kms:dsse"}, "aws:kms:dsse"),
         ({"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32}, "SSE-C"),
         ({"ObjectLockLegalHoldStatus": "ON"}, "object lock"),
         ({"StorageClass": "GLACIER"}, "GLACIER"),

@@ -51,7 +51,7 @@ def metric(regex):
             },
             'also a pipe of channel "train"',
         ),
-        ({"OutputDataConfig": {"KmsKeyId": "key"}}, "KmsKeyId is not supported"),
+        ({"ResourceConfig": {"VolumeKmsKeyId": "key"}}, "VolumeKmsKeyId is not supported"),
         ({"StoppingCondition": {"MaxRuntimeInSeconds": 29 * 86400}}, "28 days"),
         ({"StoppingCondition": {"MaxWaitTimeInSeconds": 60}, **SPOT}, "(60) must be at least"),
         (SPOT, "must be set together"),
@@ -96,7 +96,7 @@ def test_settings_with_no_effect_are_echoed_and_noted(trainer):
     job = trainer.run("pass", **settings)
     assert settings.items() <= job.describe().items()
     assert "DebugHookConfig, ProfilerConfig (trainshed meters" in job.log()
-    assert "No effect here: VpcConfig" in job.log()
+    assert "VPC: security groups have no effect here" in job.log()
     assert "No effect" not in trainer.run("pass", ProfilerConfig={"DisableProfiler": True}).log()
 
 

@@ -117,7 +117,7 @@ CASES = [
         "image-unavailable",
         "pass",
         "[runtimes.",
-        options={"image": "example.com/own:1"},
+        options={"image": "own:1"},
         change={"image": "example.com/own-mapped:1"},
     ),
     Case(

@@ -239,7 +239,7 @@ def test_an_ended_job_leaves_no_folder(new_server):
 
 
 def test_an_image_that_we_lack_fails_with_the_lines_that_map_it(trainer):
-    reason = trainer.run("pass", status="Failed", image="example.com/own:1").reason
+    reason = trainer.run("pass", status="Failed", image="own:1").reason
     assert reason.startswith("ClientError: ")
     assert '[runtimes."' in reason
     assert "python = " in reason

@@ -9,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainshed.store.database import Database
+from trainshed.store.keyring import Keyring
 from trainshed.store.object_types import Attributes, NoSuchUpload
 from trainshed.store.objects import NoSuchBucket, NoSuchKey, ObjectStore
 
 
 def open_store(folder):
     database = Database(folder / "index.db")
-    store = ObjectStore(database, folder / "objects")
+    store = ObjectStore(database, folder / "objects", Keyring(database, lambda: folder / "key"))
     store.buckets.create("b", "us-east-1")
     yield store
     database.close()

@@ -17,6 +17,10 @@ def keep_clients_off_aws():
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         SAGEMAKER_USER_CONFIG_OVERRIDE=os.devnull,
+        # Nor may a test look at the machine's own images or registry passwords.
+        DOCKER_HOST=f"unix://{CACHE}/no-docker.sock",
+        CONTAINER_HOST=f"unix://{CACHE}/no-podman.sock",
+        DOCKER_CONFIG=str(CACHE / "no-docker"),
         UV_CACHE_DIR=str(CACHE / "uv"),
         RATTLER_CACHE_DIR=str(CACHE / "rattler"),
     )

@@ -47,7 +47,7 @@ def check_job(request: Request, context: Context) -> Reply:
     try:
         spec = to_spec(request["request"], request["region"], runs_here=False)
         review = preflight.examine(
-            Listings(context.store.objects, spec),
+            Listings(context.store, spec),
             config,
             context.jobs.services.runtimes,
             on_aws=request["on_aws"],

@@ -1,7 +1,6 @@
 """The ASGI application. The event loop only moves bytes; all work is done in threads."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
@@ -96,12 +95,11 @@ def _response(answer: HttpResponse, threads: Executor | None) -> Response:
 
 async def _read(source: FileSlice, threads: Executor | None) -> AsyncIterator[bytes]:
     loop = asyncio.get_running_loop()
-    position, end = source.start, source.start + source.length
+    position, end = source.file.seek(source.start), source.start + source.length
     with source.file:
         while position < end:
             size = min(BLOCK_BYTES, end - position)
-            descriptor = source.file.fileno()
-            block = await loop.run_in_executor(threads, os.pread, descriptor, size, position)
+            block = await loop.run_in_executor(threads, source.file.read, size)
             if not block:
                 raise EOFError(f"{source.file.name} is shorter than recorded")
             position += len(block)

@@ -16,6 +16,8 @@ from trainshed.aws.service import BoundService, Caller, Request
 
 FindCaller = Callable[[str], Caller | None]
 
+_NO_ROUTE = "Network is unreachable: the job's subnet has a route to S3, and none to {}."
+
 log = logging.getLogger(__name__)
 
 
@@ -57,6 +59,8 @@ class Exchange:
                     "`trainshed env` prints its keys.",
                 )
             payload = claim.verify(request, caller.secret_key, body)
+            if caller.only_s3 and service.name != "s3":
+                raise AwsError("AccessDenied", _NO_ROUTE.format(service.name), 403)
             request = replace(request, headers=claim.headers(request))
             name = self._protocol.operation(service, request, payload)
             modelled = service.model is None or name in service.model.operations

@@ -20,7 +20,9 @@ class Caller:
     secret_key: str = field(repr=False)
     role_arn: str
     job: str | None = None  # set when these are a job's keys
-    only_writable: str | None = None  # a bucket, when it may write to no other
+    # Takes an action, a resource and the request's context, and raises Denied.
+    require: Callable[[str, str, Mapping[str, str] | None], None] = lambda *request: None
+    only_s3: bool = False  # the job's subnet has no route to any other service
 
 
 @dataclass(frozen=True)

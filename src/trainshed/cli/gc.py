@@ -6,8 +6,8 @@ from trainshed.cli.common import connect, json_option, print_json
 from trainshed.model.units import format_size
 
 _KINDS = {
-    "runtimes": "Runtimes and their downloads",
-    "caches": "Requirements, pip and compile caches",
+    "runtimes": "Runtimes, images and their downloads",
+    "caches": "Requirements, pip, compile and upstream caches",
     "job_folders": "Folders left by ended jobs",
     "unfinished_uploads": "Unfinished uploads",
 }

@@ -35,8 +35,9 @@ def examine(home: Home) -> list[Check]:
         settings = Check("config", "ok", source)
     except UserError as error:
         config, settings = Config(), Check("config", "missing", str(error))
-    plain = "S3 objects are plain files that only you can read; requests to encrypt have no effect"
-    storage = [Check("storage", "limited", plain), _runtimes(home)]
+    key = config.kms.master_key or f"{home.master_key}, beside the data"
+    files = f"objects are encrypted when their upload asks for it; the master key is {key}"
+    storage = [Check("storage", "ok", files), _runtimes(home)]
     return [settings, _server(home), *_sandbox(home, config), *_hardware(home), *storage]
 
 
@@ -54,7 +55,7 @@ def _sandbox(home: Home, config: Config) -> list[Check]:
     if shortfall is None:
         sandbox = Check("sandbox", "ok", "a real /opt/ml, overlays, and a network for each host")
     else:
-        refused = " SDK v3, network isolation and jobs of several hosts are refused."
+        refused = " SDK v3, own images, isolation and jobs of several hosts are refused."
         loss = shortfall.loss + ("" if confinement.bubblewrap else refused)
         sandbox = Check("sandbox", "limited", f"{loss} Cause: {shortfall.cause}.", shortfall.fix)
     if confinement.slirp:

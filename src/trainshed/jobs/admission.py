@@ -4,6 +4,7 @@ from trainshed.backends.base import Shortfall
 from trainshed.config import Config
 from trainshed.jobs import inputs, metrics, resources
 from trainshed.jobs.errors import BadRequest
+from trainshed.jobs.images import runs_as_it_is
 from trainshed.model.spec import ML_ROOT, JobSpec, S3Source
 from trainshed.store.objects import ObjectStore
 
@@ -26,9 +27,11 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
             inputs.file_system_folder(channel, channel.source, config)
 
 
-def refuse_if_sandbox_needed(spec: JobSpec, obstacle: Shortfall) -> None:
+def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall) -> None:
     needs = {
         "EnableNetworkIsolation": spec.isolated,
+        "A subnet with no internet": config.cut_off_by(spec) is not None,
+        "An image that isn't rebuilt or mapped": runs_as_it_is(spec.image, config),
         "More than one host": len(spec.hosts) > 1,
         f"A command that names {ML_ROOT}, as SDK v3's does,": ML_ROOT in str(spec.command),
     }

@@ -28,7 +28,10 @@ from trainshed.store.store import Store
 
 class Jobs:
     def __init__(self, store: Store, backend: Backend, address: Address) -> None:
-        runtimes, queue = Runtimes(store.home.runtimes), Queue(backend.machine().gpus)
+        runtimes, queue = (
+            Runtimes(store.home.runtimes, store.home.tools),
+            Queue(backend.machine().gpus),
+        )
         self.services = Services(store, backend, address, runtimes, queue, Pools(store))
         self.records = store.jobs
         self.captures = Captures()
@@ -45,7 +48,7 @@ class Jobs:
         config = load_config(self._home.config)
         admission.admit(spec, config, self.services.store.objects)
         if obstacle := self.services.backend.sandbox_obstacle(config.sandbox):
-            admission.refuse_if_sandbox_needed(spec, obstacle)
+            admission.refuse_if_sandbox_needed(spec, config, obstacle)
         with self._lock:
             job = self.records.add(spec, request, new_keys(), lifecycle.new_state(spec), tags)
             if spec.trial:

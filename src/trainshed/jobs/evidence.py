@@ -73,6 +73,7 @@ def _add_host_facts(
     type_name = next(host.instance_type for host in job.spec.hosts if host.name == name)
     instance = catalogue().get(type_name) or InstanceType(type_name, host.cpus, 0)
     local.instance = structs.replace(instance, memory_bytes=host.memory_bytes)
+    evidence.settings.subnet_closed = not (plan.internet or job.spec.isolated)
     local.input_bytes, local.sandboxed = host.channel_bytes, bool(plan.confinement.bubblewrap)
     evidence.settings.gpus = len(host.gpus)
     disks = {host.name: HostDisk(host, workspace) for host in plan.hosts}
@@ -87,5 +88,6 @@ def _add_host_facts(
     local.lookups = [
         look_up(path, cwd, asker, disks)
         for path, asker in list(wanted.items())[-MAX_LOOKUPS:]
-        if asker in disks
+        # An image's own files aren't on the host's disk.
+        if asker in disks and (not plan.runtime.image or path.startswith(DATA))
     ]

@@ -11,9 +11,11 @@ from trainshed.diagnosis.causes.collective_timeout import describe_stall, in_col
 from trainshed.diagnosis.live import Lookout
 from trainshed.diagnosis.wording import describe
 from trainshed.jobs import lifecycle
+from trainshed.jobs.authority import Authority
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.metrics import MetricReader, meter_values
 from trainshed.model import events
+from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, Record, Stage, StopReason
 from trainshed.model.findings import Finding
 from trainshed.model.job import FinalMetric, Job, JobState, Phase
@@ -22,7 +24,7 @@ from trainshed.model.units import MIB, format_duration, format_size
 from trainshed.model.workspace import Workspace
 from trainshed.store.metrics import WHOLE_JOB, Point
 from trainshed.store.object_types import NoSuchBucket
-from trainshed.store.objects import ObjectStore
+from trainshed.store.store import Store
 
 BATCH_BYTES = 2 * MIB
 _decode = json.Decoder(Record).decode
@@ -35,13 +37,11 @@ _STOP_NOTICES = {
 
 
 class Follower:
-    def __init__(
-        self, job: Job, workspace: Workspace, journal: Journal, objects: ObjectStore
-    ) -> None:
+    def __init__(self, job: Job, workspace: Workspace, journal: Journal, store: Store) -> None:
         self._job = job
         self._workspace = workspace
         self._journal = journal
-        self._objects = objects
+        self._store = store
         self._metrics = MetricReader(job.spec.metrics)
         self._offset = job.state.attempt.spool_offset
         self._finished = job.state.attempt.finished is not None
@@ -118,8 +118,7 @@ class Follower:
                 self._unsent[file.destination] = file
             case events.FileRemoved(destination):
                 self._forget_unsent(destination)
-                if self._objects.has_bucket(destination.bucket):
-                    self._objects.delete(destination.bucket, destination.key)
+                self._remove(destination)
 
     def _send_synced_files(self) -> None:
         """Those that can't go yet, for want of a bucket, are tried again with every batch."""
@@ -127,9 +126,21 @@ class Follower:
             if (problem := self._upload(file)) is None:
                 self._forget_unsent(destination)
                 continue
-            if problem not in self._warned:
-                self._warned.add(problem)
-                self._journal.tell(f"Warning: {destination} isn't saved yet: {problem}.")
+            self._warn_once(f"{destination} isn't saved yet", problem)
+
+    def _remove(self, location: S3Location) -> None:
+        try:
+            Authority(self._store, self._job.spec).delete(location)
+            self._store.objects.delete(location.bucket, location.key)
+        except NoSuchBucket:
+            pass
+        except UserError as error:
+            self._warn_once(f"{location} isn't deleted", str(error).rstrip("."))
+
+    def _warn_once(self, what: str, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            self._journal.tell(f"Warning: {what}: {problem}.")
 
     def _forget_unsent(self, destination: S3Location) -> None:
         if file := self._unsent.pop(destination, None):
@@ -155,7 +166,10 @@ class Follower:
         """What prevented it, if anything."""
         bucket, key = file.destination.bucket, file.destination.key
         try:
-            self._objects.adopt(bucket, key, self._workspace.outbox / file.name)
+            attributes = Authority(self._store, self._job.spec).write(file.destination)
+            self._store.objects.adopt(bucket, key, self._workspace.outbox / file.name, attributes)
+        except UserError as error:
+            return str(error).rstrip(".")
         except NoSuchBucket:
             return f"the bucket {bucket} doesn't exist"
         except OSError as error:

@@ -11,7 +11,7 @@ from trainshed.model.errors import UserError
 from trainshed.model.spec import Channel, FileSystemSource, InputMode, Listing, S3Location, S3Source
 from trainshed.model.units import MIB, format_size
 from trainshed.store.object_types import NoSuchBucket, NoSuchKey, ObjectFile
-from trainshed.store.objects import ObjectStore
+from trainshed.store.objects import ObjectStore, as_file
 
 MAX_MANIFEST_BYTES = 256 * MIB
 MAX_NAME_BYTES = 255
@@ -56,8 +56,7 @@ def items_under(objects: ObjectStore, prefix: S3Location, whole_folder: bool) ->
 
 
 def object_file(objects: ObjectStore, location: S3Location) -> ObjectFile:
-    stored = objects.head(location.bucket, location.key)
-    return ObjectFile(stored.bucket, stored.key, stored.size, str(stored.path))
+    return as_file(objects.head(location.bucket, location.key))
 
 
 def as_files(items: Iterable[Item], field: str) -> list[Item]:
@@ -140,7 +139,8 @@ def _listed_object(objects: ObjectStore, location: S3Location) -> ObjectFile:
 def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -> str:
     if not objects.has_bucket(prefix.bucket):
         advice = (
-            "The bucket doesn't exist in trainshed, which has its own S3 and doesn't read AWS's."
+            "The bucket doesn't exist in trainshed, which has its own S3. To read a real one, name "
+            "it under [buckets] in config.toml."
         )
     elif items_under(objects, prefix, whole_folder=False):
         advice = "FastFile mode takes a whole folder, not a file or the start of a name."

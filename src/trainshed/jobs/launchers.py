@@ -45,6 +45,8 @@ def launcher_needs(
     cancelled: threading.Event,
 ) -> LauncherNeeds:
     needs, image = LauncherNeeds(), parse_image(spec.image)
+    if runtime.image:  # it brings its own
+        return needs
     data_parallel = spec.enables("distributed_dataparallel") or spec.enables("pytorch_ddp")
     if image.framework in ("pytorch", None) or data_parallel:
         needs.hooks.append("collectives")

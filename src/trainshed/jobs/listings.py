@@ -4,43 +4,61 @@ from functools import cache
 from typing import BinaryIO
 
 from trainshed.jobs import inputs
+from trainshed.jobs.authority import Authority
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import Item
 from trainshed.jobs.sampling import Sampler
-from trainshed.model.spec import Channel, JobSpec, S3Location, S3Source
+from trainshed.model.spec import Channel, JobSpec, Listing, S3Location, S3Source
 from trainshed.store.object_types import NoSuchBucket, NoSuchKey, ObjectFile
-from trainshed.store.objects import ObjectStore
+from trainshed.store.store import Store
 
 
 class Listings:
-    def __init__(self, objects: ObjectStore, spec: JobSpec) -> None:
-        self.objects = objects
+    def __init__(self, store: Store, spec: JobSpec) -> None:
+        self.objects = store.objects
+        self.authority = Authority(store, spec)
         self.spec = spec
         self._items: dict[str, list[Item]] = {}
         self.sampler = cache(self._sampler)
 
     def items(self, channel: Channel) -> list[Item]:
-        """Raises BadRequest. A file system's channel has none."""
-        if channel.name not in self._items and isinstance(channel.source, S3Source):
-            self._items[channel.name] = inputs.channel_items(self.objects, channel, channel.source)
+        """Raises UserError if they are missing or forbidden. A file system's channel has none."""
+        if channel.name not in self._items and isinstance(source := channel.source, S3Source):
+            items = inputs.channel_items(self.objects, channel, source)
+            if source.listing is Listing.PREFIX:
+                self.authority.list(source.location)
+            else:
+                self.authority.read([inputs.object_file(self.objects, source.location)])
+            self._items[channel.name] = self._readable(items)
         return self._items.get(channel.name, [])
 
     def for_job(self, channel: Channel) -> list[Item]:
         trial = self.spec.trial
         return self.sampler().take(channel.name, trial) if trial else self.items(channel)
 
+    def checkpoints(self) -> list[Item]:
+        """A forecast's runs have none, since their folder is new."""
+        folder = next((each for each in self.spec.synced_folders if each.checkpoints), None)
+        if folder is None:
+            return []
+        self.authority.list(folder.destination)
+        found = inputs.items_under(self.objects, folder.destination, whole_folder=True)
+        return self._readable(inputs.as_files(found, "CheckpointConfig.S3Uri"))
+
     def code_object(self) -> ObjectFile | None:
         uri = self.spec.code or ""
         if not uri.startswith("s3://"):
             return None
         try:
-            return inputs.object_file(self.objects, S3Location.parse(uri))
+            stored = inputs.object_file(self.objects, S3Location.parse(uri))
         except (ValueError, NoSuchBucket, NoSuchKey) as error:
             missing = "bucket" if isinstance(error, NoSuchBucket) else "key"
             raise BadRequest(
                 f"The source archive {uri} (sagemaker_submit_directory) doesn't exist: there is "
                 f"no such {missing}. Upload it there, or give source_dir as a local folder."
             ) from None
+        self.authority.read([stored])
+        return stored
 
     def open(self, stored: ObjectFile) -> BinaryIO:
         try:
@@ -48,6 +66,10 @@ class Listings:
         except (NoSuchBucket, NoSuchKey):
             uri = S3Location(stored.bucket, stored.key)
             raise BadRequest(f"{uri} was deleted while the job was starting.") from None
+
+    def _readable(self, items: list[Item]) -> list[Item]:
+        self.authority.read(p for item in items for p in item.parts if not isinstance(p, str))
+        return items
 
     def _sampler(self) -> Sampler:
         return Sampler({each.name: self.items(each) for each in self.spec.channels}, self.open)

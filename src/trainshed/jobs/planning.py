@@ -17,7 +17,7 @@ from trainshed.model.inside import HOOKS_VARIABLE
 from trainshed.model.job import Job
 from trainshed.model.plan import Confinement, Forward, Gpu, HostPlan, Mount, Plan, Reserves
 from trainshed.model.runtime import Runtime
-from trainshed.model.spec import ML_ROOT, Host
+from trainshed.model.spec import ML_ROOT, Host, JobSpec
 from trainshed.runtimes.images import parse_image
 from trainshed.store.layout import Home
 from trainshed.store.server_files import LOOPBACK, Address
@@ -48,9 +48,9 @@ class Planner:
     def plan(self) -> Plan:
         spec, limits = self.job.spec, self.config.limits
         private = [self.home.path, Path.home()]
-        settings = None if spec.isolated else MachineSettings(os.environ, self._sandboxed, private)
+        settings = MachineSettings(os.environ, self._sandboxed, private) if self._internet else None
         api = Forward(self.address.port, self.address.reachable_host, self.address.port)
-        forwards = {route.port: route for route in [*settings.forwards, api]} if settings else {}
+        forwards = {route.port: route for route in [*(settings.forwards if settings else ()), api]}
         gpus = iter(self.gpus)
         return Plan(
             attempt=self.job.state.attempt.number,
@@ -61,13 +61,13 @@ class Planner:
             runtime=self.runtime,
             framework=parse_image(spec.image).framework,
             confinement=self.confinement,
-            command=spec.command,
-            code_archive=self.staging.code_archive,
+            command=self._command(),
+            code_archive=None if self.runtime.image else self.staging.code_archive,
             requirements_cache=str(self.home.requirements_cache) if self._cacheable() else None,
             hidden_paths=list(map(str, private)),
             endpoint=None if spec.isolated else self._endpoint,
-            forwards=list(forwards.values()),
-            internet=not spec.isolated,
+            forwards=[] if spec.isolated else list(forwards.values()),
+            internet=self._internet,
             synced_folders=spec.synced_folders,
             output=spec.output,
             compress_output=spec.compress_output,
@@ -91,6 +91,10 @@ class Planner:
         return wanted and uses_torch and share.instance.gpus > 0 and share.gpus == 0
 
     @property
+    def _internet(self) -> bool:
+        return self.config.cut_off_by(self.job.spec) is None
+
+    @property
     def _sandboxed(self) -> bool:
         return self.confinement.bubblewrap is not None
 
@@ -98,11 +102,17 @@ class Planner:
     def _endpoint(self) -> str:
         return f"http://{LOOPBACK}:{self.address.port}" if self._sandboxed else self.address.url
 
+    def _command(self) -> list[str] | None:
+        spec, image = self.job.spec, self.runtime.image
+        if image is None or (spec.command and spec.replaces_entry_point):
+            return spec.command
+        return [*image.entry_point, *(spec.command or ["train"])]
+
     def _cacheable(self) -> bool:
         spec = self.job.spec
         installs = spec.command is None and (spec.program or "").endswith(".py")
         layered = self.confinement.overlays and self.runtime.writable_by_overlay
-        return installs and layered and not spec.isolated
+        return installs and layered and self._internet
 
     def _host(self, host: Host, gpus: list[Gpu], settings: MachineSettings | None) -> HostPlan:
         spec, share, staged = self.job.spec, self.shares[host.name], self.staging.hosts[host.name]
@@ -114,9 +124,12 @@ class Planner:
             environment[variable] = target if self._sandboxed else str(folder)
         if settings:
             mounts += settings.mounts
-            environment |= settings.variables | self._api_access()
+            environment |= settings.variables
+        else:
+            environment["PIP_RETRIES"] = "1"  # only that one comes with no pause
+        environment |= {} if spec.isolated else self._api_access()
         environment |= spec.environment
-        if settings:
+        if self._internet:
             peers = [member.name for member in spec.hosts]
             theirs = [spec.environment.get(name) for name in ("no_proxy", "NO_PROXY")]
             ours = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
@@ -170,16 +183,29 @@ class Planner:
 
     def _kept_folders(self, host: Host) -> list[tuple[str, Path, str]]:
         """What outlasts the job: the variable that names it, and its paths outside and inside."""
-        compiled = self.home.compile_cache / self.runtime.identity
-        folders = [
-            ("TORCHINDUCTOR_CACHE_DIR", compiled / "inductor", "/var/cache/inductor"),
-            ("XLA_PERSISTENT_CACHE_PATH", compiled / "xla", "/var/cache/xla"),
-        ]
-        with suppress(FileNotFoundError):
-            os.utime(compiled)  # `gc` goes by when it was last used
-        if not self.job.spec.isolated:
-            folders.append(("PIP_CACHE_DIR", self.home.pip_cache, "/var/cache/pip"))
+        compiled, folders = self.home.compile_cache / self.runtime.identity, []
+        if self._internet:  # a folder that jobs share would be a way to reach one another
+            with suppress(FileNotFoundError):
+                os.utime(compiled)  # `gc` goes by when it was last used
+            folders = [
+                ("TORCHINDUCTOR_CACHE_DIR", compiled / "inductor", "/var/cache/inductor"),
+                ("XLA_PERSISTENT_CACHE_PATH", compiled / "xla", "/var/cache/xla"),
+                ("PIP_CACHE_DIR", self.home.pip_cache, "/var/cache/pip"),
+            ]
         if self.pool:
             variable = "SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"
             folders.append((variable, self.pool / host.name, WARM_POOL_CACHE))
         return folders
+
+
+def network_notices(spec: JobSpec, config: Config) -> list[str]:
+    if spec.isolated:
+        return ["Network isolation: the job reaches its own hosts only, and has no credentials."]
+    if setting := config.cut_off_by(spec):
+        return [f"VPC: {setting} has no internet, so the job reaches S3 and its own hosts only."]
+    if spec.subnets:
+        return [
+            "VPC: security groups have no effect here, and the job has internet. If its subnet has "
+            f'none, add [subnets."{spec.subnets[0]}"] with internet = false to config.toml.'
+        ]
+    return []

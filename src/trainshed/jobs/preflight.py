@@ -8,19 +8,20 @@ from posixpath import normpath
 from trainshed.config import Config
 from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.jobs import metrics, resources
+from trainshed.jobs.images import contents_of
 from trainshed.jobs.listings import Listings
 from trainshed.jobs.verdict import finding_for_refusal
 from trainshed.model.errors import UserError
-from trainshed.model.findings import Cause, Finding
+from trainshed.model.findings import Cause, Finding, Severity
 from trainshed.model.instances import InstanceType
 from trainshed.model.runtime import Contents
-from trainshed.model.spec import DATA_ROOT, Channel, InputMode, JobSpec, S3Source
+from trainshed.model.spec import DATA_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source
 from trainshed.model.units import format_size
 from trainshed.preflight.files import NotAnArchive, TooLarge, Tree
 from trainshed.preflight.launch import CODE_CHANNEL, DRIVERS_CHANNEL
 from trainshed.preflight.prospect import Prospect
 from trainshed.preflight.review import Review, review
-from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
+from trainshed.runtimes.provider import Runtimes
 from trainshed.store.object_types import ObjectFile
 
 SWITCH = "TRAINSHED_PREFLIGHT"
@@ -51,6 +52,7 @@ def examine(
         channels=channels,
         code=gathering.code(channels, source),
         contents=gathering.contents(runtimes, config),
+        cut_off_by=config.cut_off_by(spec),
         on_aws=on_aws,
     )
     gathering.check_the_rest(instances)
@@ -98,11 +100,10 @@ class _Gathering:
         return None
 
     def contents(self, runtimes: Runtimes, config: Config) -> Contents | None:
-        try:
-            return runtimes.contents(self._spec.image, config.interpreters, on_aws=self._on_aws)
-        except RuntimeUnavailable:
+        contents = contents_of(runtimes, self._spec.image, config, self._on_aws)
+        if contents is None:
             self.skipped.append("imports and versions: it isn't known what the image holds")
-            return None
+        return contents
 
     def check_the_rest(self, instances: dict[str, InstanceType]) -> None:
         spec = self._spec
@@ -122,12 +123,30 @@ class _Gathering:
                 fix = "raise volume_size (VolumeSizeInGB), or use FastFile mode"
                 self.findings.append(error(Cause.DISK_FULL, summary, fix))
                 break
-        destinations = {each.destination.bucket: "checkpoints" for each in spec.synced_folders}
-        for bucket, what in (destinations | {spec.output.bucket: "output"}).items():
-            if not (self._skip_s3 or self._listings.objects.has_bucket(bucket)):
-                summary = f"the bucket {bucket}, for this job's {what}, doesn't exist"
-                fix = f"make it now: trainshed run -- aws s3 mb s3://{bucket}"
+        with self._from_s3("the checkpoints"):
+            self._listings.checkpoints()
+        with self._from_s3("the output's key"):
+            keyring = self._listings.objects.keyring
+            if key := spec.output_key and keyring.find(spec.output_key):
+                keyring.material(key.arn)
+        for folder in spec.synced_folders:
+            self._check_destination(folder.destination / "checkpoint", "checkpoints")
+        self._check_destination(spec.model_location, "output")
+
+    def _check_destination(self, place: S3Location, what: str) -> None:
+        """Only a warning: the job may write nothing, and `retry-upload` can follow a fix."""
+        objects = self._listings.objects
+        try:
+            if objects.has_bucket(place.bucket):
+                self._listings.authority.write(place)
+                objects.require_writable(place.bucket)
+            elif not self._skip_s3:
+                summary = f"the bucket {place.bucket}, for this job's {what}, doesn't exist"
+                fix = f"make it now: trainshed run -- aws s3 mb s3://{place.bucket}"
                 self.findings.append(warning(Cause.S3_OBJECT_MISSING, summary, fix))
+        except UserError as refusal:
+            finding = finding_for_refusal(f"The job's {what} can't be saved: {refusal}")
+            self.findings.append(amended(finding, severity=Severity.WARNING))
 
     def _bytes_each(self, channel: Channel) -> int:
         if channel.mode is not InputMode.FILE or not isinstance(channel.source, S3Source):
@@ -165,4 +184,5 @@ class _Gathering:
                 self.findings.append(finding)
             elif not self._skip_s3:
                 self.findings.append(amended(finding, fix=f"{finding.fix}\n{_ON_AWS}"))
-            self.skipped.append(f"{what}: not found in trainshed's S3")
+            how = "not found in" if finding.cause is Cause.S3_OBJECT_MISSING else "refused by"
+            self.skipped.append(f"{what}: {how} trainshed's S3")

@@ -6,10 +6,11 @@ import time
 from trainshed.config import Config
 from trainshed.jobs import lifecycle, resources
 from trainshed.jobs.admission import refuse_if_sandbox_needed
+from trainshed.jobs.images import provide_runtime
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.launchers import launcher_needs
 from trainshed.jobs.listings import Listings
-from trainshed.jobs.planning import CPU_FALLBACK_NOTICE, Planner
+from trainshed.jobs.planning import CPU_FALLBACK_NOTICE, Planner, network_notices
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
 from trainshed.model.job import Job, Phase
@@ -38,18 +39,14 @@ class Preparation:
             config.sandbox, self._report, cancelled
         )
         if shortfall and not confinement.bubblewrap:
-            refuse_if_sandbox_needed(spec, shortfall)
+            refuse_if_sandbox_needed(spec, config, shortfall)
         remove_tree(workspace.path)
         workspace.path.mkdir(parents=True)
-        staging = Staging(listings, workspace)
+        staging = Staging(listings, workspace, cancelled)
         # Before the runtime, so that a missing object doesn't wait for a long build.
         staging.stage(config, shares)
-        runtime = services.runtimes.provide(
-            spec.image,
-            config.interpreters,
-            gpu=bool(gpus),
-            progress=self._report,
-            cancelled=cancelled,
+        runtime = provide_runtime(
+            services.runtimes, spec.image, config, bool(gpus), self._report, cancelled
         )
         planner = Planner(
             job=self._job,
@@ -79,6 +76,7 @@ class Preparation:
             notices += resources.differences(share, planner.machine)
             notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
         notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
+        notices += network_notices(spec, planner.config)
         for text in dict.fromkeys(notices):
             self._journal.tell(text)
 

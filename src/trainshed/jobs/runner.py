@@ -102,9 +102,7 @@ class Runner:
             if self._cancelled.is_set():
                 supervision.stop(StopReason.REQUESTED)
             job = self._services.store.jobs.by_id(job.id)
-            Follower(job, workspace, self._journal, self._services.store.objects).follow(
-                supervision
-            )
+            Follower(job, workspace, self._journal, self._services.store).follow(supervision)
             job = self._with_sudden_death_noted(workspace)
             job = self._conclude(job, judge(job))
             self._supervision = None
@@ -141,13 +139,13 @@ class Runner:
 
     def _prepare(self, job: Job, workspace: Workspace) -> Plan:
         config = load_config(self._services.store.home.config)
-        listings = Listings(self._services.store.objects, job.spec)
+        listings = Listings(self._services.store, job.spec)
         if job.state.attempt.number == 1:
             self._preflight(job, config, listings)
         began = time.monotonic()
         gpus = self._await_turn(job, config)
         if time.monotonic() - began > FRESH_SECONDS:
-            listings = Listings(listings.objects, job.spec)
+            listings = Listings(self._services.store, job.spec)
         with self._journal.commit() as state:
             state.attempt.gpus = gpus
             state.started = state.started or time.time()
@@ -247,7 +245,13 @@ class Runner:
 
     def _conclude(self, job: Job, outcome: Outcome) -> Job:
         job = self._services.store.jobs.by_id(job.id)
-        verdict = reach_verdict(job, outcome, self._services.store.logs, self._workspace(job))
+        workspace, denials = self._workspace(job), self._services.denials
+        verdict = reach_verdict(
+            job, outcome, self._services.store.logs, workspace, denials.pop(job.id, None)
+        )
+        if job.spec.output_key and not job.state.attempt.upload_fault:
+            for plain in (workspace.hosts, workspace.outbox, workspace.checkpoints):
+                remove_tree(plain)  # before anyone can see that the job has ended
         for finding in verdict.findings:
             told = finding.severity is Severity.ERROR or finding.cause is Cause.MODEL_NOT_SAVED
             if told or outcome.foreseen:

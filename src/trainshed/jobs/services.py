@@ -1,6 +1,6 @@
 """What all of a server's jobs share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainshed.backends.base import Backend
 from trainshed.jobs.pools import Pools
@@ -18,3 +18,5 @@ class Services:
     runtimes: Runtimes
     queue: Queue
     pools: Pools
+    # The last that each running job met, by its id. A reply to HEAD has no room for the words.
+    denials: dict[int, str] = field(default_factory=dict)

@@ -1,10 +1,10 @@
 """Links a job's objects into its workspace: nothing is copied, and later writes don't show."""
 
-import errno
 import os
 import random
 import shutil
 import tarfile
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,12 +19,14 @@ from trainshed.jobs.listings import Listings
 from trainshed.jobs.resources import Share
 from trainshed.model.plan import FolderInput, Mount, PipeInput, PipePart
 from trainshed.model.spec import ML_ROOT, Channel, InputMode, S3Source
-from trainshed.model.units import format_size
+from trainshed.model.units import MIB, format_size
 from trainshed.model.workspace import Workspace
-from trainshed.store.blobs import read_blocks
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.store.blobs import CANNOT_LINK, read_blocks
 from trainshed.store.object_types import ObjectFile
 
 LINKS_PER_BATCH = 5000
+DOWNLOADS = 8
 
 
 @dataclass
@@ -36,7 +38,10 @@ class HostInputs:
 
 
 class Staging:
-    def __init__(self, listings: Listings, workspace: Workspace) -> None:
+    def __init__(
+        self, listings: Listings, workspace: Workspace, cancelled: threading.Event
+    ) -> None:
+        self._cancelled = cancelled
         self._listings = listings
         self._objects = listings.objects
         self._spec = listings.spec
@@ -117,11 +122,8 @@ class Staging:
         return PipeInput(channel.name, records, *options)
 
     def _stage_checkpoints(self) -> None:
-        for synced in self._spec.synced_folders:
-            if synced.checkpoints:
-                found = inputs.items_under(self._objects, synced.destination, whole_folder=True)
-                files = inputs.as_files(found, "CheckpointConfig.S3Uri")
-                self._link_tree(files, self._workspace.checkpoints)
+        if items := self._listings.checkpoints():
+            self._link_tree(items, self._workspace.checkpoints)
 
     def _check_volumes(self, shares: Mapping[str, Share]) -> None:
         for host, staged in self.hosts.items():
@@ -136,27 +138,36 @@ class Staging:
         for folder in {"", *(item.path.rpartition("/")[0] for item in items)}:
             (root / folder).mkdir(parents=True, exist_ok=True)
 
+        # Downloads gain from many threads, and links from long batches.
+        first = items[0].parts[0] if items else ""
+        remote = not isinstance(first, str) and self._objects.is_remote(first.bucket)
+        size, threads = (1, DOWNLOADS) if remote else (LINKS_PER_BATCH, min(os.cpu_count() or 1, 4))
+
         def link_batch(start: int) -> None:
-            for item in items[start : start + LINKS_PER_BATCH]:
+            for item in items[start : start + size]:
+                if self._cancelled.is_set():
+                    raise BuildCancelled
                 if isinstance(stored := item.parts[0], str):
                     Path(root, item.path).write_text(stored)
                 else:
                     self._link(stored, f"{root}/{item.path}")
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            list(pool.map(link_batch, range(0, len(items), LINKS_PER_BATCH)))
+        pool = ThreadPoolExecutor(threads)
+        try:
+            list(pool.map(link_batch, range(0, len(items), size)))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _link(self, stored: ObjectFile, target: str) -> None:
         try:
-            if stored.whole:
-                os.link(stored.path, target)
+            if stored.whole and (source := self._objects.linkable(stored)):
+                os.link(source, target)
                 return
         except OSError as error:
-            # It was replaced a moment ago, or the file has as many names as it can have.
-            if error.errno not in (errno.ENOENT, errno.EMLINK):
+            if error.errno not in CANNOT_LINK:
                 raise
         with self._listings.open(stored) as file, open(target, "wb") as copy:
             if stored.whole:
-                shutil.copyfileobj(file, copy)
+                shutil.copyfileobj(file, copy, MIB)
             else:
                 copy.writelines(read_blocks(file, 0, stored.size))

@@ -22,8 +22,8 @@ def start_trial(
     jobs: Jobs, spec: JobSpec, request: dict[str, Any], step: int, steps: int, largest_share: float
 ) -> tuple[str, float]:
     """Its name, and the share of the data that it really has."""
-    name, objects = PREFIX + secrets.token_hex(5), jobs.services.store.objects
-    trial, sampler = Trial(step, steps, largest_share, name), Listings(objects, spec).sampler()
+    name, store = PREFIX + secrets.token_hex(5), jobs.services.store
+    trial, sampler = Trial(step, steps, largest_share, name), Listings(store, spec).sampler()
     if obstacle := sampler.obstacle():
         raise BadRequest(f"The data can't be sampled: {obstacle}.")
     share = sampler.share_taken(trial)

@@ -12,7 +12,7 @@ from trainshed.jobs.evidence import gather
 from trainshed.jobs.outcome import Outcome
 from trainshed.model.events import HostExited
 from trainshed.model.evidence import Ending
-from trainshed.model.findings import Cause, Finding, Severity
+from trainshed.model.findings import Cause, Confidence, Finding, Severity
 from trainshed.model.job import EndReason, Job
 from trainshed.model.workspace import Workspace
 from trainshed.store.logs import LogStore
@@ -33,7 +33,9 @@ class Verdict(NamedTuple):
     failure_reason: str | None = None
 
 
-def reach_verdict(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace) -> Verdict:
+def reach_verdict(
+    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, denial: str | None
+) -> Verdict:
     if outcome.foreseen:
         return _client_error(list(outcome.foreseen))
     if outcome.message:
@@ -41,6 +43,10 @@ def reach_verdict(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspa
     if outcome.reason is EndReason.INTERRUPTED:
         return Verdict([])
     findings = _diagnosed(job, outcome, logs, workspace)
+    if denial and findings and findings[0].cause is Cause.ACCESS_DENIED:
+        said, _, advice = denial.partition(". ")
+        fix = advice or findings[0].fix
+        findings[0] = amended(findings[0], summary=said, fix=fix, confidence=Confidence.CERTAIN)
     if outcome.reason is EndReason.COMPLETED and not job.state.attempt.model_saved:
         rule = all_rules()[Cause.MODEL_NOT_SAVED]
         findings.append(
@@ -94,8 +100,10 @@ def _from_message(outcome: Outcome) -> Verdict:
     if outcome.reason is not EndReason.INTERNAL_ERROR:
         finding = diagnose(read_entries([], [f"{prefix}: {outcome.message}"]))[0]
     said, _, advice = outcome.message.partition(". ")
-    ours = finding.cause is Cause.IMAGE_UNAVAILABLE or "needs the sandbox" in said
-    finding = error(finding.cause, said.rstrip("."), advice or finding.fix, only_here=ours)
+    no_sandbox = "needs the sandbox" in said
+    cause = Cause.INVALID_REQUEST if no_sandbox else finding.cause
+    ours, fix = no_sandbox or cause is Cause.IMAGE_UNAVAILABLE, advice.removeprefix("Fix: ")
+    finding = error(cause, said.rstrip("."), fix or finding.fix, only_here=ours)
     return Verdict(
         [finding], f"{prefix}: {finding.cause}: {outcome.message}"[:FAILURE_REASON_LIMIT]
     )

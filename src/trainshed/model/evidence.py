@@ -64,6 +64,7 @@ class Settings(Struct):
     max_run_seconds: int | None = None
     isolated: bool = False
     in_vpc: bool = False
+    subnet_closed: bool = False  # known only here
     channels: list[str] | None = None
     last_phase: str | None = None  # the secondary status before the end
     upload_seconds: float | None = None

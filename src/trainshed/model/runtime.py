@@ -4,8 +4,13 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 
+class ImageSettings(Struct, frozen=True):
+    entry_point: list[str]
+    working_folder: str
+
+
 class Runtime(Struct, frozen=True):
-    """A Python environment on disk that stands in for a job's image."""
+    """A Python environment on disk that stands in for a job's image, or the image itself."""
 
     identity: str  # changes whenever the contents do
     prefix: str  # the sandbox mounts it at this same path
@@ -17,6 +22,9 @@ class Runtime(Struct, frozen=True):
     visible_paths: list[str]  # what it needs outside the prefix, mounted read-only
     environment: dict[str, str]
     notices: list[str]  # how it differs from the real image, a line each
+    image: ImageSettings | None = (
+        None  # set when `prefix` is an image's root, with any Python or none
+    )
 
 
 def _never(question: object) -> None:

@@ -113,6 +113,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     max_run_seconds: int
     compress_output: bool = True
     command: list[str] | None = None  # None: the image's own launcher runs `program`
+    replaces_entry_point: bool = True  # False: `command` is only arguments for the image's own
     program: str | None = None
     code: str | None = None  # an S3 URI, or a path in the sandbox
     hyperparameters: dict[str, str] = {}
@@ -121,6 +122,8 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     synced_folders: list[SyncedFolder] = []
     metrics: list[MetricDefinition] = []
     isolated: bool = False
+    subnets: list[str] = []
+    output_key: str | None = None  # a KMS key's id, alias or ARN
     spot: bool = False
     max_wait_seconds: int | None = None
     max_pending_seconds: int | None = None
@@ -133,10 +136,6 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     @property
     def model_location(self) -> S3Location:
         return self.output / ("model.tar.gz" if self.compress_output else "model")
-
-    @property
-    def internet(self) -> bool:
-        return not self.isolated
 
     def enables(self, feature: str) -> bool:
         """Whether SDK v2 has switched on a launcher or the compiler, which it does this way."""

@@ -36,10 +36,11 @@ class Workspace:
         self.doorbell = path / "doorbell"  # FIFO: a byte per event, and EOF when the writer dies
         self.control = path / "control"  # FIFO: a StopReason per line
         self.supervisor_log = path / "supervisor.log"
+        self.hosts = path / "hosts"
         self.inputs = path / "inputs"
         self.code_archive = path / "code.tar.gz"
         self.checkpoints = path / "checkpoints"
         self.outbox = path / "outbox"
 
     def host(self, name: str) -> HostFolder:
-        return HostFolder(self.path / "hosts" / name)
+        return HostFolder(self.hosts / name)

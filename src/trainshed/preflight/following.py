@@ -26,6 +26,8 @@ def follow(prospect: Prospect, launch: Launch) -> Trace:
             f"{DATA_ROOT}/{channel.name}" + ("_" if channel.mode is InputMode.PIPE else "-manifest")
         )
     world = World(disk, prospect.contents, launch.root, prospect.has_gpu, run_python)
+    # An image that we don't know may do anything with the script that it is told of.
+    world.lost = prospect.contents is None and prospect.spec.command is None
     given = {name: from_text(value) for name, value in launch.variables.items()}
     site = world.site(launch.entry or "", None, "")
     start = Start(site, launch.root, Environment(world.course, given, launch.closed))

@@ -38,7 +38,8 @@ def read_launch(prospect: Prospect) -> Launch | None:
     spec = prospect.spec
     if spec.command is None:
         return _by_toolkit(prospect) if spec.program else None
-    if _REMOTE_FUNCTION_CHANNEL in prospect.channels:
+    for_entry_point = prospect.contents is None and not spec.replaces_entry_point
+    if for_entry_point or _REMOTE_FUNCTION_CHANNEL in prospect.channels:
         return None
     if DRIVERS_CHANNEL not in prospect.channels:
         return Launch(root="/", command=spec.command, variables=spec.environment)

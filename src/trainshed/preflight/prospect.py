@@ -16,6 +16,7 @@ class Prospect:
     channels: Mapping[str, Tree | None]  # None: it couldn't be listed
     code: Tree | None  # the source archive or folder, unpacked
     contents: Contents | None  # None: we don't know the image
+    cut_off_by: str | None  # the setting that leaves the job no internet
     on_aws: bool  # the job is meant for AWS, and not for this machine
 
     @property

@@ -19,6 +19,7 @@ from trainshed.runtimes.shelf import Shelf, Slot, try_lock
 from trainshed.runtimes.sources import build_environment
 
 Progress = Callable[[str], None]
+Tick = Callable[[str], None]  # passes on the slot's status, after this verb
 
 # Neither a file lock nor a pipe can be awaited together with a threading.Event.
 _POLL_SECONDS = 0.05
@@ -29,7 +30,22 @@ _SECONDS_BETWEEN_REPEATS = 8.0
 def ensure_built(
     shelf: Shelf, slot: Slot, recipe: Recipe, progress: Progress, cancelled: threading.Event
 ) -> Manifest:
-    reporter = _Reporter(recipe.label, slot, progress)
+    def build(locks: tuple[int, ...], tick: Tick) -> Manifest:
+        return _build(shelf, slot, recipe, locks, tick, cancelled)
+
+    return ensure_made(shelf, slot, recipe.label, build, progress, cancelled)
+
+
+def ensure_made(
+    shelf: Shelf,
+    slot: Slot,
+    label: str,
+    make: Callable[[tuple[int, ...], Tick], Manifest],
+    progress: Progress,
+    cancelled: threading.Event,
+) -> Manifest:
+    """`make` is called with the slot's locks held, and gets their descriptors."""
+    reporter = _Reporter(label, slot, progress)
     try:
         while True:
             with try_lock(slot.lock, shared=True) as reading:
@@ -40,14 +56,12 @@ def ensure_built(
                 raise BuildCancelled
             with try_lock(slot.lock) as own, try_lock(shelf.caches_lock, shared=True) as caches:
                 if own is not None and caches is not None:
-                    return slot.manifest() or _build(
-                        shelf, slot, recipe, (own, caches), reporter, cancelled
-                    )
+                    return slot.manifest() or make((own, caches), reporter.tick)
             if reading is None or caches is None:
                 reporter.tick("Waiting for")
             cancelled.wait(_POLL_SECONDS)
     except OSError as error:
-        raise RuntimeUnavailable(f"Can't build {recipe.label} in {shelf.root}: {error}") from error
+        raise RuntimeUnavailable(f"Can't build {label} in {shelf.root}: {error}") from error
 
 
 def _build(
@@ -55,7 +69,7 @@ def _build(
     slot: Slot,
     recipe: Recipe,
     locks: tuple[int, ...],
-    reporter: "_Reporter",
+    tick: Tick,
     cancelled: threading.Event,
 ) -> Manifest:
     environment = build_environment(os.environ, shelf.caches)
@@ -82,7 +96,7 @@ def _build(
             while not selector.select(_POLL_SECONDS):
                 if cancelled.is_set():
                     raise BuildCancelled
-                reporter.tick("Building")
+                tick("Building")
             failure = builder.stdout.read().decode(errors="replace")
         finally:
             with suppress(ProcessLookupError, PermissionError):

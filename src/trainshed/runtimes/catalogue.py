@@ -57,9 +57,9 @@ def image_environment(image: Image) -> dict[str, str]:
 def stand_in_for(image: Image, gpu: bool) -> StandIn:
     framework = image.framework
     if framework is None:
-        raise _unavailable(image, "it is not one of AWS's framework training images")
+        raise unavailable(image, "it is not one of AWS's framework training images")
     if (image.python_version or "").startswith("2"):
-        raise _unavailable(image, "Python 2 is not supported")
+        raise unavailable(image, "Python 2 is not supported")
     xla = image.compiler and framework == "pytorch"
     family = f"huggingface-{framework}" if image.huggingface else framework
     family += "-xla" if xla else ""
@@ -116,7 +116,7 @@ def _find(image: Image, candidates: list[PackageList]) -> tuple[PackageList, str
         for listed in candidates
         for version in listed.versions[-1:]
     )
-    raise _unavailable(image, "there is no package list for that tag", f"Known versions: {known}")
+    raise unavailable(image, "there is no package list for that tag", f"Known versions: {known}")
 
 
 def _means(wanted: str | None, version: str) -> bool:
@@ -135,7 +135,7 @@ def _choose_python(image: Image, offered: tuple[str, ...]) -> str:
     if image.python_version in (None, "3"):
         return offered[0]
     if image.python_version not in offered:
-        raise _unavailable(image, f"that version comes with Python {' or '.join(offered)}")
+        raise unavailable(image, f"that version comes with Python {' or '.join(offered)}")
     return image.python_version
 
 
@@ -193,7 +193,7 @@ def _with_tensorflow(recipe: Recipe, version: str, gpu: bool) -> tuple[Recipe, l
     ), notices
 
 
-def _unavailable(image: Image, cause: str, afterword: str = "") -> RuntimeUnavailable:
+def unavailable(image: Image, cause: str, afterword: str = "") -> RuntimeUnavailable:
     name = image.uri.rpartition("/")[2] or image.uri
     glob = "*" + re.sub(r"([*?[])", r"[\1]", name[:200]) + ("*" if len(name) > 200 else "")
     return RuntimeUnavailable(

@@ -17,6 +17,7 @@ from trainshed.runtimes.disk import InstalledRuntime
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.images import Image, parse_image
 from trainshed.runtimes.mapped import Inspector, mapped_runtime
+from trainshed.runtimes.oci.provider import provide_image
 from trainshed.runtimes.recipe import Recipe
 from trainshed.runtimes.shelf import LIBPYTHON_FOLDER, Shelf
 
@@ -26,7 +27,8 @@ __all__ = ["BuildCancelled", "InstalledRuntime", "RuntimeUnavailable", "Runtimes
 class Runtimes:
     """Safe to use from many threads, and from many processes on one root."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, tools: Path | None = None) -> None:
+        self._tools = tools or root
         self._shelf = Shelf(root)
         self._inspector = Inspector()
 
@@ -44,6 +46,13 @@ class Runtimes:
         if mapping := _mapping_for(image_uri, mappings):
             return self._mapped(image, *mapping, progress, cancelled)
         return self._built(image, gpu, progress, cancelled)
+
+    def unpack(
+        self, image_uri: str, archive: str | None, progress: Progress, cancelled: threading.Event
+    ) -> Runtime:
+        """The image itself, from the archive if one is named. Blocks."""
+        image = parse_image(image_uri)
+        return provide_image(self._shelf, self._tools, image, archive, progress, cancelled)
 
     def contents(self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool) -> Contents:
         """Builds nothing. Raises RuntimeUnavailable if they can't be known."""

@@ -16,10 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from trainshed.store.sealing import seal
+
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 32 << 20
 _MODE = 0o644
-_CANNOT_LINK = (errno.ENOENT, errno.EMLINK, errno.EXDEV, errno.EPERM, errno.EOPNOTSUPP)
+CANNOT_LINK = (errno.ENOENT, errno.EMLINK, errno.EXDEV, errno.EPERM, errno.EOPNOTSUPP)
 _CANNOT_COPY_IN_KERNEL = (errno.ENOSYS, errno.EXDEV, errno.EINVAL, errno.EPERM, errno.EOPNOTSUPP)
 
 
@@ -46,17 +48,26 @@ class Blobs:
     def path_text(self, name: str) -> str:
         return f"{self._root}/{name[:2]}/{name}"
 
-    def write(self, blocks: Iterable[bytes]) -> AbstractContextManager[NewBlob]:
-        def fill(blob: NewBlob, file: BinaryIO) -> None:
+    def write(
+        self, blocks: Iterable[bytes], kms_key: bytes | None = None
+    ) -> AbstractContextManager[NewBlob]:
+        """The size and the MD5 are the content's, even if the file is encrypted."""
+
+        def measured(blob: NewBlob) -> Iterator[bytes]:
             md5 = hashlib.md5(usedforsecurity=False)
-            flushed = 0
             for block in blocks:
                 md5.update(block)
-                blob.size += file.write(block)
+                blob.size += len(block)
+                yield block
+            blob.md5 = md5.hexdigest()
+
+        def fill(blob: NewBlob, file: BinaryIO) -> None:
+            flushed, content = 0, measured(blob)
+            for block in seal(kms_key, blob.name, content) if kms_key else content:
+                file.write(block)
                 if blob.size - flushed >= _WRITEBACK_BYTES:
                     _start_writeback(file, flushed)
                     flushed = blob.size
-            blob.md5 = md5.hexdigest()
 
         return self._create(fill)
 
@@ -139,15 +150,16 @@ class Blobs:
 
 
 def read_blocks(file: BinaryIO, start: int, length: int) -> Iterator[bytes]:
+    file.seek(start)
     for position in range(start, start + length, BLOCK_BYTES):
-        yield os.pread(file.fileno(), min(BLOCK_BYTES, start + length - position), position)
+        yield file.read(min(BLOCK_BYTES, start + length - position))
 
 
 def _try_link(source: str, target: Path) -> bool:
     try:
         os.link(source, target)
     except OSError as error:
-        if error.errno not in _CANNOT_LINK:
+        if error.errno not in CANNOT_LINK:
             raise
         return False
     return True

@@ -11,6 +11,7 @@ class Home:
         self.path = path
         self.config = path / "config.toml"
         self.keys = path / "keys.json"
+        self.master_key = path / "master.key"
         self.address = path / "server.json"
         self.server_lock = path / "server.lock"
         self.start_lock = path / "start.lock"
@@ -27,6 +28,7 @@ class Home:
         self.caches = path / "caches"
         self.requirements_cache = self.caches / "requirements"
         self.pip_cache = self.caches / "pip"
+        self.upstream_cache = self.caches / "upstream"
         self.compile_cache = self.caches / "compile"
 
     @classmethod

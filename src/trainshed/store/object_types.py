@@ -46,11 +46,16 @@ def checksum_from_column(text: str | None) -> Checksum | None:
 
 @dataclass(frozen=True, slots=True)
 class Attributes:
-    """What a client says about an object. The store only keeps it."""
+    """What a client says about an object. The store acts only on its KMS key."""
 
     headers: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kms_key(self) -> str | None:
+        """The ARN of the key that the object's file is encrypted with."""
+        return self.headers.get("SSEKMSKeyId")
 
     def to_column(self) -> str:
         return json.dumps({"headers": self.headers, "metadata": self.metadata, "tags": self.tags})
@@ -83,6 +88,8 @@ class ObjectFile(NamedTuple):
     key: str
     size: int
     path: str
+    kms_key: str | None = None
+    etag: str | None = None  # instead of a path, when it is in another store
     whole: bool = True  # False: only its first `size` bytes are wanted
 
 

@@ -8,15 +8,16 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
-from trainshed.store.blobs import Blobs, NewBlob
+from trainshed.store.blobs import Blobs, NewBlob, read_blocks
 from trainshed.store.buckets import Buckets, require_bucket
 from trainshed.store.database import Database
+from trainshed.store.keyring import Keyring
 from trainshed.store.object_types import (
     AFTER_PREFIX,
     Attributes,
@@ -30,6 +31,7 @@ from trainshed.store.object_types import (
     checksum_from_column,
     checksum_to_column,
 )
+from trainshed.store.sealing import SealedFile
 from trainshed.store.uploads import Part, Upload, Uploads, end_upload
 
 __all__ = ["NoSuchBucket", "NoSuchKey", "ObjectStore", "Precondition", "StoredObject"]
@@ -43,8 +45,9 @@ Precondition = Callable[[StoredObject | None], None]
 
 
 class ObjectStore:
-    def __init__(self, database: Database, root: Path) -> None:
+    def __init__(self, database: Database, root: Path, keyring: Keyring) -> None:
         self._database = database
+        self.keyring = keyring
         self.blobs = Blobs(root)
         self.buckets = Buckets(database, self.blobs)
         self.uploads = Uploads(database, self.blobs)
@@ -69,10 +72,36 @@ class ObjectStore:
         while True:
             found = self.head(bucket, key)
             try:
-                return found, found.path.open("rb", buffering=0)
+                uri = f"s3://{bucket}/{key}"
+                return found, self._open_blob(found.path, found.size, found.attributes, uri)
             except FileNotFoundError:
                 if self.head(bucket, key).path == found.path:
                     raise
+
+    def write(
+        self, blocks: Iterable[bytes], attributes: Attributes
+    ) -> AbstractContextManager[NewBlob]:
+        """A file for an object, or a part of one, that has these attributes."""
+        arn = attributes.kms_key
+        return self.blobs.write(blocks, self.keyring.material(arn) if arn else None)
+
+    def copy(
+        self, source: StoredObject, file: BinaryIO, attributes: Attributes
+    ) -> AbstractContextManager[NewBlob]:
+        """Shares the source's file if it can. `file` is what `open` gave."""
+        if attributes.kms_key or source.attributes.kms_key or source.path == Path():
+            return self.write(read_blocks(file, 0, source.size), attributes)
+        return self.blobs.link(file)
+
+    def linkable(self, file: ObjectFile) -> str | None:
+        """A file that holds its content, if there is one."""
+        return None if file.kms_key else file.path
+
+    def is_remote(self, bucket: str) -> bool:
+        return False
+
+    def require_writable(self, bucket: str, operation: str = "PutObject") -> None:
+        """Raises for a bucket that stands for something elsewhere, and can't take that."""
 
     def layout(self, stored: StoredObject) -> Layout | None:
         """None unless the object was uploaded in parts."""
@@ -96,12 +125,12 @@ class ObjectStore:
         """Like `scan`, and several times faster."""
         start, end = prefix.encode(), prefix.encode() + AFTER_PREFIX
         while rows := self._database.query(
-            "SELECT key, size, blob FROM objects WHERE bucket = ? AND key >= ? AND key < ?"
-            " ORDER BY key LIMIT ?",
+            "SELECT key, size, blob, json_extract(attributes, '$.headers.SSEKMSKeyId') FROM objects"
+            " WHERE bucket = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
             (bucket, start, end, _PAGE_ROWS),
         ):
-            for key, size, blob in rows:
-                yield ObjectFile(bucket, key.decode(), size, self.blobs.path_text(blob))
+            for key, size, blob, kms_key in rows:
+                yield ObjectFile(bucket, key.decode(), size, self.blobs.path_text(blob), kms_key)
             start = rows[-1]["key"] + b"\0"
 
     def browse(
@@ -140,7 +169,7 @@ class ObjectStore:
     ) -> StoredObject:
         """Joins the parts into the object. Raises FileNotFoundError if one has gone meanwhile."""
         layout = [(part.number, part.size, checksum_to_column(part.checksum)) for part in parts]
-        with self.blobs.join(part.path for part in parts) as blob:
+        with self._join(upload, parts) as blob:
             with self._database.transaction() as db:
                 unused = end_upload(db, upload.id)
                 unused += self._remove_row(db, upload.bucket, upload.key, precondition)
@@ -155,15 +184,20 @@ class ObjectStore:
         self.blobs.remove(unused)
         return stored
 
-    def adopt(self, bucket: str, key: str, file: Path) -> StoredObject:
-        """Takes a finished file by hard link, without reading it. Nobody may write to it again."""
-        existing = self.find(bucket, key)
+    def adopt(
+        self, bucket: str, key: str, file: Path, attributes: Attributes | None = None
+    ) -> StoredObject:
+        """Takes a finished file by hard link, unless it must be encrypted. Nobody may change it."""
+        existing, attributes = self.find(bucket, key), attributes or Attributes()
         with suppress(FileNotFoundError):
             if existing and existing.path.samefile(file):
                 return existing
-        with file.open("rb") as source, self.blobs.link(source) as blob:
-            # Clients know that an ETag with a part count is not the content's MD5.
-            return self.put(bucket, key, blob, Attributes(), etag=f"{blob.name}-1")
+        with file.open("rb") as source:
+            blocks = read_blocks(source, 0, file.stat().st_size)
+            sealed = attributes.kms_key is not None
+            with self.write(blocks, attributes) if sealed else self.blobs.link(source) as blob:
+                # Clients know that an ETag with a part count is not the content's MD5.
+                return self.put(bucket, key, blob, attributes, etag=f"{blob.name}-1")
 
     def set_tags(self, bucket: str, key: str, tags: dict[str, str]) -> None:
         with self._database.transaction() as db:
@@ -200,6 +234,26 @@ class ObjectStore:
             "SELECT sum(size) FROM objects UNION ALL SELECT sum(size) FROM upload_parts"
         )
         return sum(row[0] or 0 for row in rows)
+
+    def _open_blob(self, path: Path, size: int, attributes: Attributes, uri: str) -> BinaryIO:
+        kms_key = attributes.kms_key and self.keyring.material(attributes.kms_key)
+        with ExitStack() as on_error:
+            file: BinaryIO = on_error.enter_context(path.open("rb", buffering=0))
+            if kms_key:
+                file = cast(BinaryIO, SealedFile(file, kms_key, path.name, size, uri))
+            on_error.pop_all()
+            return file
+
+    def _join(self, upload: Upload, parts: Sequence[Part]) -> AbstractContextManager[NewBlob]:
+        def blocks() -> Iterator[bytes]:
+            for part in parts:
+                name = f"Part {part.number} of s3://{upload.bucket}/{upload.key}"
+                with self._open_blob(part.path, part.size, upload.attributes, name) as file:
+                    yield from read_blocks(file, 0, part.size)
+
+        if upload.attributes.kms_key:
+            return self.write(blocks(), upload.attributes)
+        return self.blobs.join(part.path for part in parts)
 
     def _browse(
         self, bucket: str, prefix: bytes, delimiter: bytes, after: bytes
@@ -277,3 +331,10 @@ class ObjectStore:
             (prefix, f"{prefix}g") * 2,
         )
         return {row["blob"] for row in rows}
+
+
+def as_file(stored: StoredObject) -> ObjectFile:
+    if stored.path == Path():
+        return ObjectFile(stored.bucket, stored.key, stored.size, "", etag=stored.etag)
+    kms_key = stored.attributes.kms_key
+    return ObjectFile(stored.bucket, stored.key, stored.size, str(stored.path), kms_key)

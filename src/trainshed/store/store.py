@@ -1,18 +1,29 @@
 """All of one home's stores, opened together."""
 
+from collections.abc import Callable
+
 from trainshed.store.database import Database
 from trainshed.store.jobs import JobStore
+from trainshed.store.keyring import Keyring
 from trainshed.store.layout import Home
 from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
 from trainshed.store.objects import ObjectStore
+from trainshed.store.roles import RoleStore
 
 
 class Store:
-    def __init__(self, home: Home) -> None:
+    def __init__(
+        self, home: Home, open_objects: Callable[[Database], ObjectStore] | None = None
+    ) -> None:
         database = Database(home.database)
         self.home = home
-        self.objects = ObjectStore(database, home.objects)
+        self.objects = (
+            open_objects(database)
+            if open_objects
+            else ObjectStore(database, home.objects, Keyring(database, lambda: home.master_key))
+        )
+        self.roles = RoleStore(database)
         self.jobs = JobStore(database)
         self.logs = LogStore(database, home.logs)
         self.metrics = MetricStore(database)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from trainshed.model.inside import INSIDE_FOLDER
 from trainshed.model.plan import FolderInput, HostPlan, Plan
 from trainshed.model.spec import ML_ROOT
 from trainshed.model.workspace import HostFolder, Workspace
+from trainshed.supervisor.driver import DRIVER_FOLDER, driver_files
 from trainshed.supervisor.network import Network
-from trainshed.supervisor.sandbox import Sandbox
+from trainshed.supervisor.sandbox import IMAGE_ROOT, Sandbox
 from trainshed.supervisor.venv import make_chained_venv
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -46,9 +48,15 @@ class HostSetup:
         if plan.confinement.bubblewrap and network:
             # AWS gives /dev/shm half of the instance's memory.
             shm_bytes = host.memory_bytes // 2
-            self._sandbox = Sandbox(plan.confinement.bubblewrap, folder, host.name, shm_bytes)
+            has_image = plan.runtime.image is not None
+            self._sandbox = Sandbox(
+                plan.confinement.bubblewrap, folder, host.name, shm_bytes, has_image
+            )
+            # Not all of /opt/ml, since images have their code there.
+            pinned += [folder.config.parent, folder.outside(BOTOCORE_DATA)] if has_image else []
             self._sandbox.replace_files(network.etc_files(host.name))
             for path in pinned:
+                path.mkdir(parents=True, exist_ok=True)
                 self._sandbox.pin(path)
 
     def add_inputs(self, workspace: Workspace) -> None:
@@ -65,7 +73,10 @@ class HostSetup:
     ) -> Launch:
         for mount in self._host.mounts:
             self._show(mount.source, mount.target, mount.writable)
-        python = self._add_runtime(layer)
+        image = self._plan.runtime.image
+        python = (
+            self._add_image(self._sandbox) if image and self._sandbox else self._add_runtime(layer)
+        )
         inside = str(INSIDE_FOLDER)
         if self._sandbox:
             self._sandbox.show(inside, INSIDE)
@@ -77,6 +88,7 @@ class HostSetup:
         settings = {
             "base": self._seen(ML_ROOT),
             "command": self._plan.command,
+            "image": image and {"root": IMAGE_ROOT, "folder": image.working_folder},
             "environment": self._environment(python, inside, proxy),
             "framework": self._plan.framework,
             "cpus": self._host.cpus,
@@ -89,7 +101,7 @@ class HostSetup:
         return Launch(
             self._sandbox.command() if self._sandbox else [],
             [python, "-I", "-S", f"{inside}/_trainshed_launch.py", self._seen(settings_file)],
-            {"LANG": "C.UTF-8"} | self._plan.runtime.environment,
+            {"LANG": "C.UTF-8"} | ({} if image else self._plan.runtime.environment),
         )
 
     def _add_channel(self, channel: FolderInput) -> None:
@@ -101,6 +113,22 @@ class HostSetup:
             self._sandbox.overlay([channel.folder], self.folder.inside(target), name)
         else:
             shutil.copytree(channel.folder, target)
+
+    def _add_image(self, sandbox: Sandbox) -> str:
+        """Returns the launcher's interpreter, which is our own."""
+        root = self._plan.runtime.prefix
+        if self._plan.confinement.overlays:
+            sandbox.overlay([root], "/", RUNTIME_OVERLAY)
+        else:
+            copy = shutil.copytree(root, self.folder.path / "image", symlinks=True)
+            sandbox.show(str(copy), "/", writable=True)
+        sandbox.show_to_launcher(str(INSIDE_FOLDER), INSIDE)
+        for prefix in {sys.base_prefix, os.path.realpath(sys.base_prefix)}:
+            sandbox.show_to_launcher(prefix, prefix)
+        if self._host.gpus:
+            for source, target in driver_files():
+                sandbox.show(source, target)
+        return os.path.realpath(sys._base_executable)  # type: ignore[attr-defined, no-any-return]
 
     def _add_runtime(self, layer: Path | None) -> str:
         """Returns the job's interpreter."""
@@ -125,7 +153,11 @@ class HostSetup:
 
     def _environment(self, python: str, inside: str, proxy: dict[str, str]) -> dict[str, str]:
         scripts = map(os.path.dirname, (python, self._plan.runtime.python))
-        folders = (*scripts, *self._host.path_folders, SYSTEM_PATH)
+        folders = (
+            *(() if self._plan.runtime.image else scripts),
+            *self._host.path_folders,
+            SYSTEM_PATH,
+        )
         environment = {
             "PATH": ":".join(dict.fromkeys(folders)),
             "HOME": self._seen("/root"),
@@ -146,6 +178,11 @@ class HostSetup:
             rules.write_text(sts_rules(self._plan.endpoint))
             environment["AWS_DATA_PATH"] = self._seen(BOTOCORE_DATA)
         environment |= self._plan.runtime.environment | proxy | self._host.environment
+        if self._plan.runtime.image and self._host.gpus:
+            for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("PATH", "bin")):
+                environment[name] = f"{environment.get(name, '')}:{DRIVER_FOLDER}/{folder}".lstrip(
+                    ":"
+                )
         environment["PYTHONPATH"] = ":".join(filter(None, (inside, environment.get("PYTHONPATH"))))
         return environment
 

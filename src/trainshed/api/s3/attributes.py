@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from urllib.parse import parse_qsl
 
+from trainshed.api.s3.authorization import authorize_key
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Request
 from trainshed.aws.signing import to_bytes
+from trainshed.store.keyring import S3_KEY
 from trainshed.store.object_types import Attributes
+from trainshed.store.objects import ObjectStore
 
 MAX_METADATA_BYTES = 2048
 MAX_HEADER_BYTES = 8192
@@ -20,7 +23,8 @@ CONTENT_HEADERS = (
     "ContentType",
     "Expires",
 )
-ATTRIBUTE_PARAMETERS = (*CONTENT_HEADERS, "Metadata", "StorageClass", "Tagging")
+ENCRYPTION = ("ServerSideEncryption", "SSEKMSKeyId")
+ATTRIBUTE_PARAMETERS = (*CONTENT_HEADERS, *ENCRYPTION, "Metadata", "StorageClass", "Tagging")
 
 # These differ from STANDARD only in price, so recording them is all there is to do.
 _INSTANT_CLASSES = {
@@ -32,7 +36,7 @@ _INSTANT_CLASSES = {
 }
 
 
-def read_attributes(request: Request) -> Attributes:
+def read_attributes(request: Request, store: ObjectStore) -> Attributes:
     headers = {name: request[name] for name in CONTENT_HEADERS if name in request}
     if "aws-chunked" in headers.get("ContentEncoding", ""):
         codings = [coding.strip() for coding in headers.pop("ContentEncoding").split(",")]
@@ -53,7 +57,31 @@ def read_attributes(request: Request) -> Attributes:
             raise not_offered(f"the storage class {requested}")
         headers["StorageClass"] = requested
     tags = parse_qsl(request.get("Tagging", ""), keep_blank_values=True)
+    headers |= _read_encryption(request, store)
     return Attributes(headers, request["Metadata"], checked_tags(tags, MAX_OBJECT_TAGS))
+
+
+def _read_encryption(request: Request, store: ObjectStore) -> dict[str, str]:
+    kind, reference = map(request.get, ENCRYPTION)
+    if reference and kind != "aws:kms":
+        raise AwsError("InvalidArgument", "A KMS key needs x-amz-server-side-encryption: aws:kms")
+    if kind not in (None, "AES256", "aws:kms"):
+        raise not_offered(f"the encryption {kind}")
+    if kind is None:
+        return {}
+    arn = store.keyring.provide(reference or S3_KEY, request.region).arn
+    authorize_key(request, store, "kms:GenerateDataKey", arn)
+    store.keyring.material(arn)  # a disabled key refuses before the body is sent
+    return {"ServerSideEncryption": kind, "SSEKMSKeyId": arn}
+
+
+def encryption(attributes: Attributes) -> dict[str, str | None]:
+    """As a reply gives it. SSE-S3 has a key here too, which isn't the client's business."""
+    kind = attributes.headers.get("ServerSideEncryption")
+    return {
+        "ServerSideEncryption": kind,
+        "SSEKMSKeyId": attributes.kms_key if kind == "aws:kms" else None,
+    }
 
 
 def storage_class(attributes: Attributes) -> str:

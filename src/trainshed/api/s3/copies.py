@@ -2,9 +2,17 @@
 
 import re
 from dataclasses import replace
+from typing import BinaryIO
 from urllib.parse import unquote
 
-from trainshed.api.s3.attributes import ATTRIBUTE_PARAMETERS, CONTENT_HEADERS, read_attributes
+from trainshed.access.permissions import s3_arn
+from trainshed.api.s3.attributes import (
+    ATTRIBUTE_PARAMETERS,
+    CONTENT_HEADERS,
+    encryption,
+    read_attributes,
+)
+from trainshed.api.s3.authorization import authorize_key
 from trainshed.api.s3.checksums import (
     DEFAULT_ALGORITHM,
     Digest,
@@ -27,7 +35,7 @@ from trainshed.aws.service import Reply, Request
 from trainshed.aws.signing import to_bytes
 from trainshed.store.blobs import read_blocks
 from trainshed.store.object_types import Attributes
-from trainshed.store.objects import ObjectStore
+from trainshed.store.objects import ObjectStore, StoredObject
 
 _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{1,20})")
 
@@ -46,9 +54,9 @@ _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{1,20})")
 def copy_object(request: Request, store: ObjectStore) -> Reply:
     target, precondition = (request["Bucket"], request["Key"]), write_precondition(request)
     changes = request.get("MetadataDirective") == "REPLACE" or any(
-        name in request for name in ("ChecksumAlgorithm", "StorageClass")
+        name in request for name in ("ChecksumAlgorithm", "StorageClass", "ServerSideEncryption")
     )
-    source, file = store.open(*_source(request))
+    source, file = _open_source(request, store)
     with file:
         if target == (source.bucket, source.key) and not changes:
             raise AwsError(
@@ -59,13 +67,13 @@ def copy_object(request: Request, store: ObjectStore) -> Reply:
             )
         check_source(request, source)
         _check_size(source.size)
-        attributes = _copied_attributes(request, source.attributes)
+        attributes = _copied_attributes(request, read_attributes(request, store), source.attributes)
         # A copy has no parts, so a checksum made from the source's parts can't describe it.
         checksum = None if source.checksum and source.checksum.composite else source.checksum
         algorithm = request.get("ChecksumAlgorithm")
         if algorithm and not (checksum and checksum.algorithm == algorithm):
             checksum = checksum_of(algorithm, read_blocks(file, 0, source.size))
-        with store.blobs.link(file) as blob:
+        with store.copy(source, file, attributes) as blob:
             copy = store.put(
                 *target,
                 blob,
@@ -75,7 +83,7 @@ def copy_object(request: Request, store: ObjectStore) -> Reply:
                 precondition=precondition,
             )
     result = {"ETag": quoted(copy.etag), "LastModified": copy.modified.replace(microsecond=0)}
-    return {"CopyObjectResult": result | checksum_with_type(checksum)}
+    return {"CopyObjectResult": result | checksum_with_type(checksum), **encryption(attributes)}
 
 
 @operation(
@@ -83,17 +91,24 @@ def copy_object(request: Request, store: ObjectStore) -> Reply:
 )
 def upload_part_copy(request: Request, store: ObjectStore) -> Reply:
     number, upload = part_number(request), find_upload(request, store)
-    source, file = store.open(*_source(request))
+    source, file = _open_source(request, store)
     with file:
         check_source(request, source)
         start, length = _source_range(request.get("CopySourceRange"), source.size)
         _check_size(length)
         digest = Digest(upload.checksum_algorithm or DEFAULT_ALGORITHM)
-        with store.blobs.write(digest.watch(read_blocks(file, start, length))) as blob:
+        with store.write(digest.watch(read_blocks(file, start, length)), upload.attributes) as blob:
             part = store.uploads.put_part(upload, number, blob, digest.checksum())
     result = {"ETag": quoted(part.etag), "LastModified": part.modified}
     shown = part.checksum if upload.checksum_algorithm else None
     return {"CopyPartResult": result | checksum_member(shown)}
+
+
+def _open_source(request: Request, store: ObjectStore) -> tuple[StoredObject, BinaryIO]:
+    bucket, key = _source(request)
+    request.caller.require("s3:GetObject", s3_arn(bucket, key), None)
+    authorize_key(request, store, "kms:Decrypt", store.head(bucket, key).attributes.kms_key)
+    return store.open(bucket, key)
 
 
 def _source(request: Request) -> tuple[str, str]:
@@ -130,13 +145,11 @@ def _source_range(text: str | None, size: int) -> tuple[int, int]:
     return int(match[1]), int(match[2]) - int(match[1]) + 1
 
 
-def _copied_attributes(request: Request, source: Attributes) -> Attributes:
-    attributes = read_attributes(request)
+def _copied_attributes(request: Request, attributes: Attributes, source: Attributes) -> Attributes:
     if request.get("MetadataDirective") != "REPLACE":
-        # The storage class is never inherited.
+        # The storage class and the encryption are never inherited.
         headers = {name: text for name, text in source.headers.items() if name in CONTENT_HEADERS}
-        if "StorageClass" in attributes.headers:
-            headers["StorageClass"] = attributes.headers["StorageClass"]
+        headers |= {k: text for k, text in attributes.headers.items() if k not in CONTENT_HEADERS}
         attributes = replace(attributes, headers=headers, metadata=source.metadata)
     if request.get("TaggingDirective") != "REPLACE":
         attributes = replace(attributes, tags=source.tags)

@@ -16,7 +16,7 @@ from trainshed.api.s3.checksums import (
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Request
 from trainshed.store.blobs import NewBlob
-from trainshed.store.object_types import Checksum
+from trainshed.store.object_types import Attributes, Checksum
 from trainshed.store.objects import ObjectStore
 
 MAX_UPLOAD_BYTES = 5 << 30
@@ -70,7 +70,10 @@ class StatedDigests:
 
 @contextmanager
 def receive(
-    request: Request, store: ObjectStore, required_algorithm: str | None = None
+    request: Request,
+    store: ObjectStore,
+    attributes: Attributes,
+    required_algorithm: str | None = None,
 ) -> Iterator[tuple[NewBlob, Checksum]]:
     """The body in a new file, which is removed again unless it is stored inside the block."""
     _check_length(request)
@@ -82,7 +85,7 @@ def receive(
             f"Checksum Type mismatch occurred, expected checksum Type: {required_algorithm.lower()}"
             f", actual checksum Type: {digest.algorithm.lower()}",
         )
-    with store.blobs.write(digest.watch(_within_limit(request))) as blob:
+    with store.write(digest.watch(_within_limit(request)), attributes) as blob:
         stated.check(blob.md5, digest.checksum())
         yield blob, digest.checksum()
 

@@ -3,7 +3,12 @@
 from urllib.parse import quote
 
 from trainshed.api.s3 import assembly
-from trainshed.api.s3.attributes import ATTRIBUTE_PARAMETERS, read_attributes, storage_class
+from trainshed.api.s3.attributes import (
+    ATTRIBUTE_PARAMETERS,
+    encryption,
+    read_attributes,
+    storage_class,
+)
 from trainshed.api.s3.checksums import (
     CHECKSUM_MEMBERS,
     CRCS,
@@ -30,17 +35,19 @@ MAX_PARTS = 10_000
 def create_multipart_upload(request: Request, store: ObjectStore) -> Reply:
     algorithm = request.get("ChecksumAlgorithm")
     composite = _is_composite(algorithm, request.get("ChecksumType"))
-    attributes = read_attributes(request)
+    attributes = read_attributes(request, store)
     upload = store.uploads.start(
         request["Bucket"], request["Key"], attributes, algorithm, composite
     )
-    return _names(request) | {"UploadId": upload.id} | _checksum_kind(upload)
+    return (
+        _names(request) | {"UploadId": upload.id} | _checksum_kind(upload) | encryption(attributes)
+    )
 
 
 @operation("UploadPart", "ContentLength", "PartNumber", "UploadId", *DIGEST_PARAMETERS)
 def upload_part(request: Request, store: ObjectStore) -> Reply:
     number, upload = part_number(request), find_upload(request, store)
-    with receive(request, store, upload.checksum_algorithm) as (blob, checksum):
+    with receive(request, store, upload.attributes, upload.checksum_algorithm) as (blob, checksum):
         part = store.uploads.put_part(upload, number, blob, checksum)
     return {"ETag": quoted(part.etag), **checksum_member(checksum)}
 
@@ -70,6 +77,7 @@ def complete_multipart_upload(request: Request, store: ObjectStore) -> Reply:
         **_names(request),
         "ETag": quoted(stored.etag),
         **checksum_with_type(stored.checksum),
+        **encryption(stored.attributes),
     }
 
 

@@ -4,7 +4,8 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from trainshed.api.s3.attributes import CONTENT_HEADERS, storage_class
+from trainshed.api.s3.attributes import CONTENT_HEADERS, encryption, storage_class
+from trainshed.api.s3.authorization import authorize_key
 from trainshed.api.s3.checksums import checksum_member, checksum_with_type
 from trainshed.api.s3.conditions import READ_CONDITIONS, check_read, quoted
 from trainshed.api.s3.multipart import part_number
@@ -43,10 +44,13 @@ def get_object(request: Request, store: ObjectStore) -> Reply:
     stored, file = store.open(request["Bucket"], request["Key"])
     with ExitStack() as cleanup:
         cleanup.enter_context(file)
+        authorize_key(request, store, "kms:Decrypt", stored.attributes.kms_key)
         selection = _select(request, store, stored)
         reply = _describe(request, stored, selection)
         if selection.length <= BLOCK_BYTES:
             return reply | {"Body": b"".join(read_blocks(file, selection.start, selection.length))}
+        if stored.attributes.kms_key:  # once the reply has begun, a fault can only cut it short
+            next(read_blocks(file, selection.start, 1))
         cleanup.pop_all()
         return reply | {"Body": FileSlice(file, selection.start, selection.length)}
 
@@ -71,6 +75,7 @@ def _describe(request: Request, stored: StoredObject, selection: _Selection) -> 
     reply: Reply = {
         "ContentType": "binary/octet-stream",
         **attributes.headers,
+        **encryption(attributes),
         "AcceptRanges": "bytes",
         "ContentLength": selection.length,
         "ETag": quoted(stored.etag),

@@ -6,11 +6,16 @@ setting that a newer botocore adds to the model can't be ignored quietly.
 
 from collections.abc import Callable
 
+from trainshed.api.s3.authorization import authorize, authorize_knowing_of_absence
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.model.account import ACCOUNT_ID
+from trainshed.model.errors import Denied, UserError
+from trainshed.store.keyring import KeyDisabled, MasterKeyUnusable
 from trainshed.store.object_types import BucketNotEmpty, NoSuchBucket, NoSuchKey, NoSuchUpload
 from trainshed.store.objects import ObjectStore
+from trainshed.store.sealing import Tampered
+from trainshed.upstream.source import UpstreamFailed
 
 MAX_KEY_BYTES = 1024
 _READING = ("Get", "Head", "List")
@@ -28,12 +33,10 @@ _ALWAYS_MET = {
 # Settings of which only these values are accepted.
 _MET_VALUES: dict[str, tuple[object, ...]] = {
     "ACL": ("private", "bucket-owner-full-control", "bucket-owner-read"),
-    "BucketKeyEnabled": (False,),
+    "BucketKeyEnabled": (False, True),  # it changes only the price
     "BucketNamespace": ("global",),
     "ObjectLockEnabledForBucket": (False,),
     "ObjectOwnership": ("BucketOwnerEnforced", "BucketOwnerPreferred", "ObjectWriter"),
-    # SDK v2 asks for this on every upload of code. Replies don't claim it, and `doctor` says why.
-    "ServerSideEncryption": ("AES256", "aws:kms"),
     "VersionId": ("null",),
 }
 _FEATURES = {
@@ -41,8 +44,7 @@ _FEATURES = {
     "Grant": "access control lists",
     "ObjectLock": "object lock",
     "SSECustomer": "encryption with the customer's key, SSE-C",
-    "SSEKMS": "encryption with KMS keys, SSE-KMS",
-    "ServerSideEncryption": "server-side encryption, SSE-S3 and SSE-KMS",
+    "SSEKMSEncryptionContext": "an encryption context",
     "VersionId": "versioning",
 }
 # The code is the exception's name; then the status, the element for its argument, and the message.
@@ -56,6 +58,14 @@ _STORE_ERRORS: dict[type[Exception], tuple[int, str, str]] = {
         "have been aborted or completed.",
     ),
     BucketNotEmpty: (409, "BucketName", "The bucket you tried to delete is not empty"),
+}
+_REFUSALS: dict[type[UserError], tuple[str, int]] = {
+    Denied: ("AccessDenied", 403),
+    KeyDisabled: ("KMS.DisabledException", 400),
+    MasterKeyUnusable: ("KMS.KMSInvalidStateException", 400),
+    Tampered: ("InvalidObjectState", 403),
+    UpstreamFailed: ("UpstreamFailed", 424),
+    UserError: ("InvalidRequest", 400),
 }
 
 service = Service[ObjectStore]("s3")
@@ -71,10 +81,11 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
                 if parameter not in honoured and value not in _MET_VALUES.get(parameter, ()):
                     raise not_offered(describe_setting(parameter))
             _check_owner(request)
-            _check_writable(request)
             check_key(request.get("Key", ""))
             try:
-                return handler(request, store)
+                return _authorized(handler, request, store)
+            except UserError as error:
+                raise _refusal(error) from None
             except tuple(_STORE_ERRORS) as error:
                 status, subject, message = _STORE_ERRORS[type(error)]
                 details = {subject: error.args[0]}
@@ -83,6 +94,23 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
         return handler
 
     return register
+
+
+def _authorized(handler: Handler[ObjectStore], request: Request, store: ObjectStore) -> Reply:
+    authorize(request, store)
+    if not request.operation.startswith(_READING):
+        store.require_writable(request["Bucket"], request.operation)
+    try:
+        return handler(request, store)
+    except NoSuchKey:
+        authorize_knowing_of_absence(request)
+        raise
+
+
+def _refusal(error: UserError) -> AwsError:
+    # None is a 5xx, which clients would try again for nothing.
+    code, status = next(found for kind, found in _REFUSALS.items() if isinstance(error, kind))
+    return AwsError(code, str(error), status)
 
 
 def describe_setting(parameter: str) -> str:
@@ -108,10 +136,3 @@ def _check_owner(request: Request) -> None:
                 f"not {request[parameter]}.",
                 403,
             )
-
-
-def _check_writable(request: Request) -> None:
-    only = request.caller.only_writable
-    if only not in (None, request.get("Bucket")) and not request.operation.startswith(_READING):
-        message = "Access Denied: a forecast's runs leave your buckets as they are."
-        raise AwsError("AccessDenied", message, 403)

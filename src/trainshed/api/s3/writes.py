@@ -1,6 +1,7 @@
 """Putting and deleting objects."""
 
-from trainshed.api.s3.attributes import ATTRIBUTE_PARAMETERS, read_attributes
+from trainshed.access.permissions import s3_arn
+from trainshed.api.s3.attributes import ATTRIBUTE_PARAMETERS, encryption, read_attributes
 from trainshed.api.s3.checksums import checksum_with_type
 from trainshed.api.s3.conditions import (
     WRITE_CONDITIONS,
@@ -13,6 +14,7 @@ from trainshed.api.s3.registry import describe_setting, operation
 from trainshed.aws import xml
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Reply, Request
+from trainshed.model.errors import Denied
 from trainshed.store.objects import ObjectStore
 
 MAX_BATCH_KEYS = 1000
@@ -23,11 +25,11 @@ MAX_BATCH_KEYS = 1000
 )
 def put_object(request: Request, store: ObjectStore) -> Reply:
     bucket, key = request["Bucket"], request["Key"]
-    attributes, precondition = read_attributes(request), write_precondition(request)
+    attributes, precondition = read_attributes(request, store), write_precondition(request)
     existing = store.find(bucket, key)
     if precondition:
         precondition(existing)  # before the client sends its body; the store checks again after
-    with receive(request, store) as (blob, checksum):
+    with receive(request, store, attributes) as (blob, checksum):
         store.put(
             bucket,
             key,
@@ -37,7 +39,7 @@ def put_object(request: Request, store: ObjectStore) -> Reply:
             checksum=checksum,
             precondition=precondition,
         )
-    return {"ETag": quoted(blob.md5), **checksum_with_type(checksum)}
+    return {"ETag": quoted(blob.md5), **checksum_with_type(checksum), **encryption(attributes)}
 
 
 @operation("DeleteObject", "IfMatch")
@@ -56,14 +58,19 @@ def delete_objects(request: Request, store: ObjectStore) -> Reply:
         for name, value in target.items():
             if name not in ("Key", "ETag") and (name, value) != ("VersionId", "null"):
                 raise not_offered(describe_setting(name))
-    store.delete_many(bucket, [target["Key"] for target in targets if "ETag" not in target])
-    deleted, errors = [], []
+    deleted, errors, unconditional = [], [], []
     for target in targets:
         entry = {"Key": target["Key"], "VersionId": target.get("VersionId")}
         try:
+            request.caller.require("s3:DeleteObject", s3_arn(bucket, target["Key"]), None)
             if "ETag" in target:
                 store.delete(bucket, target["Key"], delete_precondition(target["ETag"]))
+            else:
+                unconditional.append(target["Key"])
             deleted.append(entry)
+        except Denied as denial:
+            errors.append(entry | {"Code": "AccessDenied", "Message": str(denial)})
         except AwsError as error:
             errors.append(entry | {"Code": error.code, "Message": error.message})
+    store.delete_many(bucket, unconditional)
     return {"Deleted": None if request["Delete"].get("Quiet") else deleted, "Errors": errors}

@@ -32,24 +32,25 @@ def _refused(note: str) -> Field:
 
 _METERED = _echoed("trainshed meters CPU, memory, disk and GPU itself")
 _NO_FLEET = _echoed("the job runs on this machine")
-_NO_KMS = _refused("trainshed doesn't encrypt with KMS keys")
 _NO_HUB = _refused("there is no model hub here; upload the files to S3")
 _S3 = "InputDataConfig.DataSource.S3DataSource"
 
 # An entry covers all that lies under it.
 FIELDS: dict[str, Field] = {
     "TrainingJobName": _honoured("unique across regions"),
-    "RoleArn": _honoured("any role exists and allows everything"),
+    "RoleArn": _honoured("any role exists; its policies, if it has any, govern S3 and KMS"),
     "Tags": _honoured(),
     "HyperParameters": _honoured("model parallelism is refused"),
     "Environment": _honoured(),
-    "AlgorithmSpecification.TrainingImage": _honoured("rebuilt or mapped, not pulled"),
+    "AlgorithmSpecification.TrainingImage": _honoured("rebuilt, mapped or pulled"),
     "AlgorithmSpecification.TrainingInputMode": _honoured(),
     "AlgorithmSpecification.MetricDefinitions": _honoured(),
     "AlgorithmSpecification.EnableSageMakerMetricsTimeSeries": _honoured("series are always kept"),
     "AlgorithmSpecification.ContainerEntrypoint": _honoured(),
     "AlgorithmSpecification.ContainerArguments": _honoured(),
-    "AlgorithmSpecification.TrainingImageConfig": _echoed("no image is pulled"),
+    "AlgorithmSpecification.TrainingImageConfig": _echoed(
+        "images are pulled with your Docker credentials"
+    ),
     "AlgorithmSpecification.AlgorithmName": _refused("name a TrainingImage instead"),
     "InputDataConfig.ChannelName": _honoured(),
     "InputDataConfig.InputMode": _honoured(),
@@ -68,13 +69,13 @@ FIELDS: dict[str, Field] = {
     "InputDataConfig.DataSource.DatasetSource": _NO_HUB,
     "OutputDataConfig.S3OutputPath": _honoured(),
     "OutputDataConfig.CompressionType": _honoured(),
-    "OutputDataConfig.KmsKeyId": _NO_KMS,
+    "OutputDataConfig.KmsKeyId": _honoured("for checkpoints too"),
     "ResourceConfig.InstanceType": _honoured("as a ceiling"),
     "ResourceConfig.InstanceCount": _honoured(),
     "ResourceConfig.InstanceGroups": _honoured(),
     "ResourceConfig.VolumeSizeInGB": _honoured(),
     "ResourceConfig.KeepAlivePeriodInSeconds": _honoured(),
-    "ResourceConfig.VolumeKmsKeyId": _NO_KMS,
+    "ResourceConfig.VolumeKmsKeyId": _refused("a running job's disk isn't encrypted; remove it"),
     "ResourceConfig.TrainingPlanArn": _NO_FLEET,
     "ResourceConfig.InstancePlacementConfig": _NO_FLEET,
     "ResourceConfig.InstancePreferences": _refused("name one InstanceType"),
@@ -86,8 +87,8 @@ FIELDS: dict[str, Field] = {
     "TensorBoardOutputConfig": _honoured(),
     "EnableManagedSpotTraining": _honoured("interrupted only by `trainshed interrupt`"),
     "EnableNetworkIsolation": _honoured("needs the sandbox"),
-    "EnableInterContainerTrafficEncryption": _echoed("hosts' traffic never leaves this machine"),
-    "VpcConfig": _echoed("no subnet or security group limits the job's traffic"),
+    "EnableInterContainerTrafficEncryption": _honoured("hosts' traffic never leaves this machine"),
+    "VpcConfig": _honoured("subnets as config.toml describes them; no security group rules"),
     "DebugHookConfig": _METERED,
     "DebugRuleConfigurations": _METERED,
     "ProfilerConfig": _METERED,

@@ -59,6 +59,10 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
     _refuse_unpassable(request)
     if runs_here:
         _refuse_model_parallelism(hyperparameters)
+    if request.get("EnableInterContainerTrafficEncryption"):
+        notices.append(
+            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
+        )
     program = environment.get("SAGEMAKER_PROGRAM") or _text(hyperparameters, "sagemaker_program")
     code = _text(hyperparameters, "sagemaker_submit_directory")
     code = code or environment.get("SAGEMAKER_SUBMIT_DIRECTORY")
@@ -74,6 +78,7 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
         / f"{name}/output",
         compress_output=output.get("CompressionType") != "NONE",
         command=command,
+        replaces_entry_point=bool(algorithm.get("ContainerEntrypoint")),
         program=None if command else program,
         code=None if command else code,
         hyperparameters=hyperparameters,
@@ -85,6 +90,8 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
             for metric in algorithm.get("MetricDefinitions", [])
         ],
         isolated=request.get("EnableNetworkIsolation", False),
+        subnets=request.get("VpcConfig", {}).get("Subnets", []),
+        output_key=output.get("KmsKeyId") or None,
         spot=request.get("EnableManagedSpotTraining", False),
         max_run_seconds=stopping.get("MaxRuntimeInSeconds", DEFAULT_MAX_RUN_SECONDS),
         max_wait_seconds=stopping.get("MaxWaitTimeInSeconds"),

@@ -13,6 +13,11 @@ RULE = Rule(
     r"|sklearn/utils/validation|torchaudio/|librosa/|pycocotools/",
     signs=[
         Sign(
+            r"fails its integrity check: its encrypted file",
+            "an encrypted object has been tampered with or damaged",
+            "upload it again, or restore it from a backup",
+        ),
+        Sign(
             r"UnicodeDecodeError|codec can't decode|invalid utf-?8",
             "a file isn't in the encoding that it is read with",
             "pass the right encoding=, and keep binary or compressed files out of the channel",

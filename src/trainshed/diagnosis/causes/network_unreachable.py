@@ -1,16 +1,34 @@
-from trainshed.diagnosis.findings import amended
+from trainshed.diagnosis.findings import amended, error, place
 from trainshed.diagnosis.rules import LIKELY, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
 
+_REFUSALS = ("ConnectionRefusedError", "NoCredentialsError")
+
 
 def _isolation(finding: Finding, evidence: Evidence) -> Finding:
-    if evidence.settings.isolated:
+    if evidence.settings.isolated or evidence.settings.subnet_closed:
         fix = finding.fix if "hub" in finding.summary else "pass what is downloaded as a channel"
         cause = "enable_network_isolation is on, so the job has no internet"
+        if evidence.settings.subnet_closed:
+            cause = "the job's subnet has no internet, so it reaches only S3 and its own hosts"
         return amended(finding, cause, fix=fix, confidence=Confidence.CERTAIN)
     in_vpc = evidence.settings.in_vpc and not evidence.local
     return amended(finding, "the job runs in a VPC" if in_vpc else "")
+
+
+def _refused_when_cut_off(evidence: Evidence) -> Finding | None:
+    """With a network, these errors would have other causes."""
+    cut_off = evidence.settings.isolated or evidence.settings.subnet_closed
+    failure = evidence.local and evidence.local.failure
+    raised = [each.chain[-1] for each in evidence.incidents if each.uncaught]
+    if not (cut_off and failure and len(raised) == 1 and raised[0].type.endswith(_REFUSALS)):
+        return None
+    if any("distributed" in frame.file for frame in raised[0].frames):
+        return None
+    details = {"host": failure.host, "evidence": [raised[0].text[:400]], **place(raised[0].frames)}
+    finding = error(RULE.cause, "something outside the job can't be reached", RULE.fix, **details)
+    return _isolation(finding, evidence)
 
 
 RULE = Rule(
@@ -20,6 +38,7 @@ RULE = Rule(
     "as a channel",
     depth=2,
     refine=_isolation,
+    detect=_refused_when_cut_off,
     topic=r"unable to execute (HTTP )?request|\bconnect(ion|ing)?\b|\bnetwork (is|error|access)"
     r"|\bVPC\b|subnet|\bNAT\b|\bDNS\b|internet|unreachable|\bproxy|\bSSL"
     r"|failed to (download|fetch)",
@@ -49,6 +68,12 @@ RULE = Rule(
             "an outside server is down, or dropped the connection",
             "try again, or pass what is downloaded as a channel",
             strength=LIKELY,
+        ),
+        Sign(
+            r"The upstream of s3://\S+ .* failed",
+            "a bucket's upstream is down, or dropped the connection",
+            "try again, or check that bucket under [buckets] in config.toml",
+            wins_ties=True,
         ),
         Sign(
             r"(Data download|Artifact upload) failed.*(route|VPC|endpoint|connect|timed out)"

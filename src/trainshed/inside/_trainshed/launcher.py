@@ -21,6 +21,8 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     init = Init(int(control_fd))
     report: dict[str, Any] = {"status": 0}
     try:
+        if settings.get("image"):
+            _enter_image(**settings["image"])
         if settings["command"]:
             Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
         else:
@@ -32,6 +34,13 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     init.finish()
     os.write(int(report_fd), json.dumps(report).encode())
     os._exit(0)
+
+
+def _enter_image(root: str, folder: str) -> None:
+    """Nothing can be imported after this, since our Python stays outside."""
+    os.chroot(root)
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
 
 
 def _train(init: Init, settings: "dict[str, Any]") -> None:

@@ -30,21 +30,24 @@ _CACHE_SETTINGS = re.compile(
 _ALWAYS_ONLINE = re.compile(
     r"nltk\.download|torch\.hub\.load\w*|evaluate\.load|.*keras\.datasets\.\w+\.load_data"
     r"|sklearn\.datasets\.fetch_\w+|tensorflow_datasets\.load|wandb\.login"
-    r"|huggingface_hub\.login|boto3\..*\.(down|up)load_file(obj)?|boto3\..*\.(get|put)_object"
+    r"|huggingface_hub\.login"
 )
-_OUTSIDE_URL = re.compile(r"(https?|ftp|s3)://(?!localhost|127\.|algo-|\0)")
+_S3_CALL = re.compile(r"boto3\..*\.((down|up)load_file(obj)?|(get|put)_object)")
+_OUTSIDE_URL = re.compile(r"(https?|ftp)://(?!localhost|127\.|algo-|\0)")
 _FETCHERS = {"get", "post", "urlopen", "urlretrieve", "download", "get_file", "read_csv"}
 _BRING_IT = "download it beforehand and pass it as a channel, or ship it in source_dir"
 
 
 def check(case: Case) -> Iterator[Finding]:
-    if case.prospect.spec.internet:
+    if not case.prospect.cut_off_by:
         return
     yield from _installs(case)
     for call in case.trace.calls:
         if name := _hub_name(call):
             yield from _from_hub(case, call, name)
-        elif _downloads(call) and call.function not in case.trace.patched:
+        elif _uses_s3(call) and not case.prospect.spec.isolated:
+            continue  # a subnet with no internet still has S3
+        elif (_uses_s3(call) or _downloads(call)) and call.function not in case.trace.patched:
             yield from _offline(case, call.site, f"{call.function}() downloads", _BRING_IT)
     for command in case.trace.commands:
         program, words = basename(command.words[0]), command.words[1:]
@@ -56,8 +59,7 @@ def check(case: Case) -> Iterator[Finding]:
 def _offline(
     case: Case, site: Site, what: str, fix: str, certain: bool = False
 ) -> Iterator[Finding]:
-    setting = "enable_network_isolation" if case.prospect.spec.isolated else "its subnet"
-    summary = f"{what}, and {setting} leaves the job no internet"
+    summary = f"{what}, and {case.prospect.cut_off_by} leaves the job no internet"
     yield from failure(
         site, CAUSE, summary, fix, raises=_RAISES, topic=_ASKS_FIRST, certain=certain
     )
@@ -107,6 +109,11 @@ def _from_hub(case: Case, call: Call, name: str) -> Iterator[Finding]:
             and case.prospect.contents is not None
             and call.function not in case.trace.patched,
         )
+
+
+def _uses_s3(call: Call) -> bool:
+    reads_uri = call.function in _FETCHERS and text_of(call.arguments.get(0)).startswith("s3://")
+    return reads_uri or bool(_S3_CALL.fullmatch(call.name))
 
 
 def _downloads(call: Call) -> bool:

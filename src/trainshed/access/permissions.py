@@ -1,0 +1,56 @@
+"""A job's permissions, and the words of a denial."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from trainshed.access.policies import Context, Decision, Statement, decide
+from trainshed.model.errors import Denied
+
+
+@dataclass(frozen=True)
+class Permissions:
+    role_arn: str
+    statements: Sequence[Statement] | None  # None: the role has never had a policy
+    only_writable: str | None = None  # a bucket, when it may write to no other
+    on_denial: Callable[[str], None] = lambda message: None
+
+    @property
+    def unlimited(self) -> bool:
+        return self.statements is None and self.only_writable is None
+
+    def require(self, action: str, resource: str, context: Context | None = None) -> None:
+        if message := self.denial(action, resource, context):
+            self.on_denial(message)
+            raise Denied(message)
+
+    def denial(self, action: str, resource: str, context: Context | None = None) -> str | None:
+        if self.only_writable and action.startswith("s3:"):
+            reads = action.startswith(("s3:Get", "s3:List"))
+            if f"{resource}/".startswith(f"{s3_arn(self.only_writable)}/"):
+                return None
+            if not reads:
+                return "Access Denied: a forecast's runs leave your buckets as they are."
+        if self.statements is None:
+            return None
+        decision, statement = decide(self.statements, action, resource, context or {})
+        if decision is Decision.ALLOWED:
+            return None
+        refusal = (
+            f"User: {self.role_arn} is not authorized to perform: {action} on resource: {resource}"
+        )
+        if statement:
+            return (
+                f"{refusal} with an explicit deny. Narrow the Deny in its policy {statement.policy}"
+            )
+        wanted = {"Effect": "Allow", "Action": action, "Resource": _with_its_folder(resource)}
+        return f"{refusal} because no policy allows it. Add this statement: {json.dumps(wanted)}"
+
+
+def s3_arn(bucket: str, key: str | None = None) -> str:
+    return f"arn:aws:s3:::{bucket}" + ("" if key is None else f"/{key}")
+
+
+def _with_its_folder(resource: str) -> str:
+    is_object = resource.startswith(s3_arn("")) and "/" in resource
+    return f"{resource.rpartition('/')[0]}/*" if is_object else resource

@@ -1,0 +1,121 @@
+"""Inline and managed policies. Each is checked when it is stored."""
+
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from trainshed.access.aws_policies import AWS_POLICIES
+from trainshed.access.policies import read_policy
+from trainshed.api.iam.registry import no_such, operation, paged
+from trainshed.api.iam.roles import role_id
+from trainshed.aws.errors import AwsError
+from trainshed.aws.service import Reply, Request
+from trainshed.model.account import ACCOUNT_ID
+from trainshed.store.roles import ManagedPolicy, Role, RoleStore
+
+VERSION = "v1"  # a policy has only the one
+
+
+@operation("PutRolePolicy")
+def put_role_policy(request: Request, roles: RoleStore) -> Reply:
+    name, document = request["PolicyName"], request["PolicyDocument"]
+    read_policy(name, document)
+    roles.put_inline(request["RoleName"], name, document)
+    return {}
+
+
+@operation("GetRolePolicy")
+def get_role_policy(request: Request, roles: RoleStore) -> Reply:
+    document = roles.inline(request["RoleName"]).get(request["PolicyName"])
+    if document is None:
+        raise no_such(f"The role policy with name {request['PolicyName']}")
+    return request.params | {"PolicyDocument": quote(document, safe="")}
+
+
+@operation("ListRolePolicies")
+def list_role_policies(request: Request, roles: RoleStore) -> Reply:
+    return paged(request, "PolicyNames", roles.inline(request["RoleName"]))
+
+
+@operation("DeleteRolePolicy")
+def delete_role_policy(request: Request, roles: RoleStore) -> Reply:
+    if not roles.delete_inline(request["RoleName"], request["PolicyName"]):
+        raise no_such(f"The role policy with name {request['PolicyName']}")
+    return {}
+
+
+@operation("CreatePolicy", "Tags")
+def create_policy(request: Request, roles: RoleStore) -> Reply:
+    name, document = request["PolicyName"], request["PolicyDocument"]
+    arn = f"arn:aws:iam::{ACCOUNT_ID}:policy{request.get('Path', '/')}{name}"
+    read_policy(arn, document)
+    if not roles.create_policy(arn, document):
+        raise AwsError("EntityAlreadyExists", f"A policy called {name} already exists.", 409)
+    return {"Policy": _described(_find(roles, arn), roles)}
+
+
+@operation("GetPolicy")
+def get_policy(request: Request, roles: RoleStore) -> Reply:
+    return {"Policy": _described(_find(roles, request["PolicyArn"]), roles)}
+
+
+@operation("GetPolicyVersion")
+def get_policy_version(request: Request, roles: RoleStore) -> Reply:
+    policy = _find(roles, request["PolicyArn"])
+    if request["VersionId"] != VERSION:
+        raise no_such(f"Version {request['VersionId']} of {policy.arn}")
+    document = quote(policy.document, safe="")
+    return {"PolicyVersion": {"Document": document, "VersionId": VERSION, "IsDefaultVersion": True}}
+
+
+@operation("DeletePolicy")
+def delete_policy(request: Request, roles: RoleStore) -> Reply:
+    arn = request["PolicyArn"]
+    if roles.attachment_count(arn):
+        raise AwsError("DeleteConflict", "Cannot delete a policy attached to entities.", 409)
+    if not roles.delete_policy(arn):
+        raise no_such(f"Policy {arn}")
+    return {}
+
+
+@operation("AttachRolePolicy")
+def attach_role_policy(request: Request, roles: RoleStore) -> Reply:
+    roles.attach(request["RoleName"], _find(roles, request["PolicyArn"]).arn)
+    return {}
+
+
+@operation("DetachRolePolicy")
+def detach_role_policy(request: Request, roles: RoleStore) -> Reply:
+    if not roles.detach(request["RoleName"], request["PolicyArn"]):
+        raise no_such(f"Policy {request['PolicyArn']}")
+    return {}
+
+
+@operation("ListAttachedRolePolicies", "PathPrefix")
+def list_attached_role_policies(request: Request, roles: RoleStore) -> Reply:
+    arns = roles.attached(request["RoleName"])
+    entries = ({"PolicyName": arn.rpartition("/")[2], "PolicyArn": arn} for arn in arns)
+    return paged(request, "AttachedPolicies", entries)
+
+
+def _find(roles: RoleStore, arn: str) -> ManagedPolicy:
+    if arn in AWS_POLICIES:
+        return ManagedPolicy(arn, AWS_POLICIES[arn], Role.created)
+    if policy := roles.policies().get(arn):
+        return policy
+    known = ", ".join(known.rpartition("/")[2] for known in AWS_POLICIES)
+    advice = f" Of AWS's own, trainshed has {known}." if ":aws:policy/" in arn else ""
+    raise AwsError("NoSuchEntity", f"Policy {arn} does not exist.{advice}", 404)
+
+
+def _described(policy: ManagedPolicy, roles: RoleStore) -> Reply:
+    path, _, name = policy.arn.partition(":policy")[2].rpartition("/")
+    return {
+        "PolicyName": name,
+        "PolicyId": role_id(policy.arn, "ANPA"),
+        "Arn": policy.arn,
+        "Path": f"{path}/",
+        "DefaultVersionId": VERSION,
+        "AttachmentCount": roles.attachment_count(policy.arn),
+        "IsAttachable": True,
+        "CreateDate": datetime.fromtimestamp(policy.created, UTC),
+    }

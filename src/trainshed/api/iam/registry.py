@@ -1,0 +1,48 @@
+"""What every IAM operation does around its handler."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+from trainshed.access.policies import MalformedPolicy
+from trainshed.aws.errors import AwsError, not_offered
+from trainshed.aws.service import Handler, Reply, Request, Service
+from trainshed.store.roles import RoleStore
+
+service = Service[RoleStore]("iam")
+
+
+def operation(name: str, *refuses: str) -> Callable[[Handler[RoleStore]], Handler[RoleStore]]:
+    def register(handler: Handler[RoleStore]) -> Handler[RoleStore]:
+        @service.operation(name)
+        def guarded(request: Request, roles: RoleStore) -> Reply:
+            if request.caller.job and not name.startswith(("Get", "List", "Simulate")):
+                raise AwsError("AccessDenied", f"A job's own keys can't call {name}.", 403)
+            for parameter in filter(request.get, refuses):
+                raise not_offered(f"{parameter} in {name}")
+            try:
+                return handler(request, roles)
+            except MalformedPolicy as error:
+                code = "InvalidInput" if name.startswith("Simulate") else "MalformedPolicyDocument"
+                raise AwsError(code, str(error)) from None
+
+        return handler
+
+    return register
+
+
+def no_such(what: str) -> AwsError:
+    return AwsError("NoSuchEntity", f"{what} cannot be found.", 404)
+
+
+def paged(request: Request, name: str, entries: Iterable[Any]) -> Reply:
+    marker, size = request.get("Marker", "0"), request.get("MaxItems", 100)
+    if not (marker.isascii() and marker.isdigit() and len(marker) < 8):
+        raise AwsError("InvalidInput", "Invalid Marker.")
+    page = list(islice(entries, int(marker), int(marker) + size + 1))
+    more = len(page) > size
+    return {
+        name: page[:size],
+        "IsTruncated": more,
+        "Marker": str(int(marker) + size) if more else None,
+    }

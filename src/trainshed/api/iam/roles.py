@@ -1,0 +1,73 @@
+"""Roles. One that was never created exists all the same."""
+
+import base64
+import hashlib
+import json
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from trainshed.access.policies import MalformedPolicy
+from trainshed.api.iam.registry import no_such, operation, paged
+from trainshed.aws.errors import AwsError
+from trainshed.aws.service import Reply, Request
+from trainshed.model.account import ACCOUNT_ID
+from trainshed.store.roles import Role, RoleStore
+
+
+def role_id(name: str, prefix: str = "AROA") -> str:
+    return prefix + base64.b32encode(hashlib.sha256(name.encode()).digest()).decode()[:17]
+
+
+@operation("CreateRole", "PermissionsBoundary", "Tags")
+def create_role(request: Request, roles: RoleStore) -> Reply:
+    trust = request["AssumeRolePolicyDocument"]
+    try:
+        json.loads(trust.lstrip("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise MalformedPolicy(f"The trust policy isn't JSON: {error}") from None
+    name, path = request["RoleName"], request.get("Path", "/")
+    role = Role(name, path, trust, request.get("Description"), time.time())
+    if not roles.create(role):
+        raise AwsError("EntityAlreadyExists", f"Role with name {name} already exists.", 409)
+    return {"Role": _described(role)}
+
+
+@operation("GetRole")
+def get_role(request: Request, roles: RoleStore) -> Reply:
+    name, own_arn = request["RoleName"], request.caller.role_arn
+    role = roles.find(name) or Role(name)
+    if own_arn.endswith(f"/{name}"):  # get_execution_role() comes here to learn the role's path
+        role = replace(role, path=own_arn.partition(":role")[2].removesuffix(name))
+    return {"Role": _described(role)}
+
+
+@operation("ListRoles")
+def list_roles(request: Request, roles: RoleStore) -> Reply:
+    found = (role for role in roles.all() if role.path.startswith(request.get("PathPrefix", "")))
+    return paged(request, "Roles", map(_described, found))
+
+
+@operation("DeleteRole")
+def delete_role(request: Request, roles: RoleStore) -> Reply:
+    name = request["RoleName"]
+    if roles.find(name) is None:
+        raise no_such(f"The role with name {name}")
+    if roles.inline(name) or roles.attached(name):
+        raise AwsError("DeleteConflict", "Delete or detach the role's policies first.", 409)
+    roles.delete(name)
+    return {}
+
+
+def _described(role: Role) -> Reply:
+    return {
+        "Path": role.path,
+        "RoleName": role.name,
+        "RoleId": role_id(role.name),
+        "Arn": f"arn:aws:iam::{ACCOUNT_ID}:role{role.path}{role.name}",
+        "CreateDate": datetime.fromtimestamp(role.created, UTC),
+        "AssumeRolePolicyDocument": quote(role.trust_policy, safe=""),
+        "Description": role.description,
+        "MaxSessionDuration": 3600,
+    }

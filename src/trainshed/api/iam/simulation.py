@@ -1,0 +1,39 @@
+"""SimulatePrincipalPolicy, by the code that decides a job's own requests."""
+
+from itertools import product
+
+from trainshed.access.policies import Decision, decide, read_policy
+from trainshed.api.iam.registry import operation, paged
+from trainshed.aws.service import Reply, Request
+from trainshed.jobs.authority import statements_of
+from trainshed.store.roles import RoleStore
+
+
+@operation("SimulatePrincipalPolicy", "PermissionsBoundaryPolicyInputList", "ResourcePolicy")
+def simulate_principal_policy(request: Request, roles: RoleStore) -> Reply:
+    own = statements_of(roles, request["PolicySourceArn"])
+    added = [
+        statement
+        for number, document in enumerate(request.get("PolicyInputList", []), start=1)
+        for statement in read_policy(f"PolicyInputList.{number}", document)
+    ]
+    context = {
+        entry["ContextKeyName"]: entry["ContextKeyValues"][0]
+        for entry in request.get("ContextEntries", [])
+        if entry.get("ContextKeyName") and entry.get("ContextKeyValues")
+    }
+
+    def result(action: str, resource: str) -> Reply:
+        decision, statement = decide([*(own or []), *added], action, resource, context)
+        if own is None and decision is Decision.IMPLICIT_DENY:
+            decision = Decision.ALLOWED
+        return {
+            "EvalActionName": action,
+            "EvalResourceName": resource,
+            "EvalDecision": str(decision),
+            "MatchedStatements": [{"SourcePolicyId": statement.policy}] if statement else [],
+        }
+
+    pairs = product(request["ActionNames"], request.get("ResourceArns") or ["*"])
+    reply = paged(request, "EvaluationResults", pairs)
+    return reply | {"EvaluationResults": [result(*pair) for pair in reply["EvaluationResults"]]}

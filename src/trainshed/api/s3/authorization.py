@@ -1,0 +1,44 @@
+"""The IAM actions that S3's operations need of a job's role."""
+
+from trainshed.access.permissions import s3_arn
+from trainshed.access.policies import ENCRYPTION, ENCRYPTION_KEY, PREFIX, VIA_SERVICE
+from trainshed.aws.service import Request
+from trainshed.store.objects import ObjectStore
+
+# Any other needs the action of its own name.
+_ACTIONS = {
+    **dict.fromkeys(("HeadObject", "GetObjectAttributes"), "GetObject"),
+    **dict.fromkeys(("HeadBucket", "ListObjects", "ListObjectsV2"), "ListBucket"),
+    **dict.fromkeys(
+        ("CopyObject", "CreateMultipartUpload", "CompleteMultipartUpload"), "PutObject"
+    ),
+    **dict.fromkeys(("UploadPart", "UploadPartCopy"), "PutObject"),
+    "DeleteBucketTagging": "PutBucketTagging",
+    "ListBuckets": "ListAllMyBuckets",
+    "ListMultipartUploads": "ListBucketMultipartUploads",
+    "ListParts": "ListMultipartUploadParts",
+}
+_CONTEXT = {"Prefix": PREFIX, "ServerSideEncryption": ENCRYPTION, "SSEKMSKeyId": ENCRYPTION_KEY}
+
+
+def authorize(request: Request, store: ObjectStore) -> None:
+    if request.caller.job is None or request.operation == "DeleteObjects":  # that goes key by key
+        return
+    action = _ACTIONS.get(request.operation, request.operation)
+    resource = s3_arn(request["Bucket"], request.get("Key")) if "Bucket" in request else "*"
+    given = request.params
+    if "UploadId" in request:  # its settings were given when it was created
+        upload = store.uploads.get(request["Bucket"], request["Key"], request["UploadId"])
+        given = upload.attributes.headers
+    context = {key: given[name] for name, key in _CONTEXT.items() if name in given}
+    request.caller.require(f"s3:{action}", resource, context)
+
+
+def authorize_key(request: Request, store: ObjectStore, action: str, arn: str | None) -> None:
+    if arn and request.caller.job and store.keyring.needs_permission(arn):
+        request.caller.require(action, arn, {VIA_SERVICE: f"s3.{request.region}.amazonaws.com"})
+
+
+def authorize_knowing_of_absence(request: Request) -> None:
+    """As on AWS, whoever may not list the bucket is told 403 for a key that isn't there."""
+    request.caller.require("s3:ListBucket", s3_arn(request["Bucket"]), {PREFIX: request["Key"]})

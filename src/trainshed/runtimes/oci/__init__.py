@@ -1,0 +1,1 @@
+"""Users' own images: finding one, fetching it with skopeo, and unpacking it."""

@@ -1,0 +1,92 @@
+"""Applies an image's layers to a folder, without root, and never outside that folder."""
+
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from trainshed.model.units import MIB
+
+if sys.version_info >= (3, 14):
+    import tarfile
+else:
+    from backports.zstd import tarfile  # the same, with zstd
+
+WHITEOUT, OPAQUE = ".wh.", ".wh..wh..opq"
+MAX_LINKS = 40
+UNREADABLE = (tarfile.TarError, EOFError, zlib.error, OSError)
+
+
+def apply_layer(layer: Path, root: Path, on_member: Callable[[], None]) -> None:
+    added: set[Path] = set()  # a whiteout hides only what lower layers have
+    with tarfile.open(layer) as tar:
+        for member in tar:
+            on_member()
+            folder, name = os.path.split(os.path.normpath(f"/{member.name}"))
+            if not name:
+                continue
+            parent = within(root, folder)
+            if name == OPAQUE:
+                _hide_contents(parent, added)
+            elif name.startswith(WHITEOUT):
+                hidden = name.removeprefix(WHITEOUT)
+                if hidden not in ("", ".", "..") and parent / hidden not in added:
+                    _remove(parent / hidden)
+            else:
+                parent.mkdir(parents=True, exist_ok=True)
+                _add(tar, member, parent / name, root)
+                added.update((parent / name, parent, *parent.parents))
+
+
+def within(root: Path, path: str) -> Path:
+    """Follows links as a process would whose root this is."""
+    waiting, parts, links = path.split("/")[::-1], list[str](), 0
+    while waiting:
+        part = waiting.pop()
+        if part == "..":
+            parts = parts[:-1]
+        elif part not in ("", ".") and (here := root.joinpath(*parts, part)).is_symlink():
+            if (links := links + 1) > MAX_LINKS:
+                raise OSError(f"{path} leads through too many links")
+            target = os.readlink(here)
+            parts = [] if target.startswith("/") else parts
+            waiting += target.split("/")[::-1]
+        elif part not in ("", "."):
+            parts.append(part)
+    return root.joinpath(*parts)
+
+
+def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) -> None:
+    """Everything becomes ours, to read and to remove. Devices and setuid bits are left out."""
+    if not (member.isdir() and path.is_dir() and not path.is_symlink()):
+        _remove(path)
+    if member.isdir():
+        path.mkdir(exist_ok=True)
+        path.chmod(member.mode & 0o1777 | 0o700)
+    elif member.issym():
+        path.symlink_to(member.linkname)
+    elif member.islnk():
+        folder, name = os.path.split(os.path.normpath(f"/{member.linkname}"))
+        os.link(within(root, folder) / name, path, follow_symlinks=False)
+    elif member.isfile() and (content := tar.extractfile(member)):
+        with path.open("xb") as file:
+            shutil.copyfileobj(content, file, MIB)
+        path.chmod(member.mode & 0o777 | 0o600)
+        os.utime(path, (member.mtime, member.mtime))  # Python's compiled files depend on it
+
+
+def _hide_contents(folder: Path, added: set[Path]) -> None:
+    for path in folder.iterdir() if folder.is_dir() and not folder.is_symlink() else ():
+        if path in added:
+            _hide_contents(path, added)
+        else:
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

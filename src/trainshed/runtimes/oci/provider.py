@@ -1,0 +1,131 @@
+"""An image's name → its root folder on disk, unpacked once for each version of it."""
+
+import hashlib
+import json
+import platform
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from trainshed.model.runtime import ImageSettings, Runtime
+from trainshed.runtimes.building import Progress, ensure_made
+from trainshed.runtimes.catalogue import unavailable
+from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
+from trainshed.runtimes.images import Image
+from trainshed.runtimes.oci.layers import UNREADABLE, apply_layer, within
+from trainshed.runtimes.oci.origins import NotFound, Origin, Stored, find_origin
+from trainshed.runtimes.oci.skopeo import Failed, Skopeo, blob_path
+from trainshed.runtimes.recipe import Manifest
+from trainshed.runtimes.shelf import Shelf, Slot
+from trainshed.runtimes.tools import provide_tool
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_REPLACED = ("hosts", "hostname", "resolv.conf")  # by the sandbox; here they may be dangling links
+
+
+def provide_image(
+    shelf: Shelf,
+    tools: Path,
+    image: Image,
+    archive: str | None,
+    progress: Progress,
+    cancelled: threading.Event,
+) -> Runtime:
+    try:
+        origin = find_origin(image.uri, archive)
+        program = shutil.which("skopeo") or str(
+            provide_tool(tools, "skopeo", progress=progress, cancelled=cancelled) / "bin/skopeo"
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            version = Skopeo(program, origin, Path(scratch), lambda: None, cancelled).version()
+        label = re.sub(r"[^\w.-]", "-", f"image-{image.repository}")[:60]
+        slot = shelf.slot("images", f"{label}-{hashlib.sha256(version.encode()).hexdigest()[:16]}")
+
+        def make(locks: tuple[int, ...], tick: Callable[[str], None]) -> Manifest:
+            return _fetch(shelf, slot, program, origin, lambda: tick("Fetching"), cancelled)
+
+        ensure_made(shelf, slot, label, make, progress, cancelled)
+    except NotFound as reason:
+        raise unavailable(image, str(reason)) from None
+    except Failed as reason:
+        raise RuntimeUnavailable(f"Can't provide the image {image.uri[-200:]}: {reason}.") from None
+    return _runtime(slot, origin)
+
+
+def _fetch(
+    shelf: Shelf,
+    slot: Slot,
+    program: str,
+    origin: Origin,
+    tick: Callable[[], None],
+    cancelled: threading.Event,
+) -> Manifest:
+    def on_member() -> None:
+        tick()
+        if cancelled.is_set():
+            raise BuildCancelled
+
+    blobs, scratch = shelf.caches / "layers", slot.folder / "scratch"
+    slot.remove()
+    for folder in (blobs, scratch, slot.prefix):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        slot.set_status("copying its layers")
+        config, layers = Skopeo(program, origin, scratch, tick, cancelled).fetch(blobs)
+        _check_platform(config)
+        for number, digest in enumerate(layers, start=1):
+            slot.set_status(f"unpacking layer {number} of {len(layers)}")
+            _apply(blob_path(blobs, digest), slot.prefix, on_member)
+        for name in _REPLACED:
+            (within(slot.prefix, "/etc") / name).unlink(missing_ok=True)
+        (slot.folder / "config.json").write_text(json.dumps(config.get("config") or {}))
+        shutil.rmtree(scratch)
+    except BaseException:
+        slot.remove()
+        raise
+    slot.finish(manifest := Manifest(str(slot.prefix), "", layers, []))
+    return manifest
+
+
+def _apply(layer: Path, root: Path, on_member: Callable[[], None]) -> None:
+    """A layer that fails is dropped from the cache, so the next try fetches it again."""
+    try:
+        with layer.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != layer.name:
+                raise OSError("it doesn't match its digest")
+        apply_layer(layer, root, on_member)
+    except UNREADABLE as error:
+        layer.unlink(missing_ok=True)
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise Failed(f"its layer {layer.name[:12]} can't be unpacked: {cause}") from None
+
+
+def _check_platform(config: dict[str, Any]) -> None:
+    ours, theirs = _ARCHITECTURES.get(platform.machine()), config.get("architecture")
+    if ours and theirs and ours != theirs:
+        raise Failed(f"it is built for {theirs}; build it again with --platform linux/{ours}")
+
+
+def _runtime(slot: Slot, origin: Origin) -> Runtime:
+    config = json.loads((slot.folder / "config.json").read_bytes())
+    notices = []
+    if isinstance(origin, Stored):
+        notices.append(f"The image is {origin.name}, from {Path(origin.engine).name}'s store.")
+    if config.get("User", "").partition(":")[0] not in ("", "0", "root"):
+        notices.append(f"The image's USER {config['User']} has no effect: the job runs as root.")
+    return Runtime(
+        identity=slot.folder.name,
+        prefix=str(slot.prefix),
+        python="",
+        python_version="",
+        writable_by_overlay=False,
+        site_paths=[],
+        visible_paths=[],
+        environment=dict(each.partition("=")[::2] for each in config.get("Env") or []),
+        notices=notices,
+        image=ImageSettings(config.get("Entrypoint") or [], config.get("WorkingDir") or "/"),
+    )

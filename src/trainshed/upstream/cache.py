@@ -1,0 +1,49 @@
+"""Downloaded objects, by ETag. An entry is whole or it isn't there."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import filelock
+
+from trainshed.store.object_types import StoredObject
+
+
+class Cache:
+    def __init__(self, root: Path, origin: str) -> None:
+        self._root = root
+        self._origin = origin
+
+    def find(self, stored: StoredObject) -> Path | None:
+        path = self._path(stored)
+        with suppress(FileNotFoundError):
+            if path.stat().st_size == stored.size:
+                os.utime(path.parent)  # `gc` goes by when it was last used
+                return path
+        return None
+
+    def provide(self, stored: StoredObject, download: Callable[[IO[bytes]], None]) -> Path:
+        """However many threads ask, it is downloaded once."""
+        path = self._path(stored)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_name("lock")):
+            if self.find(stored):
+                return path
+            for older in path.parent.iterdir():
+                if older.name != "lock":
+                    older.unlink()
+            with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+                download(draft)
+                draft.flush()
+                os.fchmod(draft.fileno(), 0o644)
+                os.fsync(draft.fileno())
+                path.hardlink_to(draft.name)
+        return path
+
+    def _path(self, stored: StoredObject) -> Path:
+        names = (repr((self._origin, stored.bucket, stored.key)), stored.etag)
+        return self._root.joinpath(*(hashlib.sha256(n.encode()).hexdigest()[:32] for n in names))

@@ -1,0 +1,175 @@
+"""The object store, with the buckets that config.toml names taken from where they really are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from trainshed.config import BucketSource, Config
+from trainshed.model.account import DEFAULT_REGION
+from trainshed.model.errors import Denied, UserError
+from trainshed.store.blobs import Blobs, NewBlob
+from trainshed.store.buckets import Bucket, Buckets
+from trainshed.store.database import Database
+from trainshed.store.keyring import Keyring
+from trainshed.store.layout import Home
+from trainshed.store.object_types import Attributes, NoSuchBucket, ObjectFile, StoredObject
+from trainshed.store.objects import ObjectStore, Precondition, as_file
+from trainshed.store.server_files import read_address
+from trainshed.store.uploads import Part, Upload
+from trainshed.upstream.folder import Folder
+from trainshed.upstream.source import Source, described
+
+if TYPE_CHECKING:
+    from trainshed.upstream.remote import RemoteBucket
+
+_PASSED_ON = (
+    *("PutObject", "CopyObject", "DeleteObject", "DeleteObjects", "CreateMultipartUpload"),
+    *("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "AbortMultipartUpload"),
+)
+_LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def _settings_for(config: Config, bucket: str) -> BucketSource | None:
+    return next((each for glob, each in config.buckets.items() if fnmatchcase(bucket, glob)), None)
+
+
+class _RoutedBuckets(Buckets):
+    def __init__(self, database: Database, blobs: Blobs, config: Callable[[], Config]) -> None:
+        super().__init__(database, blobs)
+        self._config = config
+
+    def exists(self, name: str) -> bool:
+        return _settings_for(self._config(), name) is not None or super().exists(name)
+
+    def get(self, name: str) -> Bucket:
+        if settings := _settings_for(self._config(), name):
+            return Bucket(name, settings.region or DEFAULT_REGION, _LONG_AGO, {})
+        return super().get(name)
+
+    def all(self) -> list[Bucket]:
+        named = {name for name in self._config().buckets if not set(name) & set("*?[")}
+        return [self.get(name) for name in sorted(named | {each.name for each in super().all()})]
+
+
+class RoutedStore(ObjectStore):
+    def __init__(self, database: Database, home: Home, config: Callable[[], Config]) -> None:
+        def master_key() -> Path:
+            return home.path / Path(config().kms.master_key or home.master_key).expanduser()
+
+        super().__init__(database, home.objects, Keyring(database, master_key))
+        self.buckets = _RoutedBuckets(database, self.blobs, config)
+        self._home = home
+        self._config = config
+
+    def is_remote(self, bucket: str) -> bool:
+        settings = _settings_for(self._config(), bucket)
+        return settings is not None and not settings.folder
+
+    def require_writable(self, bucket: str, operation: str = "PutObject") -> None:
+        settings = _settings_for(self._config(), bucket)
+        if settings and not settings.writable:
+            what = f"the folder {settings.folder}" if settings.folder else "upstream"
+            fix = "" if settings.folder else ", or set writable = true for it in config.toml"
+            raise Denied(
+                f"Access Denied: the bucket {bucket} is {what}, and is read-only. Write to another "
+                f"bucket{fix}."
+            )
+        if settings and operation not in _PASSED_ON:
+            raise UserError(f"trainshed doesn't pass {operation} on to the upstream of {bucket}.")
+        if settings and operation == "CreateMultipartUpload":
+            self.buckets.create(bucket, DEFAULT_REGION)  # its parts wait here
+
+    def find(self, bucket: str, key: str) -> StoredObject | None:
+        source = self._source(bucket)
+        return source.find(key) if source else super().find(bucket, key)
+
+    def open(self, bucket: str, key: str) -> tuple[StoredObject, BinaryIO]:
+        if source := self._source(bucket):
+            stored = self.head(bucket, key)
+            return stored, source.open(stored)
+        return super().open(bucket, key)
+
+    def linkable(self, file: ObjectFile) -> str | None:
+        """This is what downloads a job's objects."""
+        if file.etag is None:
+            return super().linkable(file)
+        source, stored = self._source(file.bucket), described(*file[:3], file.etag, _LONG_AGO)
+        return str(source.file(stored)) if source else None
+
+    def files(self, bucket: str, prefix: str) -> Iterator[ObjectFile]:
+        if self._source(bucket) is None:
+            yield from super().files(bucket, prefix)
+            return
+        with suppress(NoSuchBucket):
+            yield from map(as_file, self.scan(bucket, prefix))
+
+    def browse(
+        self, bucket: str, prefix: str, delimiter: str = "", after: str = ""
+    ) -> Iterator[StoredObject | str]:
+        if source := self._source(bucket):
+            return source.browse(prefix, delimiter, after)
+        return super().browse(bucket, prefix, delimiter, after)
+
+    def put(
+        self, bucket: str, key: str, blob: NewBlob, attributes: Attributes, **options: Any
+    ) -> StoredObject:
+        if not (remote := self._writable(bucket, key, options.get("precondition"))):
+            return super().put(bucket, key, blob, attributes, **options)
+        if attributes.tags:
+            raise UserError(f"trainshed doesn't pass tags on to the upstream of {bucket}.")
+        headers = dict(attributes.headers)
+        if attributes.kms_key and not self.keyring.needs_permission(attributes.kms_key):
+            del headers["SSEKMSKeyId"]  # it stood for S3's own, and the upstream has that
+        with self._open_blob(self.blobs.path(blob.name), blob.size, attributes, key) as content:
+            remote.put(key, content, replace(attributes, headers=headers))
+        return described(bucket, key, blob.size, options["etag"], datetime.now(UTC), attributes)
+
+    def complete(self, upload: Upload, parts: Sequence[Part], **options: Any) -> StoredObject:
+        if self._source(upload.bucket) is None:
+            return super().complete(upload, parts, **options)
+        with self._join(upload, parts) as blob:
+            stored = self.put(upload.bucket, upload.key, blob, upload.attributes, **options)
+        self.uploads.abort(upload.id)
+        return stored
+
+    def delete(self, bucket: str, key: str, precondition: Precondition | None = None) -> None:
+        if remote := self._writable(bucket, key, precondition):
+            remote.delete(key)
+        else:
+            super().delete(bucket, key, precondition)
+
+    def delete_many(self, bucket: str, keys: Iterable[str]) -> None:
+        if self._source(bucket) is None:
+            return super().delete_many(bucket, keys)
+        for key in keys:
+            self.delete(bucket, key)
+        return None
+
+    def _writable(
+        self, bucket: str, key: str, precondition: Precondition | None
+    ) -> "RemoteBucket | None":
+        self.require_writable(bucket)
+        if not (settings := _settings_for(self._config(), bucket)):
+            return None
+        remote = self._remote(bucket, settings)
+        if precondition:
+            precondition(remote.find(key))
+        return remote
+
+    def _source(self, bucket: str) -> Source | None:
+        settings = _settings_for(self._config(), bucket)
+        if settings and settings.folder:
+            return Folder(bucket, settings.folder)
+        return self._remote(bucket, settings) if settings else None
+
+    def _remote(self, bucket: str, settings: BucketSource) -> "RemoteBucket":
+        from trainshed.upstream.remote import RemoteBucket  # boto3 is slow to import
+
+        address = read_address(self._home)
+        return RemoteBucket(
+            bucket, settings, self._home.upstream_cache, address.url if address else None
+        )
