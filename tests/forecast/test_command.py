@@ -96,6 +96,16 @@ def test_a_saved_datasets_index_names_only_the_shards_that_are_there(trainer, tm
     assert len(forecast(trainer, tmp_path, script)["samples"]) == 4
 
 
+def test_rows_and_their_labels_are_cut_alike(trainer, tmp_path):
+    trainer.put("data/x.csv", "".join(f"{row**3}\n" for row in range(ROWS)))
+    trainer.put("data/y", "1\n" * ROWS)
+    script = """
+        os.chdir("/opt/ml/input/data/train")
+        assert len(list(open("x.csv"))) == len(list(open("y"))) <= 400
+    """
+    assert len(forecast(trainer, tmp_path, script)["samples"]) == 4
+
+
 def test_irregular_growth_gets_no_number(trainer, tmp_path):
     trainer.put("data/a.csv", TABLE)
     script = READ + "Path('/opt/ml/model/pairs').write_bytes(os.urandom(10 * len(rows) ** 2))"
@@ -121,7 +131,7 @@ def test_a_run_cannot_write_to_the_users_buckets(trainer, tmp_path):
     trainer.put("data/a.csv", TABLE)
     script = f"import boto3\nboto3.client('s3').put_object(Bucket='{trainer.bucket}', Key='result')"
     reply = forecast(trainer, tmp_path, script)
-    assert reply["notes"] == ["The run on 2.5% of the data ended as Failed."]
+    assert reply["notes"][0].startswith("The run on 2.5% of the data ended as Failed.")
     assert "a forecast's runs" in str(reply["findings"])
 
 

@@ -42,6 +42,7 @@ def check(module_server):
     trainer, connection = Trainer(module_server), daemon.find_server(Home(module_server.home))
     for number in range(4):
         trainer.put(f"data/{number}.csv", b"1\n" * 50_000)
+    trainer.put("data/big/a.csv", b"1\n" * 150_000)
 
     def findings(image, script, options):
         options = {"InputDataConfig": [trainer.channel("train", "data/")]} | options
@@ -82,6 +83,12 @@ FOUND = [
     ("warning host-out-of-memory", "train.py:4", TORCH, CSVS + "held = []\nfor f in sorted(files): held.append(pd.read_csv(f).values)", TINY),
     ("warning artifact-too-large", "train.py:2", HF_4_36, ARGUMENTS.format("'/opt/ml/model'"), {}),
     ("warning artifact-too-large", "train.py:2", TORCH, "import torch\nfor n in range(9): torch.save({}, f'/opt/ml/model/{n}.pt')", {}),
+    ("warning artifact-too-large", "train.py:2", TORCH, "import pickle\nfor n in range(9): pickle.dump(n, open(f'/opt/ml/model/{n}/a', 'wb'))", {}),
+    ("error network-unreachable", "train.py:2", HF_4_6, "import transformers\ntransformers.pipeline('ner', model='bert-base')", ISOLATED),
+    ("warning host-out-of-memory", "train.py:2", TORCH, "import csv\nlist(csv.reader(open('/opt/ml/input/data/train/big/a.csv')))", TINY),
+    ("error gpu-unavailable", "train.py:2", TORCH, "import torch\ntorch.zeros(1, device='cuda')", {}),
+    ("warning missing-module", "train.py:1", TORCH, "from util import load", {"files": {"util.py": "def read(): pass"}}),
+    ("warning bad-arguments", "train.py:4", TORCH, "import argparse\np = argparse.ArgumentParser()\np.add_argument('--amp', action='store_true')\np.parse_args()", {"HyperParameters": {"amp": '""'}}),
     ("warning checkpoint-missing", None, TORCH, "pass", SPOT),
     ("error xla-misconfigured", "train.py:2", COMPILER, "def main(): pass\nif __name__ == '__main__': main()", XLA),
     ("error xla-misconfigured", "real.py:1", COMPILER, SPAWN, {"files": {"real.py": "pass"}, **GPU}),
@@ -117,10 +124,12 @@ FINE = [
     (HF_4_6, ARGUMENTS.format("'/tmp', load_best_model_at_end=True"), {}),
     (HF_4_6, PRETRAINED, {}),
     (HF_4_6, PRETRAINED, {"files": {"bert-base/config.json": "{}"}, **ISOLATED}),
+    (HF_4_6, ARGUMENTS.format("'results'") + "\n" + PRETRAINED.replace("bert-base", "results"), ISOLATED),
+    (TORCH, "import subprocess\nsubprocess.check_call('torchrun -m real --config a.py', shell=True)", {"files": {"a.py": "from . import b"}}),
     (TORCH, JOIN.format(""), DDP),
     (TORCH, "import json, os\nhosts = json.loads(os.environ['SM_HOSTS'])\n" + JOIN.format(", rank=hosts.index(os.environ['SM_CURRENT_HOST']), world_size=len(hosts)"), TWO),
     (TORCH, "import os\nos.environ.update(RANK=os.environ['SM_CURRENT_HOST'][-1], WORLD_SIZE='2')\n" + JOIN.format(""), TWO),
-    (TORCH, CSVS + "for f in files: pd.read_csv(f).sum()", TINY),
+    (TORCH, "import pandas as pd\nsums = [pd.read_csv(f'/opt/ml/input/data/train/{n}.csv').sum() for n in (0, 1, 2, 3)]", TINY),
     (TORCH, CSVS + "[pd.read_csv(f, chunksize=9) for f in files]", TINY),
     (TORCH, "import torch\nif torch.cuda.is_available(): torch.ones(1).cuda()", {}),
     (TORCH, "import torch\ntorch.ones(1).cuda()", GPU),

@@ -46,6 +46,7 @@ DOOMED = [
     ("input-path-wrong", "train.py:2", "from os import environ as e\nfor c in ('train', 'test'): e[f'SM_CHANNEL_{c.upper()}']", {}),
     ("input-path-wrong", "train.py:2", "import os\nos.listdir('/opt/ml/input/data/training')", {}),
     ("input-path-wrong", "train.py:2", "import os, pathlib\n(pathlib.Path(os.environ['SM_CHANNEL_TRAIN']) / 'Train.csv').read_text()", {}),
+    ("input-path-wrong", "train.py:3", "import os, pandas\nos.system('mkdir -p /tmp/x')\npandas.read_csv(os.environ['SM_CHANNEL_TRAIN'])", {}),
     ("network-unreachable", "requirements.txt:2", "pass", {"files": {"requirements.txt": "joblib\nabsent-package"}, **ISOLATED}),
     ("dependency-install-failed", "requirements.txt:1", "pass", {"files": {"requirements.txt": "joblib=1.0"}}),
 ]  # fmt: skip
@@ -90,6 +91,10 @@ LOOKS_DOOMED = [
     ("class A:\n def go(self): import absent\nclass B(A):\n def go(self): pass\n def run(self): self.go()\nB().run()", {}),
     ("pass", {"files": {"requirements.txt": "joblib", "unused.py": "print 'old'"}, **ISOLATED}),
     ("import absent", {"entry": "run.sh", "files": {"run.sh": "#!/bin/sh\npython train.py || echo skipped"}}),
+    (PARSER + "p.add_argument('--epochs'); p.add_argument('--to', nargs=3)\np.parse_args()", {"entry": "run.sh", "files": {"run.sh": "#!/bin/bash\nset -e\ncd /tmp\ncd -\npython /opt/ml/code/train.py --epochs 2 > /tmp/log 2>&1\npython /opt/ml/code/train.py --to {1..3}\npython train.py --epochs a#b"}}),
+    ("import os\nos.environ['RANK']", {"entry": "run.sh", "files": {"run.sh": '#!/bin/bash\n: "${RANK:=0}"\nexport RANK\npython train.py'}}),
+    ("import functools, subprocess\nsh = functools.partial(subprocess.run, shell=True)\nsh('cd /opt/ml/input/data/train; touch b')\nopen('/opt/ml/input/data/train/b')", {}),
+    ("import os, shutil, sqlite3\nos.chdir('/opt/ml/input/data/train')\nshutil.copy('train.csv', 'b')\nsqlite3.connect('c').execute('vacuum')\nopen('b'), open('c')", {}),
     ("import subprocess\nsubprocess.run(['python', 'other.py'])", {"files": {"other.py": "import absent"}}),
 ]  # fmt: skip
 

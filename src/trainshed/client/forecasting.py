@@ -41,7 +41,10 @@ def make_forecast(
         sample = _await(connection, started["name"], say)
         sample.share = started["share"]
         if sample.status != Status.COMPLETED:
-            why = f"The run on {sample.share:.1%} of the data ended as {sample.status}."
+            why = (
+                f"The run on {sample.share:.1%} of the data ended as {sample.status}. The sample "
+                "itself may be the cause, if files name one another or the rows are sorted."
+            )
             return without_figures(limits, why, sample.findings, samples)
         if warm or sample.seconds > WARM_UP_SECONDS:
             sample.findings = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from trainshed.forecast.growth import Irregular, extrapolate
+from trainshed.forecast.growth import Irregular, extrapolate, extrapolate_saves
 from trainshed.model.findings import Cause, Finding, Severity
 from trainshed.model.forecast import Answer, Estimate, Forecast, Limits, Measurement
 from trainshed.model.instances import InstanceType
@@ -47,11 +47,13 @@ def conclude(
     if any(after < 1.05 * before or not before for before, after in pairwise(shares)):
         why = "The files' sizes are so uneven that the samples didn't grow."
         return without_figures(limits, why, samples=samples)
+    saves = [sample.checkpoints for sample in samples]
     forecast = Forecast(limits=limits, will_do={}, samples=[*samples])
     for field, (name, amount, part) in FIGURES.items():
         values = [getattr(sample, field) for sample in samples]
         try:
-            found = extrapolate(shares, values, max(amount, part * max(values)))
+            by_saves = field == "artifact_bytes" and extrapolate_saves(shares, values, saves)
+            found = by_saves or extrapolate(shares, values, max(amount, part * max(values)))
         except Irregular as how:
             forecast.notes.append(f"{name} has no forecast, because {how} over the samples.")
         else:

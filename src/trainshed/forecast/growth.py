@@ -28,7 +28,7 @@ def extrapolate(shares: Sequence[float], values: Sequence[float], noise: float) 
         return _ranged(
             max(values) + max(trend, 0) * rest, min(values), max(values) + steepest * rest
         )
-    if max(map(abs, steps[-2:])) <= noise / 2 < steps[0] and not rising:
+    if max(map(abs, steps[-2:])) <= min(noise / 2, steps[0] / 10):
         return _ranged(max(values), min(values[1:]), max(values) + max(slopes[-1], 0) * rest)
     if min(steps) < -noise:
         raise Irregular("it rose and fell")
@@ -48,6 +48,29 @@ def extrapolate(shares: Sequence[float], values: Sequence[float], noise: float) 
     estimate = line.intercept + line.slope
     doubt = 2 * misfit / (points[-1][0] - points[0][0]) * rest
     return _ranged(estimate, max(estimate - doubt, max(values)), estimate + doubt)
+
+
+def extrapolate_saves(
+    shares: Sequence[float], values: Sequence[float], saves: Sequence[int]
+) -> Estimate | None:
+    """For a size that grows a whole checkpoint at a time, where a line would mislead."""
+    pairs = list(zip(shares, saves, strict=True))
+    # How many the full run makes, if the last partial interval isn't saved, and if it is.
+    bounds = [
+        (max((n - extra) / x for x, n in pairs), min((n - extra + 1) / x for x, n in pairs))
+        for extra in (0, 1)
+    ]
+    possible = [count for low, high in bounds if low <= 1.02 * high for count in (low, high)]
+    if len(set(saves)) < 2 or not possible:
+        return None
+    line = linear_regression(saves, values)
+    misfit = max(
+        abs(line.intercept + line.slope * n - y) for n, y in zip(saves, values, strict=True)
+    )
+    if misfit > line.slope / 10:
+        return None
+    low, high = (line.intercept + line.slope * count for count in (min(possible), max(possible)))
+    return _ranged((low + high) / 2, low, high)
 
 
 def _slopes(points: Sequence[tuple[float, float]]) -> list[float]:

@@ -16,13 +16,18 @@ from trainshed.store.object_types import ObjectFile
 MANY_FILES, FEWEST_FILES = 40, 8
 FEWEST_LINES = 200
 _TABLES = (".csv", ".tsv")
-_LINES = (*_TABLES, ".jsonl", ".ndjson", ".json", ".txt", ".libsvm")
+_LINES = (*_TABLES, ".jsonl", ".ndjson", ".json", ".txt", ".libsvm", ".data", "")
 _NOT_DATA = ("code", "sm_drivers", "sagemaker_remote_function_bootstrap", "sm_rf_user_ws")
 _WEIGHTS = (".safetensors", ".ckpt")
-_MODEL_MARKS = ("config.json", "tokenizer_config.json", "adapter_config.json", "saved_model.pb")
+_WORD_LISTS = ("vocab.txt", "merges.txt", "classes.txt", "vocab.json")
+_MODEL_FILES = (*_WEIGHTS, ".bin", ".pt", ".pth", ".h5")
+_MODEL_MARKS = ("tokenizer_config.json", "adapter_config.json", "saved_model.pb")
 
 T = TypeVar("T")
 Open = Callable[[ObjectFile], BinaryIO]
+
+# Each of a forecast's runs would count them again. A changed object is another ObjectFile.
+_line_counts: dict[ObjectFile, int] = {}
 
 
 class Sampler:
@@ -41,8 +46,11 @@ class Sampler:
             kinds: dict[str, list[Item]] = defaultdict(list)
             for item in items:
                 kinds[splitext(item.path)[1].lower()].append(item)
+            many = [item for files in kinds.values() if len(files) >= MANY_FILES for item in files]
+            self._series[name] += [_paired(many)] if many else []
             for suffix, files in kinds.items():
-                self._sort_out(name, suffix, files, least)
+                if len(files) < MANY_FILES:
+                    self._sort_out(name, suffix, files, least)
         units = (unit for each in self._series.values() for series in each for unit in series)
         self.total_bytes = sum(i.size for unit in (*units, *self._by_lines.values()) for i in unit)
 
@@ -68,21 +76,13 @@ class Sampler:
         return [self._with_shards_of(item, paths) for item in kept]
 
     def _sort_out(self, channel: str, suffix: str, files: list[Item], least: int) -> None:
-        long = [
-            item
-            for item in (files if len(files) < MANY_FILES and suffix in _LINES else ())
-            if item.size >= least and self._has_many_lines(item, suffix)
-        ]
+        texts = [item for item in files if suffix in _LINES and item.size >= least]
+        long = [item for item in texts if self._has_many_lines(item, suffix)]
         if long or len(files) < FEWEST_FILES:
             self._by_lines[channel] += long
             self._uncut += [item for item in files if item not in long]
-            return
-        # Files of one name go together, as an image does with its mask.
-        units: dict[str, list[Item]] = defaultdict(list)
-        for item in files:
-            units[basename(item.path)].append(item)
-        paired = len(units) >= MANY_FILES and max(map(len, units.values())) <= 4
-        self._series[channel].append([*units.values()] if paired else [[item] for item in files])
+        else:
+            self._series[channel].append([[item] for item in files])
 
     def _taken(self, channel: str, trial: Trial) -> dict[int, Item | None]:
         """By the id of each item that can be cut: what is left of it."""
@@ -94,7 +94,10 @@ class Sampler:
             taken |= {id(item): item for unit in chosen for item in unit}
         for item in self._by_lines[channel]:
             stored = _stored(item)
-            length = self._record_boundary(stored, int(stored.size * trial.share))
+            most = int(stored.size * trial.share)
+            if sum(map(len, self._by_lines.values())) > 1:  # X.csv and y.csv must keep equal rows
+                most = self._end_of_share_of_lines(stored, trial.share)
+            length = self._record_boundary(stored, most)
             taken[id(item)] = Item(item.path, [stored._replace(size=length, whole=False)])
         return taken
 
@@ -109,6 +112,18 @@ class Sampler:
         with suppress(ValueError, RecursionError):  # one large document isn't JSON Lines
             return isinstance(json.loads(head.lstrip().partition(b"\n")[0]), dict | list)
         return False
+
+    def _end_of_share_of_lines(self, stored: ObjectFile, share: float) -> int:
+        with self._open(stored) as file:
+            if stored not in _line_counts:
+                blocks = read_blocks(file, 0, stored.size)
+                _line_counts[stored] = sum(block.count(b"\n") for block in blocks)
+            left, position = int(_line_counts[stored] * share), 0
+            for block in read_blocks(file, 0, stored.size):
+                if (lines := block.count(b"\n")) >= left:
+                    return position + len(block) - len(block.split(b"\n", left)[-1])
+                left, position = left - lines, position + len(block)
+        return position
 
     def _record_boundary(self, stored: ObjectFile, most: int) -> int:
         """The last end of a line within `most` bytes, and outside a table's quotes."""
@@ -138,10 +153,21 @@ class Sampler:
 
 
 def _data(items: Sequence[Item]) -> list[Item]:
-    models = {dirname(item.path) for item in items if basename(item.path) in _MODEL_MARKS}
-    tables = {dirname(item.path) for item in items if item.path.endswith((*_TABLES, ".jsonl"))}
-    models -= tables
-    return [i for i in items if dirname(i.path) not in models and not i.path.endswith(_WEIGHTS)]
+    def folders_with(*endings: str) -> set[str]:
+        return {dirname(item.path) for item in items if item.path.endswith(endings)}
+
+    models = folders_with(*_MODEL_MARKS) | folders_with("config.json") & folders_with(*_MODEL_FILES)
+    whole = (*_WEIGHTS, *_WORD_LISTS)
+    return [i for i in items if dirname(i.path) not in models and not i.path.endswith(whole)]
+
+
+def _paired(files: list[Item]) -> list[list[Item]]:
+    """Files of one stem go together, as an image does with its mask or its labels."""
+    units: dict[str, list[Item]] = defaultdict(list)
+    for item in files:
+        units[splitext(basename(item.path))[0]].append(item)
+    paired = len(units) >= MANY_FILES and max(map(len, units.values())) <= 4
+    return [*units.values()] if paired else [[item] for item in files]
 
 
 def _spread(things: Sequence[T], count: int) -> list[T]:

@@ -44,6 +44,7 @@ def measure(jobs: Jobs, name: str) -> Measurement | None:
         peak_memory_bytes=max((each.peak_memory for each in attempt.exits), default=0),
         disk_bytes=max((each.peak_disk for each in attempt.exits), default=0),
         artifact_bytes=sum(stored.size for stored in artifact),
+        checkpoints=max((each.model_checkpoints for each in attempt.exits), default=0),
         seconds=state.trained_seconds,
     )
 

@@ -105,6 +105,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     peak_memory: int = 0
     peak_shm: int = 0
     peak_disk: int = 0
+    model_checkpoints: int = 0
     largest_folders: dict[str, int] = {}
 
     @property

@@ -16,6 +16,7 @@ class Measurement(Struct, kw_only=True):
     peak_memory_bytes: int
     disk_bytes: int
     artifact_bytes: int
+    checkpoints: int  # numbered saves in the model folder
     seconds: float
 
 

@@ -138,6 +138,7 @@ class Attempt:
         exit_ = host.run()
         late_breach = watch.finish()
         exit_.breach, exit_.peak_disk = exit_.breach or late_breach, watch.peak_disk
+        exit_.model_checkpoints = watch.model_checkpoints
         if exit_.breach and exit_.breach.reason in (
             StopReason.VOLUME_FULL,
             StopReason.MACHINE_DISK,

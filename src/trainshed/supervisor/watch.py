@@ -30,7 +30,7 @@ class Watch:
         self._reserves = reserves = plan.reserves
         self._stall_seconds = plan.stall_seconds
         self._closely = plan.watch_closely
-        self.peak_disk = 0
+        self.peak_disk = self.model_checkpoints = 0
         self._recent: deque[tuple[float, int]] = deque(maxlen=30)  # memory, and when
         self._spool = spool
         self._input_bytes = inputs
@@ -192,4 +192,5 @@ class Watch:
         self._memory = 0  # each sample has the peak since the one before
         gpu = meters.gpu_percentages(plan.gpus)
         model = model_contents(self._host.folder)
+        self.model_checkpoints = model[1]
         self._spool.record(Sample(plan.name, 100 * busy, *readings, *gpu, *model))

@@ -17,7 +17,7 @@ def check(case: Case) -> Iterator[Finding]:
     understood = {option for parse in case.trace.parses for option in parse.declared}
     for parse in case.trace.parses:
         if parse.error:
-            yield from _refused(parse, parse.error)
+            yield from _refused(parse, parse.error, certain=not _may_be_split(case))
         for option, value, how in parse.misread:
             summary = f"{option} is given as {value}, and {how} makes that True"
             because = "any text but the empty one is true, and a flag that is there is on"
@@ -38,7 +38,13 @@ def check(case: Case) -> Iterator[Finding]:
             )
 
 
-def _refused(parse: Parse, error: str) -> Iterator[Finding]:
+def _may_be_split(case: Case) -> bool:
+    """Some versions of AWS's toolkit pass arguments through a shell, which splits or drops them."""
+    words = case.launch.arguments if case.launch and case.prospect.on_aws else []
+    return case.prospect.spec.command is None and any(len(word.split()) != 1 for word in words)
+
+
+def _refused(parse: Parse, error: str, certain: bool) -> Iterator[Finding]:
     options = re.findall(r"(?<![\w-])--?[A-Za-z][\w.-]*", error)
     site, fix = parse.site, "make the hyperparameters match the script's arguments"
     if options and (declared := parse.declared.get(options[0])):
@@ -56,7 +62,7 @@ def _refused(parse: Parse, error: str) -> Iterator[Finding]:
     elif "invalid" in error:
         fix = "correct the hyperparameter, or the argument's type or choices"
     summary = f"the script's parser refuses its arguments: {error[:300]}"
-    yield from failure(site, CAUSE, summary, fix, raises=("SystemExit",))
+    yield from failure(site, CAUSE, summary, fix, raises=("SystemExit",), certain=certain)
 
 
 def _letters(option: str) -> str:

@@ -1,6 +1,5 @@
 """Checkpoints that pile up in the artifact, that other hosts can't see, or that aren't kept."""
 
-import re
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -72,14 +71,18 @@ def _script_piles_up(case: Case) -> Iterator[Finding]:
     if any(case.calls("remove", "unlink", "rmtree")):
         return
     for call in case.calls(*_SAVES, "ModelCheckpoint"):
-        paths = [text for text in map(text_of, call.arguments.values) if _in_model(text)]
+        files = (getattr(value, "origin", None) for value in call.arguments.values)
+        opened = [each.path or "" for each in files if each and each.function == "open"]
+        paths = [
+            text for text in (*map(text_of, call.arguments.values), *opened) if _in_model(text)
+        ]
         if call.function == "ModelCheckpoint":
             named = call.arguments.named
             numbered = any("{epoch" in path for path in paths) and "filename" not in named
             piles = truth(named.get("save_best_only")) is not True and numbered
             piles |= bool(paths) and named.get("save_top_k") == -1
         else:
-            piles = call.site.repeats and any(re.search(f"{HOLE}[^/]*$", path) for path in paths)
+            piles = call.site.repeats and any(HOLE in path for path in paths)
         if piles:
             yield risk(
                 call.site,

@@ -12,6 +12,7 @@ from trainshed.preflight.tracing.values import text_of, truth
 
 _ASKS_FIRST = r"cuda|gpu|device|cpu|nccl"
 _REFUSES_FP16_BEFORE = Version("4.42")
+_MAKE_TENSORS = ("tensor", "as_tensor", "zeros", "ones", "empty", "full", "rand", "randn", "arange")
 _CHOOSE_DEVICE = 'choose the device with "cuda" if torch.cuda.is_available() else "cpu"'
 
 
@@ -36,9 +37,12 @@ def check(case: Case) -> Iterator[Finding]:
             release = release_of("transformers", case.prospect.contents, call.installs)
             refuses = bool(release and release.certain and release.version < _REFUSES_FP16_BEFORE)
             yield from needs_gpu(call.site, "fp16=True", "turn it off", refuses)
+    for call in case.trace.calls:
+        if call.package == "xgboost" and "gpu_hist" in map(text_of, _settings(call)):
+            yield from needs_gpu(call.site, "tree_method gpu_hist", 'use "hist"', False)
     if not case.imports("torch") and not case.imports("transformers"):
         return
-    for call in case.calls("cuda", "to", "set_device", "init_process_group"):
+    for call in case.calls("cuda", "to", "set_device", "init_process_group", *_MAKE_TENSORS):
         if what := _use_of_gpu(call):
             instead = 'use "gloo"' if "nccl" in what else _CHOOSE_DEVICE
             yield from needs_gpu(call.site, what, instead, _is_pytorchs(call))
@@ -47,6 +51,9 @@ def check(case: Case) -> Iterator[Finding]:
 
 def _use_of_gpu(call: Call) -> str | None:
     first = text_of(call.arguments.get(0, "device", "backend"))
+    if call.function in _MAKE_TENSORS:
+        device = text_of(call.arguments.named.get("device"))
+        return 'device="cuda"' if call.package == "torch" and device.startswith("cuda") else None
     if call.function == "cuda":
         return ".cuda()"
     if call.function == "to":
@@ -54,6 +61,11 @@ def _use_of_gpu(call: Call) -> str | None:
     if call.function == "init_process_group":
         return "the nccl back end" if first == "nccl" else None
     return "torch.cuda.set_device" if call.package == "torch" and first != "-1" else None
+
+
+def _settings(call: Call) -> list[object]:
+    first = call.arguments.get(0, "params")
+    return [*call.arguments.named.values(), *(first.values() if isinstance(first, dict) else ())]
 
 
 def _is_pytorchs(call: Call) -> bool:

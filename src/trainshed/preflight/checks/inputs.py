@@ -18,7 +18,7 @@ _ASKS_FIRST = r"exist|is_?(file|dir)|listdir|glob|environ|getenv|channel"
 # These fail on a path that isn't there. Others find nothing, or take it for something else.
 _STRICT = {
     *("open", "read_csv", "read_parquet", "read_json", "read_table", "read_pickle", "read_text"),
-    *("read_bytes", "listdir", "scandir", "loadtxt", "load_from_disk", "ImageFolder", "load"),
+    *("read_bytes", "listdir", "scandir", "load_from_disk", "ImageFolder", "load"),
 }
 _STRICT_PACKAGES = {
     *("open", "os", "pathlib", "pandas", "numpy", "torch", "torchvision", "datasets", "joblib"),
@@ -38,6 +38,8 @@ def check(case: Case) -> Iterator[Finding]:
             yield from _none_as_path(case, call, first.variable)
         elif call.path and call.path_exists is False and only_reads(call):
             yield from _not_there(case, call, call.path)
+        elif call.path_exists and call.function in ("read_csv", "read_json") and _is_strict(call):
+            yield from _folder_as_file(case, call, call.path or "")
     yield from _whole_buckets(case)
 
 
@@ -93,6 +95,19 @@ def _not_there(case: Case, call: Call, path: str) -> Iterator[Finding]:
         certain=_is_strict(call) and not path.startswith(f"{root}/"),
         evidence=evidence,
     )
+
+
+def _folder_as_file(case: Case, call: Call, path: str) -> Iterator[Finding]:
+    if tree := case.prospect.channels.get(path.removeprefix(f"{DATA_ROOT}/")):
+        entries = tree.entries("")
+        yield from failure(
+            call.site,
+            CAUSE,
+            f"{call.function} takes a file, and {path} is the channel's folder",
+            f"add the file's name, as in {path}/{entries[0]}",
+            raises=("IsADirectoryError", *_NOT_FOUND),
+            topic=_ASKS_FIRST,
+        )
 
 
 def _is_strict(call: Call) -> bool:

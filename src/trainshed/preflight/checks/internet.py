@@ -18,7 +18,11 @@ _RAISES = (
 )
 _ASKS_FIRST = r"exist|is_?(file|dir)|listdir|offline|online|internet|cache"
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[\w.-]+)?")
-_HUB_LOADERS = {"from_pretrained": "transformers", "load_dataset": "datasets"}
+_HUB_LOADERS = {
+    "from_pretrained": "transformers",
+    "pipeline": "transformers",
+    "load_dataset": "datasets",
+}
 _OTHER_LOADERS = ("SentenceTransformer", "snapshot_download", "hf_hub_download", "load_metric")
 _BUILT_IN_FORMATS = {
     *("csv", "json", "text", "parquet", "arrow", "pandas", "imagefolder", "audiofolder", "xml"),
@@ -79,16 +83,17 @@ def _installs(case: Case) -> Iterator[Finding]:
                 f"pip must download {listed(wanted, 4)}",
                 "ship the wheels in source_dir, and add these lines to requirements.txt:\n"
                 "  --no-index\n  --find-links wheels",
-                certain=met[wanted[0]] is False,
+                certain=met[wanted[0]] is False and install.complete,
             )
         earlier |= not (install.from_index and install.complete)
 
 
 def _hub_name(call: Call) -> str | None:
-    if call.function == "pipeline" and call.package == "transformers":
-        return "the pipeline's default model" if call.arguments.get(1, "model") is None else None
     name = call.arguments.get(0, "pretrained_model_name_or_path", "path", "repo_id")
+    if call.name == "transformers.pipeline" and (name := call.arguments.get(1, "model")) is None:
+        return "the pipeline's default model"
     loads = call.function in _HUB_LOADERS or call.function in _OTHER_LOADERS
+    loads &= call.function != "pipeline" or call.package == "transformers"
     if not (loads and isinstance(name, str) and _HUB_NAME.fullmatch(name)):
         return None
     return name if call.path_exists is False and name not in _BUILT_IN_FORMATS else None

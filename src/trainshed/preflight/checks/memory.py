@@ -17,13 +17,14 @@ _EXPANSION = {
     **dict.fromkeys(("read_csv", "read_table", "read_json", "read_parquet", "read_feather"), 5.0),
     **dict.fromkeys(("loadtxt", "genfromtxt", "load_svmlight_file"), 3.0),
     **dict.fromkeys(("load", "read_pickle", "read_text", "read_bytes"), 1.5),
-    **dict.fromkeys(("read", "readlines"), 1.5),
+    **dict.fromkeys(("read", "readlines", "DMatrix"), 1.5),
+    "open": 5.0,  # when its lines are all made into objects
 }
 _IN_PIECES = (
     *("chunksize", "iterator", "nrows", "max_rows", "usecols", "columns", "filters", "mmap_mode"),
     "mmap",
 )
-_LAZY = ("dask", "polars", "pyspark", "ray", "vaex", "modin")
+_LAZY = ("dask", "pyspark", "ray", "vaex", "modin")
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -32,6 +33,8 @@ def check(case: Case) -> Iterator[Finding]:
         if call.package in _LAZY or any(
             call.arguments.get(None, n) is not None for n in _IN_PIECES
         ):
+            continue
+        if call.function == "open" and not call.read_whole:
             continue
         channel, size = _bytes_read(case, call)
         needed = int(size * _EXPANSION[call.function])

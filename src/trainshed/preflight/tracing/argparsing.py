@@ -110,6 +110,8 @@ class Parser(Mutable):
             values, rest = real.parse_known_args(words)
             if strict and rest and not self.open:
                 real.error(f"unrecognized arguments: {' '.join(rest)}")
+        except (AttributeError, TypeError):  # so would the script's own, with such a default
+            return Unknown(), Unknown()
         except _Refused as refusal:
             if not self.open:
                 process.trace.parses.append(Parse(site, str(refusal), declared))
@@ -181,7 +183,7 @@ def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any
         default = settings.get("default")
         if not known(default):
             raise ValueError(default)
-        settings["default"] = list(default) if isinstance(default, Items) else default
+        settings["default"] = list(default) if isinstance(default, Items | tuple) else default
     return settings
 
 

@@ -5,7 +5,7 @@ from abc import ABC
 from contextlib import suppress
 from functools import cached_property, reduce
 
-from trainshed.preflight.tracing import access, library, methods
+from trainshed.preflight.tracing import access, effects, library, methods
 from trainshed.preflight.tracing.argparsing import Parser
 from trainshed.preflight.tracing.course import Names
 from trainshed.preflight.tracing.environment import Environment
@@ -107,6 +107,8 @@ class Caller(Evaluator, ABC):
             if value.open and not isinstance(value, Parser):
                 return
             value.open = True
+        if isinstance(value, Unknown) and value.name and not value.name.endswith(")"):
+            effects.hand_over(self, value.name)
         if isinstance(value, Environment):
             value.forget_values()
         elif isinstance(value, list | tuple | dict | Unknown):

@@ -23,6 +23,7 @@ _HARMLESS = re.compile(
 _READS = re.compile(
     r"read_\w+|imread|load|loadtxt|genfromtxt|load_(from_disk|svmlight_file|dataset)|listdir"
     r"|scandir|iterdir|walk|i?r?glob|from_(pretrained|json|csv|parquet)|ImageFolder|DMatrix"
+    r"|pipeline|reader|DictReader"
 )
 _WRITES = re.compile(
     r"save|write|dump(?!s)|export|make_?dirs?|mkdir|touch|to_(csv|json|parquet|pickle|hdf|feather)",
@@ -36,17 +37,27 @@ _FETCHES = re.compile(
 )
 _CHANGES_IMPORTS = re.compile(r"^(sys\.path|pyximport|(py)?root\w*|pip|ensurepip)\.|cpp_extension")
 _SETS_RANKS = re.compile(r"^(deepspeed|horovod|accelerate|mpi4py|ray|submitit|\w*lightning)\.")
+_MAY_BE_PATH = re.compile(r"/.*|[\w.][^ ]*", re.DOTALL)
+_LABEL = re.compile(r"model|project|(run|model|experiment)_(name|id)|hub_model_id")
+_SUMMARIES = re.compile(r"sum|mean|std|min|max|count|nunique|describe|head|sample|value_counts")
 _PATH_NAMES = ("path", "file", "filepath_or_buffer", "pretrained_model_name_or_path", "root", "f")
 
 
 def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
     name, function = callee.name, callee.name.rpartition(".")[2]
     if _HARMLESS.fullmatch(function) or name.endswith("().write"):
-        return Unknown(f"{name}()", origin=callee.origin)
+        return Unknown(f"{name}()")
     call = Call(process.site(), name, arguments, tuple(process.trace.installs))
-    if has_text(first := arguments.get(0, *_PATH_NAMES)):
+    first = (
+        arguments.get(1, "model")
+        if name == "transformers.pipeline"
+        else arguments.get(0, *_PATH_NAMES)
+    )
+    if has_text(first):
         call.path = process.path(first)
         call.path_exists = process.world.disk.exists(_before_wildcard(call.path))
+        if function == "load_dataset" and process.world.disk.was_shipped(f"{call.path}.py"):
+            call.path_exists = None
     origins = (callee.origin, getattr(first, "origin", None))
     call.reads_from = next(
         (o for o in origins if isinstance(o, Call) and o.function == "open"), None
@@ -68,8 +79,21 @@ def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
         return from_text(_before_wildcard(call.path if name[:5] == "glob." else f"{call.path}/*"))
     # What is made from the data that a call read still holds that data.
     from_data = isinstance(callee.origin, Call) and only_reads(callee.origin)
-    from_data &= call.reads_from is None
+    from_data &= call.reads_from is None and not _SUMMARIES.fullmatch(function)
     return Unknown(f"{name}()", origin=callee.origin if from_data else call)
+
+
+def hand_over(process: Process, name: str) -> None:
+    """A library's function has gone where we can't see what it is called with."""
+    function = name.rpartition(".")[2]
+    if (
+        name.startswith(("subprocess.", "os.system", "os.popen")) and function.islower()
+    ) or function == "Popen":
+        process.world.anything_may_change(process.site())
+    elif name.startswith(("sys.path.", "sys.exit", "os.chdir", "setattr", "importlib.")):
+        process.world.lost = True
+    elif name.startswith("shutil.") or _FETCHES.search(function) or _WRITES.search(function):
+        process.world.disk.may_write("")
 
 
 def only_reads(call: Call) -> bool:
@@ -87,9 +111,11 @@ def _note_writes(process: Process, call: Call) -> None:
     disk, given = process.world.disk, call.arguments.values
     paths = [value for value in given if has_text(value)]
     fetches = _FETCHES.search(call.function) or "download" in call.arguments.named
+    fetches = fetches or call.name in ("shutil.copy", "os.replace", "pathlib.Path.replace")
     writes = fetches or call.function == "open" or _WRITES.search(call.function)
+    labels = [v for k, v in call.arguments.named.items() if _LABEL.fullmatch(k)]
     for path in paths:
-        if writes or text_of(path).startswith(("/", "./")):
+        if writes or (_MAY_BE_PATH.fullmatch(text_of(path)) and path not in labels):
             disk.may_write(process.path(path))
     if fetches:
         disk.may_write(process.cwd)

@@ -8,7 +8,7 @@ from typing import Any
 
 from trainshed.preflight.tracing import access, operators
 from trainshed.preflight.tracing.course import Names, Region
-from trainshed.preflight.tracing.facts import keep
+from trainshed.preflight.tracing.facts import keep, keep_lines
 from trainshed.preflight.tracing.objects import Arguments, Function, Scope
 from trainshed.preflight.tracing.process import Process
 from trainshed.preflight.tracing.values import (
@@ -210,7 +210,10 @@ class Evaluator(Process):
                     self.assign(loops[0].target, member)
                     step(loops[1:], loops[0].ifs)
 
-                exact = self.for_each(self.evaluate(loops[0].iter), body) and exact
+                collection = self.evaluate(loops[0].iter)
+                if isinstance(node, ast.ListComp) and not loops[0].ifs:
+                    keep_lines(collection)
+                exact = self.for_each(collection, body) and exact
             else:
                 results.append(self.evaluate(parts))
 

@@ -75,6 +75,7 @@ class Call:
     unset: frozenset[str] = frozenset()  # which of a launcher's variables certainly weren't set
     reads_from: "Call | None" = None  # what opened the file that it is given
     changed: set[str] = field(default_factory=set)  # attributes later set on its result
+    read_whole: bool = False  # the file that it opens
     kept: bool = False  # results of many such calls are held at once
 
     @property
@@ -93,9 +94,25 @@ def keep(value: Value) -> None:
             each.origin.kept = True
 
 
+def keep_lines(value: Value) -> None:
+    """Notes that all of it is being collected, if it is an open file or reads one."""
+    call = value.origin if isinstance(value, Unknown) else None
+    if isinstance(call, Call) and call.function in ("open", "reader", "DictReader"):
+        (call.reads_from or call).read_whole = True
+
+
 @dataclass(frozen=True)
 class MissingVariable:
     site: Site
+    name: str
+
+
+@dataclass(frozen=True)
+class MissingName:
+    """Imported from a module of the job's own that doesn't define it."""
+
+    site: Site
+    module: str
     name: str
 
 
@@ -146,6 +163,7 @@ class Trace:
     installs: list[Install] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     missing_variables: list[MissingVariable] = field(default_factory=list)
+    missing_names: list[MissingName] = field(default_factory=list)
     parses: list[Parse] = field(default_factory=list)
     bad_syntax: list[BadSyntax] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)

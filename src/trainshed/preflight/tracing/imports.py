@@ -8,7 +8,7 @@ from trainshed.preflight.packages import seems_installed
 from trainshed.preflight.tracing import access, syntax
 from trainshed.preflight.tracing.course import Names
 from trainshed.preflight.tracing.disk import absolute
-from trainshed.preflight.tracing.facts import BadSyntax, Import, Script, Site
+from trainshed.preflight.tracing.facts import BadSyntax, Import, MissingName, Script, Site
 from trainshed.preflight.tracing.objects import Module, Scope
 from trainshed.preflight.tracing.process import Process, Program, Raised
 from trainshed.preflight.tracing.values import HOLE, Unknown, Value, text_of
@@ -83,6 +83,9 @@ def import_module(process: Process, dotted: str, names: tuple[str, ...] = ()) ->
 def _member(process: Process, module: Value, name: str) -> Value:
     if isinstance(module, Module) and name not in module.names and module.folders:
         _child(process, module, name)
+    whole = isinstance(module, Module) and module.loaded and not module.names.open
+    if whole and not (name in module.names or "__getattr__" in module.names or name[:2] == "__"):
+        process.trace.missing_names.append(MissingName(process.site(), module.name, name))
     return access.attribute(process, module, name)
 
 
@@ -131,6 +134,7 @@ def _load(process: Process, name: str, path: str, folders: list[str], package: s
     with process.inside(Scope(module, module.names)):
         try:
             process.run_block(_parse(process, module).body)
+            module.loaded = True
         except syntax.Unreadable as reason:
             if world.disk.was_shipped(path):
                 process.trace.skipped.append(f"{process.site().file}: {reason}")

@@ -11,7 +11,7 @@ from typing import Any
 from trainshed.preflight.tracing import access, argparsing, effects, imports, shell
 from trainshed.preflight.tracing.course import Names
 from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import keep
+from trainshed.preflight.tracing.facts import keep, keep_lines
 from trainshed.preflight.tracing.objects import Arguments, Class, Instance, Module
 from trainshed.preflight.tracing.operators import as_path
 from trainshed.preflight.tracing.process import Exited, Process, Raised
@@ -123,9 +123,10 @@ def _exists(process: Process, arguments: Arguments) -> Value:
     return False if exists is False and not isinstance(arguments.get(0), Absent) else Unknown()
 
 
-@_models("list", "tuple", "sorted", "reversed", "iter", "set", "tqdm.tqdm", "tqdm.auto.tqdm")
+@_models("list", "tuple", "sorted", "reversed", "set")
 def _collection(process: Process, arguments: Arguments) -> Value:
     """Their order and repeats aren't followed, so the result is only like its members."""
+    keep_lines(arguments.get(0))
     return member_of(arguments.get(0)) if arguments.values else process.course.adopt([], False)
 
 
@@ -134,8 +135,8 @@ def _range(process: Process, arguments: Arguments) -> Value:
     return () if arguments.positional == [0] else Unknown()
 
 
-@_models("enumerate")
-def _enumerate(process: Process, arguments: Arguments) -> Value:
+@_models("enumerate", "iter", "tqdm.tqdm", "tqdm.auto.tqdm")
+def _one_by_one(process: Process, arguments: Arguments) -> Value:
     return member_of(arguments.get(0))
 
 

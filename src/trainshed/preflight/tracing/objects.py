@@ -15,6 +15,7 @@ class Module:
     names: Names
     lines: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)  # of a package
+    loaded: bool = False
 
 
 @dataclass(eq=False)

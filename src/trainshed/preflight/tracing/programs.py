@@ -19,6 +19,7 @@ LAUNCHERS = {
     "torch_xla.distributed.sm_dist": False,
 }
 XLA_SPAWN = "torch_xla.distributed.xla_spawn"
+_NOT_A_SCRIPT = {"-m", "--module", "--no-python", "--no_python"}
 _WITH_VALUE = {
     *("-i", "--index-url", "--extra-index-url", "--trusted-host", "--timeout", "--retries"),
     *("--upgrade-strategy", "--no-binary", "--only-binary", "--progress-bar", "--cache-dir"),
@@ -54,7 +55,7 @@ def install(world: World, start: Start, words: Sequence[str]) -> None:
     while waiting:
         word, folder, depth = waiting.pop(0)
         option, _, value = word.partition("=") if word.startswith("--") else (word, "", "")
-        from_index &= option not in _LOCAL_OPTIONS
+        from_index &= not option.startswith(_LOCAL_OPTIONS)
         if option in ("-r", "--requirement") and (value or waiting):
             path = absolute(value or waiting.pop(0)[0], folder)
             content = world.disk.read(path) if depth < MAX_INCLUDES else None
@@ -104,7 +105,7 @@ def launch(world: World, start: Start, program: Program, xla: bool) -> None:
 
 def _launch(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
     scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
-    if not scripts or HOLE in words[scripts[0]]:
+    if not scripts or HOLE in words[scripts[0]] or _NOT_A_SCRIPT & set(words[: scripts[0]]):
         return False
     xla = "xla_spawn" in name
     exact = LAUNCHERS.get(name, xla)

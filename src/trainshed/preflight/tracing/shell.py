@@ -32,11 +32,21 @@ _HARMLESS = {
     *("hostname", "whoami", "which", "printenv", "sleep", "true", ":", "chmod", "lscpu", "head"),
     *("tail", "grep", "uname", "wc", "tree", "nvcc", "ulimit", "[", "[[", "test"),
 }
+_WRITE_WHERE_TOLD = ("mkdir", "touch", "rm", "cp", "mv")
 _CONTROL = {"if", "then", "else", "elif", "for", "while", "until", "do", "case", "function", "{"}
 _QUESTIONS = {"if", "case", "[", "[[", "test"}
 _CLOSING = {"fi", "done", "esac", "}"}
 _PREFIXES = {"exec", "time", "nohup", "env", "sudo"}
-_SUBSTITUTION = re.compile(r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`")
+_COMMENT = re.compile(r"(^|\s)#[^\"']*$|^\s*#.*")
+_DESCRIPTOR = re.compile(r"(?<=\s)\d(?=>)")
+# Substitutions, braces that expand, and operators that are only text.
+_UNFOLLOWED = re.compile(
+    r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|(?<!\$)\{[^{}\s\"']*(,|\.\.)[^{}\s\"']*\}"
+    r"|[\"'][<>&|;()]+[\"']|\\[<>&|;()]|(?<=\s)#.*"
+)
+_SETS_AS_IT_EXPANDS = re.compile(r"\$\{\w+:?=")
+# After these, we no longer know the variables or the arguments.
+_UNSETTLING = {"exit", "trap", "shift", "unset", "read", "declare", "typeset", "local", "readonly"}
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+)|\{[^}]*\}|[#?$!*@])")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
@@ -68,7 +78,12 @@ def _run(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
             _Shell(world, start, "", []).run(rest[0])
             return True
         return bool(rest) and _run_file(world, start, rest, through_shebang=False)
-    if programs.run_known(world, start, name, words[1:]):
+    if name in _WRITE_WHERE_TOLD and not any("-packages" in word for word in words):
+        for word in words[1:]:
+            world.disk.may_write(absolute(word, start.cwd))
+        return not any(HOLE in word for word in words)
+    # A Python that is named by its path may be another environment's.
+    if "/" not in words[0] and programs.run_known(world, start, name, words[1:]):
         return True
     return "/" in words[0] and _run_file(world, start, words, through_shebang=True)
 
@@ -124,12 +139,14 @@ class _Shell:
             self._straight &= separator != "&&" or to_the_end
 
     def _follow(self, raw: list[str], site: Site) -> None:
+        if any(map(_SETS_AS_IT_EXPANDS.search, raw)):
+            self._start.environment.forget_values()
         words = [word for each in raw for word in self._expand(each, site)]
         if redirect := next((i for i, w in enumerate(words) if re.fullmatch("[<>&]+", w)), None):
             for target in words[redirect + 1 :]:
                 self._world.disk.may_write(absolute(target, self._start.cwd))
             self._straight &= "<<" not in words
-            words = words[: redirect - (words[redirect - 1] in ("1", "2"))]
+            words = words[:redirect]
         while words and words[0] in _CONTROL | _CLOSING | _PREFIXES:
             words = words[1:]
         shared = self._start.environment
@@ -146,18 +163,18 @@ class _Shell:
             run_command(self._world, Start(site, self._start.cwd, environment), words)
 
     def _builtin(self, words: list[str]) -> bool:
-        if words[0] == "cd":
-            known = self._straight and len(words) == 2
+        if words[0] in ("cd", "pushd", "popd"):
+            known = self._straight and len(words) == 2 and not words[1].startswith("-")
             self._start.cwd = absolute(words[1], self._start.cwd) if known else HOLE
         elif words[0] == "set":
             self._stops_at_errors |= any(re.match(r"-\w*e|errexit", word) for word in words)
             self._stops_at_errors &= not any(word.startswith("+") for word in words)
             self._arguments = [HOLE] if "--" in words else self._arguments
-        elif words[0] in ("exit", "trap", "shift", "unset", "source", ".", "eval", "read"):
+        elif words[0] in _UNSETTLING or words[0] in ("source", ".", "eval"):
             self._straight, self._arguments = False, [HOLE]
             self._start.environment.forget_values()
-            return words[0] in ("exit", "trap", "shift", "unset", "read")
-        return words[0] in ("cd", "set")
+            return words[0] in _UNSETTLING
+        return words[0] in ("cd", "pushd", "popd", "set")
 
     def _expand(self, word: str, site: Site) -> Sequence[str]:
         if word in ("$@", "${@}", "$*"):
@@ -184,8 +201,9 @@ def _commands(text: str) -> Iterator[tuple[int, str, list[str], str]]:
         joined, first = joined + line.removesuffix("\\"), first or number
         if line.endswith("\\"):
             continue
-        lexer = shlex.shlex(_SUBSTITUTION.sub(HOLE, joined), posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
+        plain = _DESCRIPTOR.sub("", _UNFOLLOWED.sub(HOLE, _COMMENT.sub("", joined)))
+        lexer = shlex.shlex(plain, posix=True, punctuation_chars=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
         try:
             tokens = list(lexer)
         except ValueError:  # a quote that runs on
