@@ -116,6 +116,7 @@ class CurrentConfig:
         self._path = path
         self._stamp: object = None
         self._config = load_config(path)
+        self.problem: UserError | None = None
 
     def __call__(self) -> Config:
         stamp = None
@@ -123,8 +124,11 @@ class CurrentConfig:
             status = self._path.stat()
             stamp = status.st_mtime_ns, status.st_size, status.st_ino
         if stamp != self._stamp:
-            with suppress(UserError):
-                self._config, self._stamp = load_config(self._path), stamp
+            try:
+                self._config, self.problem = load_config(self._path), None
+            except UserError as error:
+                self.problem = error
+            self._stamp = stamp
         return self._config
 
 

@@ -229,3 +229,27 @@ def test_a_layer_cannot_write_outside_its_root(trainer, tmp_path):
 def test_an_image_that_cannot_run_says_why(trainer, tmp_path, layers, settings, says):
     archive = save_image(tmp_path / "a.tar", *layers, **settings)
     assert says in run(trainer, f"docker-archive:{archive}", "Failed").reason
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "says"),
+    [
+        ("#!/bin/sh\n", "Completed", "save the model under /opt/ml/model"),
+        ("#!/usr/bin/python9\n", "Failed", "names '/usr/bin/python9', which isn't there"),
+        (
+            "#!/bin/sh\necho \"KeyError: 'SM_CHANNEL_TRAIN'\"; exit 1",
+            "Failed",
+            "the image has none",
+        ),
+        (
+            "#!/bin/sh\necho \"ModuleNotFoundError: No module named 'x'\"; exit 1",
+            "Failed",
+            "add it to the image",
+        ),
+    ],
+)
+def test_advice_fits_an_image_without_the_toolkit(trainer, tmp_path, script, status, says):
+    archive = save_image(tmp_path / "a.tar", {"opt/ml/code/run": script}, **SETTINGS)
+    trainer.server.configure(f'[runtimes.bare]\narchive = "{archive}"')
+    job = run(trainer, "bare", status)
+    assert says in " ".join(trainer.server.cli("explain", job.name).stdout.split())

@@ -159,3 +159,27 @@ def test_a_policy_that_cannot_be_evaluated_is_not_stored(role, statement, says):
     with refused("MalformedPolicyDocument", says):
         role.grant(statement)
     assert role.iam.list_role_policies(RoleName=role.name)["PolicyNames"] == []
+
+
+@pytest.mark.parametrize("saves_model", [False, True])
+def test_a_checkpoint_stays_while_its_successor_is_refused(server, trainer, role, saves_model):
+    trainer.put("saved/1", b"old")
+    role.grant(allow("s3:*"))
+    script = f"""
+        os.rename("/opt/ml/checkpoints/1", "/opt/ml/checkpoints/2")
+        {SAVE if saves_model else ""}
+    """
+    job = trainer.run(
+        script,
+        "Failed" if saves_model else "Completed",
+        RoleArn=role.arn,
+        CheckpointConfig={"S3Uri": trainer.uri("saved")},
+        OutputDataConfig={"KmsKeyId": unique("key")},
+    )
+    assert trainer.keys("saved") == ["saved/1"]
+    if saves_model:
+        role.follow(job.reason)
+        server.cli("retry-upload", job.name)
+        assert trainer.keys("saved") == ["saved/2"]
+    else:
+        assert "saved/2 never reached S3" in job.log()

@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -43,7 +45,7 @@ class Relay:
                 threading.Thread(target=self._pour, args=ends, daemon=True).start()
 
     def _note(self, data):
-        self.requests.append(data[:200].decode("latin-1"))
+        self.requests.append(data[:2000].decode("latin-1"))
         return data
 
     def _pass(self, data):
@@ -89,12 +91,14 @@ def routed_server(upstream, tmp_path_factory):
 [buckets.private]\nprofile = "work"\nendpoint = "{url}"
 [buckets."pub*"]\nanonymous = true\nendpoint = "{url}"
 [buckets.writable]\n{signed}"{PASSWORD}"\nwritable = true
+[buckets.typo]\n{signed}"{PASSWORD}"
 [buckets.locked]\n{signed}"wrong"
 [buckets.unknown]\nprofile = "none"\nendpoint = "{url}"
 [buckets.down]\nanonymous = true\nendpoint = "http://127.0.0.1:{free_ports(1)[0]}"
 [buckets.folder]\nfolder = "{folder}/files"
 """
     server = Server(folder / "home", config, {"AWS_CONFIG_FILE": str(folder / "aws")}).start()
+    server.config = config
     yield server
     server.close()
 
@@ -229,3 +233,57 @@ def test_a_folder_is_a_bucket_that_a_job_cannot_change_or_leave(trainer):
     assert job.reported()["files"] == {"a/1": "data/a/1", "a.txt": "data/a.tx", "b": "data/b"}
     assert (folder / "data/b").read_text() == "data/b"
     assert "folder" in [bucket["Name"] for bucket in trainer.s3.list_buckets()["Buckets"]]
+
+
+def test_a_folder_shows_every_name_that_can_be_a_key(trainer):
+    folder = trainer.server.home.parent / "files/names"
+    folder.mkdir()
+    names = sorted(["Screenshot 1.02\u202fPM.csv", "猫\u30001.csv", "tab\t.csv"])
+    for name in names:
+        (folder / name).touch()
+    assert (
+        sorted(trainer.run(READ, **reading(trainer, "s3://folder/names")).reported()["files"])
+        == names
+    )
+    (folder / os.fsdecode(b"caf\xe9")).touch()
+    assert "isn't UTF-8" in trainer.refusal(**reading(trainer, "s3://folder/names"))
+
+
+def test_a_bucket_that_the_upstream_lacks_is_named(trainer):
+    assert "has none of that name" in trainer.refusal(**reading(trainer, "s3://typo/x"))
+    with refused("NoSuchBucket"):
+        trainer.s3.get_object(Bucket="typo", Key="x")
+
+
+def test_a_kms_key_goes_upstream_as_it_was_named(upstream, trainer):
+    with suppress(ClientError):  # what the upstream makes of it is its own affair
+        trainer.s3.put_object(
+            Bucket="writable", Key="k", ServerSideEncryption="aws:kms", SSEKMSKeyId="alias/prod"
+        )
+    assert any("kms-key-id: alias/prod\r\n" in r for r in upstream.relay.requests)
+
+
+def test_nothing_is_written_upstream_while_the_config_is_invalid(trainer):
+    trainer.s3.put_object(Bucket="writable", Key="kept")
+    trainer.server.configure(trainer.server.config.replace("writable = true", "writable = False"))
+    try:
+        with refused("AccessDenied", "config is invalid"):
+            trainer.s3.delete_object(Bucket="writable", Key="kept")
+    finally:
+        trainer.server.configure(trainer.server.config)
+    assert trainer.s3.head_object(Bucket="writable", Key="kept")
+
+
+def test_a_stop_does_not_wait_for_a_download(upstream, trainer):
+    upstream.put_object(Bucket="private", Key="slow", Body=b"FRAGILE" * 3_000_000)
+    upstream.relay.damage = lambda data: time.sleep(0.02) or data
+    try:
+        job = trainer.start(READ, **reading(trainer, "s3://private/slow"))
+        wait_for(
+            lambda: "so far" in job.describe()["SecondaryStatusTransitions"][-1]["StatusMessage"]
+        )
+        job.stop()
+    finally:
+        upstream.relay.damage = None
+    trainer.s3.get_object(Bucket="private", Key="slow")
+    assert upstream.relay.downloads("private/slow") == 2

@@ -69,7 +69,8 @@ class Authority:
         attributes, context = Attributes(), {}
         if reference := self._spec.output_key:
             arn = self._keyring.provide(reference, self._spec.region).arn
-            attributes = Attributes({"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": arn})
+            headers = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": arn}
+            attributes = Attributes(headers, key_as_given=reference)
             context = {ENCRYPTION: "aws:kms", ENCRYPTION_KEY: arn}
         resource = s3_arn(destination.bucket, destination.key)
         self._permissions.require("s3:PutObject", resource, context)

@@ -40,9 +40,10 @@ def gather(
         channels=[channel.name for channel in job.spec.channels],
     )
     evidence.local = Local(failure=failure, stalls=list(job.state.attempt.stalls.values()))
-    if failure:
-        with suppress(FileNotFoundError):
-            plan = json.decode(workspace.plan.read_bytes(), type=Plan)
+    with suppress(FileNotFoundError):
+        plan = json.decode(workspace.plan.read_bytes(), type=Plan)
+        evidence.local.own_image = plan.runtime.image is not None
+        if failure:
             _add_host_facts(evidence, evidence.local, job, plan, workspace, failure.host)
     return evidence
 

@@ -46,7 +46,8 @@ class Follower:
         self._offset = job.state.attempt.spool_offset
         self._finished = job.state.attempt.finished is not None
         self._warned: set[str] = set()
-        self._unsent: dict[S3Location, events.FileReady] = {}
+        self._unsent = {file.destination: file for file in job.state.attempt.unsent}
+        self._held_deletes = dict.fromkeys(job.state.attempt.held_deletes)
         self._done_with: list[str] = []  # in the outbox, until the next commit
         self._lookout = Lookout(job.state.warnings)
         self._warnings: list[Finding] = []  # not yet committed
@@ -82,6 +83,8 @@ class Follower:
             state.final_metrics |= {name: FinalMetric(p.value, p.at) for name, p in final.items()}
             state.warnings += self._warnings
             self._warnings = []
+            state.attempt.unsent = list(self._unsent.values())
+            state.attempt.held_deletes = list(self._held_deletes)
             state.attempt.spool_offset = self._offset
             self._finished = state.attempt.finished is not None
         while self._done_with:
@@ -115,10 +118,11 @@ class Follower:
                     record.event = Fault(Stage.UPLOAD, problem, bad_input=True)
             case events.FileReady() as file:
                 self._forget_unsent(file.destination)
+                self._held_deletes.pop(file.destination, None)
                 self._unsent[file.destination] = file
             case events.FileRemoved(destination):
                 self._forget_unsent(destination)
-                self._remove(destination)
+                self._held_deletes[destination] = None
 
     def _send_synced_files(self) -> None:
         """Those that can't go yet, for want of a bucket, are tried again with every batch."""
@@ -127,6 +131,8 @@ class Follower:
                 self._forget_unsent(destination)
                 continue
             self._warn_once(f"{destination} isn't saved yet", problem)
+        while self._held_deletes and not self._unsent:
+            self._remove(self._held_deletes.popitem()[0])
 
     def _remove(self, location: S3Location) -> None:
         try:

@@ -146,10 +146,13 @@ def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -
         advice = "FastFile mode takes a whole folder, not a file or the start of a name."
     else:
         advice = "Upload the data first."
-        for length in range(len(prefix.key) - 1, -1, -1):
-            if nearest := next(objects.scan(prefix.bucket, prefix.key[:length]), None):
-                advice = f"The nearest key is {nearest.key}."
-                break
+        try:
+            for length in range(max(len(prefix.key) - 1, 0), -1, -1):
+                if nearest := next(objects.scan(prefix.bucket, prefix.key[:length]), None):
+                    advice = f"The nearest key is {nearest.key}."
+                    break
+        except NoSuchBucket:
+            advice = "The upstream that config.toml names for the bucket has none of that name."
     return (
         f'No S3 objects found under S3 URL "{prefix}" given in input data source of channel '
         f'"{channel.name}". {advice}'

@@ -92,6 +92,8 @@ def begin_upload_again(state: JobState) -> None:
         exits=previous.exits,
         faults=[fault for fault in previous.faults if fault.stage is Stage.SETUP],
         upload_only=True,
+        unsent=previous.unsent,
+        held_deletes=previous.held_deletes,
     )
     state.status, state.findings = Status.IN_PROGRESS, []
     state.idle_seconds += time.time() - (state.ended or time.time())

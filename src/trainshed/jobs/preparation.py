@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 
 from trainshed.config import Config
 from trainshed.jobs import lifecycle, resources
@@ -42,7 +43,12 @@ class Preparation:
             refuse_if_sandbox_needed(spec, config, shortfall)
         remove_tree(workspace.path)
         workspace.path.mkdir(parents=True)
-        staging = Staging(listings, workspace, cancelled)
+        staging = Staging(
+            listings,
+            workspace,
+            cancelled,
+            partial(self._report, doing=lifecycle.MESSAGES[Phase.DOWNLOADING]),
+        )
         # Before the runtime, so that a missing object doesn't wait for a long build.
         staging.stage(config, shares)
         runtime = provide_runtime(
@@ -77,14 +83,15 @@ class Preparation:
             notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
         notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
         notices += network_notices(spec, planner.config)
+        if spec.output_key and planner.pool:
+            notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
         for text in dict.fromkeys(notices):
             self._journal.tell(text)
 
-    def _report(self, progress: str) -> None:
+    def _report(self, progress: str, doing: str = lifecycle.DOWNLOADING_IMAGE) -> None:
         # The SDKs print a line for each new message, so a long build speaks ever less often.
         now = time.monotonic()
         if now >= self._next_report:
             self._next_report = now + min(2 + (now - self._began) / 5, 20)
             with self._journal.commit() as state:
-                message = f"{lifecycle.DOWNLOADING_IMAGE}: {progress}"
-                lifecycle.advance(state, Phase.DOWNLOADING, message)
+                lifecycle.advance(state, Phase.DOWNLOADING, f"{doing}: {progress}")

@@ -256,6 +256,12 @@ class Runner:
             told = finding.severity is Severity.ERROR or finding.cause is Cause.MODEL_NOT_SAVED
             if told or outcome.foreseen:
                 self._journal.tell("\n".join(describe(finding)))
+        if (unsent := job.state.attempt.unsent) and not job.state.attempt.upload_fault:
+            others = f" and {len(unsent) - 1} more" if unsent[1:] else ""
+            self._journal.tell(
+                f"Warning: {unsent[0].destination}{others} never reached S3, and went with the "
+                "job's disk. Older checkpoints there were left in place."
+            )
         if outcome.foreseen:
             self._journal.tell(preflight.HOW_TO_SKIP)
         if outcome.reason is not EndReason.UPLOAD_FAILED and (problem := upload_problem(job)):

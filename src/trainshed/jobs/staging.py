@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -39,8 +39,14 @@ class HostInputs:
 
 class Staging:
     def __init__(
-        self, listings: Listings, workspace: Workspace, cancelled: threading.Event
+        self,
+        listings: Listings,
+        workspace: Workspace,
+        cancelled: threading.Event,
+        report: Callable[[str], None],
     ) -> None:
+        self._report = report
+        self._downloaded = 0
         self._cancelled = cancelled
         self._listings = listings
         self._objects = listings.objects
@@ -158,9 +164,15 @@ class Staging:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def _count(self, size: int) -> None:
+        if self._cancelled.is_set():
+            raise BuildCancelled
+        self._downloaded += size
+        self._report(f"{format_size(self._downloaded)} so far")
+
     def _link(self, stored: ObjectFile, target: str) -> None:
         try:
-            if stored.whole and (source := self._objects.linkable(stored)):
+            if stored.whole and (source := self._objects.linkable(stored, self._count)):
                 os.link(source, target)
                 return
         except OSError as error:

@@ -4,6 +4,7 @@ import logging
 from typing import NamedTuple
 
 from trainshed.diagnosis import wording
+from trainshed.diagnosis.bare_image import for_its_image
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.diagnosis.reading.log import read_entries
@@ -47,12 +48,7 @@ def reach_verdict(
         said, _, advice = denial.partition(". ")
         fix = advice or findings[0].fix
         findings[0] = amended(findings[0], summary=said, fix=fix, confidence=Confidence.CERTAIN)
-    if outcome.reason is EndReason.COMPLETED and not job.state.attempt.model_saved:
-        rule = all_rules()[Cause.MODEL_NOT_SAVED]
-        findings.append(
-            warning(rule.cause, "the job completed with nothing in /opt/ml/model", rule.fix)
-        )
-    elif outcome.reason is EndReason.COMPLETED:
+    if outcome.reason is EndReason.COMPLETED and job.state.attempt.model_saved:
         # It exited with 0 and left a model, so whatever it printed may have been caught.
         findings = [
             f if f.cause is Cause.NUMERIC_DIVERGENCE else amended(f, severity=Severity.WARNING)
@@ -83,9 +79,14 @@ def _diagnosed(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace)
         reasons = [f"{failure.error_class}: ExitCode {failure.code or -(failure.signal or 0)}"]
         reasons += filter(None, [failure.scripts_own_reason])
     try:
-        return diagnose(
-            gather(job, logs, workspace, Ending.FAILED if failure else ending, failure, reasons)
-        )
+        ending = Ending.FAILED if failure else ending
+        evidence = gather(job, logs, workspace, ending, failure, reasons)
+        findings = diagnose(evidence)
+        if ending is Ending.COMPLETED and not job.state.attempt.model_saved:
+            rule = all_rules()[Cause.MODEL_NOT_SAVED]
+            summary = "the job completed with nothing in /opt/ml/model"
+            findings.append(warning(rule.cause, summary, rule.fix))
+        return [for_its_image(finding, evidence) for finding in findings]
     except Exception:  # a fault of ours must not keep the job from ending
         logger.exception("Can't diagnose %s", job.spec.name)
         summary = "the program failed, and trainshed couldn't work out why"

@@ -87,6 +87,7 @@ class Local(Struct, kw_only=True):
     instance: InstanceType | None = None  # that host's, after the config's overrides
     input_bytes: dict[str, int] = {}
     sandboxed: bool = True
+    own_image: bool = False
     lookups: list[Lookup] = []
     stalls: list[Stalled] = []
 

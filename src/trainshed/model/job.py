@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from trainshed.model.events import Fault, HostExited, Stage, Stalled, StopReason
+from trainshed.model.events import Fault, FileReady, HostExited, Stage, Stalled, StopReason
 from trainshed.model.findings import Finding
 from trainshed.model.plan import Gpu
-from trainshed.model.spec import JobSpec
+from trainshed.model.spec import JobSpec, S3Location
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 
@@ -80,6 +80,8 @@ class Attempt(Struct):
     model_saved: bool = False
     last_event: float | None = None
     stalls: dict[str, Stalled] = {}  # by host, until it prints again
+    unsent: list[FileReady] = []  # checkpoints that S3 has refused so far
+    held_deletes: list[S3Location] = []  # they wait for those, which may be their successors
 
     @property
     def upload_fault(self) -> Fault | None:

@@ -1,6 +1,7 @@
 """The values and errors of the object store."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +9,12 @@ from typing import NamedTuple, Self
 
 # Sorts after every key with a given prefix when added to it, since UTF-8 never has this byte.
 AFTER_PREFIX = b"\xff"
+
+Progress = Callable[[int], None]  # is told the size of each block, and may raise to give up
+
+
+def unwatched(size: int) -> None:
+    pass
 
 
 class NoSuchBucket(Exception):
@@ -51,6 +58,7 @@ class Attributes:
     headers: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
+    key_as_given: str | None = None  # an upstream knows the client's name for it, and not our ARN
 
     @property
     def kms_key(self) -> str | None:
@@ -58,7 +66,9 @@ class Attributes:
         return self.headers.get("SSEKMSKeyId")
 
     def to_column(self) -> str:
-        return json.dumps({"headers": self.headers, "metadata": self.metadata, "tags": self.tags})
+        column = {"headers": self.headers, "metadata": self.metadata, "tags": self.tags}
+        given = {"key_as_given": self.key_as_given} if self.key_as_given else {}
+        return json.dumps(column | given)
 
     @classmethod
     def from_column(cls, text: str) -> Self:

@@ -27,9 +27,11 @@ from trainshed.store.object_types import (
     NoSuchBucket,
     NoSuchKey,
     ObjectFile,
+    Progress,
     StoredObject,
     checksum_from_column,
     checksum_to_column,
+    unwatched,
 )
 from trainshed.store.sealing import SealedFile
 from trainshed.store.uploads import Part, Upload, Uploads, end_upload
@@ -93,7 +95,7 @@ class ObjectStore:
             return self.write(read_blocks(file, 0, source.size), attributes)
         return self.blobs.link(file)
 
-    def linkable(self, file: ObjectFile) -> str | None:
+    def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
         """A file that holds its content, if there is one."""
         return None if file.kms_key else file.path
 

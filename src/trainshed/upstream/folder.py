@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from trainshed.store.object_types import StoredObject
+from trainshed.store.object_types import Progress, StoredObject, unwatched
 from trainshed.upstream.source import UpstreamFailed, described
 
 
@@ -48,7 +48,7 @@ class Folder:
         except OSError as error:
             raise UpstreamFailed(f"Can't read {error.filename}: {error.strerror}.") from None
 
-    def file(self, stored: StoredObject) -> Path:
+    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path:
         return (self._root / stored.key).resolve()
 
     def _keys(self, folder: str, prefix: str, after: str) -> Iterator[str]:
@@ -57,8 +57,14 @@ class Folder:
                 names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries]
         except OSError as error:
             raise UpstreamFailed(f"Can't list {error.filename}: {error.strerror}.") from None
-        for path in sorted(folder + name for name in names if name.isprintable()):
-            if not path.endswith("/"):
+        for path in sorted(folder + name for name in names):
+            if path != path.encode(errors="replace").decode():
+                if path.startswith(prefix):
+                    raise UpstreamFailed(
+                        f"The name {os.fsencode(self._root / path)!r} isn't UTF-8, so it can't be "
+                        "a key. Rename it."
+                    )
+            elif not path.endswith("/"):
                 yield from [path] if path.startswith(prefix) else []
             elif path.startswith(prefix[: len(path)]) and path >= after[: len(path)]:
                 yield from self._keys(path, prefix, after)

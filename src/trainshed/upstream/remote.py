@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
@@ -18,7 +18,14 @@ from trainshed.config import BucketSource
 from trainshed.model.account import DEFAULT_REGION
 from trainshed.model.errors import Denied
 from trainshed.model.units import MIB
-from trainshed.store.object_types import Attributes, NoSuchBucket, NoSuchKey, StoredObject
+from trainshed.store.object_types import (
+    Attributes,
+    NoSuchBucket,
+    NoSuchKey,
+    Progress,
+    StoredObject,
+    unwatched,
+)
 from trainshed.upstream.cache import Cache
 from trainshed.upstream.source import UpstreamFailed, described
 
@@ -31,6 +38,7 @@ _HEADERS = (
     "ContentEncoding",
     "ContentLanguage",
     "ContentType",
+    "StorageClass",
 )
 _BROKEN = (
     exceptions.IncompleteReadError,
@@ -62,7 +70,9 @@ class RemoteBucket:
         try:
             with self._asking(key):
                 reply = self._s3.head_object(Bucket=self._name, Key=key)
-        except NoSuchKey:
+        except NoSuchKey:  # a reply to HEAD doesn't say which of the two is missing
+            with suppress(Denied), self._asking():
+                self._s3.head_bucket(Bucket=self._name)
             return None
         attributes = Attributes({n: reply[n] for n in _HEADERS if n in reply}, reply["Metadata"])
         facts = reply["ContentLength"], reply["ETag"], reply["LastModified"]
@@ -88,9 +98,9 @@ class RemoteBucket:
             return self.file(stored).open("rb", buffering=0)
         return cast(BinaryIO, _Stream(self, stored))
 
-    def file(self, stored: StoredObject) -> Path:
+    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path:
         return self._cache.find(stored) or self._cache.provide(
-            stored, lambda file: self._download(stored, file)
+            stored, lambda file: self._download(stored, file, progress)
         )
 
     def put(self, key: str, content: BinaryIO, attributes: Attributes) -> None:
@@ -109,12 +119,12 @@ class RemoteBucket:
         )
         return reply
 
-    def _download(self, stored: StoredObject, file: IO[bytes]) -> None:
+    def _download(self, stored: StoredObject, file: IO[bytes], progress: Progress) -> None:
         with self._asking(stored.key):
             for tries_left in reversed(range(TRIES)):
                 file.truncate(file.seek(0))
                 try:
-                    return _copy(self.get(stored), stored, file)
+                    return _copy(self.get(stored), stored, file, progress)
                 except _BROKEN as error:
                     if not tries_left:
                         raise self._failed(
@@ -138,7 +148,8 @@ class RemoteBucket:
             if status == 403:
                 raise Denied(
                     f"Access Denied to s3://{self._name}/{key} by its upstream ({self._where}): "
-                    f"{error}. Check its credentials under [buckets] in config.toml."
+                    f"{str(error).rstrip('.')}. Check its credentials under [buckets] in "
+                    "config.toml."
                 ) from None
             changed = "it changed while it was being read; try again"
             raise self._failed(key, changed if status == 412 else str(error)) from None
@@ -193,11 +204,12 @@ class _Stream(io.RawIOBase):
         self._body = None
 
 
-def _copy(reply: dict[str, Any], stored: StoredObject, file: IO[bytes]) -> None:
+def _copy(reply: dict[str, Any], stored: StoredObject, file: IO[bytes], progress: Progress) -> None:
     md5 = hashlib.md5(usedforsecurity=False)
     for block in reply["Body"].iter_chunks(MIB):
         md5.update(block)
         file.write(block)
+        progress(len(block))
     plain = reply.get("ServerSideEncryption") in (None, "AES256")
     is_md5 = plain and re.fullmatch("[0-9a-f]{32}", stored.etag)
     if file.tell() != stored.size or (is_md5 and md5.hexdigest() != stored.etag):

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from trainshed.config import BucketSource, Config
+from trainshed.config import BucketSource, Config, CurrentConfig
 from trainshed.model.account import DEFAULT_REGION
 from trainshed.model.errors import Denied, UserError
 from trainshed.store.blobs import Blobs, NewBlob
@@ -16,7 +16,14 @@ from trainshed.store.buckets import Bucket, Buckets
 from trainshed.store.database import Database
 from trainshed.store.keyring import Keyring
 from trainshed.store.layout import Home
-from trainshed.store.object_types import Attributes, NoSuchBucket, ObjectFile, StoredObject
+from trainshed.store.object_types import (
+    Attributes,
+    NoSuchBucket,
+    ObjectFile,
+    Progress,
+    StoredObject,
+    unwatched,
+)
 from trainshed.store.objects import ObjectStore, Precondition, as_file
 from trainshed.store.server_files import read_address
 from trainshed.store.uploads import Part, Upload
@@ -56,7 +63,7 @@ class _RoutedBuckets(Buckets):
 
 
 class RoutedStore(ObjectStore):
-    def __init__(self, database: Database, home: Home, config: Callable[[], Config]) -> None:
+    def __init__(self, database: Database, home: Home, config: CurrentConfig) -> None:
         def master_key() -> Path:
             return home.path / Path(config().kms.master_key or home.master_key).expanduser()
 
@@ -78,6 +85,11 @@ class RoutedStore(ObjectStore):
                 f"Access Denied: the bucket {bucket} is {what}, and is read-only. Write to another "
                 f"bucket{fix}."
             )
+        if settings and self._config.problem:  # the edit may have been meant to forbid this
+            raise Denied(
+                f"Access Denied: nothing is written upstream while the config is invalid. "
+                f"{self._config.problem}"
+            )
         if settings and operation not in _PASSED_ON:
             raise UserError(f"trainshed doesn't pass {operation} on to the upstream of {bucket}.")
         if settings and operation == "CreateMultipartUpload":
@@ -93,12 +105,12 @@ class RoutedStore(ObjectStore):
             return stored, source.open(stored)
         return super().open(bucket, key)
 
-    def linkable(self, file: ObjectFile) -> str | None:
+    def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
         """This is what downloads a job's objects."""
         if file.etag is None:
             return super().linkable(file)
         source, stored = self._source(file.bucket), described(*file[:3], file.etag, _LONG_AGO)
-        return str(source.file(stored)) if source else None
+        return str(source.file(stored, progress)) if source else None
 
     def files(self, bucket: str, prefix: str) -> Iterator[ObjectFile]:
         if self._source(bucket) is None:
@@ -121,9 +133,9 @@ class RoutedStore(ObjectStore):
             return super().put(bucket, key, blob, attributes, **options)
         if attributes.tags:
             raise UserError(f"trainshed doesn't pass tags on to the upstream of {bucket}.")
-        headers = dict(attributes.headers)
-        if attributes.kms_key and not self.keyring.needs_permission(attributes.kms_key):
-            del headers["SSEKMSKeyId"]  # it stood for S3's own, and the upstream has that
+        headers = {name: text for name, text in attributes.headers.items() if name != "SSEKMSKeyId"}
+        if attributes.key_as_given:
+            headers["SSEKMSKeyId"] = attributes.key_as_given
         with self._open_blob(self.blobs.path(blob.name), blob.size, attributes, key) as content:
             remote.put(key, content, replace(attributes, headers=headers))
         return described(bucket, key, blob.size, options["etag"], datetime.now(UTC), attributes)

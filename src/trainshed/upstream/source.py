@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from trainshed.model.errors import UserError
-from trainshed.store.object_types import Attributes, StoredObject
+from trainshed.store.object_types import Attributes, Progress, StoredObject, unwatched
 
 
 class UpstreamFailed(UserError):
@@ -21,7 +21,7 @@ class Source(Protocol):
 
     def open(self, stored: StoredObject) -> BinaryIO: ...
 
-    def file(self, stored: StoredObject) -> Path:
+    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path:
         """With its whole content, on this machine."""
 
 

@@ -58,7 +58,8 @@ def read_attributes(request: Request, store: ObjectStore) -> Attributes:
         headers["StorageClass"] = requested
     tags = parse_qsl(request.get("Tagging", ""), keep_blank_values=True)
     headers |= _read_encryption(request, store)
-    return Attributes(headers, request["Metadata"], checked_tags(tags, MAX_OBJECT_TAGS))
+    checked = checked_tags(tags, MAX_OBJECT_TAGS)
+    return Attributes(headers, request["Metadata"], checked, request.get("SSEKMSKeyId"))
 
 
 def _read_encryption(request: Request, store: ObjectStore) -> dict[str, str]:

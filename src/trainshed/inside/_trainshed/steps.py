@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 
 from .init import Init
 
@@ -63,7 +64,22 @@ class Steps:
         try:
             return self.init.start(command, {**self.environment, **(variables or {})}, self.cwd)
         except (OSError, ValueError) as error:
-            raise refuse(f"Can't run {command[0]}: {getattr(error, 'strerror', error)}") from error
+            said = getattr(error, "strerror", error)
+            cause = self._missing_interpreter(command[0]) or said
+            raise refuse(f"Can't run {command[0]}: {cause}") from error
+
+    def _missing_interpreter(self, program: str) -> "str | None":
+        """The kernel reports that as if the script itself were missing."""
+        for folder in [self.cwd] if "/" in program else os.get_exec_path(self.environment):
+            with suppress(OSError, ValueError), open(os.path.join(folder, program), "rb") as file:
+                line = file.readline(256).decode(errors="replace").rstrip("\n")
+                interpreter = line[2:].strip(" ").partition(" ")[0]
+                if line.startswith("#!") and not os.path.exists(interpreter):
+                    return (
+                        f"its #! line names {interpreter!r}, which isn't there. Name an "
+                        "interpreter that the image has, and use LF line endings"
+                    )
+        return None
 
 
 def _short_name(program: str) -> str:
