@@ -172,7 +172,8 @@ class Job:
         return "\n".join(self.lines(host))
 
     def reports(self, host=None):
-        found = (line.partition("REPORT ")[2] for line in self.lines(host))
+        own = (line for line in self.lines(host) if not line.startswith("[trainshed]"))
+        found = (line.partition("REPORT ")[2] for line in own)
         return [json.loads(text) for text in found if text.startswith("{")]
 
     def reported(self, host=None):
