@@ -14,6 +14,7 @@ NAMES = (
     "explaining",
     "checking",
     "forecasting",
+    "answering",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

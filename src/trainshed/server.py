@@ -14,7 +14,7 @@ from functools import partial
 import filelock
 import uvicorn
 
-from trainshed.api import cloudwatch, control, foresight, iam, kms, logs, s3, sagemaker, sts
+from trainshed.api import cloudwatch, control, iam, kms, logs, s3, sagemaker, sts
 from trainshed.aws.app import build_app
 from trainshed.aws.service import Caller
 from trainshed.backends.local import LocalBackend
@@ -28,6 +28,7 @@ from trainshed.store.layout import Home
 from trainshed.store.server_files import Address, provide_keys, read_address, write_address
 from trainshed.store.store import Store
 from trainshed.upstream.routing import RoutedStore
+from trainshed.web.app import console_routes
 
 # Below the kernel's ephemeral range, so no outgoing connection takes the port between restarts.
 PORTS = range(20000, 32000)
@@ -53,10 +54,12 @@ def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address],
             sts.service.bind(None),
             iam.service.bind(store.roles),
             kms.service.bind(store.objects.keyring),
-            foresight.service.bind(control.Context(jobs, store, _shut_down)),
+            control.service.bind(control.Context(jobs, store, _shut_down)),
         ]
+        app = build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings))
+        app.router.routes += console_routes(jobs, keys)
         config = uvicorn.Config(
-            build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings)),
+            app,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -5,12 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainshed.model.errors import UserError
-
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
 
+UNFINISHED = ("InProgress", "Stopping")
+POLL_SECONDS = 0.1
+
+
+def complete_job(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Pressing Tab never starts a server."""
+    from trainshed.client import daemon
+    from trainshed.store.layout import Home
+
+    connection = daemon.find_server(Home.from_environment())
+    names = (
+        connection.call("trainshed", "CompleteName", prefix=typed)["names"] if connection else []
+    )
+    return [*names, "last"] if "last".startswith(typed) else names
+
+
+job_argument = click.argument("job", shell_complete=complete_job)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+no_wait_option = click.option("--no-wait", is_flag=True, help="Return without waiting for the end.")
 
 
 def connect() -> "Connection":
@@ -20,21 +36,15 @@ def connect() -> "Connection":
     return daemon.connect(Home.from_environment())
 
 
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+def open_job(typed: str) -> tuple["Connection", str]:
+    """With the whole name of the job that is meant."""
+    connection = connect()
+    return connection, connection.call("trainshed", "FindJob", name=typed)["name"]
 
 
 def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
-    from difflib import get_close_matches
+    return connection.call("sagemaker", "DescribeTrainingJob", TrainingJobName=name)
 
-    from trainshed.client.connection import Refused
 
-    try:
-        return connection.call("sagemaker", "DescribeTrainingJob", TrainingJobName=name)
-    except Refused as error:
-        if error.code != "ValidationException":
-            raise
-    names = [job["name"] for job in connection.call("trainshed", "ListJobs", limit=500)["jobs"]]
-    near = [other for other in names if name in other] or get_close_matches(name, names)
-    advice = f"Did you mean {near[0]}?" if near else "`trainshed ls` lists them."
-    raise UserError(f"There is no job named {name!r}. {advice}")
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))

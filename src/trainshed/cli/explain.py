@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from trainshed.cli.common import json_option
+from trainshed.cli.common import complete_job, json_option
 
 _NOTHING_FOUND = {
     "Completed": "The job completed, and nothing in its log looks wrong.",
@@ -21,7 +22,14 @@ _NOTHING_FOUND = {
 def subject_options(command: Callable[..., Any]) -> Callable[..., Any]:
     command = click.option("--region", help="With --profile. Default: the profile's own.")(command)
     command = click.option("--profile", help="Read JOB from this AWS profile's account.")(command)
-    return click.argument("subject", metavar="JOB|FILE|-")(command)
+    return click.argument("subject", metavar="JOB|FILE|-", shell_complete=_job_or_file)(command)
+
+
+def _job_or_file(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    jobs = complete_job(context, parameter, typed)
+    return [CompletionItem(job) for job in jobs] or [CompletionItem(typed, type="file")]
 
 
 @click.command()

@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainshed.cli.common import connect, describe_job, json_option, print_json
+from trainshed.cli.common import (
+    POLL_SECONDS,
+    UNFINISHED,
+    complete_job,
+    connect,
+    describe_job,
+    job_argument,
+    json_option,
+    no_wait_option,
+    open_job,
+    print_json,
+)
 from trainshed.model.errors import UserError
-from trainshed.model.units import count, format_duration, format_size
+from trainshed.model.units import count, format_duration, format_hosts, format_size
 
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
 
 STATUSES = ("InProgress", "Stopping", "Completed", "Failed", "Stopped")
-UNFINISHED = ("InProgress", "Stopping")
 SHOWN_JOBS, SHOWN_ARTIFACTS = 30, 10
-POLL_SECONDS = 0.1
-
-job_argument = click.argument("job")
-no_wait_option = click.option("--no-wait", is_flag=True, help="Return without waiting for the end.")
 
 
 @click.command()
@@ -59,7 +65,7 @@ def show(job: str, as_json: bool) -> None:
     from trainshed.cli.subjects import local_findings
     from trainshed.cli.tables import print_fields
 
-    connection = connect()
+    connection, job = open_job(job)
     described = describe_job(connection, job)
     if as_json:
         print_json(described)
@@ -77,7 +83,7 @@ def show(job: str, as_json: bool) -> None:
 @no_wait_option
 def stop(job: str, no_wait: bool) -> None:
     """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
-    connection = connect()
+    connection, job = open_job(job)
     status = describe_job(connection, job)["TrainingJobStatus"]
     if status not in UNFINISHED:
         raise UserError(f"{job} has already ended: it is {status}.")
@@ -89,7 +95,7 @@ def stop(job: str, no_wait: bool) -> None:
 
 
 @click.command()
-@click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
+@click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job)
 @click.option("--artifacts", is_flag=True, help="Delete its model and output from S3 too.")
 @click.option(
     "--force", is_flag=True, help="Even if it is running, or holds a model not yet in S3."
@@ -97,8 +103,8 @@ def stop(job: str, no_wait: bool) -> None:
 def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
     """Delete jobs, with their logs and metrics."""
     connection = connect()
-    described = {job: describe_job(connection, job) for job in jobs}
-    for job in [] if force else jobs:
+    described = {job: describe_job(connection, job) for _, job in map(open_job, jobs)}
+    for job in [] if force else described:
         if described[job]["TrainingJobStatus"] in UNFINISHED:
             raise UserError(f"{job} is still running. Stop it first, or add --force.")
         if _artifacts(connection, job).get("upload_problem"):
@@ -107,7 +113,7 @@ def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
                 f"{job}`, or add --force."
             )
     for job in described:
-        _delete(connection, job, artifacts)
+        delete_job(connection, job, artifacts)
         click.echo(f"Deleted {job}.")
 
 
@@ -119,8 +125,7 @@ def interrupt(job: str) -> None:
     The job gets SIGTERM, and SIGKILL two minutes later. It then starts again on empty disks, with
     its checkpoints restored.
     """
-    connection = connect()
-    describe_job(connection, job)
+    connection, job = open_job(job)
     connection.call("trainshed", "InterruptJob", name=job)
     click.echo(f"Interrupted {job}. It will start again from its checkpoints.")
 
@@ -130,8 +135,7 @@ def interrupt(job: str) -> None:
 @no_wait_option
 def retry_upload(job: str, no_wait: bool) -> None:
     """Upload the model that a failed upload left behind."""
-    connection = connect()
-    describe_job(connection, job)
+    connection, job = open_job(job)
     connection.call("trainshed", "RetryUpload", name=job)
     if no_wait:
         click.echo(f"Uploading the model of {job}.")
@@ -143,7 +147,7 @@ def retry_upload(job: str, no_wait: bool) -> None:
     click.echo(f"{job} is {described['TrainingJobStatus']}. Its model is at {model}")
 
 
-def _delete(connection: "Connection", job: str, artifacts: bool) -> None:
+def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
     if describe_job(connection, job)["TrainingJobStatus"] == "InProgress":
         connection.call("sagemaker", "StopTrainingJob", TrainingJobName=job)
     if _await_end(connection, job).get("WarmPoolStatus", {}).get("Status") == "Available":
@@ -161,8 +165,13 @@ def _artifacts(connection: "Connection", job: str) -> dict[str, Any]:
 
 
 def _await_end(connection: "Connection", job: str) -> dict[str, Any]:
-    while (described := describe_job(connection, job))["TrainingJobStatus"] in UNFINISHED:
-        time.sleep(POLL_SECONDS)
+    from trainshed.cli.progress import Progress
+
+    with Progress() as progress:
+        while (described := describe_job(connection, job))["TrainingJobStatus"] in UNFINISHED:
+            if described["SecondaryStatus"] == "Uploading":
+                progress(described["SecondaryStatusTransitions"][-1]["StatusMessage"])
+            time.sleep(POLL_SECONDS)
     return described
 
 
@@ -174,12 +183,8 @@ def _row(job: dict[str, Any]) -> list[str]:
         job["secondary_status"] if job["status"] == "InProgress" else job["status"],
         f"{datetime.fromtimestamp(job['created']):%Y-%m-%d %H:%M}",
         format_duration((ended or now) - started) if started else "-",
-        _instances(Counter(job["instance_types"])),
+        format_hosts(Counter(job["instance_types"])),
     ]
-
-
-def _instances(counts: dict[str, int]) -> str:
-    return ", ".join(f"{n} x {name}" if n > 1 else name for name, n in counts.items())
 
 
 def _fields(job: dict[str, Any], artifacts: list[dict[str, Any]]) -> list[tuple[str, list[str]]]:
@@ -202,7 +207,7 @@ def _fields(job: dict[str, Any], artifacts: list[dict[str, Any]]) -> list[tuple[
         ("Created", [f"{datetime.fromtimestamp(job['CreationTime']):%Y-%m-%d %H:%M:%S}"]),
         ("Time", [", ".join(steps)]),
         ("Image", [job["AlgorithmSpecification"]["TrainingImage"]]),
-        ("Instances", [_instances(instances)]),
+        ("Instances", [format_hosts(instances)]),
         (
             "Program",
             [given["sagemaker_program"].strip('"')] if "sagemaker_program" in given else [],

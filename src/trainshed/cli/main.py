@@ -4,15 +4,33 @@ from typing import Any
 
 import click
 
-from trainshed.cli import check, doctor, explain, forecast, gc, jobs, logs, server
+from trainshed.cli import (
+    check,
+    completion,
+    doctor,
+    explain,
+    forecast,
+    gc,
+    inside,
+    jobs,
+    logs,
+    server,
+    train,
+)
 from trainshed.model.errors import UserError
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run your code": [server.run, server.env],
+    "Run your code": [server.run, train.train, train.rerun, server.env],
     "Before a job": [check.check, forecast.forecast],
-    "Jobs": [jobs.ls, jobs.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt, jobs.retry_upload],
-    "When a job fails": [explain.explain, explain.bundle],
-    "This machine": [server.serve, server.down, gc.gc, doctor.doctor],
+    "Jobs": [server.ui, jobs.ls, jobs.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
+    "When a job fails or hangs": [
+        explain.explain,
+        inside.shell,
+        inside.stack,
+        explain.bundle,
+        jobs.retry_upload,
+    ],
+    "This machine": [server.serve, server.down, gc.gc, doctor.doctor, completion.completion],
 }
 
 
@@ -42,4 +60,6 @@ def main() -> None:
     \b
     Start with your usual SageMaker code, unchanged:
       trainshed run -- python launch.py
+
+    JOB is a job's name, the start of one, or `last`.
     """

@@ -1,8 +1,9 @@
-"""`serve`, `down`, `run` and `env`."""
+"""`serve`, `down`, `ui`, `run` and `env`."""
 
 import os
 import shlex
 import signal
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -54,6 +55,30 @@ def down() -> None:
     click.echo("The server has stopped.")
     if unfinished:
         click.echo(f"The next server will pick up {count(unfinished, 'unfinished job')}.")
+
+
+@click.command()
+@click.option("--print-url", is_flag=True, help="Only print the link.")
+def ui(print_url: bool) -> None:
+    """Open the console in a browser.
+
+    Whoever has the link can run jobs as you.
+    """
+    import webbrowser
+
+    from trainshed.store.server_files import CONSOLE_PATH, derived_secret
+
+    connection = connect()
+    url = (
+        f"{connection.address.url}{CONSOLE_PATH}/?token={derived_secret(connection.keys, 'token')}"
+    )
+    click.echo(url if print_url else f"The console is at {url}")
+    # With no desktop, webbrowser would start a text browser in this terminal.
+    has_desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
+        *os.environ
+    }
+    if has_desktop and not print_url:
+        webbrowser.open(url)
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, options_metavar="")

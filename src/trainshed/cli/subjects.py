@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
-from trainshed.cli.common import connect, describe_job
+from trainshed.cli.common import describe_job, open_job
 from trainshed.diagnosis.reading.entries import Entry, entries
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding
@@ -41,7 +41,7 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
         from trainshed.client.remote_job import RemoteJob
 
         return _from_aws(RemoteJob.on_aws(name, profile, region))
-    connection = connect()
+    connection, name = open_job(name)
     status = describe_job(connection, name)["TrainingJobStatus"]
     findings, packages = local_findings(connection, name)
     if not in_full:

@@ -1,6 +1,5 @@
 """Reads a job, its log and its meters through AWS's APIs, and changes nothing."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -8,13 +7,12 @@ from functools import cache
 from typing import Any
 
 import botocore.session
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from trainshed.client.aws_clients import local_client
 from trainshed.client.connection import Connection
 from trainshed.diagnosis.reading.entries import Entry
 from trainshed.diagnosis.reading.excerpt import GAP
-from trainshed.model.account import DEFAULT_REGION
 from trainshed.model.errors import UserError
 from trainshed.model.job import LOG_GROUP
 from trainshed.model.spec import S3Location
@@ -50,16 +48,7 @@ class RemoteJob:
 
     @classmethod
     def here(cls, name: str, connection: Connection) -> "RemoteJob":
-        unread = (None, None, os.devnull, None)
-        session = botocore.session.Session(
-            {"profile": (None, None, None, None), "config_file": unread, "credentials_file": unread}
-        )
-        session.set_credentials(connection.keys.access_key, connection.keys.secret_key)
-        options: dict[str, Any] = {
-            "endpoint_url": connection.address.url,
-            "config": Config(proxies={}),
-        }
-        return cls(name, lambda service: session.create_client(service, DEFAULT_REGION, **options))
+        return cls(name, lambda service: local_client(connection, service))
 
     def log(self) -> list[Entry]:
         """The start and the end of each host's stream, merged by time."""

@@ -10,6 +10,7 @@ from trainshed.diagnosis.diagnose import diagnose
 from trainshed.jobs import admission, lifecycle
 from trainshed.jobs.captures import Captures
 from trainshed.jobs.errors import WrongStatus
+from trainshed.jobs.names import Names
 from trainshed.jobs.pools import Pools, pool_status
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.runner import Runner
@@ -34,6 +35,7 @@ class Jobs:
         )
         self.services = Services(store, backend, address, runtimes, queue, Pools(store))
         self.records = store.jobs
+        self.names = Names(store.jobs)
         self.captures = Captures()
         self._home = store.home
         self._runners: dict[int, Runner] = {}

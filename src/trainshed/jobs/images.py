@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 from trainshed.config import Config
 from trainshed.model.runtime import Contents, Runtime
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.images import LOCAL_PYTHON, parse_image
 from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
 
 
 def runs_as_it_is(image: str, config: Config) -> bool:
     found = config.mapping_for(image)
+    if image.startswith(LOCAL_PYTHON):
+        return False
     return not found[1].python if found else parse_image(image).framework is None
 
 
@@ -39,5 +41,7 @@ def contents_of(runtimes: Runtimes, image: str, config: Config, on_aws: bool) ->
 
 
 def _interpreters(image: str, config: Config) -> dict[str, str]:
+    if image.startswith(LOCAL_PYTHON):
+        return {f"{LOCAL_PYTHON}*": image.removeprefix(LOCAL_PYTHON)}
     found = config.mapping_for(image)
     return {found[0]: found[1].python} if found and found[1].python else {}

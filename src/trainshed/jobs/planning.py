@@ -73,8 +73,9 @@ class Planner:
             compress_output=spec.compress_output,
             run_seconds=spec.max_run_seconds - self.job.state.trained_seconds,
             wait_deadline=self.job.wait_deadline,
-            grace_seconds=0 if spec.trial else limits.stop_grace_seconds,
+            grace_seconds=0 if spec.trial or spec.idle else limits.stop_grace_seconds,
             stall_seconds=limits.stall_seconds,
+            idle=spec.idle,
             watch_closely=spec.trial is not None,
             reserves=Reserves(
                 int(limits.keep_free_memory),
@@ -112,7 +113,7 @@ class Planner:
         spec = self.job.spec
         installs = spec.command is None and (spec.program or "").endswith(".py")
         layered = self.confinement.overlays and self.runtime.writable_by_overlay
-        return installs and layered and self._internet
+        return installs and layered and self._internet and not spec.idle
 
     def _host(self, host: Host, gpus: list[Gpu], settings: MachineSettings | None) -> HostPlan:
         spec, share, staged = self.job.spec, self.shares[host.name], self.staging.hosts[host.name]

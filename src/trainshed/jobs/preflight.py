@@ -30,7 +30,9 @@ _ON_AWS = "if it is only on AWS, leave S3 out of the check with --skip-s3"
 
 
 def is_wanted(spec: JobSpec) -> bool:
-    return spec.environment.get(SWITCH, "").lower() != "off" and spec.trial is None
+    return (
+        spec.environment.get(SWITCH, "").lower() != "off" and spec.trial is None and not spec.idle
+    )
 
 
 def examine(
@@ -57,6 +59,13 @@ def examine(
     )
     gathering.check_the_rest(instances)
     return review(prospect, gathering.findings, gathering.skipped)
+
+
+def shipped_code(listings: Listings) -> Tree | None:
+    gathering = _Gathering(listings, on_aws=False, skip_s3=True)
+    spec, names = listings.spec, (CODE_CHANNEL, DRIVERS_CHANNEL)
+    holding = [c for c in spec.channels if c.name in names or f"/{c.name}/" in f"{spec.code}/"]
+    return gathering.code({channel.name: gathering.channel(channel) for channel in holding}, None)
 
 
 class _Gathering:

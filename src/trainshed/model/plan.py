@@ -104,4 +104,5 @@ class Plan(Struct, frozen=True, kw_only=True):
     stall_seconds: float
     reserves: Reserves
     watch_closely: bool = False  # the peaks matter more than the cost of metering
+    idle: bool = False  # set the hosts up, and wait instead of running the program
     upload_only: bool = False  # the hosts have run; pack what they left

@@ -132,6 +132,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     pool_key: str = ""  # jobs with equal keys can share a warm pool
     notices: list[str] = []  # settings that are accepted but have no effect here
     trial: Trial | None = None
+    idle: bool = False  # it only waits for a shell, and nothing that it writes is kept
 
     @property
     def model_location(self) -> S3Location:

@@ -1,6 +1,7 @@
 """Sizes and durations as people write and read them."""
 
 import re
+from collections.abc import Mapping
 
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 GB = 1000**3
@@ -32,6 +33,11 @@ def format_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def format_hosts(counts: Mapping[str, int]) -> str:
+    """From how many there are of each instance type."""
+    return ", ".join(f"{n} x {name}" if n > 1 else name for name, n in counts.items())
 
 
 def count(number: int, noun: str) -> str:

@@ -11,6 +11,7 @@ class HostFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.root = path / "root"
+        self.pid = path / "pid"  # the launcher's, while it runs
         self.overlays = path / "overlays"
         self.ml = self.outside(ML_ROOT)
         self.code = self.ml / "code"

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+LOCAL_PYTHON = "local-python:"  # and an interpreter's path, in place of an image
 _FRAMEWORKS = {
     "sagemaker-scikit-learn": "sklearn",
     "sagemaker-xgboost": "xgboost",

@@ -15,7 +15,7 @@ from trainshed.runtimes.catalogue import image_environment, stand_in_for
 from trainshed.runtimes.contents import installed_contents, listed_contents
 from trainshed.runtimes.disk import InstalledRuntime
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
-from trainshed.runtimes.images import Image, parse_image
+from trainshed.runtimes.images import LOCAL_PYTHON, Image, parse_image
 from trainshed.runtimes.mapped import Inspector, mapped_runtime
 from trainshed.runtimes.oci.provider import provide_image
 from trainshed.runtimes.recipe import Recipe
@@ -116,10 +116,9 @@ class Runtimes:
         pip_path = None
         if not facts.has_pip:
             pip_path = facts.pip_wheel or self._spare_pip(facts.version, progress, cancelled)
-        notice = (
-            f"Runs in {facts.prefix} (Python {facts.version}) instead of the image, "
-            f'because config.toml maps "{pattern}" to it.'
-        )
+        notice = f"Runs in {facts.prefix} (Python {facts.version})"
+        mapped = f' instead of the image, because config.toml maps "{pattern}" to it.'
+        notice += "." if pattern.startswith(LOCAL_PYTHON) else mapped
         return mapped_runtime(facts, fingerprint, pip_path, image_environment(image), notice)
 
     def _spare_pip(self, version: str, progress: Progress, cancelled: threading.Event) -> str:

@@ -35,12 +35,27 @@ class TooManyTags(Exception):
 class JobQuery:
     status: str | None = None
     name_contains: str | None = None
+    name_resembles: str | None = None  # contains it, in any letter case
     created_after: float | None = None
     created_before: float | None = None
     modified_after: float | None = None
     modified_before: float | None = None
     sort_by: Literal["created", "name", "status"] = "created"
     descending: bool = True
+
+    def conditions(self) -> tuple[list[str], list[object]]:
+        filters: dict[str, object] = {
+            "status = ?": self.status,
+            "instr(name, ?)": self.name_contains,
+            "instr(lower(name), lower(?))": self.name_resembles,
+            "created > ?": self.created_after,
+            "created < ?": self.created_before,
+            "modified > ?": self.modified_after,
+            "modified < ?": self.modified_before,
+        }
+        conditions = [condition for condition, value in filters.items() if value is not None]
+        parameters = [value for value in filters.values() if value is not None]
+        return conditions, parameters
 
     def position(self, job: Job) -> tuple[str | int, int]:
         """Where a page ends. Unlike an offset, it stays true while jobs come and go."""
@@ -108,6 +123,9 @@ class JobStore:
     def get(self, name: str) -> Job:
         return self._one("name", name)
 
+    def exists(self, name: str) -> bool:
+        return self._database.query_one("SELECT 1 FROM jobs WHERE name = ?", [name]) is not None
+
     def by_id(self, job_id: int) -> Job:
         return self._one("id", job_id)
 
@@ -131,21 +149,25 @@ class JobStore:
     ) -> list[Job]:
         column = "id" if query.sort_by == "created" else query.sort_by
         direction, beyond = ("DESC", "<") if query.descending else ("ASC", ">")
-        filters: dict[str, object] = {
-            "status = ?": query.status,
-            "instr(name, ?)": query.name_contains,
-            "created > ?": query.created_after,
-            "created < ?": query.created_before,
-            "modified > ?": query.modified_after,
-            "modified < ?": query.modified_before,
-        }
-        conditions = [condition for condition, value in filters.items() if value is not None]
-        parameters = [value for value in filters.values() if value is not None]
+        conditions, parameters = query.conditions()
         if after:
             conditions.append(f"({column}, id) {beyond} (?, ?)")
             parameters += after
         order = f"ORDER BY {column} {direction}, id {direction} LIMIT ?"
         return self._select(f"{' AND '.join(conditions) or 1} {order}", [*parameters, limit])
+
+    def counts(self, query: JobQuery) -> dict[str, int]:
+        """By status."""
+        conditions, parameters = query.conditions()
+        sql = f"SELECT status, count(*) FROM jobs WHERE {' AND '.join(conditions) or 1} GROUP BY 1"
+        return {row[0]: row[1] for row in self._database.query(sql, parameters)}
+
+    def names(self, prefix: str, limit: int) -> list[str]:
+        """The newest first."""
+        sql = (
+            "SELECT name FROM jobs WHERE substr(name, 1, length(?1)) = ?1 ORDER BY id DESC LIMIT ?2"
+        )
+        return [row[0] for row in self._database.query(sql, (prefix, limit))]
 
     def delete(self, job_id: int) -> None:
         with self._database.transaction() as transaction:

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -89,6 +89,14 @@ class LogStore:
         while start < stop and (chunk := self._chunk_holding(stream, start)):
             yield from chunk[start - chunk[0].number : stop - chunk[0].number]
             start = chunk[-1].number + 1
+
+    def pick(self, stream: Stream, numbers: Iterable[int]) -> Iterator[Line]:
+        """The numbers must rise."""
+        chunk: list[Line] = []
+        for number in numbers:
+            if not chunk or number > chunk[-1].number:
+                chunk = self._chunk_holding(stream, number)
+            yield chunk[number - chunk[0].number]
 
     def read_backwards(self, stream: Stream, start: int, stop: int) -> Iterator[Line]:
         while start < stop and (chunk := self._chunk_holding(stream, stop - 1)):

@@ -36,7 +36,8 @@ class MetricStore:
     def points(self, series: Series, start: float, end: float) -> list[tuple[float, float]]:
         rows = self._database.query(
             "SELECT at, value FROM metric_points JOIN jobs ON jobs.id = job WHERE jobs.name = ?"
-            " AND host = ? AND metric_points.name = ? AND at >= ? AND at < ? ORDER BY at",
+            " AND host = ? AND metric_points.name = ? AND at >= ? AND at < ?"
+            " ORDER BY at, metric_points.rowid",
             (*series, start, end),
         )
         return [(at, value) for at, value in rows]

@@ -2,6 +2,7 @@
 
 import base64
 import fcntl
+import hmac
 import secrets
 
 import msgspec
@@ -13,6 +14,7 @@ from trainshed.store.files import write_atomically
 from trainshed.store.layout import Home
 
 LOOPBACK = "127.0.0.1"
+CONSOLE_PATH = "/_ui"  # no bucket can have this name
 
 
 class Address(Struct, frozen=True):
@@ -34,6 +36,11 @@ def new_keys() -> Keys:
     # Not AWS's AKIA prefix: these must never be taken for real credentials.
     access_key = "SHED" + base64.b32encode(secrets.token_bytes(10)).decode()
     return Keys(access_key, secrets.token_hex(20))
+
+
+def derived_secret(keys: Keys, purpose: str) -> str:
+    """It lasts as long as the keys do, and doesn't give them away."""
+    return hmac.new(keys.secret_key.encode(), purpose.encode(), "sha256").hexdigest()[:48]
 
 
 def read_keys(home: Home) -> Keys:

@@ -42,7 +42,7 @@ class Attempt:
         try:
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
-            if ran and self._crew.stop_reason is not StopReason.INTERRUPTED:
+            if ran and not self._plan.idle and self._crew.stop_reason is not StopReason.INTERRUPTED:
                 from trainshed.supervisor.artifacts import Artifacts
 
                 Artifacts(self._plan, self._workspace, self._spool).deliver()
@@ -159,7 +159,7 @@ class Attempt:
 
     def _start_syncs(self, host: RunningHost) -> Sequence["FolderSync"]:
         syncs = []
-        for synced in self._plan.synced_folders:
+        for synced in () if self._plan.idle else self._plan.synced_folders:
             from trainshed.supervisor.sync import FolderSync
 
             folder, outbox = host.folder.outside(synced.path), self._workspace.outbox

@@ -94,6 +94,7 @@ class RunningHost:
         reader = threading.Thread(target=self.output.read_to_end, args=(output,), daemon=True)
         reader.start()
         self.pid = _read_json(info).get("child-pid", process.pid)
+        self.folder.pid.write_text(str(self.pid))
         if sandbox:
             # Unmounting an overlay flushes the whole disk, the model included. Put that off.
             with suppress(OSError):
@@ -101,6 +102,7 @@ class RunningHost:
         reported = _read_json(report)
         status = process.wait()
         self.pid = None
+        self.folder.pid.unlink(missing_ok=True)
         if not sandbox:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)

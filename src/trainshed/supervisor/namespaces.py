@@ -10,6 +10,7 @@ from typing import TypeVar
 
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
+PR_CAPBSET_DROP = 24
 
 Result = TypeVar("Result")
 
@@ -67,3 +68,21 @@ def _in_new_thread(function: Callable[[], Result]) -> Result:
 def _check(status: int) -> None:
     if status != 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def join_sandbox(pid: int) -> None:
+    """Takes on that process's namespaces and root. Children get only its capabilities."""
+    kinds = ("user", "net", "ipc", "uts", "pid", "mnt")
+    *namespaces, root = [
+        os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        for name in (*(f"ns/{k}" for k in kinds), "root")
+    ]
+    last = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
+    held = int(Path(f"/proc/{pid}/status").read_text().partition("CapEff:")[2].split()[0], 16)
+    for namespace in namespaces:
+        _check(_libc.setns(namespace, 0))
+    os.fchdir(root)
+    os.chroot(".")
+    for capability in range(last + 1):
+        if not held >> capability & 1:
+            _check(_libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0))

@@ -95,6 +95,7 @@ class HostSetup:
             "gpus": len(self._host.gpus),
             "requirements_installed": layer is not None,
             "requirements_only": requirements_only,
+            "idle": self._plan.idle,
         }
         settings_file = "/run/trainshed.json"
         self.folder.outside(settings_file).write_text(json.dumps(settings))

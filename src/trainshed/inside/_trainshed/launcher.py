@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import signal
+from contextlib import suppress
 
 from . import distributions
 from .contract import Contract
@@ -23,7 +25,9 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     try:
         if settings.get("image"):
             _enter_image(**settings["image"])
-        if settings["command"]:
+        if settings.get("idle"):
+            _idle(init, settings)
+        elif settings["command"]:
             Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
         else:
             _train(init, settings)
@@ -43,13 +47,37 @@ def _enter_image(root: str, folder: str) -> None:
     os.chdir(folder)
 
 
-def _train(init: Init, settings: "dict[str, Any]") -> None:
+def _idle(init: Init, settings: "dict[str, Any]") -> None:
+    """Gets as far as the job did, short of its program. `trainshed shell` waits for the name."""
+    steps = Steps(init, settings["environment"], os.getcwd())
+    drivers_code = f"{settings['base']}/input/data/code"
+    if not settings["command"]:
+        contract = _enter_contract(settings)
+        steps.cwd = contract.code_dir
+        with suppress(StepFailed):  # that may be what the shell is wanted for
+            program = Program(contract)
+            steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
+            program.install(steps, requirements_installed=False)
+    elif "/sm_drivers/" in str(settings["command"]):
+        _enter_contract(settings)
+        steps.cwd = drivers_code if os.path.isdir(drivers_code) else steps.cwd
+    init.wait(
+        steps.start_helper(["/bin/sh", "-c", "while sleep 3600; do :; done", "trainshed-idle"])
+    )
+
+
+def _enter_contract(settings: "dict[str, Any]") -> Contract:
     environment = settings["environment"]
     contract = Contract(settings["base"], settings["cpus"], settings["gpus"], environment)
     environment.update(contract.variables())
     environment["PYTHONPATH"] = f"{contract.code_dir}:{environment['PYTHONPATH']}"
+    return contract
+
+
+def _train(init: Init, settings: "dict[str, Any]") -> None:
+    contract = _enter_contract(settings)
     program = Program(contract)
-    steps = Steps(init, environment, contract.code_dir)
+    steps = Steps(init, settings["environment"], contract.code_dir)
     program.install(steps, settings["requirements_installed"])
     if not settings["requirements_only"]:
         distributions.launch(program, contract, steps, settings["framework"])

@@ -64,13 +64,22 @@ class _CallingLoader:
             callback(module)
 
 
-def start() -> None:
+def install(hooks: "list[str]") -> None:
+    """Once. What is already imported, as in a notebook, is adjusted now."""
+    if any(isinstance(each, AfterImport) for each in sys.meta_path):
+        return
     finder = AfterImport()
-    hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
     for hook in hooks:
         for target in TARGETS.get(hook, []):
             finder.callbacks.setdefault(target, []).append(_adjuster(hook))
+            if target in sys.modules:
+                _adjuster(hook)(sys.modules[target])
     sys.meta_path.insert(0, finder)
+
+
+def start() -> None:
+    hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
+    install(hooks)
     # Last, so that whatever the job installs wins.
     spare = [SHIMS if "collectives" in hooks else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]
     sys.path += filter(None, spare)

@@ -1,51 +1,17 @@
-"""Operations of our own, for the commands that AWS has no call for."""
+"""For the commands about jobs and the server that AWS has no call for."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import msgspec
 
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
-from trainshed.jobs.engine import Jobs
+from trainshed.api.control.registry import Context, operation
+from trainshed.aws.service import Reply, Request
 from trainshed.jobs.garbage import collect_garbage
 from trainshed.jobs.outcome import upload_problem
 from trainshed.jobs.trials import discard_ended_trials
-from trainshed.model.errors import UserError
 from trainshed.model.job import Job
-from trainshed.store.jobs import JobQuery, NoSuchJob
-from trainshed.store.store import Store
-
-
-@dataclass(frozen=True)
-class Context:
-    jobs: Jobs
-    store: Store
-    shut_down: Callable[[], None]
-
-
-service: Service[Context] = Service(OWN_SERVICE)
-
-
-def operation(name: str) -> Callable[[Handler[Context]], Handler[Context]]:
-    def register(handler: Handler[Context]) -> Handler[Context]:
-        @functools.wraps(handler)
-        def guarded(request: Request, context: Context) -> Reply:
-            if request.caller.job:
-                raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
-            try:
-                return handler(request, context)
-            except NoSuchJob:
-                raise AwsError("ValidationException", "Requested resource not found.") from None
-            except UserError as error:
-                raise AwsError("ValidationException", str(error)) from None
-
-        return service.operation(name)(guarded)
-
-    return register
+from trainshed.store.jobs import JobQuery
 
 
 @operation("Ping")
@@ -64,6 +30,23 @@ def list_jobs(request: Request, context: Context) -> Reply:
     query = JobQuery(status=request.get("status"), name_contains=request.get("name_contains"))
     jobs = islice(context.store.jobs.scan(query), request.get("limit"))
     return {"jobs": [_row(job) for job in jobs]}
+
+
+@operation("FindJob")
+def find_job(request: Request, context: Context) -> Reply:
+    return {"name": context.jobs.names.resolve(str(request.get("name")))}
+
+
+@operation("CompleteName")
+def complete_name(request: Request, context: Context) -> Reply:
+    return {"names": context.store.jobs.names(str(request.get("prefix")), 200)}
+
+
+@operation("DescribeRequest")
+def describe_request(request: Request, context: Context) -> Reply:
+    """With a name that is free for running it again."""
+    job = context.store.jobs.get(str(request.get("name")))
+    return {"request": job.request, "next_name": context.jobs.names.next_after(job.spec.name)}
 
 
 @operation("ExplainJob")

@@ -1,11 +1,11 @@
-"""Operations of our own, for `check` and `forecast`."""
+"""For `check` and `forecast`."""
 
 import time
 from pathlib import Path
 
 import msgspec
 
-from trainshed.api.control import Context, operation, service
+from trainshed.api.control.registry import Context, operation
 from trainshed.api.sagemaker.translate import to_spec
 from trainshed.aws.service import Reply, Request
 from trainshed.config import load_config
@@ -16,8 +16,6 @@ from trainshed.jobs.listings import Listings
 from trainshed.model.findings import Cause
 from trainshed.model.forecast import Limits
 from trainshed.preflight.review import Review
-
-__all__ = ["service"]
 
 
 @operation("OpenCapture")

@@ -1,0 +1,24 @@
+"""For `shell` and `stack`."""
+
+import msgspec
+
+from trainshed.api.control.registry import Context, operation
+from trainshed.aws.service import Reply, Request
+from trainshed.jobs import visiting
+
+
+@operation("LocateHost")
+def locate_host(request: Request, context: Context) -> Reply:
+    job = context.store.jobs.get(request["name"])
+    return {"pid": visiting.launcher_pid(context.store.home, job, request["host"])}
+
+
+@operation("DumpStacks")
+def dump_stacks(request: Request, context: Context) -> Reply:
+    job = context.store.jobs.get(request["name"])
+    return {"processes": msgspec.to_builtins(visiting.stacks(context.store.home, job))}
+
+
+@operation("RecreateJob")
+def recreate_job(request: Request, context: Context) -> Reply:
+    return {"name": visiting.recreate(context.jobs, context.store.jobs.get(request["name"]))}

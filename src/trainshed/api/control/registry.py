@@ -1,0 +1,40 @@
+"""Registers our own operations, none of which a job's keys may call."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trainshed.aws.errors import AwsError
+from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
+from trainshed.jobs.engine import Jobs
+from trainshed.model.errors import UserError
+from trainshed.store.jobs import NoSuchJob
+from trainshed.store.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    jobs: Jobs
+    store: Store
+    shut_down: Callable[[], None]
+
+
+service: Service[Context] = Service(OWN_SERVICE)
+
+
+def operation(name: str) -> Callable[[Handler[Context]], Handler[Context]]:
+    def register(handler: Handler[Context]) -> Handler[Context]:
+        @functools.wraps(handler)
+        def guarded(request: Request, context: Context) -> Reply:
+            if request.caller.job:
+                raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
+            try:
+                return handler(request, context)
+            except NoSuchJob:
+                raise AwsError("ValidationException", "Requested resource not found.") from None
+            except UserError as error:
+                raise AwsError("ValidationException", str(error)) from None
+
+        return service.operation(name)(guarded)
+
+    return register

@@ -1,0 +1,67 @@
+"""Prints the lines of a job's hosts in the order of their times, and later those that are new."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+import click
+
+from trainshed.client.connection import Connection
+from trainshed.model.errors import UserError
+from trainshed.model.job import LOG_GROUP
+
+
+class LogPrinter:
+    def __init__(
+        self,
+        connection: Connection,
+        job: str,
+        host: str | None = None,
+        tail: int | None = None,
+        timestamps: bool = False,
+    ) -> None:
+        readers = [_Reader(connection, stream, tail) for stream in _streams(connection, job)]
+        self._readers = [reader for reader in readers if host in (None, reader.host)]
+        if not self._readers:
+            raise UserError(f"{job} has no host {host}, only {', '.join(r.host for r in readers)}.")
+        self._timestamps = timestamps
+
+    def print_new_lines(self, before_printing: Callable[[], None] = lambda: None) -> None:
+        merged = heapq.merge(*(each.new_lines() for each in self._readers), key=lambda e: e[0])
+        for at_ms, host, text in merged:
+            before_printing()
+            stamp = f"{datetime.fromtimestamp(at_ms / 1000):%H:%M:%S} " if self._timestamps else ""
+            click.echo(stamp + (f"{host} | " if len(self._readers) > 1 else "") + text)
+
+
+class _Reader:
+    def __init__(self, connection: Connection, stream: str, tail: int | None) -> None:
+        self.host = stream.partition("/")[2].rpartition("-")[0]
+        self._connection = connection
+        self._stream = stream
+        self._token = None
+        if tail:
+            number = int(self._page(limit=1)["nextForwardToken"].partition("/")[2])
+            self._token = f"f/{max(number - tail, 0)}"
+
+    def new_lines(self) -> Iterator[tuple[int, str, str]]:
+        while (page := self._page(nextToken=self._token, startFromHead=True))["events"]:
+            end = int(page["nextForwardToken"].partition("/")[2])
+            for number, event in enumerate(page["events"], start=end - len(page["events"])):
+                yield event["timestamp"], self.host, event["message"]
+                self._token = f"f/{number + 1}"
+
+    def _page(self, **parameters: object) -> dict[str, Any]:
+        names = {"logGroupName": LOG_GROUP, "logStreamName": self._stream}
+        return self._connection.call("logs", "GetLogEvents", **names, **parameters)
+
+
+def _streams(connection: Connection, job: str) -> Iterator[str]:
+    query = {"logGroupName": LOG_GROUP, "logStreamNamePrefix": f"{job}/"}
+    while True:
+        page = connection.call("logs", "DescribeLogStreams", **query)
+        yield from (stream["logStreamName"] for stream in page["logStreams"])
+        if "nextToken" not in page:
+            return
+        query["nextToken"] = page["nextToken"]

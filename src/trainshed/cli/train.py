@@ -1,0 +1,170 @@
+"""`train` and `rerun`: jobs with no SDK."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainshed.cli.common import connect, job_argument, no_wait_option, open_job
+
+if TYPE_CHECKING:
+    from trainshed.client.transfers import Transfers
+
+Command = Callable[..., None]
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def _pairs(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for name, equals, _ in pairs:
+        if not (name and equals):
+            raise click.BadParameter(f"it takes {option.metavar}, and {name!r} isn't that.")
+        if sum(other == name for other, _, _ in pairs) > 1:
+            raise click.BadParameter(f"{name} is given twice.")
+    return {name: value for name, _, value in pairs}
+
+
+def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Callable[[Command], Command]:
+    return click.option(flag, name, multiple=True, callback=_pairs, metavar=metavar, help=text)
+
+
+hyperparameters_option = _pairs_option(
+    "--hp", "hyperparameters", "NAME=VALUE", "The script gets --NAME VALUE."
+)
+
+
+@click.command()
+@click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_pairs_option("--input", "inputs", "NAME=PATH", "A channel: a folder, a file or an s3:// URI.")
+@hyperparameters_option
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="Unpack the model here."
+)
+@click.option("--framework", metavar="NAME[:VERSION]", help="Such as pytorch:2.3 or sklearn.")
+@click.option("--image", metavar="URI", help="Or any image.")
+@click.option("--python", metavar="PATH", help="Or this interpreter. Default: the active one.")
+@click.option("--hosts", type=click.IntRange(1), default=1, help="How many hosts run it.")
+@click.option("--launcher", type=click.Choice(["torchrun", "mpi"]), help="What starts its ranks.")
+@click.option("--instance-type", help="Default: one as large as this machine.")
+@click.option("--source", type=_FOLDER, help="The folder of code. Default: the current one.")
+@_pairs_option("--metric", "metrics", "NAME=REGEX", "A metric to collect from the output.")
+@_pairs_option("--env", "environment", "NAME=VALUE", "A variable for the script.")
+@click.option("--name", help="The job's name. Default: the script's, and the time.")
+@click.option("--print-launcher", is_flag=True, help="Only print the SDK code for this job.")
+@no_wait_option
+def train(
+    framework: str | None,
+    image: str | None,
+    python: str | None,
+    name: str | None,
+    print_launcher: bool,
+    no_wait: bool,
+    **given: Any,
+) -> None:
+    """Run an ordinary script as a job, with no SDK.
+
+    In the job, the paths of --input and --out lead to its channels and its model folder, so the
+    script needs no change. Ctrl-C stops it.
+
+    \b
+      trainshed train train.py --input train=./data --hp epochs=3 --out ./model
+    """
+    import os
+    import shutil
+
+    from trainshed.cli.attending import attend
+    from trainshed.cli.progress import Progress
+    from trainshed.client import local_script
+    from trainshed.client.launcher_code import launcher_code
+    from trainshed.client.transfers import Transfers
+    from trainshed.model.spec import S3Location
+    from trainshed.model.units import count
+    from trainshed.runtimes.images import LOCAL_PYTHON
+    from trainshed.runtimes.naming import find_release
+
+    if sum(map(bool, (framework, image, python))) > 1:
+        raise click.UsageError("Give only one of --framework, --image and --python.")
+    if no_wait and given["out"]:
+        raise click.UsageError("--out needs the job's end, so it can't go with --no-wait.")
+    if python and not shutil.which(python):
+        raise click.UsageError(f"--python: {python} isn't a program.")
+    release = find_release(framework) if framework else None
+    python = os.path.abspath(shutil.which(python or "") or local_script.current_python())
+    given["source"] = given["source"] or local_script.default_source(given["script"])
+    given["instance_type"] = (
+        given["instance_type"] or local_script.instance_type_like_this_machine()
+    )
+    job = local_script.LocalScript(
+        image=release.image if release else image or LOCAL_PYTHON + python, **given
+    )
+    if print_launcher:
+        click.echo(launcher_code(job, release))
+        return
+    connection = connect()
+    with Progress() as progress:
+        transfers = Transfers(connection, progress)
+        request = job.request(name, transfers)
+    if described := attend(connection, request, wait=not no_wait):
+        model = S3Location.parse(described["ModelArtifacts"]["S3ModelArtifacts"])
+        with progress:
+            files = transfers.fetch_model(model, job.out) if job.out else 0
+        if files:
+            click.echo(f"The model is in {job.out}: {count(files, 'file')}.")
+        elif job.out:
+            click.echo(f"The script saved no model, so {job.out} is as it was.", err=True)
+
+
+@click.command()
+@job_argument
+@hyperparameters_option
+@click.option("--source", type=_FOLDER, help="Take the code from this folder.")
+@click.option("--instance-type", help="Run on this type.")
+@no_wait_option
+def rerun(
+    job: str,
+    hyperparameters: dict[str, str],
+    source: Path | None,
+    instance_type: str | None,
+    no_wait: bool,
+) -> None:
+    """Run a job again, with changes.
+
+    It shares the first job's checkpoints, so it resumes from them.
+
+    \b
+      trainshed rerun last --hp epochs=10 --source .
+    """
+    from trainshed.cli.attending import attend
+    from trainshed.cli.progress import Progress
+    from trainshed.model.rerunning import changed_request
+
+    connection, job = open_job(job)
+    reply = connection.call("trainshed", "DescribeRequest", name=job)
+    request = changed_request(reply["request"], reply["next_name"], hyperparameters, instance_type)
+    if source:
+        from trainshed.client.transfers import Transfers
+
+        with Progress() as progress:
+            _replace_code(request, source, Transfers(connection, progress))
+    attend(connection, request, wait=not no_wait)
+
+
+def _replace_code(request: dict[str, Any], folder: Path, transfers: "Transfers") -> None:
+    from trainshed.client.local_script import code_for
+    from trainshed.client.transfers import BUCKET
+    from trainshed.model.rerunning import code_uri, set_code_uri
+    from trainshed.model.spec import S3Location
+
+    old, image = (
+        S3Location.parse(code_uri(request)),
+        request["AlgorithmSpecification"]["TrainingImage"],
+    )
+    links = transfers.links_in(old) if old.bucket == BUCKET else {}  # those that `train` made
+    code = code_for(folder, links, image)
+    packed = old.key.endswith(".tar.gz")
+    set_code_uri(
+        request, str(transfers.send_archive(code, links) if packed else transfers.send_loose(code))
+    )

@@ -1,0 +1,153 @@
+"""The SageMaker SDK v2 program that runs a local script as the same job on AWS."""
+
+import json
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from trainshed.client.local_script import (
+    LAUNCHERS,
+    MAX_RUN_SECONDS,
+    SPARE_VOLUME_GB,
+    LocalScript,
+    encoded,
+)
+from trainshed.client.source_folder import NEVER_CODE
+from trainshed.model.errors import UserError
+from trainshed.model.spec import ML_ROOT
+from trainshed.runtimes.images import LOCAL_PYTHON
+from trainshed.runtimes.naming import Release, find_release
+
+# In the order of precedence: the package that a script imports, and its estimator.
+_ESTIMATORS = {
+    "huggingface": ("transformers", "HuggingFace"),
+    "pytorch": ("torch", "PyTorch"),
+    "tensorflow": ("tensorflow", "TensorFlow"),
+    "xgboost": ("xgboost", "XGBoost"),
+    "sklearn": ("scikit-learn", "SKLearn"),
+}
+_WRAPPER = "sagemaker_entry.py"
+_VERSION_OF = "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))"
+
+
+def launcher_code(job: LocalScript, release: Release | None) -> str:
+    """With no release, it takes the image that is most like the environment."""
+    is_local, text = job.image.startswith(LOCAL_PYTHON), job.script.read_text(errors="replace")
+    release = release or _release_like(
+        text, job.image.removeprefix(LOCAL_PYTHON) if is_local else None
+    )
+    estimator = _ESTIMATORS[release.framework][1]
+    # A script that asks SageMaker where things are needs no help.
+    places = {
+        path: to
+        for path, to in job.places().items()
+        if not re.search(f"{ML_ROOT}|{'SM_MODEL_DIR' if to == 'model' else 'SM_CHANNEL'}", text)
+    }
+    left_out = sorted(set(job.code(release.image).left_out) | set(job.places()))
+    options: dict[str, object] = {"entry_point": _WRAPPER if places else job.entry_point}
+    options |= {"py_version": release.python} | (
+        {"transformers_version": release.version, "pytorch_version": release.pytorch}
+        if release.pytorch
+        else {"framework_version": release.version}
+    )
+    options |= {
+        "image_uri": None if is_local or job.image == release.image else job.image,
+        "instance_type": job.instance_type,
+        "instance_count": job.hosts,
+        "volume_size": SPARE_VOLUME_GB,
+        "max_run": MAX_RUN_SECONDS,
+        "hyperparameters": {key: _value(text) for key, text in job.hyperparameters.items()},
+        "metric_definitions": [{"Name": key, "Regex": regex} for key, regex in job.metrics.items()],
+        "environment": dict(job.environment),
+        "distribution": job.launcher and {LAUNCHERS[job.launcher]: {"enabled": True}},
+    }
+    arguments = [f"{name}={value!r}" for name, value in options.items() if value]
+    arguments += ["model_dir=False"] if release.framework == "tensorflow" else []
+    channels = {name: repr(uri) for name, uri in job.inputs.items()} | {
+        name: f"session.upload_data({str(path)!r}, key_prefix={f'{job.script.stem}/{name}'!r})"
+        for name, path in job.local_inputs.items()
+    }
+    fit = "".join(f"\n    {name!r}: {source}," for name, source in channels.items())
+    lines = [
+        '# pip install "sagemaker<3". Try it here first: trainshed run -- python launch.py',
+        *(["# List in requirements.txt what the script needs and the image lacks."] * is_local),
+        "import shutil",
+        *(["import tarfile"] if job.out else []),
+        "import tempfile",
+        "from pathlib import Path",
+        "",
+        "import sagemaker",
+        f"from sagemaker.{release.framework} import {estimator}",
+        "",
+        "session = sagemaker.Session()",
+        "role = sagemaker.get_execution_role()  # outside SageMaker, give your role's ARN",
+        "",
+        "# The SDK uploads the whole of source_dir, so it gets a copy with only the code.",
+        f"source, code = Path({str(job.source)!r}), Path(tempfile.mkdtemp())",
+        f"left_out = {{source / name for name in {left_out!r}}}",
+        "",
+        "",
+        "def not_code(folder, names):",
+        f"    junk = [name for name in names if name[0] == '.' or name in {NEVER_CODE}]",
+        "    return junk + [name for name in names if Path(folder, name) in left_out]",
+        "",
+        "",
+        "shutil.copytree(source, code, ignore=not_code, dirs_exist_ok=True)",
+        *(_wrapper(job.entry_point, places) if places else []),
+        "",
+        f"estimator = {estimator}(",
+        *(f"    {argument}," for argument in ["source_dir=str(code)", "role=role", *arguments]),
+        ")",
+        f"estimator.fit({{{fit}\n}})" if fit else "estimator.fit()",
+    ]
+    if job.out:
+        lines += [
+            "",
+            "sagemaker.s3.S3Downloader.download(estimator.model_data, str(code))",
+            "with tarfile.open(code / 'model.tar.gz') as model:",
+            f"    model.extractall({str(job.out)!r}, filter='data')",
+        ]
+    return "\n".join(lines)
+
+
+def _wrapper(entry_point: str, places: dict[str, str]) -> list[str]:
+    links = {path: f"{ML_ROOT}/{target}" for path, target in places.items()}
+    program = [
+        "import contextlib, os, runpy, sys",
+        f"for path, target in {links!r}.items():",
+        "    os.makedirs(os.path.dirname(path) or '.', exist_ok=True)",
+        "    with contextlib.suppress(FileExistsError):",
+        "        os.symlink(target, path)",
+        f"sys.path.insert(0, {str(PurePosixPath(entry_point).parent)!r})",
+        f"runpy.run_path({entry_point!r}, run_name='__main__')",
+    ]
+    return [
+        "",
+        "# This makes the script's own paths lead to the job's folders.",
+        f"(code / {_WRAPPER!r}).write_text(",
+        *(f"    {line + chr(10)!r}" for line in program),
+        ")",
+    ]
+
+
+def _value(text: str) -> object:
+    with suppress(ValueError):
+        value = json.loads(encoded(text))
+        if isinstance(value, str) or (isinstance(value, int | float) and text[-1].isdigit()):
+            return value
+    return text
+
+
+def _release_like(script: str, python: str | None) -> Release:
+    imported = set(re.findall(r"^\s*(?:import|from)\s+(\w+)", script, re.MULTILINE))
+    framework = next(
+        (name for name, (package, _) in _ESTIMATORS.items() if package in imported), "sklearn"
+    )
+    with suppress(OSError, UserError):
+        asked = [python or "", "-I", "-c", _VERSION_OF, _ESTIMATORS[framework][0]]
+        if version := re.match(
+            r"\d+\.\d+", subprocess.run(asked, capture_output=True, text=True).stdout
+        ):
+            return find_release(f"{framework}:{version[0]}")
+    return find_release(framework)

@@ -1,0 +1,45 @@
+"""Jobs by what people type: a name, the start of one, or `last`."""
+
+import re
+from difflib import get_close_matches
+from itertools import count
+
+from trainshed.model.errors import UserError
+from trainshed.store.jobs import JobQuery, JobStore
+
+LAST = "last"
+MAX_NAME = 63
+
+
+class Names:
+    def __init__(self, records: JobStore) -> None:
+        self._records = records
+
+    def resolve(self, typed: str) -> str:
+        if self._records.exists(typed):
+            return typed
+        if typed == LAST:
+            jobs = self._records.scan(JobQuery())
+            if newest := next((job for job in jobs if not (job.spec.trial or job.spec.idle)), None):
+                return newest.spec.name
+            raise UserError("There are no jobs yet.")
+        matches = self._records.names(typed, 6) if typed else []
+        if len(matches) > 1:
+            listed = ", ".join(matches[:5]) + (" and more" if matches[5:] else "")
+            raise UserError(f"{typed!r} is the start of several jobs' names: {listed}.")
+        if not matches:
+            raise UserError(f"There is no job named {typed!r}. {self.advice(typed)}")
+        return matches[0]
+
+    def advice(self, typed: str) -> str:
+        names, wanted = self._records.names("", 2000), typed.lower()[:MAX_NAME]
+        near = [name for name in names if wanted in name.lower()][:3]
+        starts = {name.lower()[: len(wanted) + 1]: name for name in reversed(names)}
+        near = near or [starts[start] for start in get_close_matches(wanted, starts, 3, 0.7)]
+        return f"Did you mean {' or '.join(near)}?" if near else "`trainshed ls` lists them."
+
+    def next_after(self, name: str) -> str:
+        stem = re.sub(r"-rerun-\d+$", "", name)
+        endings = (f"-rerun-{number}" for number in count(1))
+        names = (stem[: MAX_NAME - len(ending)].rstrip("-") + ending for ending in endings)
+        return next(each for each in names if not self._records.exists(each))

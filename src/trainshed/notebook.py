@@ -1,0 +1,126 @@
+"""`trainshed.activate()` and `trainshed.explain()`, for a kernel that is already running."""
+
+import gc
+import importlib
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import msgspec
+
+from trainshed.client import daemon
+from trainshed.client.environment import client_environment
+from trainshed.config import load_config
+from trainshed.diagnosis.wording import describe
+from trainshed.model.errors import UserError
+from trainshed.model.findings import Finding, Severity
+from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.store.layout import Home
+
+_COLOURS = {Severity.ERROR: "#d1343b", Severity.WARNING: "#c98400"}
+
+
+def activate() -> None:
+    """Points this process's AWS clients, and its children's, at trainshed, as `run` does."""
+    home = Home.from_environment()
+    load_config(home.config)
+    connection = daemon.connect(home)
+    url = connection.address.url
+    environment = client_environment(home, connection.address, connection.keys, os.environ)
+    for name in environment.withheld:
+        del os.environ[name]
+    os.environ.update(environment.variables)
+    if str(INSIDE_FOLDER) not in sys.path:
+        sys.path.append(str(INSIDE_FOLDER))
+    importlib.import_module("_trainshed.hooks").install(os.environ[HOOKS_VARIABLE].split(","))
+    if boto3 := sys.modules.get("boto3"):
+        boto3.DEFAULT_SESSION = None  # type: ignore[attr-defined]
+    if elsewhere := _endpoints_of_existing_clients() - {url}:
+        warnings.warn(
+            f"Clients made before activate() still talk to {', '.join(sorted(elsewhere))}. Run "
+            "again the cells that made your sessions, clients and estimators.",
+            stacklevel=2,
+        )
+    print(f"SageMaker jobs now run on this machine, through trainshed at {url}.")
+
+
+@dataclass
+class Explanation:
+    job: str
+    status: str
+    findings: list[Finding]
+    _shown_in_cell: int | None = None
+
+    def __repr__(self) -> str:
+        blocks = ("\n".join(describe(finding)) for finding in self.findings)
+        return "\n\n".join([self._headline(), *blocks])
+
+    def show(self) -> None:
+        if shell := _ipython():
+            bundle = {"text/plain": repr(self), "text/html": self._html()}
+            sys.modules["IPython.display"].display(bundle, raw=True)
+            self._shown_in_cell = shell.execution_count
+        else:
+            print(self)
+
+    def _ipython_display_(self) -> None:
+        """As a cell's last expression it has just been shown."""
+        if self._shown_in_cell != _ipython().execution_count:
+            self.show()
+
+    def _headline(self) -> str:
+        return f"{self.job} is {self.status}{'' if self.findings else ', and nothing looks wrong'}."
+
+    def _html(self) -> str:
+        parts = [f"<p>{escape(self._headline())}</p>"]
+        for finding in self.findings:
+            headline, *rows = map(escape, describe(finding))
+            edge = f"border-left:4px solid {_COLOURS[finding.severity]};padding:4px 12px"
+            text = "\n".join([f"<b>{headline}</b>", *rows])
+            # The class keeps MathJax from reading $...$ in a log as a formula.
+            parts.append(
+                f'<pre class="tex2jax_ignore" style="{edge};white-space:pre-wrap">{text}</pre>'
+            )
+        return "".join(parts)
+
+
+def explain(job: object = "last") -> Explanation:
+    """Shows why a job failed. Takes an estimator, a ModelTrainer, a job, or a job's name."""
+    connection = daemon.connect(Home.from_environment())
+    name = connection.call("trainshed", "FindJob", name=_name_of(job))["name"]
+    status = connection.call("sagemaker", "DescribeTrainingJob", TrainingJobName=name)
+    found = connection.call("trainshed", "ExplainJob", name=name)["findings"]
+    explanation = Explanation(
+        name, status["TrainingJobStatus"], msgspec.convert(found, list[Finding])
+    )
+    explanation.show()
+    return explanation
+
+
+def _name_of(given: object) -> str:
+    # SDK v2's attribute first, then v3's.
+    job = getattr(given, "latest_training_job", None) or getattr(
+        given, "_latest_training_job", given
+    )
+    name = getattr(job, "job_name", None) or getattr(job, "training_job_name", job)
+    if not isinstance(name, str):
+        raise UserError(
+            f"This {type(given).__name__} has no training job. If fit() was refused before a job "
+            "began, its own exception says why."
+        )
+    return name
+
+
+def _endpoints_of_existing_clients() -> set[str]:
+    if (module := sys.modules.get("botocore.client")) is None:
+        return set()
+    gc.collect()
+    clients = (each for each in gc.get_objects() if issubclass(type(each), module.BaseClient))
+    return {client.meta.endpoint_url for client in clients}
+
+
+def _ipython() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None

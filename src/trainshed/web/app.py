@@ -1,0 +1,119 @@
+"""The console's routes, and what happens around each of them."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Match, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from trainshed.jobs.engine import Jobs
+from trainshed.model.errors import UserError
+from trainshed.model.job import Keys
+from trainshed.model.units import MIB, format_size
+from trainshed.store.jobs import NoSuchJob
+from trainshed.store.server_files import CONSOLE_PATH
+from trainshed.web import actions, comparing, downloads, explaining, job_page, listing, log_view
+from trainshed.web.guard import HEADERS, Guard, Refusal
+from trainshed.web.visits import Visit
+
+MAX_BODY_BYTES = 64 * MIB
+
+Page = Callable[[Visit], Response]
+_PAGES: dict[str, Page] = {
+    "GET /": listing.jobs,
+    "GET /compare": comparing.compare,
+    "GET /explain": explaining.form,
+    "POST /explain": explaining.explain,
+    "GET /jobs/{name}": job_page.job,
+    "GET /jobs/{name}/source": job_page.source,
+    "GET /jobs/{name}/lines": log_view.lines,
+    "GET /jobs/{name}/log": downloads.log,
+    "GET /jobs/{name}/artifact": downloads.artifact,
+    "GET /jobs/{name}/bundle": downloads.bundle,
+    "POST /jobs/{name}/stop": actions.stop,
+    "GET /jobs/{name}/rerun": actions.rerun_form,
+    "POST /jobs/{name}/rerun": actions.rerun,
+}
+
+
+class _BrowsersOnly(Route):
+    """S3 has this path too."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        headers = dict(scope.get("headers", ()))
+        unsigned = b"authorization" not in headers and not scope.get("query_string")
+        wanted = (
+            unsigned
+            and scope.get("method") == "GET"
+            and b"text/html" in headers.get(b"accept", b"")
+        )
+        return super().matches(scope) if wanted else (Match.NONE, {})
+
+
+def console_routes(jobs: Jobs, keys: Keys) -> list[BaseRoute]:
+    guard = Guard(jobs.services.address, keys)
+
+    def serving(page: Page) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            visit = Visit(request, jobs)
+            try:
+                guard.admit(request)
+                visit.form_token = guard.form_token
+                if request.method == "POST":
+                    await _read_body(visit)
+                    token = request.headers.get("x-form-token") or visit.form.get("form_token")
+                    guard.admit_change(request, token)
+                response = await run_in_threadpool(page, visit)
+            except Refusal as refusal:
+                response = visit.problem(refusal.status, refusal.title, refusal.advice)
+            except NoSuchJob as missing:
+                advice = await run_in_threadpool(jobs.names.advice, str(missing))
+                response = visit.problem(404, f"There is no job named {missing}", advice)
+            except UserError as error:
+                response = visit.problem(400, "That didn't work", str(error))
+            guard.sign_in(request, response)
+            response.headers.update(HEADERS)
+            return response
+
+        return endpoint
+
+    def to_console(request: Request) -> Response:
+        return RedirectResponse(f"{CONSOLE_PATH}/")
+
+    routes: list[BaseRoute] = [
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        *(
+            Route(key.split()[1], serving(page), methods=key.split()[:1])
+            for key, page in _PAGES.items()
+        ),
+        Route("/{rest:path}", serving(_no_such_page)),
+    ]
+    return [
+        _BrowsersOnly("/", to_console),
+        Route(CONSOLE_PATH, to_console),
+        Mount(CONSOLE_PATH, routes=routes),
+    ]
+
+
+async def _read_body(visit: Visit) -> None:
+    body = bytearray()
+    async for block in visit.request.stream():
+        body += block
+        if len(body) > MAX_BODY_BYTES:
+            advice = (
+                f"The limit here is {format_size(MAX_BODY_BYTES)}; `trainshed explain` has none."
+            )
+            raise Refusal(413, "That is too large", advice)
+    visit.body = bytes(body)
+    if visit.request.headers.get("content-type", "").startswith("application/x-www-form"):
+        text = visit.body.decode(errors="replace")
+        visit.form = dict(await run_in_threadpool(parse_qsl, text))
+
+
+def _no_such_page(visit: Visit) -> Response:
+    return visit.problem(404, "There is no such page", "The list of jobs leads to all of them.")

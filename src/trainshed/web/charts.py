@@ -1,0 +1,92 @@
+"""Line charts, as the coordinates that a template makes into SVG."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from trainshed.model.units import format_duration
+
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 190, 62, 16, 12, 24
+BUCKETS = 200
+
+Points = Sequence[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    last: str
+    points: list[tuple[float, float, str]]  # on the page, each with its reading
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    note: str
+    curves: list[Curve]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    limit_y: float | None
+    box = (WIDTH, HEIGHT, LEFT, WIDTH - RIGHT)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def draw(
+    title: str,
+    series: Mapping[str, Points],
+    shown: Callable[[float], str] = figure,
+    limit: float | None = None,
+    x_shown: Callable[[float], str] = format_duration,
+) -> Chart:
+    """A series with no points keeps its place, and so its colour."""
+    xs = [x for points in series.values() for x, _ in points]
+    # Values near the largest float would overflow in the arithmetic below.
+    ys = [max(min(y, 1e300), -1e300) for points in series.values() for _, y in points]
+    y_marks = [limit * part / 4 for part in range(5)] if limit else _round_marks(min(ys), max(ys))
+    low, high = min(y_marks[0], *ys), max(y_marks[-1], *ys)
+    x_marks = _round_marks(0, max(*xs, 1), whole=x_shown is not format_duration)
+
+    def across(x: float) -> float:
+        return round(LEFT + (WIDTH - LEFT - RIGHT) * x / x_marks[-1], 1)
+
+    def up(y: float) -> float:
+        share = (max(min(y, high), low) - low) / (high - low)
+        return round(HEIGHT - BOTTOM - (HEIGHT - TOP - BOTTOM) * share, 1)
+
+    curves = [
+        Curve(
+            label,
+            shown(points[-1][1]) if points else "",
+            [(across(x), up(y), f"{shown(y)} at {x_shown(x)}") for x, y in _thinned(points)],
+        )
+        for label, points in series.items()
+    ]
+    note = f"peak {shown(max(ys))} of {shown(limit)}" if limit else ""
+    x_ticks, y_ticks = (
+        [(across(x), x_shown(x)) for x in x_marks],
+        [(up(y), shown(y)) for y in y_marks],
+    )
+    return Chart(title, note, curves, x_ticks, y_ticks, up(limit) if limit else None)
+
+
+def _thinned(points: Points) -> Points:
+    """Each stretch keeps its lowest and highest, so that no spike is lost."""
+    size = math.ceil(len(points) / BUCKETS)
+    if size <= 2:
+        return points
+    stretches = (points[start : start + size] for start in range(0, len(points), size))
+    ends = ((min(each, key=lambda p: p[1]), max(each, key=lambda p: p[1])) for each in stretches)
+    return sorted({points[0], points[-1], *(point for pair in ends for point in pair)})
+
+
+def _round_marks(low: float, high: float, whole: bool = False) -> list[float]:
+    if high - low <= max(abs(high) * 1e-9, 1e-200):
+        margin = abs(high) / 10 if abs(high) > 1e-200 else 1
+        low, high = low - margin, high + margin
+    rough = max((high - low) / 4, whole)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(each * power for each in (1, 2, 5, 10, 20) if each * power >= rough)
+    return [number * step for number in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -1,0 +1,67 @@
+"""Files to save. None is ever shown as a page, whatever it holds."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
+
+from starlette.responses import Response, StreamingResponse
+
+from trainshed.model.errors import UserError
+from trainshed.store.blobs import read_blocks
+from trainshed.store.object_types import NoSuchBucket, NoSuchKey
+from trainshed.web.guard import Refusal
+from trainshed.web.log_view import stream_of
+from trainshed.web.visits import Visit
+
+_BYTES = "application/octet-stream"
+
+
+def log(visit: Visit) -> Response:
+    job, logs = visit.job(), visit.jobs.services.store.logs
+    stream = stream_of(logs, job, visit.text("host"))
+    lines = (f"{line.text}\n" for line in logs.read(stream, 0, stream.lines))
+    blocks = iter(lambda: "".join(islice(lines, 5000)), "")
+    return StreamingResponse(
+        blocks, headers=_saved_as(f"{stream.name.replace('/', '-')}.log"), media_type=_BYTES
+    )
+
+
+def artifact(visit: Visit) -> Response:
+    output, path = visit.job().spec.output, visit.request.query_params.get("path", "")
+    try:
+        stored, file = visit.jobs.services.store.objects.open(output.bucket, f"{output.key}/{path}")
+    except (NoSuchBucket, NoSuchKey):
+        raise Refusal(
+            404, "There is no such artifact", "It may have been deleted from S3."
+        ) from None
+
+    def blocks() -> Iterator[bytes]:
+        with file:
+            yield from read_blocks(file, 0, stored.size)
+
+    headers = _saved_as(path.rpartition("/")[2]) | {"content-length": str(stored.size)}
+    return StreamingResponse(blocks(), headers=headers, media_type=_BYTES)
+
+
+def bundle(visit: Visit) -> Response:
+    """By the command itself, which reads the job as any client does."""
+    name = visit.job().spec.name
+    environment = os.environ | {"TRAINSHED_HOME": str(visit.jobs.services.store.home.path)}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-P", "-m", "trainshed", "bundle", name, "-o", "bundle.zip"]
+        result = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True
+        )
+        if result.returncode:
+            raise UserError(result.stderr.strip().rpartition("\n")[2])
+        content = Path(folder, "bundle.zip").read_bytes()
+    return Response(content, headers=_saved_as(f"{name}.zip"), media_type="application/zip")
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}

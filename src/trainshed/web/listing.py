@@ -1,0 +1,45 @@
+"""The list of jobs."""
+
+import time
+from dataclasses import replace
+from itertools import islice
+
+from starlette.responses import Response
+
+from trainshed.model.job import Status
+from trainshed.store.jobs import JobQuery
+from trainshed.web.visits import Visit
+
+PAGE = 30
+PERIODS = {"hour": 3600, "day": 86_400, "week": 7 * 86_400}
+
+
+def jobs(visit: Visit) -> Response:
+    status = visit.text("status") if visit.text("status") in list(Status) else ""
+    since = visit.text("since") if visit.text("since") in PERIODS else ""
+    query = JobQuery(
+        status=status or None,
+        name_resembles=visit.text("q") or None,
+        created_after=time.time() - PERIODS[since] if since else None,
+    )
+    older_than, newer_than, records = (
+        visit.number("before"),
+        visit.number("after"),
+        visit.jobs.records,
+    )
+    edge = newer_than or older_than
+    scanned = records.scan(
+        replace(query, descending=not newer_than), (edge, edge) if edge else None
+    )
+    page = list(islice(scanned, PAGE))
+    more = next(scanned, None) is not None
+    page.sort(key=lambda job: -job.id)
+    return visit.render(
+        "jobs.html",
+        jobs=page,
+        counts=records.counts(replace(query, status=None)),
+        filters={"q": visit.text("q"), "status": status, "since": since},
+        periods=PERIODS,
+        has_newer=more if newer_than else bool(older_than),
+        has_older=more or bool(newer_than),
+    )

@@ -1,0 +1,65 @@
+"""A job's metrics and meters, ready to be drawn."""
+
+import math
+from contextlib import suppress
+
+from trainshed.config import load_config
+from trainshed.jobs import resources
+from trainshed.jobs.engine import Jobs
+from trainshed.model.errors import UserError
+from trainshed.model.job import Job
+from trainshed.model.units import format_size
+from trainshed.store.metrics import WHOLE_JOB, Series
+from trainshed.web.charts import Chart, Points, draw
+
+
+def points_of(jobs: Jobs, job: Job, host: str, name: str) -> Points:
+    """By the seconds since the job started."""
+    found = jobs.services.store.metrics.points(Series(job.spec.name, host, name), 0, math.inf)
+    return [(max(at - (job.state.started or at), 0), value) for at, value in found]
+
+
+def metric_by_report(jobs: Jobs, job: Job, name: str) -> Points:
+    """Lines that are printed together share a time, and jobs differ in speed, so this counts."""
+    values = (value for _, value in points_of(jobs, job, WHOLE_JOB, name))
+    return list(enumerate(values, start=1))
+
+
+def metric_chart(name: str, series: dict[str, Points]) -> Chart:
+    return draw(name, series, x_shown=lambda number: f"#{number:,.0f}")
+
+
+def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
+    charts = []
+    with suppress(UserError):  # the config no longer describes its instance type
+        config = load_config(jobs.services.store.home.config)
+        instances = {
+            h.name: resources.instance_type(h.instance_type, config) for h in job.spec.hosts
+        }
+        for title, meter in _METERS.items():
+            series, limit = {}, 0.0
+            for host, instance in instances.items():
+                whole, most = {
+                    "Memory": (instance.memory_bytes,) * 2,
+                    "Disk": (instance.local_disk_bytes or job.spec.volume_bytes,) * 2,
+                    "CPU": (1, instance.vcpus),
+                    "GPU": (1, instance.gpus),
+                    "GPU memory": (1, instance.gpus),
+                }[title]
+                percentages = points_of(jobs, job, host, meter)
+                series[host] = [(at, whole * percent / 100) for at, percent in percentages]
+                limit = max(limit, most)
+            if any(series.values()):
+                shown = format_size if title in ("Memory", "Disk") else "{:.1f}".format
+                charts.append(draw(title + _UNITS.get(title, ""), series, shown, limit))
+    return charts
+
+
+_METERS = {
+    "Memory": "MemoryUtilization",
+    "Disk": "DiskUtilization",
+    "CPU": "CPUUtilization",
+    "GPU": "GPUUtilization",
+    "GPU memory": "GPUMemoryUtilization",
+}
+_UNITS = {"CPU": ", in busy cores", "GPU": ", in busy GPUs", "GPU memory": ", in full GPUs"}

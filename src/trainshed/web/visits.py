@@ -1,0 +1,87 @@
+"""One request to the console, and rendering a page for it."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from trainshed.diagnosis.wording import printable
+from trainshed.jobs.engine import Jobs
+from trainshed.model.job import Job, Status
+from trainshed.model.units import count, format_duration, format_hosts, format_size
+from trainshed.store.server_files import CONSOLE_PATH
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@dataclass
+class Visit:
+    request: Request
+    jobs: Jobs
+    form_token: str = ""  # only for whoever has signed in
+    body: bytes = b""
+    form: dict[str, str] = field(default_factory=dict)
+
+    def job(self) -> Job:
+        return self.jobs.records.get(self.request.path_params["name"])
+
+    def text(self, name: str) -> str:
+        return self.request.query_params.get(name, "").strip()
+
+    def number(self, name: str) -> int | None:
+        text = self.text(name)
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
+
+    def render(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+        page = _templates().get_template(template).render(form_token=self.form_token, **values)
+        return HTMLResponse(page.encode(errors="replace"), status)
+
+    def problem(self, status: int, title: str, advice: str) -> HTMLResponse:
+        return self.render("problem.html", status, title=title, advice=advice)
+
+
+def link(path: str = "/", /, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return CONSOLE_PATH + path + (f"?{urlencode(given, doseq=True)}" if given else "")
+
+
+def shown_status(job: Job) -> str:
+    return job.state.phase if job.state.status is Status.IN_PROGRESS else job.state.status
+
+
+def _took(job: Job) -> str:
+    state = job.state
+    return format_duration((state.ended or time.time()) - state.started) if state.started else ""
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["link"] = link
+    environment.filters |= {
+        "size": format_size,
+        "duration": format_duration,
+        "count": count,
+        "printable": printable,
+        "status": shown_status,
+        "took": _took,
+        "hosts": lambda job: format_hosts(Counter(host.instance_type for host in job.spec.hosts)),
+        "moment": lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",
+    }
+    return environment

@@ -1,0 +1,145 @@
+"""`train` and `rerun`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.clients import launch
+from support.jobs import Job
+from support.server import TRAINSHED
+
+from trainshed.runtimes.catalogue import stand_in_for
+from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.naming import find_release, releases
+
+SCRIPT = """\
+import json, os, sys
+from helper import NAME
+os.makedirs("out/model", exist_ok=True)
+data = {name: open(f"data/{name}").read() for name in os.listdir("data")}
+seen = dict(data=data, labels=open("labels.csv").read(), argv=sys.argv[1:], name=NAME)
+json.dump(seen | {"files": sorted(set(os.listdir()) - {"__pycache__"})}, open("out/model/seen.json", "w"))
+"""
+PLACES = ("--input", "train=./data", "--input", "labels=labels.csv", "--out", "out/model")
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {"train.py": SCRIPT, "helper.py": "NAME = 'one'", "labels.csv": "y", ".env": "secret"}
+    files |= {"data/a": "1", "data/b": "2", "venv/pyvenv.cfg": "", "requirements.txt": "no-such"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+@pytest.fixture
+def train(server, project):
+    active = {"VIRTUAL_ENV": sys.prefix}
+    return lambda *words, **more: server.cli(
+        "train", *words, cwd=project, environment=active, **more
+    )
+
+
+def seen(project):
+    return json.loads((project / "out/model/seen.json").read_text())
+
+
+def started(trainer, output):
+    return Job(trainer, output.partition("Started ")[2].partition(".\n")[0])
+
+
+def test_an_ordinary_script_finds_its_paths_and_follows_changes(train, trainer, project):
+    words = ("train.py", *PLACES, "--hp", "epochs=3", "--hp", "version=1.10", "--hp", "on=true")
+    result = train(*words)
+    assert seen(project) == {
+        "data": {"a": "1", "b": "2"},
+        "labels": "y",
+        "argv": ["--epochs", "3", "--on", "true", "--version", "1.10"],
+        "name": "one",
+        "files": ["data", "helper.py", "labels.csv", "out", "train.py"],
+    }
+    assert "\x1b" not in result.stderr
+    assert "Copying" not in train(*words).stderr
+    before = (project / "data/a").stat()
+    (project / "data/a").write_text("9")
+    os.utime(project / "data/a", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (project / "data/b").unlink()
+    job = started(trainer, train(*words).stdout)
+    assert seen(project)["data"] == {"a": "9"}
+
+    (project / "helper.py").write_text("NAME = 'two'")
+    changes = ("--hp", "epochs=5", "--source", project, "--instance-type", "ml.c5.xlarge")
+    again = started(trainer, trainer.server.cli("rerun", job.name[:-1], *changes).stdout)
+    trainer.bucket = "trainshed-local"
+    rerun = json.loads(again.files()["seen.json"])
+    assert (rerun["name"], rerun["argv"][:2], rerun["data"]) == (
+        "two",
+        ["--epochs", "5"],
+        {"a": "9"},
+    )
+    assert again.describe()["ResourceConfig"]["InstanceType"] == "ml.c5.xlarge"
+
+
+def test_a_failure_is_explained_and_leaves_the_last_model(train, project):
+    train("train.py", *PLACES)
+    (project / "helper.py").write_text("open('out/model/seen.json', 'w'); NAME = 1 / 0")
+    result = train("train.py", *PLACES, check=False)
+    assert result.returncode == 1 and "helper.py:1" in result.stdout
+    assert seen(project)["name"] == "one"
+
+
+def test_output_is_live_on_each_host_and_ctrl_c_stops_the_job(trainer, project):
+    (project / "wait.py").write_text("import time\nprint('ready')\ntime.sleep(600)")
+    command = [TRAINSHED, "train", "wait.py", "--hosts", "2", "--python", sys.executable]
+    options = {"cwd": project, "env": trainer.server.base_environment, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        job = started(trainer, process.stdout.readline())
+        assert "algo-2 | ready\n" in process.stdout
+        process.send_signal(signal.SIGINT)
+        assert "is Stopped" in process.stdout.read()
+    assert (process.returncode, job.describe()["TrainingJobStatus"]) == (130, "Stopped")
+
+
+def test_the_printed_launcher_runs_the_same_job(new_server, project):
+    server = new_server(f'[runtimes."*scikit-learn*"]\npython = "{sys.executable}"')
+    (project / "requirements.txt").unlink()
+    words = ("train", "train.py", *PLACES, "--hp", "epochs=3", "--framework", "sklearn:1.2")
+    server.cli(*words, cwd=project)
+    first = seen(project)
+    (project / "out/model/seen.json").unlink()
+    launch(server, "-c", server.cli(*words, "--print-launcher", cwd=project).stdout, cwd=project)
+    assert seen(project) == first | {"files": sorted([*first["files"], "sagemaker_entry.py"])}
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["--input", "train=nowhere"], "there is no nowhere"),
+        (["--input", "./data"], "NAME=PATH"),
+        (["--input", "bad name=data"], "channelName"),
+        (["--hp", "a=1", "--hp", "a=2"], "a is given twice"),
+        (["--framework", "jax"], "pytorch:2.3"),
+        (["--framework", "pytorch:2.99"], "There are: 2."),
+        (["--source", "data"], "isn't in the source folder"),
+    ],
+)
+def test_a_mistake_is_named(train, words, says):
+    result = train("train.py", *words, check=False)
+    assert result.returncode and says in result.stderr
+
+
+def test_data_among_the_code_is_refused(train, project):
+    with (project / "data/big").open("wb") as file:
+        file.truncate(2**30)
+    assert "mostly in data" in train("train.py", check=False).stderr
+
+
+@pytest.mark.parametrize("name", ["pytorch", "huggingface", "tensorflow", "sklearn", "xgboost"])
+def test_every_named_release_is_an_image_that_can_be_built(name):
+    for release in releases(name):
+        assert stand_in_for(parse_image(release.image), gpu=False).recipe
+        assert find_release(f"{name}=={release.version}").version == release.version

@@ -1,0 +1,53 @@
+"""A real notebook in a real kernel."""
+
+import subprocess
+
+import nbformat
+import pytest
+from support.clients import NO_WAY_OUT
+from support.server import BIN
+
+EXECUTE = """
+import nbclient, nbformat
+notebook = nbformat.read("train.ipynb", 4)
+nbclient.execute(notebook, kernel_name="python3")
+nbformat.write(notebook, "train.ipynb")
+"""
+FIT = """
+import kernels_own, sagemaker
+from sagemaker.sklearn import SKLearn
+estimator = SKLearn("train.py", image_uri="mapped", role=sagemaker.get_execution_role(),
+                    instance_type="ml.m5.large")
+try:
+    estimator.fit()
+except Exception:
+    pass
+"""
+
+
+@pytest.mark.parametrize("way", ["activate", "run"])
+def test_a_notebook_trains_and_shows_the_finding_once(server, tmp_path, way):
+    (tmp_path / "packages").mkdir()
+    (tmp_path / "packages/kernels_own.py").touch()
+    (tmp_path / "train.py").write_text("__import__('kernels_own')  # <b>")
+    first = "import trainshed"
+    if way == "activate":
+        first = "import boto3, sagemaker; old = boto3.client('s3')\nimport trainshed; trainshed.activate()"
+    cells = [
+        nbformat.v4.new_code_cell(cell) for cell in (first, FIT, "trainshed.explain(estimator)")
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "train.ipynb")
+    variables = {"PYTHONPATH": str(tmp_path / "packages"), "IPYTHONDIR": str(tmp_path)} | NO_WAY_OUT
+    variables |= {"PATH": server.environment["PATH"], "JUPYTER_DATA_DIR": str(tmp_path)}
+    command = [
+        *([BIN / "trainshed", "run", "--"] if way == "run" else []),
+        BIN / "python",
+        "-c",
+        EXECUTE,
+    ]
+    subprocess.run(command, cwd=tmp_path, env=server.base_environment | variables, check=True)
+    began, _, explained = nbformat.read(tmp_path / "train.ipynb", 4).cells
+    assert ("still talk to http://127.0.0.1:9" in str(began.outputs)) == (way == "activate")
+    (shown,) = explained.outputs
+    assert "missing-module" in shown.data["text/plain"]
+    assert "kernels_own&#x27;)  # &lt;b&gt;" in shown.data["text/html"]

@@ -1,0 +1,185 @@
+"""The console, in a real browser."""
+
+import functools
+import http.server
+import re
+import tarfile
+import threading
+import zipfile
+
+import pytest
+from diagnosis.logs import FAILED, traceback
+from playwright.sync_api import expect
+from support.browser import OTHER_SITE, chromium, signed_in
+from support.jobs import UNCHECKED, unique
+
+MARKUP = "<img src=x onerror=\"document.title='hit'\">"
+LOSS = {"AlgorithmSpecification": {"MetricDefinitions": [{"Name": "loss", "Regex": r"loss=(\S+)"}]}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, server):
+    page, problems = signed_in(browser, server), []
+    page.on("pageerror", problems.append)
+    page.on("request", lambda sent: sent.url.startswith(server.url) or problems.append(sent.url))
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.visit = lambda path: page.goto(f"{server.url}/_ui{path}")
+    yield page
+    page.context.close()
+    assert problems == []
+
+
+def saved(page, name):
+    with page.expect_download() as download:
+        page.get_by_role("link", name=name).click()
+    return download.value.path()
+
+
+def test_a_failed_job_leads_from_its_diagnosis_to_the_log_and_the_source(page, trainer):
+    script = f"""
+        print({MARKUP!r})
+        Path("/opt/ml/model/w").write_text("weights")
+        raise ValueError({MARKUP!r})
+    """
+    job = trainer.run(script, "Failed", HyperParameters={"note": MARKUP}, **UNCHECKED)
+    page.visit(f"/jobs/{job.name}")
+    expect(page.locator("#diagnosis h3")).to_contain_text(f"ValueError: {MARKUP}")
+    expect(page.locator("#diagnosis .marked")).to_contain_text("raise ValueError")
+    page.locator("#diagnosis").get_by_role("link", name="ValueError").click()
+    expect(page.locator("#log .marked")).to_contain_text(f"ValueError: {MARKUP}")
+    assert page.locator("main img").count() == 0
+    with tarfile.open(saved(page, "model.tar.gz")) as model:
+        assert model.extractfile("w").read() == b"weights"
+    assert "report.md" in zipfile.ZipFile(saved(page, "Bundle")).namelist()
+    assert MARKUP in saved(page, "Download").read_text()
+    page.locator("#diagnosis").get_by_role("link", name="train.py").click()
+    expect(page.locator(".marked")).to_contain_text("raise ValueError")
+    assert page.locator("main img").count() == 0
+
+
+def test_a_running_job_is_live_and_can_be_stopped_rerun_and_compared(page, trainer):
+    script = """
+        for step in range(1, 4): print(f"{os.environ['SM_CURRENT_HOST']} loss={1 / step}")
+        if os.environ["SM_HP_WAIT"] == "yes": sleep_forever()
+    """
+    two = {"InstanceCount": 2}
+    job = trainer.start(script, HyperParameters={"wait": "yes"}, ResourceConfig=two, **LOSS)
+    page.visit(f"/jobs/{job.name}")
+    expect(page.locator("#log-rows")).to_contain_text("algo-1 loss=0.5")
+    page.get_by_label("Host").select_option("algo-2")
+    expect(page.locator("#log-rows")).to_contain_text("algo-2 loss=0.5")
+    expect(page.locator("#metrics polyline")).to_have_count(1)
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("h1 .status")).to_have_text("Stopped")
+    expect(page.locator("#meters")).to_contain_text("of 8.0 GiB")
+    page.get_by_role("link", name="Rerun").click()
+    page.get_by_label("Hyperparameters").fill("wait")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("alert")).to_contain_text("NAME=VALUE")
+    page.get_by_label("Hyperparameters").fill("wait=no\r\n\r\n")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("h1")).to_have_text(f"{job.name}-rerun-1 Completed")
+    page.visit(f"/?q={job.name.upper()}")
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator("polyline")).to_have_count(2)
+    expect(page.locator("tr.divider ~ tr")).to_have_text([re.compile(r"wait\s*no\s*yes")])
+
+
+def test_a_long_log_is_windowed_searched_coloured_and_folded(page, trainer):
+    script = r"""
+        for n in range(200_000): print("line", n)
+        for n in range(101): print(f"eval: {n}%|##| {n}/100")
+        print("\x1b[31mred\x1b[0m")
+    """
+    page.visit(f"/jobs/{trainer.run(script).name}")
+    rows = page.locator("#log-rows .row")
+    expect(page.locator("#log-rows .c1")).to_have_text("red")
+    expect(rows.filter(has_text="eval:")).to_have_text([re.compile("100/100")])
+    page.get_by_label("Log lines").press("Home")
+    expect(page.locator("#log-rows")).to_contain_text("line 0")
+    assert rows.count() < 50
+    page.keyboard.press("/")
+    page.keyboard.type("LINE 123456")
+    expect(rows).to_have_text([re.compile("line 123456$")])
+
+
+def test_the_list_pages_filters_and_shows_new_jobs(page, trainer):
+    stem = unique("many")
+    page.visit(f"/?q={stem}")
+    expect(page.locator("main")).to_contain_text("No job matches")
+    request = trainer.request("def broken(:")
+    for number in range(32):
+        last = trainer.submit(request | {"TrainingJobName": f"{stem}-{number}"})
+    last.wait("Failed")
+    expect(page.locator("tbody .name").first).to_have_text(f"{stem}-31")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("tbody .name")).to_have_text([f"{stem}-1", f"{stem}-0"])
+    page.get_by_role("link", name="Newer").click()
+    expect(page.locator("tbody .name")).to_have_count(30)
+    page.get_by_role("link", name="Completed").click()
+    expect(page.locator("main")).to_contain_text("No job matches")
+    assert page.visit(f"/jobs/{stem}-7x").status == 404
+    expect(page.locator("main")).to_contain_text(f"Did you mean {stem}-")
+
+
+def test_a_log_from_aws_is_explained_pasted_or_as_a_file(page, tmp_path):
+    page.visit("/explain")
+    page.locator("textarea").fill(
+        "\n".join([*traceback("RuntimeError: CUDA out of memory."), *FAILED])
+    )
+    page.get_by_role("button", name="Explain").click()
+    expect(page.locator("#explanation .cause")).to_have_text("gpu-out-of-memory")
+    log = tmp_path / "log.txt"
+    lines = [*traceback("ModuleNotFoundError: No module named 'x'"), *FAILED]
+    log.write_text("\r\n".join(lines), encoding="utf-8-sig")
+    page.locator("#file").set_input_files(log)
+    expect(page.locator("#explanation .cause")).to_have_text("missing-module")
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    page.emulate_media(color_scheme="dark")
+    assert background() != light
+    page.get_by_label("light and dark").press("Enter")
+    page.reload()
+    assert background() == light
+    assert "token" not in page.url
+
+
+def test_nothing_is_shown_without_the_token_or_under_another_name(browser, server):
+    page, link = browser.new_page(), server.cli("ui", "--print-url").stdout.strip()
+    assert page.goto(server.url).status == 401
+    expect(page.locator("main")).to_contain_text("trainshed ui")
+    assert page.goto(f"{link}0").status == 401
+    assert page.goto(link.replace("127.0.0.1", OTHER_SITE)).status == 403
+    assert page.goto(link).status == 200
+    assert page.goto(f"{server.url}/any-bucket/key").status == 403  # the cookie isn't for S3
+
+
+@pytest.mark.parametrize("site", [OTHER_SITE, "127.0.0.1"])
+def test_another_site_cannot_stop_a_job(page, trainer, tmp_path, site):
+    job = trainer.start("sleep_forever()").wait_for_line()
+    action = f"{trainer.server.url}/_ui/jobs/{job.name}/stop"
+    (tmp_path / "index.html").write_text(f'<form method="post" action="{action}"><button>Go')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        tab = page.context.new_page()
+        tab.goto(f"http://{site}:{other.server_port}/")
+        with tab.expect_response(action) as response:
+            tab.get_by_role("button").click()
+        other.shutdown()
+    assert response.value.status in (401, 403)
+    assert job.describe()["TrainingJobStatus"] == "InProgress"
+    job.stop()
