@@ -32,7 +32,7 @@ def test_a_notebook_trains_and_shows_the_finding_once(server, tmp_path, way):
     (tmp_path / "train.py").write_text("__import__('kernels_own')  # <b>")
     first = "import trainshed"
     if way == "activate":
-        first = "import boto3, sagemaker; old = boto3.client('s3')\nimport trainshed; trainshed.activate()"
+        first += "\nimport boto3, sagemaker\nold = boto3.client('s3')\ntrainshed.activate()"
     cells = [
         nbformat.v4.new_code_cell(cell) for cell in (first, FIT, "trainshed.explain(estimator)")
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trainshed.model.units import format_duration
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 190, 62, 16, 12, 24
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 190, 72, 16, 12, 24
 BUCKETS = 200
 
 Points = Sequence[tuple[float, float]]
