@@ -8,11 +8,11 @@ demo: .venv/ready
 	$(BIN)/trainshed run -- $(BIN)/python examples/digits/launch.py
 
 test: .venv/ready .venv-sdk3/ready
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not heavy"
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup -m "not heavy"
 
 # Downloads about 10 GB, and builds about 35 GB of runtimes under .cache/.
 test-all: .venv/ready .venv-sdk3/ready
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ docs: .venv/ready
 
 LOCK := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 lock: .venv/ready
-	$(LOCK) pyproject.toml --group dev -o requirements.lock
+	$(LOCK) pyproject.toml --extra ray --group dev -o requirements.lock
 	$(LOCK) --group sdk3 -o locks/sdk3.lock
 	$(LOCK) --group bench -o locks/bench.lock
 

@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+from support.cluster import ray_cluster
 from support.isolation import keep_clients_off_aws
 from support.jobs import Trainer
 from support.server import Server
@@ -10,31 +11,48 @@ from trainshed.store.files import remove_tree
 keep_clients_off_aws()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--ray", action="store_true", help="run every test's jobs on a Ray cluster")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("heavy"):
             item.add_marker(pytest.mark.timeout(3600))
 
 
-def _serve(tmp_path_factory):
-    started = Server(tmp_path_factory.mktemp("home")).start()
+@pytest.fixture(scope="session")
+def cluster():
+    with ray_cluster() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def make_server(request, tmp_path_factory):
+    if request.config.getoption("ray"):
+        return request.getfixturevalue("cluster").server
+    return lambda config="", **options: Server(tmp_path_factory.mktemp("home"), config, **options)
+
+
+def _serve(make_server):
+    started = make_server().start()
     yield started
     started.close()
     remove_tree(started.home)
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(make_server):
     """Shared, so tests must use names of their own and leave its config alone."""
-    yield from _serve(tmp_path_factory)
+    yield from _serve(make_server)
 
 
 @pytest.fixture
-def new_server(tmp_path_factory):
+def new_server(make_server):
     started = []
 
     def start(config="", **options):
-        started.append(Server(tmp_path_factory.mktemp("home"), config, **options).start())
+        started.append(make_server(config, **options).start())
         return started[-1]
 
     yield start
@@ -56,6 +74,6 @@ def trainer(server):
 
 
 @pytest.fixture(scope="module")
-def module_server(tmp_path_factory):
+def module_server(make_server):
     """For tests that share a config of their own."""
-    yield from _serve(tmp_path_factory)
+    yield from _serve(make_server)

@@ -1,6 +1,5 @@
 """`$TRAINSHED_HOME/config.toml`."""
 
-import os
 import tomllib
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -74,7 +73,8 @@ class FileSystem(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    max_running_jobs: Positive = max(4, os.cpu_count() or 1)
+    max_running_jobs: Positive | None = None  # None: as many as suits the machine or the cluster
+    max_running_jobs_per_user: Positive | None = None
     max_hosts: Annotated[int, Meta(ge=1, le=500)] = 32
     stop_grace_seconds: Annotated[float, Meta(ge=0)] = 120
     stall_seconds: Annotated[float, Meta(gt=0)] = 60
@@ -88,6 +88,13 @@ class Sandbox(Section, frozen=True):
     outbound: Literal["auto", "proxy"] = "auto"
 
 
+class Cluster(Section, frozen=True):
+    network: Literal["auto", "tunnel"] = "auto"
+    autoscales: bool = False
+    node_timeout_seconds: Annotated[float, Meta(ge=1)] = 30
+    cache: Size = Size(parse_size("50GiB"))
+
+
 class Config(Section, frozen=True):
     runtimes: dict[str, RuntimeMapping] = {}
     instance_types: dict[str, InstanceOverride] = {}
@@ -97,6 +104,7 @@ class Config(Section, frozen=True):
     kms: Kms = field(default_factory=Kms)
     limits: Limits = field(default_factory=Limits)
     sandbox: Sandbox = field(default_factory=Sandbox)
+    cluster: Cluster = field(default_factory=Cluster)
 
     def mapping_for(self, image: str) -> tuple[str, RuntimeMapping] | None:
         """With the glob that matched."""
@@ -130,6 +138,14 @@ class CurrentConfig:
                 self.problem = error
             self._stamp = stamp
         return self._config
+
+
+def to_table(config: Config) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(config, enc_hook=int))
+
+
+def from_table(table: dict[str, Any]) -> Config:
+    return msgspec.convert(table, Config, dec_hook=lambda _, size: Size(size))
 
 
 def load_config(path: Path) -> Config:

@@ -1,50 +1,65 @@
 """Puts the layers together and serves them."""
 
-import errno
+import asyncio
 import gc
 import logging
 import os
-import random
 import signal
-import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
 import filelock
 import uvicorn
+import uvloop
+from starlette.applications import Starlette
 
 from trainshed.api import cloudwatch, control, iam, kms, logs, s3, sagemaker, sts
 from trainshed.aws.app import build_app
 from trainshed.aws.service import Caller
-from trainshed.backends.local import LocalBackend
+from trainshed.cluster.ray_link import RayLink
+from trainshed.cluster.roster import Roster
+from trainshed.cluster.routes import node_route
+from trainshed.cluster.site import Cluster
 from trainshed.config import Config, CurrentConfig
 from trainshed.jobs.authority import permissions_of
 from trainshed.jobs.engine import Jobs
+from trainshed.listening import Listening, listen, own_certificate
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
 from trainshed.store.layout import Home
-from trainshed.store.server_files import Address, provide_keys, read_address, write_address
+from trainshed.store.server_files import (
+    Address,
+    ServeOptions,
+    derived_secret,
+    provide_keys,
+    read_address,
+    write_address,
+)
 from trainshed.store.store import Store
 from trainshed.upstream.routing import RoutedStore
 from trainshed.web.app import console_routes
-
-# Below the kernel's ephemeral range, so no outgoing connection takes the port between restarts.
-PORTS = range(20000, 32000)
+from trainshed.web.monitoring import monitoring_routes
 
 
-def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address], None]) -> None:
+def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address], None]) -> None:
+    """With no options, it is a plain local server, unless a cluster still has jobs."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     home.create()
     settings = CurrentConfig(home.config)
     with _only_server(home):
         store = Store(home, lambda database: RoutedStore(database, home, settings))
-        keys = provide_keys(home)
-        listener = _listen(host, port, read_address(home))
-        address = Address(host, listener.getsockname()[1], os.getpid())
+        keys, previous = provide_keys(home), read_address(home)
+        options = _options_for(store, options, previous)
+        listening = listen(options, previous)
+        address, cluster = listening.address, None
+        if options.ray:
+            roster = Roster(RayLink(options.ray, home.ray_log), address)
+            name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
+            cluster = Cluster(store, roster, name, own_certificate(options))
         write_address(home, address)
-        jobs = Jobs(store, LocalBackend(home), address)
+        jobs = Jobs(store, address, cluster)
         jobs.recover()
         services = [
             sagemaker.service.bind(jobs),
@@ -54,23 +69,51 @@ def serve(home: Home, host: str, port: int | None, on_ready: Callable[[Address],
             sts.service.bind(None),
             iam.service.bind(store.roles),
             kms.service.bind(store.objects.keyring),
-            control.service.bind(control.Context(jobs, store, _shut_down)),
+            control.service.bind(control.Context(jobs, store, cluster, _shut_down)),
         ]
         app = build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings))
-        app.router.routes += console_routes(jobs, keys)
-        config = uvicorn.Config(
-            app,
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            timeout_keep_alive=300,
-            timeout_graceful_shutdown=5,
-        )
+        app.router.routes += [*console_routes(jobs, keys), *monitoring_routes(jobs)]
+        if cluster:
+            app.router.routes.append(node_route(cluster))
+            cluster.watch()
         gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
         on_ready(address)
-        uvicorn.Server(config).run([listener])
+        uvloop.run(_serve_http(app, listening))
+
+
+async def _serve_http(app: Starlette, listening: Listening) -> None:
+    configure = partial(
+        uvicorn.Config,
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=300,
+        timeout_graceful_shutdown=5,
+    )
+    servers = [uvicorn.Server(configure()).serve([listening.plain])]
+    if listening.secure:
+        # It takes the signals first, and passes them on to the other when it has stopped.
+        options = listening.address.options
+        secure = configure(ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key)
+        servers.append(uvicorn.Server(secure).serve([listening.secure]))
+    await asyncio.gather(*servers)
+
+
+def _options_for(
+    store: Store, given: ServeOptions | None, previous: Address | None
+) -> ServeOptions:
+    """Jobs that were meant for a cluster must not be run, or run again, on this machine."""
+    if not (previous and previous.options.ray and store.jobs.unfinished()):
+        return given or ServeOptions()
+    if given and not given.ray:
+        raise UserError(
+            f"Jobs on the cluster at {previous.options.ray} haven't finished. Serve with --ray "
+            "until they have, or stop them."
+        )
+    return given or previous.options
 
 
 def _only_server(home: Home) -> AbstractContextManager[object]:
@@ -85,36 +128,23 @@ def _only_server(home: Home) -> AbstractContextManager[object]:
         ) from None
 
 
-def _listen(host: str, port: int | None, previous: Address | None) -> socket.socket:
-    if port is None and previous:
-        port = previous.port
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for candidate in random.sample(PORTS, 50) if port is None else [port]:
-        try:
-            return socket.create_server((host, candidate), family=family, backlog=1024)
-        except OSError as error:
-            if port is None and error.errno == errno.EADDRINUSE:
-                continue
-            raise UserError(
-                f"Can't listen on {host} port {candidate}: {str(error).partition(' (while')[0]}. "
-                "Choose another with `trainshed serve --port N`; it is remembered."
-            ) from error
-    raise UserError("Found no free port. Name one with `trainshed serve --port N`.")
-
-
 def _find_caller(
     access_key: str, keys: Keys, jobs: Jobs, settings: Callable[[], Config]
 ) -> Caller | None:
     if access_key == keys.access_key:
         return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
     if capture := jobs.captures.find(access_key):
-        return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN)
+        return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN, user=capture.user)
+    if user := jobs.services.store.users.with_key(access_key):
+        return Caller(access_key, user.keys.secret_key, DEFAULT_ROLE_ARN, user=user.name)
     if job := jobs.records.running_with_key(access_key):
         spec = job.spec
         remember = partial(jobs.services.denials.__setitem__, job.id)
         require = permissions_of(jobs.services.store.roles, spec, remember).require
         only_s3 = settings().cut_off_by(spec) is not None
-        return Caller(access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3)
+        return Caller(
+            access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3, spec.owner
+        )
     return None
 
 

@@ -98,7 +98,6 @@ def routed_server(upstream, tmp_path_factory):
 [buckets.folder]\nfolder = "{folder}/files"
 """
     server = Server(folder / "home", config, {"AWS_CONFIG_FILE": str(folder / "aws")}).start()
-    server.config = config
     yield server
     server.close()
 

@@ -30,15 +30,26 @@ def wait_for(condition, timeout=120):
 
 
 class Server:
-    def __init__(self, home, config="", environment=None, wrapper=(), shared=("runtimes", "tools")):
+    def __init__(
+        self,
+        home,
+        config="",
+        environment=None,
+        wrapper=(),
+        shared=("runtimes", "tools"),
+        options=(),
+    ):
         self.home = home
+        self.options = list(map(str, options))
         self.wrapper = list(wrapper)
         self.base_environment = os.environ | {"TRAINSHED_HOME": str(home)} | (environment or {})
+        self.wrapper_for_commands = []
         self.process = None
         home.mkdir(exist_ok=True)
         for name in shared:
             (CACHE / name).mkdir(parents=True, exist_ok=True)
             (home / name).symlink_to(CACHE / name)
+        self.config = config
         self.configure(config)
 
     def configure(self, config):
@@ -47,7 +58,7 @@ class Server:
     def start(self):
         with (self.home / "server.log").open("a") as log:
             self.process = subprocess.Popen(
-                [*self.wrapper, TRAINSHED, "serve"],
+                [*self.wrapper, TRAINSHED, "serve", *self.options],
                 env=self.base_environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -73,13 +84,16 @@ class Server:
 
     def close(self):
         """Leaves no job running."""
+        self.stop_jobs()
+        self.kill()
+
+    def stop_jobs(self):
         if self.process.poll() is not None:
             self.start()
         sagemaker = self.client("sagemaker")
         running = sagemaker.list_training_jobs(StatusEquals="InProgress", MaxResults=100)
         for job in running["TrainingJobSummaries"]:
             self.cli("stop", job["TrainingJobName"], check=False)
-        self.kill()
 
     @cache  # noqa: B019
     def client(self, service, *keys):
@@ -90,7 +104,7 @@ class Server:
 
     def cli(self, *arguments, check=True, environment=None, **options):
         result = subprocess.run(
-            [TRAINSHED, *map(str, arguments)],
+            [*self.wrapper_for_commands, TRAINSHED, *map(str, arguments)],
             env=self.base_environment | (environment or {}),
             capture_output=True,
             text=True,

@@ -56,7 +56,7 @@ class Exchange:
                 raise WireError(
                     Fault.UNKNOWN_KEY,
                     "The access key in the request is not one of this trainshed server's. "
-                    "`trainshed env` prints its keys.",
+                    "`trainshed env` prints its keys. If yours were revoked, ask for new ones.",
                 )
             payload = claim.verify(request, caller.secret_key, body)
             if caller.only_s3 and service.name != "s3":

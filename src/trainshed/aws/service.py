@@ -23,6 +23,7 @@ class Caller:
     # Takes an action, a resource and the request's context, and raises Denied.
     require: Callable[[str, str, Mapping[str, str] | None], None] = lambda *request: None
     only_s3: bool = False  # the job's subnet has no route to any other service
+    user: str | None = None  # None: whoever runs the server
 
 
 @dataclass(frozen=True)

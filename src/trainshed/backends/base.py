@@ -1,14 +1,12 @@
-"""What `jobs/` needs from the place where supervisors run."""
+"""What `jobs/` knows of a machine, and of a supervisor that runs on one."""
 
-import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
-from trainshed.config import Sandbox
 from trainshed.model.events import StopReason
-from trainshed.model.plan import Confinement, Gpu, Plan
-from trainshed.model.workspace import Workspace
+from trainshed.model.plan import Gpu
 
 
 @dataclass(frozen=True)
@@ -33,25 +31,11 @@ class Shortfall:
 class Supervision(Protocol):
     """A handle on one supervisor, which may have been started by an earlier server."""
 
+    node_spools: Sequence[Path]  # besides the workspace's own
+
     def wait(self) -> bool:
         """Blocks until there may be new events. False once the supervisor has gone."""
 
     def stop(self, reason: StopReason) -> None: ...
 
     def close(self) -> None: ...
-
-
-class Backend(Protocol):
-    def machine(self) -> Machine: ...
-
-    def sandbox_obstacle(self, settings: Sandbox) -> Shortfall | None:
-        """Why there can be no sandbox, as far as that is known without downloading anything."""
-
-    def confinement(
-        self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
-    ) -> tuple[Confinement, Shortfall | None]: ...
-
-    def start(self, workspace: Workspace, plan: Plan) -> Supervision: ...
-
-    def find(self, workspace: Workspace) -> Supervision | None:
-        """None if no supervisor has run in this workspace."""

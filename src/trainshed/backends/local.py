@@ -9,8 +9,9 @@ import select
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import json
 
@@ -25,6 +26,8 @@ from trainshed.store.layout import Home
 
 
 class LocalSupervision:
+    node_spools: Sequence[Path] = ()
+
     def __init__(self, workspace: Workspace, process: subprocess.Popen[bytes] | None) -> None:
         self._workspace = workspace
         self._process = process
@@ -89,7 +92,7 @@ class LocalBackend:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=fifos,
+                    pass_fds=[*fifos, *plan.passed_fds],
                     cwd="/",
                     start_new_session=True,
                 )

@@ -42,9 +42,14 @@ def examine(home: Home) -> list[Check]:
 
 
 def _server(home: Home) -> Check:
-    if connection := daemon.find_server(home):
-        address = connection.address
-        return Check("server", "ok", f"running at {address.url} (process {address.pid})")
+    try:
+        if connection := daemon.find_server(home):
+            connection.call("trainshed", "Ping")
+            address = connection.address
+            process = f" (process {address.pid})" if address.pid else ""
+            return Check("server", "ok", f"running at {address.url}{process}")
+    except UserError as error:
+        return Check("server", "missing", str(error))
     return Check("server", "ok", "not running; any command that needs it starts it")
 
 

@@ -108,10 +108,15 @@ def _await_host(
     connection: "Connection", job: str, host: str, ready: Callable[[int], object]
 ) -> int:
     from trainshed.cli.progress import Progress
+    from trainshed.supervisor.namespaces import identity_of
 
     with Progress() as progress:
         while True:
-            pid: int | None = connection.call("trainshed", "LocateHost", name=job, host=host)["pid"]
+            found = connection.call("trainshed", "LocateHost", name=job, host=host)
+            pid: int | None = found["pid"]
+            if pid and found["machine"] != identity_of("pid"):
+                where = f"node {found['node']}" if found["node"] else "the server's machine"
+                raise UserError(f"{host} is on {where}, and a shell must be opened from there.")
             if pid and ready(pid):
                 return pid
             described = describe_job(connection, job)

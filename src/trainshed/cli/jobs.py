@@ -48,7 +48,11 @@ def ls(text: str | None, status: str | None, everything: bool, as_json: bool) ->
         click.echo("No job matches." if text or status else hint)
     else:
         rows = [_row(job) for job in (jobs if everything else jobs[:SHOWN_JOBS])]
-        print_table(("NAME", "STATUS", "CREATED", "TOOK", "INSTANCES"), rows)
+        header = ["NAME", "OWNER", "STATUS", "CREATED", "TOOK", "INSTANCES"]
+        if not any(job.get("owner") for job in jobs):
+            for row in (header, *rows):
+                del row[1]
+        print_table(header, rows)
         if len(rows) < len(jobs):
             click.echo("There are older jobs: trainshed ls --all")
 
@@ -72,7 +76,11 @@ def show(job: str, as_json: bool) -> None:
         return
     reply = _artifacts(connection, job)
     problem = [reply["upload_problem"]] if reply.get("upload_problem") else []
-    print_fields([*_fields(described, reply["artifacts"]), ("Upload", problem)])
+    ours = connection.call("trainshed", "SummariseJob", name=job)
+    first, *rest = _fields(described, reply["artifacts"])
+    nodes = [f"{host} on {node}" for host, node in ours["nodes"].items()]
+    owner = [ours["owner"]] if ours["owner"] else []
+    print_fields([first, ("Owner", owner), *rest, ("Nodes", nodes), ("Upload", problem)])
     if findings := local_findings(connection, job)[0]:
         click.echo()
         print_findings(findings, as_json=False)
@@ -180,6 +188,7 @@ def _row(job: dict[str, Any]) -> list[str]:
     started, ended = job.get("started"), job.get("ended")
     return [
         job["name"],
+        job.get("owner") or "-",
         job["secondary_status"] if job["status"] == "InProgress" else job["status"],
         f"{datetime.fromtimestamp(job['created']):%Y-%m-%d %H:%M}",
         format_duration((ended or now) - started) if started else "-",

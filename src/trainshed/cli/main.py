@@ -15,6 +15,7 @@ from trainshed.cli import (
     jobs,
     logs,
     server,
+    team,
     train,
 )
 from trainshed.model.errors import UserError
@@ -30,6 +31,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         explain.bundle,
         jobs.retry_upload,
     ],
+    "A cluster and a team": [team.nodes, team.keys],
     "This machine": [server.serve, server.down, gc.gc, doctor.doctor, completion.completion],
 }
 

@@ -4,7 +4,7 @@ import os
 import shlex
 import signal
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +14,8 @@ from trainshed.model.units import count
 if TYPE_CHECKING:
     from trainshed.client.environment import ClientEnvironment
 
+_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+
 
 @click.command()
 @click.option(
@@ -22,22 +24,30 @@ if TYPE_CHECKING:
     help="Default: the port used last time, else a free one.",
 )
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-def serve(port: int | None, host: str) -> None:
+@click.option("--ray", metavar="ADDRESS", help="Run jobs on the Ray cluster with this head.")
+@click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this certificate.")
+@click.option("--tls-key", type=_FILE, help="Its private key, if that is in another file.")
+@click.option("--insecure-http", is_flag=True, help="Allow plain HTTP off loopback.")
+@click.option("--url", help="How other machines reach it, if not by --host or this machine's name.")
+@click.option("--resume", is_flag=True, hidden=True)
+def serve(resume: bool, **options: Any) -> None:
     """Run the server in the foreground.
 
-    You seldom need this: the other commands start one in the background. Jobs keep running when
-    the server stops, and the next server picks them up.
+    On one machine you seldom need this: the other commands start one in the background. Jobs keep
+    running when the server stops, and the next server picks them up.
     """
     from trainshed import server
     from trainshed.store.layout import Home
-    from trainshed.store.server_files import Address
+    from trainshed.store.server_files import Address, ServeOptions
 
     home = Home.from_environment()
 
     def announce(address: Address) -> None:
-        click.echo(f"trainshed is listening on {address.url} (home: {home.path})")
+        click.echo(
+            f"trainshed is listening on {address.public_url or address.url} (home: {home.path})"
+        )
 
-    server.serve(home, host, port, announce)
+    server.serve(home, None if resume else ServeOptions(**options), announce)
 
 
 @click.command()
@@ -134,4 +144,5 @@ def _environment() -> "ClientEnvironment":
     home = Home.from_environment()
     load_config(home.config)
     connection = connect()
+    connection.call("trainshed", "Ping")  # a team's server is taken on trust until now
     return client_environment(home, connection.address, connection.keys, os.environ)

@@ -9,8 +9,8 @@ import click
 from trainshed.diagnosis.wording import printable, shorten
 
 _COLOURS = {
-    **dict.fromkeys(("Completed", "ok"), "green"),
-    **dict.fromkeys(("Failed", "missing"), "red"),
+    **dict.fromkeys(("Completed", "ok", "ready"), "green"),
+    **dict.fromkeys(("Failed", "missing", "dead", "unusable"), "red"),
     **dict.fromkeys(("Stopped", "Stopping", "Pending", "limited"), "yellow"),
 }
 

@@ -7,7 +7,7 @@ import boto3
 import botocore.session
 from botocore.config import Config
 
-from trainshed.client.connection import Connection
+from trainshed.client.connection import Connection, trusted_certificates
 from trainshed.model.account import DEFAULT_REGION
 
 
@@ -18,5 +18,9 @@ def local_client(connection: Connection, service: str) -> Any:
     )
     session.set_credentials(connection.keys.access_key, connection.keys.secret_key)
     return boto3.Session(botocore_session=session).client(
-        service, DEFAULT_REGION, endpoint_url=connection.address.url, config=Config(proxies={})
+        service,
+        DEFAULT_REGION,
+        endpoint_url=connection.address.url,
+        config=Config(proxies={}),
+        verify=trusted_certificates(),
     )

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import ssl
 from typing import Any
 
 from trainshed.aws.signing import sign_headers
@@ -10,6 +12,7 @@ from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
 from trainshed.store.server_files import Address
 
+CA_VARIABLE = "TRAINSHED_CA_BUNDLE"
 _TARGETS = {"sagemaker": "SageMaker", "logs": "Logs_20140328", "trainshed": "Trainshed"}
 
 
@@ -32,7 +35,7 @@ class Connection:
     def call(self, service: str, operation: str, /, **parameters: object) -> dict[str, Any]:
         body = json.dumps({k: v for k, v in parameters.items() if v is not None}).encode()
         headers = {
-            "host": self.address.url.removeprefix("http://"),
+            "host": self.address.url.partition("://")[2],
             "content-type": "application/x-amz-json-1.1",
             "x-amz-target": f"{_TARGETS[service]}.{operation}",
         }
@@ -43,17 +46,38 @@ class Connection:
             region=DEFAULT_REGION,
             service=service,
         )
-        connection = http.client.HTTPConnection(
-            self.address.reachable_host, self.address.port, timeout=self._timeout
-        )
+        connection = self._open()
         try:
             connection.request("POST", "/", body, signed)
             response = connection.getresponse()
             reply: dict[str, Any] = json.loads(response.read() or "{}")
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise ServerUnreachable(f"No answer from {self.address.url}: {error}") from error
+            untrusted = isinstance(error, ssl.SSLCertVerificationError)
+            advice = (
+                f"\nIf its certificate is your team's own, name it in {CA_VARIABLE}." * untrusted
+            )
+            raise ServerUnreachable(
+                f"No answer from {self.address.url}: {error}{advice}"
+            ) from error
         finally:
             connection.close()
         if response.status != http.HTTPStatus.OK:
             raise Refused(reply.get("__type", ""), reply.get("message") or reply.get("Message", ""))
         return reply
+
+    def _open(self) -> http.client.HTTPConnection:
+        place = self.address.reachable_host, self.address.port
+        if not self.address.tls:
+            return http.client.HTTPConnection(*place, timeout=self._timeout)
+        try:
+            context = ssl.create_default_context(cafile=trusted_certificates())
+        except OSError as error:
+            raise UserError(
+                f"Can't read {CA_VARIABLE}, {trusted_certificates()}: {error}"
+            ) from error
+        return http.client.HTTPSConnection(*place, timeout=self._timeout, context=context)
+
+
+def trusted_certificates() -> str | None:
+    path = os.environ.get(CA_VARIABLE)
+    return os.path.abspath(os.path.expanduser(path)) if path else None

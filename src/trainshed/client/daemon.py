@@ -1,20 +1,27 @@
 """Finds the home's server, and starts one in the background when none is up."""
 
 import fcntl
+import os
 import subprocess
 import sys
 import time
+from urllib.parse import urlsplit
 
 from trainshed.client.connection import Connection, Refused, ServerUnreachable
 from trainshed.model.errors import UserError
+from trainshed.model.job import Keys
 from trainshed.store.layout import Home
-from trainshed.store.server_files import read_address, read_keys, server_holds_lock
+from trainshed.store.server_files import Address, read_address, read_keys, server_holds_lock
 
+URL_VARIABLE = "TRAINSHED_URL"
+KEY_VARIABLES = ("TRAINSHED_ACCESS_KEY", "TRAINSHED_SECRET_KEY")
 PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.02
 
 
 def find_server(home: Home) -> Connection | None:
+    if url := os.environ.get(URL_VARIABLE):
+        return _teams_server(url)
     address = read_address(home)
     if not (address and home.keys.exists() and server_holds_lock(home)):
         return None
@@ -46,6 +53,21 @@ def stop_server(home: Home, connection: Connection) -> int:
     return unfinished
 
 
+def _teams_server(url: str) -> Connection:
+    try:
+        parts = urlsplit(url)
+        tls = parts.scheme == "https"
+        if not (parts.hostname and parts.scheme in ("http", "https")):
+            raise ValueError("it must be like https://host:port")
+        address = Address(parts.hostname, parts.port or (443 if tls else 80), 0, tls)
+        return Connection(address, Keys(*(os.environ[name].strip() for name in KEY_VARIABLES)))
+    except ValueError as error:
+        raise UserError(f"{URL_VARIABLE} is {url}: {error}.") from None
+    except KeyError as error:
+        advice = "On the server's machine, `trainshed keys add NAME` prints all three."
+        raise UserError(f"{URL_VARIABLE} is set, and {error.args[0]} isn't. {advice}") from None
+
+
 def _start_or_await(home: Home) -> Connection:
     server = None
     with home.server_log.open("a+") as log:
@@ -57,7 +79,7 @@ def _start_or_await(home: Home) -> Connection:
             if not server_holds_lock(home):
                 if server is None:
                     server = subprocess.Popen(
-                        [sys.executable, "-P", "-m", "trainshed", "serve"],
+                        [sys.executable, "-P", "-m", "trainshed", "serve", "--resume"],
                         stdin=subprocess.DEVNULL,
                         stdout=log,
                         stderr=log,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainshed.client import user_settings
+from trainshed.client.connection import trusted_certificates
 from trainshed.model.endpoint_rules import STS_RULES_FILE, sts_rules
 from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
 from trainshed.model.job import Keys
@@ -75,6 +76,8 @@ def client_environment(
         "PYTHONPATH": _prepend(str(INSIDE_FOLDER), environ.get("PYTHONPATH", "")),
         HOOKS_VARIABLE: environ.get(HOOKS_VARIABLE, "endpoint,pace"),
     }
+    if address.tls and (certificates := trusted_certificates()):
+        variables["AWS_CA_BUNDLE"] = certificates
     withheld = {name: _MISLEADING[name] for name in environ if name in _MISLEADING}
     withheld |= {name: "" for name in environ if name.startswith(_CREDENTIAL_PREFIXES)}
     withheld |= {name: address.url for name in environ if name.startswith("AWS_ENDPOINT_URL_")}
@@ -82,6 +85,7 @@ def client_environment(
 
 
 def _write_files(home: Home, files: Mapping[str, str]) -> Path:
+    home.create()
     # Named by content, so that shells with different settings don't overwrite each other's.
     folder = home.client / hashlib.sha256(repr(files).encode()).hexdigest()[:12]
     for name, content in files.items():

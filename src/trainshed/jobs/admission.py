@@ -12,7 +12,7 @@ from trainshed.store.objects import ObjectStore
 def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
     if len(spec.hosts) > config.limits.max_hosts:
         raise BadRequest(
-            f"ResourceConfig.InstanceCount: {len(spec.hosts)} hosts would share this machine, and "
+            f"ResourceConfig.InstanceCount: the job has {len(spec.hosts)} hosts, and "
             f"the limit is {config.limits.max_hosts}. Lower it, or raise max_hosts under [limits] "
             "in config.toml."
         )

@@ -12,7 +12,8 @@ MAX_REQUESTS = 1000
 
 
 class Capture:
-    def __init__(self) -> None:
+    def __init__(self, user: str | None) -> None:
+        self.user = user
         self.keys = new_keys()
         self.requests: list[tuple[dict[str, Any], str]] = []  # each with its region
         self.awaited: str | None = None  # a job that the client has gone on to ask about
@@ -36,16 +37,20 @@ class Captures:
     def __init__(self) -> None:
         self._open: dict[str, Capture] = {}
 
-    def open(self) -> Capture:
+    def open(self, user: str | None) -> Capture:
         for access_key, capture in list(self._open.items()):
             if time.monotonic() - capture.last_read > IDLE_SECONDS:
                 self.close(access_key)
-        capture = Capture()
+        capture = Capture(user)
         self._open[capture.keys.access_key] = capture
         return capture
 
     def find(self, access_key: str) -> Capture | None:
         return self._open.get(access_key)
+
+    def close_all_of(self, user: str) -> None:
+        for access_key in [key for key, each in list(self._open.items()) if each.user == user]:
+            self.close(access_key)
 
     def close(self, access_key: str) -> None:
         if capture := self._open.pop(access_key, None):

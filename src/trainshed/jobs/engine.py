@@ -4,17 +4,20 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from trainshed.backends.base import Backend
+from trainshed.backends.local import LocalBackend
 from trainshed.config import load_config
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.jobs import admission, lifecycle
 from trainshed.jobs.captures import Captures
 from trainshed.jobs.errors import WrongStatus
+from trainshed.jobs.inspection import Answer, Question
 from trainshed.jobs.names import Names
 from trainshed.jobs.pools import Pools, pool_status
+from trainshed.jobs.preparation import Preparer
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.runner import Runner
 from trainshed.jobs.services import Services
+from trainshed.jobs.sites import Site, ThisMachine
 from trainshed.model.events import StopReason
 from trainshed.model.evidence import Evidence, Local
 from trainshed.model.findings import Cause, Finding
@@ -28,12 +31,14 @@ from trainshed.store.store import Store
 
 
 class Jobs:
-    def __init__(self, store: Store, backend: Backend, address: Address) -> None:
-        runtimes, queue = (
+    def __init__(self, store: Store, address: Address, site: Site | None = None) -> None:
+        backend, runtimes = (
+            LocalBackend(store.home),
             Runtimes(store.home.runtimes, store.home.tools),
-            Queue(backend.machine().gpus),
         )
-        self.services = Services(store, backend, address, runtimes, queue, Pools(store))
+        site = site or ThisMachine(Preparer(store.home, backend, runtimes, address))
+        queue = Queue(site.gpus, site.usual_limit)
+        self.services = Services(store, backend, site, address, runtimes, queue, Pools(store))
         self.records = store.jobs
         self.names = Names(store.jobs)
         self.captures = Captures()
@@ -49,8 +54,7 @@ class Jobs:
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
         config = load_config(self._home.config)
         admission.admit(spec, config, self.services.store.objects)
-        if obstacle := self.services.backend.sandbox_obstacle(config.sandbox):
-            admission.refuse_if_sandbox_needed(spec, config, obstacle)
+        self.services.site.admit(spec, config)
         with self._lock:
             job = self.records.add(spec, request, new_keys(), lifecycle.new_state(spec), tags)
             if spec.trial:
@@ -98,6 +102,13 @@ class Jobs:
             causes |= {warning.cause for warning in warnings}
             warnings += [each for each in state.predictions if each.cause not in causes]
         return [*findings, *warnings]
+
+    def ask(self, job: Job, question: Question) -> Answer:
+        """Of the machines that its hosts are on."""
+        workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
+        return (
+            Answer() if job.state.status.ended else self.services.site.ask(job, workspace, question)
+        )
 
     def retry_upload(self, name: str) -> None:
         self._await_tidying(name)

@@ -7,3 +7,7 @@ class BadRequest(UserError):
 
 class WrongStatus(UserError):
     """The job isn't in a state where this can be done to it."""
+
+
+class NeverFits(UserError):
+    """The cluster is too small for the job, however long it waits."""

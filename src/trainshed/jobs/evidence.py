@@ -8,7 +8,8 @@ from trainshed.diagnosis.findings import paths_in
 from trainshed.diagnosis.reading.entries import Entry
 from trainshed.diagnosis.reading.excerpt import GAP
 from trainshed.diagnosis.reading.log import read_entries
-from trainshed.jobs.lookups import DATA, HostDisk, look_up
+from trainshed.jobs.inspection import Ask, Question
+from trainshed.jobs.lookups import DATA
 from trainshed.model.events import HostExited
 from trainshed.model.evidence import Ending, Evidence, Kind, Local, Settings
 from trainshed.model.instances import InstanceType, catalogue
@@ -27,6 +28,7 @@ def gather(
     job: Job,
     logs: LogStore,
     workspace: Workspace,
+    ask: Ask,
     ending: Ending,
     failure: HostExited | None,
     reasons: list[str],
@@ -44,7 +46,7 @@ def gather(
         plan = json.decode(workspace.plan.read_bytes(), type=Plan)
         evidence.local.own_image = plan.runtime.image is not None
         if failure:
-            _add_host_facts(evidence, evidence.local, job, plan, workspace, failure.host)
+            _add_host_facts(evidence, evidence.local, job, plan, ask, failure.host)
     return evidence
 
 
@@ -68,16 +70,16 @@ def _entries(job: Job, logs: LogStore) -> list[Entry]:
 
 
 def _add_host_facts(
-    evidence: Evidence, local: Local, job: Job, plan: Plan, workspace: Workspace, name: str
+    evidence: Evidence, local: Local, job: Job, plan: Plan, ask: Ask, name: str
 ) -> None:
     host = next(host for host in plan.hosts if host.name == name)
     type_name = next(host.instance_type for host in job.spec.hosts if host.name == name)
     instance = catalogue().get(type_name) or InstanceType(type_name, host.cpus, 0)
     local.instance = structs.replace(instance, memory_bytes=host.memory_bytes)
     evidence.settings.subnet_closed = not (plan.internet or job.spec.isolated)
-    local.input_bytes, local.sandboxed = host.channel_bytes, bool(plan.confinement.bubblewrap)
+    local.input_bytes = host.channel_bytes
+    local.sandboxed = bool(plan.confinement.bubblewrap or job.state.attempt.nodes)
     evidence.settings.gpus = len(host.gpus)
-    disks = {host.name: HostDisk(host, workspace) for host in plan.hosts}
     cwd = f"{DATA}/code" if job.spec.command else f"{ML_ROOT}/code"
     wanted = {
         path: incident.host or name
@@ -86,9 +88,11 @@ def _add_host_facts(
         for raised in incident.chain
         for path in paths_in(raised.message[:2000])
     }
-    local.lookups = [
-        look_up(path, cwd, asker, disks)
+    hosts = {host.name for host in plan.hosts}
+    paths = {
+        path: asker
         for path, asker in list(wanted.items())[-MAX_LOOKUPS:]
         # An image's own files aren't on the host's disk.
-        if asker in disks and (not plan.runtime.image or path.startswith(DATA))
-    ]
+        if asker in hosts and (not plan.runtime.image or path.startswith(DATA))
+    }
+    local.lookups = ask(Question(paths=paths, cwd=cwd)).lookups if paths else []

@@ -1,7 +1,9 @@
 """Applies a supervisor's events to the store, each exactly once."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import DecodeError, json
@@ -43,7 +45,8 @@ class Follower:
         self._journal = journal
         self._store = store
         self._metrics = MetricReader(job.spec.metrics)
-        self._offset = job.state.attempt.spool_offset
+        self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
+        self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
         self._warned: set[str] = set()
         self._unsent = {file.destination: file for file in job.state.attempt.unsent}
@@ -54,29 +57,30 @@ class Follower:
 
     def follow(self, supervision: Supervision) -> None:
         """Returns when the supervisor has finished or died."""
-        alive = True
+        alive, spools = True, [self._workspace.spool, *supervision.node_spools]
+        self._offsets += [0] * (len(spools) - len(self._offsets))
         while not self._finished:
-            if lines := self._read():
-                self._apply(lines)
+            if any(batches := list(map(_read, spools, self._offsets))):
+                self._apply(batches)
             elif alive:
                 alive = supervision.wait()
             else:
                 return
 
-    def _read(self) -> list[bytes]:
-        if not self._workspace.spool.exists():
-            return []
-        with self._workspace.spool.open("rb") as spool:
-            spool.seek(self._offset)
-            return whole_lines(spool)
-
-    def _apply(self, lines: Sequence[bytes]) -> None:
-        records = [record for record in map(self._current, lines) if record]
+    def _apply(self, batches: Sequence[Sequence[bytes]]) -> None:
+        """A batch for each spool. That a node has finished doesn't end the attempt."""
+        records = [
+            record
+            for from_node, lines in enumerate(batches)
+            for record in map(self._current, lines)
+            if record and not (from_node and isinstance(record.event, events.Finished))
+        ]
         for record in records:
             self._store_data(record)
         self._send_synced_files()
         final = {p.name: p for p in self._journal.points if p.host == WHOLE_JOB}
-        self._offset += sum(map(len, lines))
+        for index, lines in enumerate(batches):
+            self._offsets[index] += sum(map(len, lines))
         with self._journal.commit() as state:
             for record in records:
                 _change_state(state, record)
@@ -85,7 +89,7 @@ class Follower:
             self._warnings = []
             state.attempt.unsent = list(self._unsent.values())
             state.attempt.held_deletes = list(self._held_deletes)
-            state.attempt.spool_offset = self._offset
+            state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
             self._finished = state.attempt.finished is not None
         while self._done_with:
             (self._workspace.outbox / self._done_with.pop()).unlink(missing_ok=True)
@@ -111,8 +115,13 @@ class Follower:
             case events.Stalled() as stall if stall.idle or in_collective(stall):
                 silence = f"Nothing has been printed for {format_duration(stall.seconds)}:"
                 self._journal.tell("\n  ".join([silence, *describe_stall(stall)]), stall.host)
-            case events.StopBegan(reason) if reason in _STOP_NOTICES:
+            case events.StopBegan(reason) if (
+                reason in _STOP_NOTICES and reason is not self._stop_told
+            ):
+                self._stop_told = reason
                 self._journal.tell(_STOP_NOTICES[reason])
+            case Fault(node_lost=True) as fault:
+                self._journal.tell(fault.message.partition(". ")[0] + ".")
             case events.FileReady(artifact=True) as file:
                 if problem := self._upload(file):
                     record.event = Fault(Stage.UPLOAD, problem, bad_input=True)
@@ -183,6 +192,15 @@ class Follower:
         return None
 
 
+def _read(path: Path, offset: int) -> list[bytes]:
+    with suppress(FileNotFoundError):
+        if path.stat().st_size > offset:
+            with path.open("rb") as spool:
+                spool.seek(offset)
+                return whole_lines(spool)
+    return []
+
+
 def whole_lines(spool: BinaryIO) -> list[bytes]:
     """A line that is half written may be finished as we read, and its end would pass for a line."""
     return list(takewhile(lambda line: line.endswith(b"\n"), spool.readlines(BATCH_BYTES)))
@@ -190,7 +208,7 @@ def whole_lines(spool: BinaryIO) -> list[bytes]:
 
 def _change_state(state: JobState, record: Record) -> None:
     attempt = state.attempt
-    attempt.last_event = record.at
+    attempt.last_event = max(record.at, attempt.last_event or 0)
     match record.event:
         case events.Output(host) if not attempt.stop_reason:
             attempt.stalls.pop(host, None)
@@ -198,10 +216,14 @@ def _change_state(state: JobState, record: Record) -> None:
             attempt.stalls[host] = stall
         case events.FileReady(name, artifact=True) if name.startswith("model"):
             attempt.model_saved = True
-        case events.TrainingBegan():
+        case events.Preparing(message) if not attempt.training_started:
+            lifecycle.advance(state, Phase.DOWNLOADING, message, record.at)
+        case events.TrainingBegan() if not attempt.training_started:
             attempt.training_started = record.at
             lifecycle.advance(state, Phase.TRAINING, at=record.at)
-        case events.StopBegan(reason):
+        case events.StopBegan(reason) if not (
+            attempt.stop_reason and reason is StopReason.PEER_FAILED
+        ):
             attempt.stop_reason = reason
             if reason in (StopReason.MAX_RUN, StopReason.MAX_WAIT):
                 lifecycle.advance(state, Phase.STOPPING, at=record.at)

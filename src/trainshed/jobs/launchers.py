@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainshed.jobs.staging import Staging
+from trainshed.jobs.staging import Staged
 from trainshed.model.plan import FolderInput, Mount
 from trainshed.model.runtime import Runtime
 from trainshed.model.spec import JobSpec
@@ -39,7 +39,7 @@ class LauncherNeeds:
 def launcher_needs(
     spec: JobSpec,
     runtime: Runtime,
-    staging: Staging,
+    staged: Staged,
     tools: Path,
     progress: Callable[[str], None],
     cancelled: threading.Event,
@@ -55,7 +55,7 @@ def launcher_needs(
             "AWS's smdistributed is closed; its calls and the smddp back end run over "
             "torch.distributed. Each host logs its own ranks."
         )
-    if spec.enables("mpi") or _uses_mpi_driver(staging):
+    if spec.enables("mpi") or _uses_mpi_driver(staged):
         minor = ".".join(runtime.python_version.split(".")[:2])
         prefix = provide_mpi(tools, minor, progress=progress, cancelled=cancelled)
         needs.hooks.append("sshd")
@@ -85,9 +85,9 @@ def _add_xla(spec: JobSpec, needs: LauncherNeeds) -> None:
     )
 
 
-def _uses_mpi_driver(staging: Staging) -> bool:
+def _uses_mpi_driver(staged: Staged) -> bool:
     """SDK v3 names its launcher only in the script that it uploads."""
-    for channel in staging.hosts["algo-1"].channels:
+    for channel in next(iter(staged.hosts.values())).channels:
         script = Path(channel.folder, "sm_train.sh") if isinstance(channel, FolderInput) else None
         if channel.channel == "sm_drivers" and script and script.is_file():
             with script.open("rb") as file:

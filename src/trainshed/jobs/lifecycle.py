@@ -92,6 +92,7 @@ def begin_upload_again(state: JobState) -> None:
         exits=previous.exits,
         faults=[fault for fault in previous.faults if fault.stage is Stage.SETUP],
         upload_only=True,
+        nodes=previous.nodes,
         unsent=previous.unsent,
         held_deletes=previous.held_deletes,
     )

@@ -43,7 +43,8 @@ class HostDisk:
 def look_up(path: str, cwd: str, host: str, disks: dict[str, HostDisk]) -> Lookup:
     wanted = PurePosixPath(os.path.normpath(os.path.join(cwd, path.replace("\0", ""))))
     lookup = Lookup(path, [name for name, disk in disks.items() if disk.find(wanted)])
-    disk = disks[host]
+    if (disk := disks.get(host)) is None:  # it is on another node
+        return lookup
     for parent in wanted.parents[:-1]:
         if (folder := disk.find(parent)) and os.path.isdir(folder) and os.access(folder, os.R_OK):
             names = sorted(map(_printable, os.listdir(folder)))

@@ -15,14 +15,14 @@ class Names:
     def __init__(self, records: JobStore) -> None:
         self._records = records
 
-    def resolve(self, typed: str) -> str:
+    def resolve(self, typed: str, user: str | None) -> str:
         if self._records.exists(typed):
             return typed
         if typed == LAST:
-            jobs = self._records.scan(JobQuery())
+            jobs = (job for job in self._records.scan(JobQuery()) if job.spec.owner == user)
             if newest := next((job for job in jobs if not (job.spec.trial or job.spec.idle)), None):
                 return newest.spec.name
-            raise UserError("There are no jobs yet.")
+            raise UserError("You have no jobs yet.")
         matches = self._records.names(typed, 6) if typed else []
         if len(matches) > 1:
             listed = ", ".join(matches[:5]) + (" and more" if matches[5:] else "")

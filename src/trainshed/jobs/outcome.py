@@ -25,12 +25,21 @@ class Outcome(NamedTuple):
     foreseen: Sequence[Finding] = ()  # by pre-flight, so nothing ran
 
 
+class NeverStarted(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
 def judge(job: Job) -> Outcome:
     attempt = job.state.attempt
     stopped = _STOPS.get(attempt.stop_reason) if attempt.stop_reason else None
     if job.state.status is Status.STOPPING:
         stopped = EndReason.STOPPED
     failure = None if stopped else first_failure(attempt.exits)
+    if lost := next((fault for fault in attempt.faults if fault.node_lost), None):
+        if job.spec.spot and stopped in (None, EndReason.INTERRUPTED):
+            return Outcome(EndReason.INTERRUPTED)
+        return Outcome(stopped) if stopped else Outcome(EndReason.INTERNAL_ERROR, lost.message)
     if not stopped and (fault := next((f for f in attempt.faults if f.stage is Stage.SETUP), None)):
         return Outcome(
             EndReason.BAD_INPUT if fault.bad_input else EndReason.INTERNAL_ERROR, fault.message

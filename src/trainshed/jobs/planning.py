@@ -12,7 +12,7 @@ from trainshed.jobs.config_files import config_files
 from trainshed.jobs.launchers import LauncherNeeds
 from trainshed.jobs.machine_settings import MachineSettings
 from trainshed.jobs.resources import Share
-from trainshed.jobs.staging import Staging
+from trainshed.jobs.staging import Staged
 from trainshed.model.inside import HOOKS_VARIABLE
 from trainshed.model.job import Job
 from trainshed.model.plan import Confinement, Forward, Gpu, HostPlan, Mount, Plan, Reserves
@@ -20,7 +20,7 @@ from trainshed.model.runtime import Runtime
 from trainshed.model.spec import ML_ROOT, Host, JobSpec
 from trainshed.runtimes.images import parse_image
 from trainshed.store.layout import Home
-from trainshed.store.server_files import LOOPBACK, Address
+from trainshed.store.server_files import LOOPBACK, Address, derived_secret
 
 WARM_POOL_CACHE = f"{ML_ROOT}/sagemaker/warmpoolcache"
 CPU_FALLBACK_VARIABLE = "TRAINSHED_CPU_FALLBACK"
@@ -42,13 +42,16 @@ class Planner:
     runtime: Runtime
     confinement: Confinement
     launcher: LauncherNeeds
-    staging: Staging
+    staged: Staged
     pool: Path | None
+    node_interface: str | None  # set when the hosts are on their nodes' own network
 
     def plan(self) -> Plan:
         spec, limits = self.job.spec, self.config.limits
         private = [self.home.path, Path.home()]
-        settings = MachineSettings(os.environ, self._sandboxed, private) if self._internet else None
+        settings = (
+            MachineSettings(os.environ, self._own_network, private) if self._internet else None
+        )
         api = Forward(self.address.port, self.address.reachable_host, self.address.port)
         forwards = {route.port: route for route in [*(settings.forwards if settings else ()), api]}
         gpus = iter(self.gpus)
@@ -57,12 +60,13 @@ class Planner:
             hosts=[
                 self._host(host, [next(gpus) for _ in range(self.shares[host.name].gpus)], settings)
                 for host in spec.hosts
+                if host.name in self.shares
             ],
             runtime=self.runtime,
             framework=parse_image(spec.image).framework,
             confinement=self.confinement,
             command=self._command(),
-            code_archive=None if self.runtime.image else self.staging.code_archive,
+            code_archive=None if self.runtime.image else self.staged.code_archive,
             requirements_cache=str(self.home.requirements_cache) if self._cacheable() else None,
             hidden_paths=list(map(str, private)),
             endpoint=None if spec.isolated else self._endpoint,
@@ -100,8 +104,12 @@ class Planner:
         return self.confinement.bubblewrap is not None
 
     @property
+    def _own_network(self) -> bool:
+        return self._sandboxed and not self.node_interface
+
+    @property
     def _endpoint(self) -> str:
-        return f"http://{LOOPBACK}:{self.address.port}" if self._sandboxed else self.address.url
+        return f"http://{LOOPBACK}:{self.address.port}" if self._own_network else self.address.url
 
     def _command(self) -> list[str] | None:
         spec, image = self.job.spec, self.runtime.image
@@ -116,7 +124,7 @@ class Planner:
         return installs and layered and self._internet and not spec.idle
 
     def _host(self, host: Host, gpus: list[Gpu], settings: MachineSettings | None) -> HostPlan:
-        spec, share, staged = self.job.spec, self.shares[host.name], self.staging.hosts[host.name]
+        spec, share, staged = self.job.spec, self.shares[host.name], self.staged.hosts[host.name]
         mounts = [*staged.mounts, *self.launcher.mounts]
         environment = self._identity(host, gpus) | self.launcher.environment
         for variable, folder, target in self._kept_folders(host):
@@ -132,6 +140,7 @@ class Planner:
         environment |= spec.environment
         if self._internet:
             peers = [member.name for member in spec.hosts]
+            peers += [] if self._own_network else [self.address.reachable_host]
             theirs = [spec.environment.get(name) for name in ("no_proxy", "NO_PROXY")]
             ours = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             direct = ",".join(filter(None, ["localhost", LOOPBACK, *peers, ours, *theirs]))
@@ -146,7 +155,9 @@ class Planner:
             gpus=gpus,
             inputs=staged.channels,
             mounts=mounts,
-            config_files=config_files(spec, host, "eth0" if self._sandboxed else "lo"),
+            config_files=config_files(
+                spec, host, self.node_interface or ("eth0" if self._sandboxed else "lo")
+            ),
             environment=environment,
             path_folders=self.launcher.path_folders,
         )
@@ -163,9 +174,11 @@ class Planner:
             HOOKS_VARIABLE: ",".join(dict.fromkeys(hooks)),
         }
         # Hosts share the machine's cores, and threads that outnumber them spin against each other.
-        threads = max(min(cpus, self.machine.cpus // len(spec.hosts)), 1)
+        threads = max(min(cpus, self.machine.cpus // len(self.shares)), 1)
         if threads < self.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
+        if self.node_interface:
+            environment["TRAINSHED_PEER_TOKEN"] = derived_secret(self.job.keys, "peers")
         if self.machine.gpus and not self._sandboxed:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in gpus)
         elif gpus:

@@ -1,97 +1,107 @@
-"""Fetches what an attempt needs, in order, and returns its plan. Safe to do again."""
+"""Gets one machine ready for its hosts of an attempt, and makes their plan. Safe to do again."""
 
 import threading
 import time
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
+from trainshed.backends.local import LocalBackend
 from trainshed.config import Config
 from trainshed.jobs import lifecycle, resources
 from trainshed.jobs.admission import refuse_if_sandbox_needed
 from trainshed.jobs.images import provide_runtime
-from trainshed.jobs.journal import Journal
 from trainshed.jobs.launchers import launcher_needs
-from trainshed.jobs.listings import Listings
 from trainshed.jobs.planning import CPU_FALLBACK_NOTICE, Planner, network_notices
-from trainshed.jobs.services import Services
-from trainshed.jobs.staging import Staging
-from trainshed.model.job import Job, Phase
+from trainshed.jobs.resources import Share
+from trainshed.jobs.staging import Staged
+from trainshed.model.job import Job
 from trainshed.model.plan import Gpu, Plan
 from trainshed.model.workspace import Workspace
-from trainshed.store.files import remove_tree
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.layout import Home
+from trainshed.store.server_files import Address
 
 
-class Preparation:
-    def __init__(
-        self, services: Services, job: Job, journal: Journal, cancelled: threading.Event
-    ) -> None:
-        self._services = services
-        self._job = job
-        self._journal = journal
-        self._cancelled = cancelled
-        self._began = self._next_report = time.monotonic()
+class Reporter:
+    """The SDKs print a line for each new message, so long work speaks ever less often."""
 
-    def run(
-        self, config: Config, gpus: list[Gpu], workspace: Workspace, listings: Listings
-    ) -> Plan:
-        services, spec, cancelled = self._services, self._job.spec, self._cancelled
-        home, machine = services.store.home, services.backend.machine()
-        shares = resources.shares(spec, config, machine)
-        confinement, shortfall = services.backend.confinement(
-            config.sandbox, self._report, cancelled
-        )
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._began = self._next = time.monotonic()
+
+    def __call__(self, progress: str, doing: str = lifecycle.DOWNLOADING_IMAGE) -> None:
+        now = time.monotonic()
+        if now >= self._next:
+            self._next = now + min(2 + (now - self._began) / 5, 20)
+            self._show(f"{doing}: {progress}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """An attempt whose turn has come, and whose inputs are in its workspace."""
+
+    job: Job
+    config: Config
+    workspace: Workspace
+    gpus: list[Gpu]
+    staged: Staged
+    pool: Path | None
+    report: Reporter
+    cancelled: threading.Event
+
+
+@dataclass(frozen=True)
+class Preparer:
+    home: Home
+    backend: LocalBackend
+    runtimes: Runtimes
+    address: Address
+
+    def prepare(
+        self, launch: Launch, shares: Mapping[str, Share], node_interface: str | None = None
+    ) -> tuple[Plan, list[str]]:
+        """With what the log must say of how the hosts differ from AWS's."""
+        spec, config, watchers = launch.job.spec, launch.config, (launch.report, launch.cancelled)
+        confinement, shortfall = self.backend.confinement(config.sandbox, *watchers)
         if shortfall and not confinement.bubblewrap:
             refuse_if_sandbox_needed(spec, config, shortfall)
-        remove_tree(workspace.path)
-        workspace.path.mkdir(parents=True)
-        staging = Staging(
-            listings,
-            workspace,
-            cancelled,
-            partial(self._report, doing=lifecycle.MESSAGES[Phase.DOWNLOADING]),
-        )
-        # Before the runtime, so that a missing object doesn't wait for a long build.
-        staging.stage(config, shares)
-        runtime = provide_runtime(
-            services.runtimes, spec.image, config, bool(gpus), self._report, cancelled
-        )
+        runtime = provide_runtime(self.runtimes, spec.image, config, bool(launch.gpus), *watchers)
         planner = Planner(
-            job=self._job,
-            home=home,
-            address=services.address,
+            job=launch.job,
+            home=self.home,
+            address=self.address,
             config=config,
-            machine=machine,
+            machine=self.backend.machine(),
             shares=shares,
-            gpus=gpus,
+            gpus=launch.gpus,
             runtime=runtime,
             confinement=confinement,
-            launcher=launcher_needs(spec, runtime, staging, home.tools, self._report, cancelled),
-            staging=staging,
-            pool=services.pools.claim(self._job),
+            launcher=launcher_needs(spec, runtime, launch.staged, self.home.tools, *watchers),
+            staged=launch.staged,
+            pool=launch.pool,
+            node_interface=node_interface,
         )
-        plan = planner.plan()
-        if self._job.state.attempt.number == 1:
-            self._tell_differences(planner, [str(shortfall)] if shortfall else [])
-        with self._journal.commit() as state:
-            state.attempt.runtime_prefix = runtime.prefix
-        return plan
+        if launch.cancelled.is_set():
+            raise BuildCancelled
+        notices = [*([str(shortfall)] if shortfall else []), *_differences(planner)]
+        return planner.plan(), list(
+            dict.fromkeys(notices)
+        ) if launch.job.state.attempt.number == 1 else []
 
-    def _tell_differences(self, planner: Planner, shortfalls: list[str]) -> None:
-        spec = self._job.spec
-        notices = [*shortfalls]
-        for host, share in planner.shares.items():
-            notices += resources.differences(share, planner.machine)
-            notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
-        notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
-        notices += network_notices(spec, planner.config)
-        if spec.output_key and planner.pool:
-            notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
-        for text in dict.fromkeys(notices):
-            self._journal.tell(text)
 
-    def _report(self, progress: str, doing: str = lifecycle.DOWNLOADING_IMAGE) -> None:
-        # The SDKs print a line for each new message, so a long build speaks ever less often.
-        now = time.monotonic()
-        if now >= self._next_report:
-            self._next_report = now + min(2 + (now - self._began) / 5, 20)
-            with self._journal.commit() as state:
-                lifecycle.advance(state, Phase.DOWNLOADING, f"{doing}: {progress}")
+def _differences(planner: Planner) -> list[str]:
+    spec, notices = planner.job.spec, list[str]()
+    for host, share in planner.shares.items():
+        notices += resources.differences(share, planner.machine)
+        notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
+    notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
+    notices += network_notices(spec, planner.config)
+    if spec.encrypts_traffic and len(planner.shares) == len(spec.hosts):
+        notices.append(
+            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
+        )
+    if spec.output_key and planner.pool:
+        notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
+    return notices

@@ -1,33 +1,39 @@
 """Who may run now: first come, first served, with each GPU given to one job."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
 
+from trainshed.config import Limits
 from trainshed.model.plan import Gpu
+from trainshed.model.units import count
 
 
 class Queue:
-    def __init__(self, gpus: Sequence[Gpu]) -> None:
+    def __init__(self, gpus: Sequence[Gpu], usual_limit: float) -> None:
+        self._usual_limit = usual_limit
         self._gpus = gpus
         self._changed = threading.Condition()
-        self._limit = 1
+        self._limit = self._limit_per_user = 1.0
+        self._owners: dict[int, str | None] = {}
         self._waiting: dict[int, int] = {}  # job -> GPUs wanted
         self._running: dict[int, list[Gpu]] = {}
 
-    def occupy(self, job_id: int, gpus: list[Gpu]) -> None:
+    def occupy(self, job_id: int, owner: str | None, gpus: list[Gpu]) -> None:
         """For a job that was running before this server started."""
         with self._changed:
-            self._running[job_id] = gpus
+            self._running[job_id], self._owners[job_id] = gpus, owner
 
-    def join(self, job_id: int, gpus: int, limit: int) -> None:
+    def join(self, job_id: int, owner: str | None, gpus: int, limits: Limits) -> None:
         with self._changed:
-            self._waiting[job_id] = gpus
-            self.set_limit(limit)
+            self._waiting[job_id], self._owners[job_id] = gpus, owner
+            self.set_limits(limits)
 
-    def set_limit(self, limit: int) -> None:
+    def set_limits(self, limits: Limits) -> None:
         with self._changed:
-            self._limit = limit
+            self._limit = limits.max_running_jobs or self._usual_limit
+            self._limit_per_user = limits.max_running_jobs_per_user or math.inf
             self._admit()
 
     def wait(self, job_id: int, deadline: float) -> list[Gpu] | None:
@@ -36,6 +42,15 @@ class Queue:
         with self._changed:
             self._changed.wait_for(lambda: job_id not in self._waiting, timeout)
             return self._running.get(job_id)
+
+    def obstacle(self, job_id: int) -> str:
+        with self._changed:
+            if self._has_their_fill(owner := self._owners.get(job_id)):
+                running = count(int(self._limit_per_user), "running job")
+                return f"{owner or 'its owner'} may have {running} (max_running_jobs_per_user)"
+            if len(self._running) >= self._limit:
+                return f"{count(int(self._limit), 'job')} may run at once (max_running_jobs)"
+            return "other jobs have the GPUs"
 
     def withdraw(self, job_id: int) -> None:
         """Gives up a place in the line, but not a turn that has begun."""
@@ -47,6 +62,12 @@ class Queue:
         with self._changed:
             self._running.pop(job_id, None)
             self.withdraw(job_id)
+            self._owners.pop(job_id, None)
+
+    def _has_their_fill(self, owner: str | None) -> bool:
+        return (
+            sum(self._owners[job_id] == owner for job_id in self._running) >= self._limit_per_user
+        )
 
     def _admit(self) -> None:
         # A job that waits for GPUs holds up later ones that want some too, and no others.
@@ -54,6 +75,8 @@ class Queue:
         for job_id, wanted in list(self._waiting.items()):
             if len(self._running) >= self._limit:
                 break
+            if self._has_their_fill(self._owners[job_id]):
+                continue
             taken = {gpu.uuid for gpus in self._running.values() for gpu in gpus}
             free = [gpu for gpu in self._gpus if gpu.uuid not in taken]
             if wanted and (gpus_spoken_for or wanted > len(free)):

@@ -1,24 +1,27 @@
 """Sees one job through from wherever its record says it is, in a thread of its own."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import json, structs
 
 from trainshed.backends.base import Supervision
 from trainshed.config import Config, load_config
 from trainshed.diagnosis.wording import describe
-from trainshed.jobs import lifecycle, preflight, resources
+from trainshed.jobs import lifecycle, preflight
+from trainshed.jobs.errors import NeverFits
 from trainshed.jobs.follower import Follower
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.listings import Listings
-from trainshed.jobs.outcome import Outcome, judge, upload_problem
-from trainshed.jobs.preparation import Preparation
+from trainshed.jobs.outcome import NeverStarted, Outcome, judge, upload_problem
+from trainshed.jobs.pending import Pending
+from trainshed.jobs.preparation import Launch, Reporter
 from trainshed.jobs.services import Services
+from trainshed.jobs.staging import Staging
 from trainshed.jobs.verdict import reach_verdict
 from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, Stage, StopReason
@@ -30,16 +33,12 @@ from trainshed.preflight.review import Review
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
+from trainshed.store.server_files import new_keys
 
 RETRY_SECONDS = CONFIG_SECONDS = 2
 FRESH_SECONDS = 0.1  # after a longer wait, the channels are listed again
 
 logger = logging.getLogger(__name__)
-
-
-class NeverStarted(Exception):
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
 
 
 class Runner:
@@ -48,13 +47,13 @@ class Runner:
         self._services = services
         self._journal = Journal(services.store, job)
         self._cancelled = threading.Event()
-        self._supervision = services.backend.find(self._workspace(job))
+        self._supervision = self._find(job)
         self._in_line = False
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
         if job.state.status is Status.STOPPING:
             self._cancelled.set()
         if self._supervision:
-            services.queue.occupy(job.id, job.state.attempt.gpus)
+            services.queue.occupy(job.id, job.spec.owner, job.state.attempt.gpus)
 
     def start(self, job: Job, config: Config) -> None:
         # Here and not in the thread, so that jobs take their turns in the order that they came.
@@ -73,6 +72,11 @@ class Runner:
 
     def join(self) -> None:
         self._thread.join()
+
+    def _find(self, job: Job) -> Supervision | None:
+        if job.state.attempt.upload_only:
+            return self._services.backend.find(self._workspace(job))
+        return self._services.site.find(job, self._workspace(job))
 
     def _run(self, on_done: Callable[["Runner"], None]) -> None:
         ended = False
@@ -118,11 +122,12 @@ class Runner:
             if job.state.attempt.upload_only:
                 plan = json.decode(workspace.plan.read_bytes(), type=Plan)
                 plan = structs.replace(plan, upload_only=True)
-            else:
-                plan = self._prepare(job, workspace)
-            return self._services.backend.start(workspace, plan)
+                return self._services.backend.start(workspace, plan)
+            return self._start(job, workspace)
         except NeverStarted:
             raise
+        except NeverFits as error:
+            raise NeverStarted(Outcome(EndReason.TOO_LARGE, str(error))) from None
         except BuildCancelled:
             raise NeverStarted(Outcome(EndReason.STOPPED)) from None
         except Exception as error:
@@ -137,7 +142,7 @@ class Runner:
                 Outcome(EndReason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
             ) from None
 
-    def _prepare(self, job: Job, workspace: Workspace) -> Plan:
+    def _start(self, job: Job, workspace: Workspace) -> Supervision:
         config = load_config(self._services.store.home.config)
         listings = Listings(self._services.store, job.spec)
         if job.state.attempt.number == 1:
@@ -151,11 +156,19 @@ class Runner:
             state.started = state.started or time.time()
             lifecycle.advance(state, Phase.STARTING, lifecycle.PREPARING)
             lifecycle.advance(state, Phase.DOWNLOADING)
-        preparation = Preparation(self._services, job, self._journal, self._cancelled)
-        plan = preparation.run(config, gpus, workspace, listings)
-        if self._cancelled.is_set():
-            raise NeverStarted(Outcome(EndReason.STOPPED))
-        return plan
+        remove_tree(workspace.path)
+        workspace.path.mkdir(parents=True)
+        report = Reporter(self._show_progress)
+        fetching = partial(report, doing=lifecycle.MESSAGES[Phase.DOWNLOADING])
+        # Before the runtime, so that a missing object doesn't wait for a long build.
+        staged = Staging(listings, workspace, self._cancelled, fetching).stage(config)
+        pool = self._services.pools.claim(job)
+        launch = Launch(job, config, workspace, gpus, staged, pool, report, self._cancelled)
+        return self._services.site.start(launch, self._journal)
+
+    def _show_progress(self, message: str) -> None:
+        with self._journal.commit() as state:
+            lifecycle.advance(state, Phase.DOWNLOADING, message)
 
     def _preflight(self, job: Job, config: Config, listings: Listings) -> None:
         """Before the job waits for its turn, so that a doomed one ends at once."""
@@ -177,47 +190,27 @@ class Runner:
                 state.predictions = review.findings
 
     def _join_line(self, job: Job, config: Config) -> None:
-        try:
-            shares = resources.shares(job.spec, config, self._services.backend.machine())
-        except UserError:  # the config has changed since; preparing the job will say so
-            shares = {}
-        wanted = sum(share.gpus for share in shares.values())
-        self._services.queue.join(job.id, wanted, config.limits.max_running_jobs)
+        wanted = 0
+        with suppress(UserError):  # the config has changed since; preparing the job will say so
+            wanted = self._services.site.gpus_wanted(job.spec, config)
+        self._services.queue.join(job.id, job.spec.owner, wanted, config.limits)
         self._in_line = True
 
     def _await_turn(self, job: Job, config: Config) -> list[Gpu]:
-        queue, spec = self._services.queue, job.spec
+        queue, pending = self._services.queue, Pending(job, self._journal, self._cancelled)
         if not self._in_line:
             self._join_line(job, config)
         gpus = queue.wait(job.id, deadline=0)
-        limits = [(job.wait_deadline, Outcome(EndReason.MAX_WAIT))] if job.wait_deadline else []
-        if gpus is None and not self._cancelled.is_set():
-            with self._journal.commit() as state:
-                lifecycle.advance(state, Phase.PENDING)
-                pending_since = state.transitions[-1].started
-            if spec.max_pending_seconds:
-                reason = "Other jobs held this machine for MaxPendingTimeInSeconds."
-                expired = Outcome(EndReason.NO_CAPACITY, reason)
-                limits.append((pending_since + spec.max_pending_seconds, expired))
-            gpus = self._wait_in_line(min(limits)[0] if limits else math.inf)
+        while gpus is None:
+            pending.because(queue.obstacle(job.id))
+            gpus = queue.wait(job.id, min(pending.deadline, time.time() + CONFIG_SECONDS))
+            if gpus is None:
+                with suppress(UserError):  # half edited. Raising a limit frees waiting jobs.
+                    queue.set_limits(load_config(self._services.store.home.config).limits)
+        self._services.site.reserve(job, config, pending.because)
         if self._cancelled.is_set():
             raise NeverStarted(Outcome(EndReason.STOPPED))
-        if gpus is None:
-            raise NeverStarted(min(limits)[1])
         return gpus
-
-    def _wait_in_line(self, deadline: float) -> list[Gpu] | None:
-        """Looks at the config now and then, so that raising the limit frees waiting jobs."""
-        queue = self._services.queue
-        while time.time() < deadline and not self._cancelled.is_set():
-            gpus = queue.wait(self.job_id, min(deadline, time.time() + CONFIG_SECONDS))
-            if gpus is not None:
-                return gpus
-            with suppress(UserError):  # half edited
-                queue.set_limit(
-                    load_config(self._services.store.home.config).limits.max_running_jobs
-                )
-        return None
 
     def _with_sudden_death_noted(self, workspace: Workspace) -> Job:
         job = self._services.store.jobs.by_id(self.job_id)
@@ -246,9 +239,12 @@ class Runner:
     def _conclude(self, job: Job, outcome: Outcome) -> Job:
         job = self._services.store.jobs.by_id(job.id)
         workspace, denials = self._workspace(job), self._services.denials
-        verdict = reach_verdict(
-            job, outcome, self._services.store.logs, workspace, denials.pop(job.id, None)
-        )
+        logs, ask = self._services.store.logs, partial(self._services.site.ask, job, workspace)
+        verdict = reach_verdict(job, outcome, logs, workspace, ask, denials.pop(job.id, None))
+        self._services.site.leave(job)
+        if outcome.reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
+            # A host that was cut off, and runs on, must not write beside the next attempt's.
+            self._services.store.jobs.replace_keys(job.id, new_keys())
         if job.spec.output_key and not job.state.attempt.upload_fault:
             for plain in (workspace.hosts, workspace.outbox, workspace.checkpoints):
                 remove_tree(plain)  # before anyone can see that the job has ended

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from trainshed.backends.base import Backend
+from trainshed.backends.local import LocalBackend
 from trainshed.jobs.pools import Pools
 from trainshed.jobs.queue import Queue
+from trainshed.jobs.sites import Site
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.server_files import Address
 from trainshed.store.store import Store
@@ -13,7 +14,8 @@ from trainshed.store.store import Store
 @dataclass(frozen=True)
 class Services:
     store: Store
-    backend: Backend
+    backend: LocalBackend
+    site: Site
     address: Address
     runtimes: Runtimes
     queue: Queue

@@ -5,18 +5,18 @@ import random
 import shutil
 import tarfile
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
 
 from trainshed.config import Config
 from trainshed.jobs import inputs
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import Item
 from trainshed.jobs.listings import Listings
-from trainshed.jobs.resources import Share
+from trainshed.jobs.resources import instance_type
 from trainshed.model.plan import FolderInput, Mount, PipeInput, PipePart
 from trainshed.model.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.model.units import MIB, format_size
@@ -29,12 +29,16 @@ LINKS_PER_BATCH = 5000
 DOWNLOADS = 8
 
 
-@dataclass
-class HostInputs:
-    channels: list[FolderInput | PipeInput] = field(default_factory=list)
-    mounts: list[Mount] = field(default_factory=list)
+class HostInputs(Struct):
+    channels: list[FolderInput | PipeInput] = []
+    mounts: list[Mount] = []
     volume_bytes: int = 0
-    channel_bytes: dict[str, int] = field(default_factory=dict)
+    channel_bytes: dict[str, int] = {}
+
+
+class Staged(Struct, frozen=True):
+    hosts: dict[str, HostInputs]
+    code_archive: str | None
 
 
 class Staging:
@@ -52,10 +56,10 @@ class Staging:
         self._objects = listings.objects
         self._spec = listings.spec
         self._workspace = workspace
-        self.hosts: dict[str, HostInputs] = defaultdict(HostInputs)
+        self.hosts: dict[str, HostInputs] = {host.name: HostInputs() for host in self._spec.hosts}
         self.code_archive: str | None = None
 
-    def stage(self, config: Config, shares: Mapping[str, Share]) -> None:
+    def stage(self, config: Config) -> Staged:
         self._stage_code()
         for channel in self._spec.channels:
             hosts = [host.name for host in self._spec.hosts if channel.reaches(host)]
@@ -67,8 +71,9 @@ class Staging:
             for host in hosts:
                 self.hosts[host].mounts.append(Mount(str(folder), target, channel.source.writable))
         self._find_code_in_channels()
-        self._check_volumes(shares)
+        self._check_volumes(config)
         self._stage_checkpoints()
+        return Staged(self.hosts, self.code_archive)
 
     def _stage_code(self) -> None:
         if stored := self._listings.code_object():
@@ -131,12 +136,14 @@ class Staging:
         if items := self._listings.checkpoints():
             self._link_tree(items, self._workspace.checkpoints)
 
-    def _check_volumes(self, shares: Mapping[str, Share]) -> None:
-        for host, staged in self.hosts.items():
-            if staged.volume_bytes > shares[host].disk_bytes:
+    def _check_volumes(self, config: Config) -> None:
+        for host in self._spec.hosts:
+            staged, instance = self.hosts[host.name], instance_type(host.instance_type, config)
+            disk_bytes = instance.local_disk_bytes or self._spec.volume_bytes
+            if staged.volume_bytes > disk_bytes:
                 raise BadRequest(
                     f"Data download failed: the channels hold {format_size(staged.volume_bytes)}, "
-                    f"and {host}'s disk has {format_size(shares[host].disk_bytes)}. Raise "
+                    f"and {host.name}'s disk has {format_size(disk_bytes)}. Raise "
                     "volume_size (VolumeSizeInGB), or use FastFile mode."
                 )
 

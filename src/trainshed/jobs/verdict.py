@@ -10,6 +10,7 @@ from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.diagnosis.reading.log import read_entries
 from trainshed.diagnosis.rules import all_rules
 from trainshed.jobs.evidence import gather
+from trainshed.jobs.inspection import Ask
 from trainshed.jobs.outcome import Outcome
 from trainshed.model.events import HostExited
 from trainshed.model.evidence import Ending
@@ -23,6 +24,7 @@ LEAST_ROOM_FOR_FINDING = 200
 _PREFIXES = {
     EndReason.INTERNAL_ERROR: "InternalServerError",
     EndReason.NO_CAPACITY: "CapacityError",
+    EndReason.TOO_LARGE: "CapacityError",
 }
 _TIME_LIMITS = {EndReason.MAX_RUN: "MaxRuntimeExceeded", EndReason.MAX_WAIT: "MaxWaitTimeExceeded"}
 
@@ -35,7 +37,7 @@ class Verdict(NamedTuple):
 
 
 def reach_verdict(
-    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, denial: str | None
+    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask, denial: str | None
 ) -> Verdict:
     if outcome.foreseen:
         return _client_error(list(outcome.foreseen))
@@ -43,7 +45,7 @@ def reach_verdict(
         return _from_message(outcome)
     if outcome.reason is EndReason.INTERRUPTED:
         return Verdict([])
-    findings = _diagnosed(job, outcome, logs, workspace)
+    findings = _diagnosed(job, outcome, logs, workspace, ask)
     if denial and findings and findings[0].cause is Cause.ACCESS_DENIED:
         said, _, advice = denial.partition(". ")
         fix = advice or findings[0].fix
@@ -71,7 +73,9 @@ def _client_error(findings: list[Finding]) -> Verdict:
     return Verdict(findings, prefix + wording.failure_reason(findings[0], room))
 
 
-def _diagnosed(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace) -> list[Finding]:
+def _diagnosed(
+    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask
+) -> list[Finding]:
     failure = outcome.failure
     ending = Ending.COMPLETED if outcome.reason is EndReason.COMPLETED else Ending.STOPPED
     reasons = [_TIME_LIMITS[outcome.reason]] if outcome.reason in _TIME_LIMITS else []
@@ -80,7 +84,7 @@ def _diagnosed(job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace)
         reasons += filter(None, [failure.scripts_own_reason])
     try:
         ending = Ending.FAILED if failure else ending
-        evidence = gather(job, logs, workspace, ending, failure, reasons)
+        evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
         findings = diagnose(evidence)
         if ending is Ending.COMPLETED and not job.state.attempt.model_saved:
             rule = all_rules()[Cause.MODEL_NOT_SAVED]

@@ -1,56 +1,34 @@
 """Ways into a job: its hosts' processes while it runs, and a copy of it once it has ended."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from trainshed.jobs.engine import Jobs
 from trainshed.jobs.errors import BadRequest, WrongStatus
-from trainshed.model.events import Stack
+from trainshed.jobs.inspection import ProcessStack, Question, Whereabouts
 from trainshed.model.job import Job
-from trainshed.model.workspace import HostFolder, Workspace
-from trainshed.store.layout import Home
-from trainshed.supervisor.meters import ProcessTree
-from trainshed.supervisor.stacks import stack_of
 
 IDLE_SECONDS = 12 * 3600  # for a copy whose shell was killed before it could clear up
 
 
-class ProcessStack(Struct):
-    host: str
-    pid: int
-    stack: Stack
-
-
-def launcher_pid(home: Home, job: Job, host: str) -> int | None:
+def locate(jobs: Jobs, job: Job, host: str) -> Whereabouts | None:
     """None until the host has started, and once it has ended."""
     names = [each.name for each in job.spec.hosts]
     if host not in names:
         raise BadRequest(f"{job.spec.name} has no host {host}, only {', '.join(names)}.")
-    with suppress(FileNotFoundError, ValueError):
-        return None if job.state.status.ended else int(_folder(home, job, host).pid.read_text())
-    return None
+    return jobs.ask(job, Question()).launchers.get(host)
 
 
-def stacks(home: Home, job: Job) -> list[ProcessStack]:
-    roots = {host.name: launcher_pid(home, job, host.name) for host in job.spec.hosts}
-    if not any(roots.values()):
+def stacks(jobs: Jobs, job: Job) -> list[ProcessStack]:
+    answer = jobs.ask(job, Question(stacks=True))
+    if not answer.launchers:
         raise WrongStatus(f"{job.spec.name} is {job.state.phase}, so it has no processes.")
-    processes = [
-        (h, pid) for h, root in roots.items() if root for pid in ProcessTree().pids(root)[1:]
-    ]
-    with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda each: stack_of(each[1], _folder(home, job, each[0])), processes)
-        return [
-            ProcessStack(*each, stack)
-            for each, stack in zip(processes, found, strict=True)
-            if stack
-        ]
+    order = [host.name for host in job.spec.hosts]
+    return sorted(answer.stacks, key=lambda process: order.index(process.host))
 
 
-def recreate(jobs: Jobs, job: Job) -> str:
+def recreate(jobs: Jobs, job: Job, owner: str | None) -> str:
     """With the same image, code, channels and checkpoints, on new disks. Returns its name."""
     name = f"trainshed-shell-{secrets.token_hex(4)}"
     spec = structs.replace(
@@ -58,6 +36,7 @@ def recreate(jobs: Jobs, job: Job) -> str:
         name=name,
         arn=job.spec.arn.removesuffix(job.spec.name) + name,
         idle=True,
+        owner=owner,
         output=job.spec.output / name,
         max_run_seconds=IDLE_SECONDS,
         spot=False,
@@ -67,7 +46,3 @@ def recreate(jobs: Jobs, job: Job) -> str:
     )
     jobs.create(spec, job.request | {"TrainingJobName": name}, {})
     return name
-
-
-def _folder(home: Home, job: Job, host: str) -> HostFolder:
-    return Workspace(home.attempt_folder(job.id, job.state.attempt.number)).host(host)

@@ -30,6 +30,12 @@ class Started(Struct, tag="started"):
     pid: int
 
 
+class Preparing(Struct, tag="preparing"):
+    """A node is fetching something for its hosts."""
+
+    message: str
+
+
 class TrainingBegan(Struct, tag="training"):
     pass
 
@@ -148,6 +154,7 @@ class Fault(Struct, tag="fault"):
     stage: Stage
     message: str
     bad_input: bool = False
+    node_lost: bool = False
 
 
 class Finished(Struct, tag="finished"):
@@ -156,6 +163,7 @@ class Finished(Struct, tag="finished"):
 
 Event = (
     Started
+    | Preparing
     | TrainingBegan
     | Output
     | StopBegan

@@ -53,6 +53,7 @@ class EndReason(StrEnum):
     UPLOAD_FAILED = "upload-failed"
     INTERNAL_ERROR = "internal-error"
     NO_CAPACITY = "no-capacity"
+    TOO_LARGE = "too-large"
     STOPPED = "stopped"
     MAX_RUN = "max-run"
     MAX_WAIT = "max-wait"
@@ -69,6 +70,8 @@ class Transition(Struct):
 class Attempt(Struct):
     number: int = 1
     spool_offset: int = 0  # events before this byte have been applied
+    node_offsets: list[int] = []  # the same, for the spool of each of its nodes
+    nodes: dict[str, str] = {}  # by host
     gpus: list[Gpu] = []
     runtime_prefix: str | None = None
     training_started: float | None = None

@@ -72,6 +72,28 @@ class Forward(Struct, frozen=True):
     to_port: int
 
 
+class Peer(Struct, frozen=True):
+    """Where one of the job's hosts is."""
+
+    host: str
+    address: str  # its node's
+    port: int = 0  # of the tunnel there
+    public_key: str = ""
+
+
+class Tunnel(Struct, frozen=True):
+    program: str
+    private_key: str
+    socket_fd: int  # UDP, on the node's own network
+
+
+class Crossing(Struct, frozen=True):
+    """How hosts on other machines are reached."""
+
+    peers: list[Peer]  # every host of the job, in order
+    tunnel: Tunnel | None  # None: over the node's own network
+
+
 class Reserves(Struct, frozen=True):
     """What jobs must leave of the machine."""
 
@@ -106,3 +128,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     watch_closely: bool = False  # the peaks matter more than the cost of metering
     idle: bool = False  # set the hosts up, and wait instead of running the program
     upload_only: bool = False  # the hosts have run; pack what they left
+    crossing: Crossing | None = None
+    # On a node. The supervisor packs nothing, and dies with whoever holds the other end.
+    lifeline_fd: int | None = None
+
+    @property
+    def passed_fds(self) -> list[int]:
+        tunnel = self.crossing and self.crossing.tunnel
+        fds = [self.lifeline_fd, tunnel.socket_fd if tunnel else None]
+        return [fd for fd in fds if fd is not None]

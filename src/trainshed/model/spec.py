@@ -122,6 +122,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     synced_folders: list[SyncedFolder] = []
     metrics: list[MetricDefinition] = []
     isolated: bool = False
+    encrypts_traffic: bool = False
     subnets: list[str] = []
     output_key: str | None = None  # a KMS key's id, alias or ARN
     spot: bool = False
@@ -131,6 +132,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     keep_alive_seconds: int = 0
     pool_key: str = ""  # jobs with equal keys can share a warm pool
     notices: list[str] = []  # settings that are accepted but have no effect here
+    owner: str | None = None  # None: whoever runs the server
     trial: Trial | None = None
     idle: bool = False  # it only waits for a shell, and nothing that it writes is kept
 

@@ -42,6 +42,9 @@ class Workspace:
         self.code_archive = path / "code.tar.gz"
         self.checkpoints = path / "checkpoints"
         self.outbox = path / "outbox"
+        self.pool = path / "pool"  # a warm pool's cache, on its way to or from a node
+        self.nodes = path / "nodes"
+        self.lease = path / "lease.json"
 
     def host(self, name: str) -> HostFolder:
         return HostFolder(self.hosts / name)

@@ -120,6 +120,13 @@ class JobStore:
                 appended.index(transaction)
             MetricStore.add(transaction, job_id, points)
 
+    def replace_keys(self, job_id: int, keys: Keys) -> None:
+        with self._database.transaction() as transaction:
+            transaction.execute(
+                "UPDATE jobs SET access_key = ?, secret_key = ? WHERE id = ?",
+                (keys.access_key, keys.secret_key, job_id),
+            )
+
     def get(self, name: str) -> Job:
         return self._one("name", name)
 

@@ -16,10 +16,13 @@ class Home:
         self.server_lock = path / "server.lock"
         self.start_lock = path / "start.lock"
         self.server_log = path / "server.log"
+        self.ray_log = path / "ray.log"
         self.database = path / "trainshed.db"
         self.objects = path / "objects"
         self.logs = path / "logs"
         self.work = path / "work"
+        self.node_work = path / "node-work"  # when this machine is a node of a cluster
+        self.node_log = path / "node.log"
         self.pools = path / "pools"
         self.runtimes = path / "runtimes"
         self.tools = path / "tools"
@@ -29,6 +32,7 @@ class Home:
         self.requirements_cache = self.caches / "requirements"
         self.pip_cache = self.caches / "pip"
         self.upstream_cache = self.caches / "upstream"
+        self.input_cache = self.caches / "inputs"
         self.compile_cache = self.caches / "compile"
 
     @classmethod

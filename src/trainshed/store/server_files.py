@@ -17,10 +17,23 @@ LOOPBACK = "127.0.0.1"
 CONSOLE_PATH = "/_ui"  # no bucket can have this name
 
 
+class ServeOptions(Struct, frozen=True):
+    host: str = LOOPBACK
+    port: int | None = None
+    ray: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    insecure_http: bool = False
+    url: str | None = None
+
+
 class Address(Struct, frozen=True):
     host: str
     port: int
     pid: int
+    tls: bool = False
+    public_url: str | None = None  # for other machines
+    options: ServeOptions = ServeOptions()
 
     @property
     def reachable_host(self) -> str:
@@ -29,7 +42,7 @@ class Address(Struct, frozen=True):
     @property
     def url(self) -> str:
         host = self.reachable_host
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        return f"http{'s' * self.tls}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
 def new_keys() -> Keys:

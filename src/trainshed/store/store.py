@@ -10,6 +10,7 @@ from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
 from trainshed.store.objects import ObjectStore
 from trainshed.store.roles import RoleStore
+from trainshed.store.users import UserStore
 
 
 class Store:
@@ -24,6 +25,7 @@ class Store:
             else ObjectStore(database, home.objects, Keyring(database, lambda: home.master_key))
         )
         self.roles = RoleStore(database)
+        self.users = UserStore(database)
         self.jobs = JobStore(database)
         self.logs = LogStore(database, home.logs)
         self.metrics = MetricStore(database)

@@ -1,6 +1,7 @@
 """The steps of one attempt, in order. Those that few jobs need are imported late, for speed."""
 
 import os
+import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from trainshed.supervisor.crew import Crew
 from trainshed.supervisor.folders import largest_folders
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.namespaces import become_root_of_new_user_namespace
-from trainshed.supervisor.network import Network
+from trainshed.supervisor.network import Network, NodeNetwork
 from trainshed.supervisor.setup import RUNTIME_OVERLAY, HostSetup, Launch
 from trainshed.supervisor.spool import Spool
 from trainshed.supervisor.watch import Watch
@@ -29,11 +30,13 @@ class Attempt:
     def __init__(self, plan: Plan, workspace: Workspace, spool: Spool, control_fd: int) -> None:
         if plan.confinement.bubblewrap:
             become_root_of_new_user_namespace()
+        if plan.lifeline_fd is not None:
+            threading.Thread(target=_die_with, args=(plan.lifeline_fd,), daemon=True).start()
         self._plan = plan
         self._workspace = workspace
         self._spool = spool
         self._crew = Crew(plan, spool, control_fd)
-        self._network: Network | None = None
+        self._network: Network | NodeNetwork | None = None
         self._proxy: dict[str, str] = {}
 
     def run(self) -> None:
@@ -42,7 +45,8 @@ class Attempt:
         try:
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
-            if ran and not self._plan.idle and self._crew.stop_reason is not StopReason.INTERRUPTED:
+            packs = not self._plan.idle and self._plan.lifeline_fd is None
+            if ran and packs and self._crew.stop_reason is not StopReason.INTERRUPTED:
                 from trainshed.supervisor.artifacts import Artifacts
 
                 Artifacts(self._plan, self._workspace, self._spool).deliver()
@@ -70,9 +74,15 @@ class Attempt:
         return True
 
     def _connect(self) -> None:
-        if not self._plan.confinement.bubblewrap:
+        bubblewrap, crossing = self._plan.confinement.bubblewrap, self._plan.crossing
+        if not bubblewrap:
             return
-        self._network = Network([host.name for host in self._plan.hosts])
+        if crossing and not crossing.tunnel:
+            self._network = NodeNetwork(crossing.peers)
+            return
+        self._network = Network([host.name for host in self._plan.hosts], crossing)
+        if crossing and crossing.tunnel:
+            self._network.add_tunnel(crossing.tunnel, bubblewrap, self._workspace.path / "tunnel")
         for forward in self._plan.forwards:
             self._network.add_forward(forward)
         if self._plan.internet and self._plan.confinement.slirp:
@@ -115,7 +125,7 @@ class Attempt:
         return not self._crew.stop_reason
 
     def _host(self, plan: HostPlan, folder: HostFolder, launch: Launch) -> RunningHost:
-        namespace = self._network.namespaces[plan.name] if self._network else None
+        namespace = self._network.namespaces.get(plan.name) if self._network else None
         return RunningHost(plan, folder, launch, namespace, self._spool)
 
     def _attend(self, host: RunningHost) -> HostExited:
@@ -166,3 +176,8 @@ class Attempt:
             syncs.append(FolderSync(synced, folder, outbox, host.plan.name, self._spool))
             host.before_signal.append(syncs[-1].note_open_files)
         return syncs
+
+
+def _die_with(lifeline_fd: int) -> None:
+    os.read(lifeline_fd, 1)
+    os._exit(1)

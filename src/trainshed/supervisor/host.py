@@ -49,7 +49,7 @@ class RunningHost:
 
     @property
     def sandboxed(self) -> bool:
-        return self._namespace is not None
+        return bool(self._launch.sandbox)
 
     @property
     def breached(self) -> bool:

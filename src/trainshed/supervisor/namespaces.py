@@ -70,6 +70,15 @@ def _check(status: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def identity_of(kind: str) -> str:
+    """Processes have the same one if they are in one namespace of this kind, on one machine."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{os.readlink(f'/proc/self/ns/{kind}')}"
+    except OSError:  # not Linux
+        return os.uname().nodename
+
+
 def join_sandbox(pid: int) -> None:
     """Takes on that process's namespaces and root. Children get only its capabilities."""
     kinds = ("user", "net", "ipc", "uts", "pid", "mnt")

@@ -14,7 +14,8 @@ RTM_NEWLINK, RTM_NEWADDR, RTM_NEWROUTE = 16, 20, 24
 NLM_F_REQUEST, NLM_F_ACK, NLM_F_CREATE = 0x1, 0x4, 0x400
 IFLA_IFNAME, IFLA_MTU, IFLA_MASTER, IFLA_LINKINFO, IFLA_NET_NS_FD = 3, 4, 10, 18, 28
 IFLA_INFO_KIND, IFLA_INFO_DATA, VETH_INFO_PEER = 1, 2, 1
-IFA_LOCAL, RTA_DST, RTA_GATEWAY = 2, 1, 5
+IFLA_AF_SPEC, IFLA_INET_CONF, IPV4_DEVCONF_FORWARDING = 26, 1, 1
+IFA_LOCAL, RTA_DST, RTA_OIF, RTA_GATEWAY = 2, 1, 4, 5
 RT_TABLE_MAIN, RTPROT_BOOT, RTN_UNICAST, RTN_UNREACHABLE = 254, 3, 1, 7
 IFF_UP = 0x1
 SIOCGIFINDEX = 0x8933
@@ -37,10 +38,7 @@ class Links:
         veth += _attribute(IFLA_INFO_DATA, _attribute(VETH_INFO_PEER, peer))
         self._request(RTM_NEWLINK, _link(name) + size + _attribute(IFLA_LINKINFO, veth))
 
-    def bring_up(
-        self,
-        name: str,
-    ) -> None:
+    def bring_up(self, name: str) -> None:
         self._request(RTM_NEWLINK, _link(name))
 
     def plug_in(self, name: str, bridge: str, mtu: int) -> None:
@@ -52,8 +50,19 @@ class Links:
         header = struct.pack("BBBBI", socket.AF_INET, prefix, 0, 0, self._index(name))
         self._request(RTM_NEWADDR, header + _address(IFA_LOCAL, address))
 
-    def add_default_route(self, gateway: str) -> None:
-        self._request(RTM_NEWROUTE, _route(0, RTN_UNICAST) + _address(RTA_GATEWAY, gateway))
+    def forward_from(self, name: str) -> None:
+        """Not by /proc/sys, which is read-only in many containers."""
+        setting = _attribute(IFLA_INET_CONF, _number(IPV4_DEVCONF_FORWARDING, 1))
+        settings = _attribute(IFLA_AF_SPEC, _attribute(socket.AF_INET, setting))
+        self._request(RTM_NEWLINK, _link(name) + settings)
+
+    def add_route(self, network: str, prefix: int, gateway: str) -> None:
+        way = _address(RTA_DST, network) + _address(RTA_GATEWAY, gateway)
+        self._request(RTM_NEWROUTE, _route(prefix, RTN_UNICAST) + way)
+
+    def add_route_through(self, address: str, name: str) -> None:
+        way = _address(RTA_DST, address) + _number(RTA_OIF, self._index(name))
+        self._request(RTM_NEWROUTE, _route(32, RTN_UNICAST) + way)
 
     def add_unreachable_route(self, network: str, prefix: int) -> None:
         self._request(RTM_NEWROUTE, _route(prefix, RTN_UNREACHABLE) + _address(RTA_DST, network))

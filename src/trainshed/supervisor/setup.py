@@ -13,7 +13,7 @@ from trainshed.model.plan import FolderInput, HostPlan, Plan
 from trainshed.model.spec import ML_ROOT
 from trainshed.model.workspace import HostFolder, Workspace
 from trainshed.supervisor.driver import DRIVER_FOLDER, driver_files
-from trainshed.supervisor.network import Network
+from trainshed.supervisor.network import Network, NodeNetwork
 from trainshed.supervisor.sandbox import IMAGE_ROOT, Sandbox
 from trainshed.supervisor.venv import make_chained_venv
 
@@ -32,7 +32,7 @@ class Launch:
 
 class HostSetup:
     def __init__(
-        self, plan: Plan, host: HostPlan, folder: HostFolder, network: Network | None
+        self, plan: Plan, host: HostPlan, folder: HostFolder, network: Network | NodeNetwork | None
     ) -> None:
         self._plan = plan
         self._host = host

@@ -45,7 +45,9 @@ def rerun(visit: Visit) -> Response:
         request = changed_request(original, name, {}, visit.form.get("instance_type"))
         validate(model, model.shape(model.operations["CreateTrainingJob"].input), request)
         visit.jobs.create(
-            to_spec(request, job.spec.region), request, visit.jobs.records.tags(job.id)
+            to_spec(request, job.spec.region, owner=visit.member and visit.member.name),
+            request,
+            visit.jobs.records.tags(job.id),
         )
     except (UserError, WireError) as error:
         return rerun_form(visit, str(error))

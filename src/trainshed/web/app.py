@@ -26,6 +26,7 @@ MAX_BODY_BYTES = 64 * MIB
 Page = Callable[[Visit], Response]
 _PAGES: dict[str, Page] = {
     "GET /": listing.jobs,
+    "GET /nodes": listing.nodes,
     "GET /compare": comparing.compare,
     "GET /explain": explaining.form,
     "POST /explain": explaining.explain,
@@ -56,18 +57,17 @@ class _BrowsersOnly(Route):
 
 
 def console_routes(jobs: Jobs, keys: Keys) -> list[BaseRoute]:
-    guard = Guard(jobs.services.address, keys)
+    guard = Guard(jobs.services.address, keys, jobs.services.store.users)
 
     def serving(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
             visit = Visit(request, jobs)
             try:
-                guard.admit(request)
-                visit.form_token = guard.form_token
+                visit.member = await run_in_threadpool(guard.admit, request)
                 if request.method == "POST":
                     await _read_body(visit)
                     token = request.headers.get("x-form-token") or visit.form.get("form_token")
-                    guard.admit_change(request, token)
+                    guard.admit_change(request, visit.member, token)
                 response = await run_in_threadpool(page, visit)
             except Refusal as refusal:
                 response = visit.problem(refusal.status, refusal.title, refusal.advice)
@@ -76,7 +76,8 @@ def console_routes(jobs: Jobs, keys: Keys) -> list[BaseRoute]:
                 response = visit.problem(404, f"There is no job named {missing}", advice)
             except UserError as error:
                 response = visit.problem(400, "That didn't work", str(error))
-            guard.sign_in(request, response)
+            if visit.member:
+                guard.sign_in(request, visit.member, response)
             response.headers.update(HEADERS)
             return response
 

@@ -4,12 +4,15 @@ import hmac
 import ipaddress
 import socket
 from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from trainshed.model.job import Keys
 from trainshed.store.server_files import CONSOLE_PATH, Address, derived_secret
+from trainshed.store.users import UserStore
 
 COOKIE_DAYS = 30
 HEADERS = {
@@ -27,50 +30,63 @@ class Refusal(Exception):
         self.status, self.title, self.advice = status, title, advice
 
 
-@dataclass(frozen=True)
-class Guard:
-    address: Address
+class Member(NamedTuple):
+    name: str | None  # None: whoever runs the server
     keys: Keys
 
     @property
     def form_token(self) -> str:
         return derived_secret(self.keys, "form")
 
-    def admit(self, request: Request) -> None:
-        if not self._is_our_name(request.url.hostname or ""):
-            # Another site's name, pointed at this address, would make its pages same-origin.
-            raise Refusal(403, "Wrong address", "Open the console as `trainshed ui` prints it.")
-        if not (
-            self._has_token(request) or self._matches(request.cookies.get(self._cookie), "cookie")
-        ):
-            raise Refusal(401, "Sign in", "Run `trainshed ui`, and open the link that it prints.")
+    def knows(self, given: str | None, purpose: str) -> bool:
+        return hmac.compare_digest(
+            (given or "").encode(), derived_secret(self.keys, purpose).encode()
+        )
 
-    def admit_change(self, request: Request, form_token: str | None) -> None:
+
+@dataclass(frozen=True)
+class Guard:
+    address: Address
+    keys: Keys
+    users: UserStore
+
+    def admit(self, request: Request) -> Member:
+        # Another site's name, pointed at this address, would make its pages same-origin. With TLS
+        # the browser sees to that itself.
+        if request.url.scheme != "https" and not self._is_our_name(request.url.hostname or ""):
+            raise Refusal(403, "Wrong address", "Open the console as `trainshed ui` prints it.")
+        members = [Member(None, self.keys), *(Member(u.name, u.keys) for u in self.users.all())]
+        proofs = {
+            "token": request.query_params.get("token"),
+            "cookie": request.cookies.get(self._cookie),
+        }
+        for purpose, given in proofs.items():
+            if member := next((each for each in members if each.knows(given, purpose)), None):
+                return member
+        raise Refusal(401, "Sign in", "Run `trainshed ui`, and open the link that it prints.")
+
+    def admit_change(self, request: Request, member: Member, form_token: str | None) -> None:
         """Cookies are shared between ports, so another local server's page is another site too."""
         own = f"{request.url.scheme}://{request.url.netloc}"
-        if request.headers.get("origin", own) != own or not self._matches(form_token, "form"):
+        from_us = request.headers.get("origin", own) in (own, self.address.public_url)
+        if not (from_us and member.knows(form_token, "form")):
             raise Refusal(403, "Refused", "That request didn't come from the console's own page.")
 
-    def sign_in(self, request: Request, response: Response) -> None:
-        if self._has_token(request):
-            value = derived_secret(self.keys, "cookie")
+    def sign_in(self, request: Request, member: Member, response: Response) -> None:
+        if member.knows(request.query_params.get("token"), "token"):
+            value, secure = derived_secret(member.keys, "cookie"), request.url.scheme == "https"
             lasts = COOKIE_DAYS * 86_400
-            response.set_cookie(self._cookie, value, lasts, path=CONSOLE_PATH, httponly=True)
+            response.set_cookie(
+                self._cookie, value, lasts, path=CONSOLE_PATH, httponly=True, secure=secure
+            )
 
     @property
     def _cookie(self) -> str:
         return f"trainshed-{self.address.port}"
 
-    def _has_token(self, request: Request) -> bool:
-        return self._matches(request.query_params.get("token"), "token")
-
-    def _matches(self, given: str | None, purpose: str) -> bool:
-        return hmac.compare_digest(
-            (given or "").encode(), derived_secret(self.keys, purpose).encode()
-        )
-
     def _is_our_name(self, name: str) -> bool:
         try:
             return bool(ipaddress.ip_address(name).version)
         except ValueError:
-            return name in ("localhost", self.address.host.lower(), socket.gethostname().lower())
+            public = urlsplit(self.address.public_url or "").hostname
+            return name in ("localhost", public, socket.gethostname().lower())

@@ -1,4 +1,4 @@
-"""The list of jobs."""
+"""The lists of jobs and of nodes."""
 
 import time
 from dataclasses import replace
@@ -6,6 +6,8 @@ from itertools import islice
 
 from starlette.responses import Response
 
+from trainshed.cluster.overview import overview
+from trainshed.cluster.site import Cluster
 from trainshed.model.job import Status
 from trainshed.store.jobs import JobQuery
 from trainshed.web.visits import Visit
@@ -42,4 +44,11 @@ def jobs(visit: Visit) -> Response:
         periods=PERIODS,
         has_newer=more if newer_than else bool(older_than),
         has_older=more or bool(newer_than),
+    )
+
+
+def nodes(visit: Visit) -> Response:
+    site = visit.jobs.services.site
+    return visit.render(
+        "nodes.html", overview=overview(site if isinstance(site, Cluster) else None)
     )

@@ -12,11 +12,13 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from trainshed.cluster.site import Cluster
 from trainshed.diagnosis.wording import printable
 from trainshed.jobs.engine import Jobs
 from trainshed.model.job import Job, Status
 from trainshed.model.units import count, format_duration, format_hosts, format_size
 from trainshed.store.server_files import CONSOLE_PATH
+from trainshed.web.guard import Member
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 class Visit:
     request: Request
     jobs: Jobs
-    form_token: str = ""  # only for whoever has signed in
+    member: Member | None = None  # whoever has signed in
     body: bytes = b""
     form: dict[str, str] = field(default_factory=dict)
 
@@ -41,7 +43,10 @@ class Visit:
         return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
 
     def render(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-        page = _templates().get_template(template).render(form_token=self.form_token, **values)
+        values["form_token"] = self.member.form_token if self.member else ""
+        values["user"] = self.member and self.member.name
+        values["has_cluster"] = self.member and isinstance(self.jobs.services.site, Cluster)
+        page = _templates().get_template(template).render(values)
         return HTMLResponse(page.encode(errors="replace"), status)
 
     def problem(self, status: int, title: str, advice: str) -> HTMLResponse:

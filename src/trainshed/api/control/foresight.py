@@ -20,7 +20,7 @@ from trainshed.preflight.review import Review
 
 @operation("OpenCapture")
 def open_capture(request: Request, context: Context) -> Reply:
-    return {"keys": msgspec.to_builtins(context.jobs.captures.open().keys)}
+    return {"keys": msgspec.to_builtins(context.jobs.captures.open(request.caller.user).keys)}
 
 
 @operation("ReadCapture")
@@ -42,6 +42,10 @@ def close_capture(request: Request, context: Context) -> Reply:
 def check_job(request: Request, context: Context) -> Reply:
     """The request is one that a capture has taken, so it fits botocore's model."""
     config, source = load_config(context.store.home.config), request.get("source")
+    if source and request.caller.user:
+        raise BadRequest(
+            "--source is read by the server, so it can't be used from another machine."
+        )
     try:
         spec = to_spec(request["request"], request["region"], runs_here=False)
         review = preflight.examine(
@@ -75,7 +79,7 @@ def describe_limits(request: Request, context: Context) -> Reply:
 
 @operation("StartTrial")
 def start_trial(request: Request, context: Context) -> Reply:
-    spec = to_spec(request["request"], request["region"])
+    spec = to_spec(request["request"], request["region"], owner=request.caller.user)
     size = request["step"], request["steps"], request["largest_share"]
     name, share = trials.start_trial(context.jobs, spec, request["request"], *size)
     return {"name": name, "share": share}

@@ -10,15 +10,21 @@ from trainshed.jobs import visiting
 @operation("LocateHost")
 def locate_host(request: Request, context: Context) -> Reply:
     job = context.store.jobs.get(request["name"])
-    return {"pid": visiting.launcher_pid(context.store.home, job, request["host"])}
+    found = visiting.locate(context.jobs, job, request["host"])
+    node = job.state.attempt.nodes.get(request["host"])
+    return {"pid": found and found.pid, "machine": found and found.machine, "node": node}
 
 
 @operation("DumpStacks")
 def dump_stacks(request: Request, context: Context) -> Reply:
     job = context.store.jobs.get(request["name"])
-    return {"processes": msgspec.to_builtins(visiting.stacks(context.store.home, job))}
+    return {"processes": msgspec.to_builtins(visiting.stacks(context.jobs, job))}
 
 
 @operation("RecreateJob")
 def recreate_job(request: Request, context: Context) -> Reply:
-    return {"name": visiting.recreate(context.jobs, context.store.jobs.get(request["name"]))}
+    return {
+        "name": visiting.recreate(
+            context.jobs, context.store.jobs.get(request["name"]), request.caller.user
+        )
+    }

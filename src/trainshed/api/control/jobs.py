@@ -19,7 +19,7 @@ def ping(request: Request, context: Context) -> Reply:
     return {}
 
 
-@operation("ShutDown")
+@operation("ShutDown", for_users=False)
 def shut_down(request: Request, context: Context) -> Reply:
     context.shut_down()
     return {"unfinished_jobs": len(context.store.jobs.unfinished())}
@@ -34,12 +34,17 @@ def list_jobs(request: Request, context: Context) -> Reply:
 
 @operation("FindJob")
 def find_job(request: Request, context: Context) -> Reply:
-    return {"name": context.jobs.names.resolve(str(request.get("name")))}
+    return {"name": context.jobs.names.resolve(str(request.get("name")), request.caller.user)}
 
 
 @operation("CompleteName")
 def complete_name(request: Request, context: Context) -> Reply:
     return {"names": context.store.jobs.names(str(request.get("prefix")), 200)}
+
+
+@operation("SummariseJob")
+def summarise_job(request: Request, context: Context) -> Reply:
+    return _row(context.store.jobs.get(str(request.get("name"))))
 
 
 @operation("DescribeRequest")
@@ -97,7 +102,7 @@ def delete_artifacts(request: Request, context: Context) -> Reply:
     return {}
 
 
-@operation("CollectGarbage")
+@operation("CollectGarbage", for_users=False)
 def collect(request: Request, context: Context) -> Reply:
     everything, dry_run = bool(request.get("everything")), bool(request.get("dry_run"))
     if not dry_run:
@@ -114,6 +119,8 @@ def _row(job: Job) -> Reply:
         "name": job.spec.name,
         "status": str(state.status),
         "secondary_status": str(state.phase),
+        "owner": job.spec.owner,
+        "nodes": state.attempt.nodes,
         "image": job.spec.image,
         "instance_types": [host.instance_type for host in job.spec.hosts],
         "created": state.created,

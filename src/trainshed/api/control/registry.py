@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
+from trainshed.cluster.site import Cluster
 from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
 from trainshed.store.jobs import NoSuchJob
@@ -16,18 +17,26 @@ from trainshed.store.store import Store
 class Context:
     jobs: Jobs
     store: Store
+    cluster: Cluster | None
     shut_down: Callable[[], None]
 
 
 service: Service[Context] = Service(OWN_SERVICE)
 
 
-def operation(name: str) -> Callable[[Handler[Context]], Handler[Context]]:
+def operation(
+    name: str, *, for_users: bool = True
+) -> Callable[[Handler[Context]], Handler[Context]]:
     def register(handler: Handler[Context]) -> Handler[Context]:
         @functools.wraps(handler)
         def guarded(request: Request, context: Context) -> Reply:
             if request.caller.job:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
+            if request.caller.user and not for_users:
+                raise AwsError(
+                    "AccessDeniedException",
+                    "Only whoever runs the server may do that, on its machine.",
+                )
             try:
                 return handler(request, context)
             except NoSuchJob:

@@ -22,7 +22,9 @@ _SORT_KEYS: dict[str, Literal["created", "name", "status"]] = {
 @operation("CreateTrainingJob")
 def create_training_job(request: Request, jobs: Jobs) -> Reply:
     tags = {tag["Key"]: tag["Value"] for tag in request.get("Tags", [])}
-    job = jobs.create(to_spec(request.params, request.region), request.params, tags)
+    job = jobs.create(
+        to_spec(request.params, request.region, owner=request.caller.user), request.params, tags
+    )
     return {"TrainingJobArn": job.spec.arn}
 
 

@@ -36,7 +36,9 @@ def job_arn(region: str, name: str) -> str:
     return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:training-job/{name}"
 
 
-def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> JobSpec:
+def to_spec(
+    request: dict[str, Any], region: str, runs_here: bool = True, owner: str | None = None
+) -> JobSpec:
     """If it won't run here, what only AWS can do isn't refused."""
     notices = fields.review(request) if runs_here else []
     name = request["TrainingJobName"]
@@ -59,10 +61,6 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
     _refuse_unpassable(request)
     if runs_here:
         _refuse_model_parallelism(hyperparameters)
-    if request.get("EnableInterContainerTrafficEncryption"):
-        notices.append(
-            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
-        )
     program = environment.get("SAGEMAKER_PROGRAM") or _text(hyperparameters, "sagemaker_program")
     code = _text(hyperparameters, "sagemaker_submit_directory")
     code = code or environment.get("SAGEMAKER_SUBMIT_DIRECTORY")
@@ -90,6 +88,7 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
             for metric in algorithm.get("MetricDefinitions", [])
         ],
         isolated=request.get("EnableNetworkIsolation", False),
+        encrypts_traffic=request.get("EnableInterContainerTrafficEncryption", False),
         subnets=request.get("VpcConfig", {}).get("Subnets", []),
         output_key=output.get("KmsKeyId") or None,
         spot=request.get("EnableManagedSpotTraining", False),
@@ -100,6 +99,7 @@ def to_spec(request: dict[str, Any], region: str, runs_here: bool = True) -> Job
         keep_alive_seconds=resources.get("KeepAlivePeriodInSeconds", 0),
         pool_key=_pool_key(request, hosts),
         notices=notices,
+        owner=owner,
     )
     _check_times(spec)
     return spec

@@ -1,10 +1,11 @@
-"""Stands in for sshd and ssh between the hosts of one job, whose network nobody else is on.
+"""Stands in for sshd and ssh between the hosts of one job.
 
 serve [MASTER]       run commands for other hosts; with MASTER, only until that host ends
 await HOST...        return once each is serving
 ssh HOST COMMAND...  run a command there
 """
 
+import hmac
 import json
 import os
 import selectors
@@ -17,6 +18,8 @@ import time
 PORT = 7722
 OPTIONS_WITH_VALUES = set("BbcDEeFIiJLlmOopQRSWw")
 UNREACHABLE = 255
+# Set when the hosts are on their nodes' own network, where others can reach this port.
+TOKEN = os.environ.get("TRAINSHED_PEER_TOKEN", "").encode() + b"\n"
 
 
 def serve(master: str = "") -> None:
@@ -25,6 +28,7 @@ def serve(master: str = "") -> None:
         lifeline = _connect_patiently(master)
         threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
     listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("", PORT))
     listener.listen(512)
     while True:
@@ -41,7 +45,7 @@ def ssh(*words: str) -> None:
         words = words[2 if words[0][1:] in OPTIONS_WITH_VALUES else 1 :]
     try:
         with socket.create_connection((words[0].rpartition("@")[2], PORT)) as connection:
-            connection.sendall(json.dumps(" ".join(words[1:])).encode() + b"\n")
+            connection.sendall(TOKEN + json.dumps(" ".join(words[1:])).encode() + b"\n")
             for line in connection.makefile("rb"):
                 fd, content = json.loads(line)
                 if fd is None:
@@ -57,11 +61,10 @@ def _execute(connection: socket.socket) -> None:
         connection.sendall(json.dumps([fd, content]).encode() + b"\n")
 
     with connection, connection.makefile("rb") as requests, selectors.DefaultSelector() as pipes:
-        request = requests.readline()
-        if not request:
+        if not hmac.compare_digest(requests.readline(len(TOKEN)), TOKEN):
             return
         process = subprocess.Popen(
-            json.loads(request),
+            json.loads(requests.readline()),
             shell=True,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

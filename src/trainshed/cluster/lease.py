@@ -1,0 +1,221 @@
+"""One attempt on the cluster, as its runner sees it: a supervisor that happens to be many."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import Struct, json, structs
+
+from trainshed.backends.base import Supervision
+from trainshed.backends.local import LocalBackend
+from trainshed.cluster.messages import Directions, Link
+from trainshed.cluster.posts import Post, Posting
+from trainshed.jobs.inspection import Answer, Question, combined
+from trainshed.model.errors import UserError
+from trainshed.model.events import Event, Fault, Finished, Packing, Stage, StopBegan, StopReason
+from trainshed.model.job import Attempt, Job
+from trainshed.model.plan import Confinement, Peer, Plan
+from trainshed.model.workspace import Workspace
+from trainshed.store.files import remove_tree, write_atomically
+from trainshed.store.store import Store
+from trainshed.supervisor.spool import Spool
+
+LOOK_SECONDS, ANSWER_SECONDS, LEAVING_SECONDS = 1, 15, 10
+LEAST_SECONDS_TO_BEGIN = 30
+
+
+class Terms(Struct):
+    """Kept in the workspace, so that the next server can take the attempt up."""
+
+    postings: list[Posting]
+    link: Link
+    timeout_seconds: float
+    stop: StopReason | None = None
+
+
+class Lease:
+    def __init__(
+        self,
+        job: Job,
+        workspace: Workspace,
+        terms: Terms,
+        store: Store,
+        backend: LocalBackend,
+        launch: Callable[[Sequence[Posting]], None],
+    ) -> None:
+        self.job = job
+        self.workspace = workspace
+        self.terms = terms
+        self.dead_nodes: Collection[str] = ()
+        self.watchers: set[Callable[[], None]] = set()  # told when the directions change
+        self._news = threading.Event()
+        self.posts = [
+            Post(each, workspace, number, self._news.set)
+            for number, each in enumerate(terms.postings)
+        ]
+        self.node_spools: Sequence[Path] = [post.spool for post in self.posts]
+        self._store = store
+        self._backend = backend
+        self._launch: Callable[[Sequence[Posting]], None] | None = launch
+        self._lock = threading.Lock()
+        self._version = secrets.token_hex(4)
+        self._peers: list[Peer] | None = None
+        self._collect = self._ended = self._over = False
+        self._packer: Supervision | None = backend.find(workspace)
+
+    def directions(self, post: Post) -> Directions:
+        version, questions = (
+            self._version,
+            {key: each for key, (each, _) in list(post.questions.items())},
+        )
+        over = self._over or post.lost
+        return Directions(version, self._peers, self.terms.stop, questions, self._collect, over)
+
+    def wait(self) -> bool:
+        """The runner calls it when it has applied every event, so this is where we look at them."""
+        if self._packer:
+            return self._packer.wait()
+        if self._ended:
+            return False
+        self._review(self._store.jobs.by_id(self.job.id).state.attempt)
+        if not (self._packer or self._ended):
+            self._news.wait(LOOK_SECONDS)
+            self._news.clear()
+        return True
+
+    def stop(self, reason: StopReason) -> None:
+        with self._lock:
+            if self.terms.stop is not reason and (
+                not self.terms.stop or reason is StopReason.REQUESTED
+            ):
+                self.terms.stop = reason
+                write_atomically(self.workspace.lease, json.encode(self.terms))
+                self._announce()
+
+    def close(self) -> None:
+        if self._packer:
+            self._packer.close()
+
+    def ask(self, question: Question) -> Answer:
+        key, posts = secrets.token_hex(4), [p for p in self.posts if p.has("begun") and not p.lost]
+        for post in posts:
+            post.questions[key] = question, Future()
+        self._announce()
+        wait([post.questions[key][1] for post in posts], ANSWER_SECONDS)
+        replies = [post.questions.pop(key)[1] for post in posts]
+        return combined(reply.result() for reply in replies if reply.done())
+
+    def end(self) -> None:
+        """An encrypted job's plain files must be gone before it shows as ended."""
+        self._over = True
+        self._announce()
+        deadline = time.monotonic() + (LEAVING_SECONDS if self.job.spec.output_key else 0)
+        while time.monotonic() < deadline and any(
+            p.has("begun") and not (p.left or p.lost) for p in self.posts
+        ):
+            time.sleep(0.02)
+
+    def _review(self, attempt: Attempt) -> None:
+        self._launch_once()
+        if self._notice_losses():
+            return
+        if self._peers is None and all(post.has("offer") for post in self.posts):
+            self._introduce()
+        broken = any(fault.stage is Stage.SETUP for fault in attempt.faults)
+        if attempt.stop_reason or broken or not all(each.succeeded for each in attempt.exits):
+            self.stop(attempt.stop_reason or StopReason.PEER_FAILED)
+        applied = attempt.node_offsets or [0] * len(self.posts)
+        if not all(
+            post.lost or (post.has("finished") and post.spooled_bytes() == offset)
+            for post, offset in zip(self.posts, applied, strict=True)
+        ):
+            return
+        interrupted = StopReason.INTERRUPTED is self.terms.stop
+        if broken or interrupted or self.job.spec.idle or not attempt.exits:
+            # Hosts that were told to stop before they began have said nothing of it.
+            self._record(*([StopBegan(self.terms.stop)] if self.terms.stop else []), Finished())
+            self._ended = True
+        elif not self._collect:
+            self._collect = True
+            self._record(Packing(0, 0, 0))
+            self._announce()
+        elif all(post.has("delivered") for post in self.posts):
+            self._pack()
+
+    def _launch_once(self) -> None:
+        """A deputy that is started twice, by two servers, runs once."""
+        if self._launch:
+            with suppress(UserError):  # Ray is away, and we try again
+                self._launch([post.posting for post in self.posts if not post.has("begun")])
+                self._launch = None
+
+    def _notice_losses(self) -> bool:
+        causes = {
+            post: self._why_lost(post)
+            for post in self.posts
+            if not (post.lost or post.has("delivered"))
+        }
+        for post, cause in causes.items():
+            if cause:
+                post.lost = True
+                hosts = ", ".join(seat.host for seat in post.posting.seats)
+                advice = "Check the node. With max_retry_attempts, a job starts again by itself."
+                self._record(
+                    Fault(Stage.SETUP, f"Node {cause}; it had {hosts}. {advice}", node_lost=True)
+                )
+                self._announce()
+        return any(causes.values())
+
+    def _why_lost(self, post: Post) -> str | None:
+        for seat in post.posting.seats:
+            if seat.node.id in self.dead_nodes:
+                return f"{seat.node} is lost: Ray says that it has died"
+        silence, limit = time.monotonic() - post.heard, self.terms.timeout_seconds
+        if post.has("begun") and silence > limit:
+            return f"{post.posting.node} is lost: it has been silent for {limit:g} s"
+        if silence > max(limit, LEAST_SECONDS_TO_BEGIN):
+            url = post.posting.ticket.url
+            return f"{post.posting.node} is lost: it never reached the server at {url}"
+        return None
+
+    def _introduce(self) -> None:
+        offers = [post.offer() for post in self.posts]
+        order = [host.name for host in self.job.spec.hosts]
+        hosts = sorted(
+            (h for offer in offers for h in offer.plan.hosts), key=lambda h: order.index(h.name)
+        )
+        plan = structs.replace(
+            offers[0].plan, hosts=hosts, confinement=Confinement(), upload_only=True
+        )
+        write_atomically(self.workspace.plan, json.encode(plan))
+        with self._store.jobs.edit(self.job.id) as state:
+            state.attempt.runtime_prefix = plan.runtime.prefix
+        self._peers = sorted(
+            (p for offer in offers for p in offer.peers), key=lambda p: order.index(p.host)
+        )
+        self._announce()
+
+    def _pack(self) -> None:
+        """The hosts' folders are here now, so a failed upload can be tried again as usual."""
+        pool = self._store.home.pool_folder(self.job.id)
+        for cache in self.workspace.pool.glob("*/"):
+            remove_tree(pool / cache.name)
+            pool.mkdir(parents=True, exist_ok=True)
+            cache.rename(pool / cache.name)
+        plan = json.decode(self.workspace.plan.read_bytes(), type=Plan)
+        self._packer = self._backend.start(self.workspace, plan)
+
+    def _record(self, *events: Event) -> None:
+        with closing(Spool(self.workspace.spool, self.job.state.attempt.number)) as spool:
+            for event in events:
+                spool.record(event)
+        self._news.set()
+
+    def _announce(self) -> None:
+        self._version = secrets.token_hex(4)
+        for watcher in list(self.watchers):
+            watcher()

@@ -1,0 +1,69 @@
+"""Writes down, for each node of an attempt, what it must fetch and run."""
+
+import hashlib
+import os
+import tarfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from trainshed.cluster.messages import InputFile, Link, Order
+from trainshed.config import to_table
+from trainshed.jobs.preparation import Launch
+from trainshed.jobs.staging import Staged
+from trainshed.model.plan import FolderInput
+
+
+def order_for(launch: Launch, cpus: Mapping[str, int], address: str, link: Link) -> Order:
+    workspace, hosts = launch.workspace, {host: launch.staged.hosts[host] for host in cpus}
+    wanted = {
+        str(workspace.code_archive),
+        str(workspace.checkpoints),
+        launch.staged.code_archive or "",
+    }
+    for channel in (channel for host in hosts.values() for channel in host.channels):
+        if isinstance(channel, FolderInput):
+            wanted.add(channel.folder)
+        else:
+            wanted.update(part.file or "" for record in channel.records for part in record)
+    for host in hosts if launch.pool else ():
+        wanted.add(str(_packed_pool(launch, host)))
+    root = f"{workspace.path}/"
+    paths = {file for top in wanted if top.startswith(root) for file in _files_under(top)}
+    return Order(
+        job=structs.replace(launch.job, request={}),
+        # The upstreams' credentials stay here.
+        config=to_table(structs.replace(launch.config, buckets={})),
+        cpus=dict(cpus),
+        address=address,
+        link=link,
+        workspace=str(workspace.path),
+        staged=Staged(hosts, launch.staged.code_archive),
+        files=[_described(path, root) for path in sorted(paths)],
+        has_pool=launch.pool is not None,
+    )
+
+
+def _packed_pool(launch: Launch, host: str) -> Path:
+    launch.workspace.pool.mkdir(exist_ok=True)
+    archive = launch.workspace.pool / f"{host}.tar"
+    with tarfile.open(archive, "w") as tar, suppress(FileNotFoundError):
+        tar.add(Path(launch.pool or "", host), host)
+    return archive
+
+
+def _files_under(top: str) -> Iterator[str]:
+    if os.path.isfile(top):
+        yield top
+    for folder, _, names in os.walk(top):
+        yield from (f"{folder}/{name}" for name in names)
+
+
+def _described(path: str, root: str) -> InputFile:
+    """What isn't a link to a stored object is a copy, such as a decrypted one, and isn't cached."""
+    status = os.stat(path)
+    facts = (os.uname().nodename, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+    identity = hashlib.sha256(repr(facts).encode()).hexdigest()[:32] if status.st_nlink > 1 else ""
+    return InputFile(path.removeprefix(root), status.st_size, identity)

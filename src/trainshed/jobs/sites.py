@@ -1,0 +1,74 @@
+"""Where hosts run: this machine or, in `cluster/`, the nodes of a Ray cluster."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from trainshed.backends.base import Supervision
+from trainshed.config import Config
+from trainshed.jobs import admission, inspection, resources
+from trainshed.jobs.inspection import Answer, Question
+from trainshed.jobs.journal import Journal
+from trainshed.jobs.preparation import Launch, Preparer
+from trainshed.model.job import Job
+from trainshed.model.plan import Gpu
+from trainshed.model.spec import JobSpec
+from trainshed.model.workspace import Workspace
+
+
+class Site(Protocol):
+    gpus: Sequence[Gpu]  # for the queue to hand out
+    usual_limit: float  # on running jobs
+
+    def admit(self, spec: JobSpec, config: Config) -> None: ...
+
+    def gpus_wanted(self, spec: JobSpec, config: Config) -> int: ...
+
+    def reserve(self, job: Job, config: Config, waiting: Callable[[str], None]) -> None:
+        """Blocks until there is room. Meanwhile it keeps telling `waiting` why, which may raise."""
+
+    def start(self, launch: Launch, journal: Journal) -> Supervision: ...
+
+    def find(self, job: Job, workspace: Workspace) -> Supervision | None:
+        """None if this attempt hasn't been started."""
+
+    def ask(self, job: Job, workspace: Workspace, question: Question) -> Answer: ...
+
+    def leave(self, job: Job) -> None:
+        """The attempt is over, whether or not it began."""
+
+
+class ThisMachine:
+    def __init__(self, preparer: Preparer) -> None:
+        self._preparer = preparer
+        self._backend = preparer.backend
+        self.gpus: Sequence[Gpu] = self._backend.machine().gpus
+        self.usual_limit: float = max(4, self._backend.machine().cpus)
+
+    def admit(self, spec: JobSpec, config: Config) -> None:
+        if obstacle := self._backend.sandbox_obstacle(config.sandbox):
+            admission.refuse_if_sandbox_needed(spec, config, obstacle)
+
+    def gpus_wanted(self, spec: JobSpec, config: Config) -> int:
+        shares = resources.shares(spec, config, self._backend.machine())
+        return sum(share.gpus for share in shares.values())
+
+    def reserve(self, job: Job, config: Config, waiting: Callable[[str], None]) -> None:
+        pass  # a turn in the queue is all that it takes
+
+    def start(self, launch: Launch, journal: Journal) -> Supervision:
+        shares = resources.shares(launch.job.spec, launch.config, self._backend.machine())
+        plan, notices = self._preparer.prepare(launch, shares)
+        for text in notices:
+            journal.tell(text)
+        with journal.commit() as state:
+            state.attempt.runtime_prefix = plan.runtime.prefix
+        return self._backend.start(launch.workspace, plan)
+
+    def find(self, job: Job, workspace: Workspace) -> Supervision | None:
+        return self._backend.find(workspace)
+
+    def ask(self, job: Job, workspace: Workspace, question: Question) -> Answer:
+        return inspection.answer(workspace, question)
+
+    def leave(self, job: Job) -> None:
+        pass  # the runner removes the workspace, which is all that it had

@@ -1,0 +1,20 @@
+"""Tests written for one machine, on the cluster. `make test-ray` does this with whole folders."""
+
+# ruff: noqa: F401
+import pytest
+from jobs.test_inputs import test_pipe_mode_streams_every_epoch
+from jobs.test_lifecycle import (
+    test_max_run_stops_the_job,
+    test_stop_sends_sigterm_and_uploads_what_the_script_saves,
+)
+from supervisor.test_artifacts import (
+    test_a_failed_upload_keeps_the_model_until_retry_upload_finishes_it,
+    test_the_archive_is_whole_for_gnu_tar_and_for_python,
+)
+from supervisor.test_checkpoints import (
+    test_a_warm_pool_hands_its_cache_to_the_next_matching_job,
+    test_an_interrupted_job_resumes_from_its_checkpoint_on_an_empty_disk,
+)
+from supervisor.test_hosts import test_artifacts_merge_and_a_clash_is_warned_of
+
+pytestmark = pytest.mark.xdist_group("cluster")
