@@ -15,6 +15,7 @@ NAMES = (
     "checking",
     "forecasting",
     "answering",
+    "cluster",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

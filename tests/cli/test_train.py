@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from support.clients import launch
-from support.jobs import Job
+from support.jobs import Job, Trainer
 from support.server import TRAINSHED
 
 from trainshed.runtimes.catalogue import stand_in_for
@@ -72,16 +72,74 @@ def test_an_ordinary_script_finds_its_paths_and_follows_changes(train, trainer, 
     assert seen(project)["data"] == {"a": "9"}
 
     (project / "helper.py").write_text("NAME = 'two'")
-    changes = ("--hp", "epochs=5", "--source", project, "--instance-type", "ml.c5.xlarge")
+    changes = ("--hp", "epochs=5.10", "--source", project, "--instance-type", "ml.c5.xlarge")
     again = started(trainer, trainer.server.cli("rerun", job.name[:-1], *changes).stdout)
     trainer.bucket = "trainshed-local"
     rerun = json.loads(again.files()["seen.json"])
     assert (rerun["name"], rerun["argv"][:2], rerun["data"]) == (
         "two",
-        ["--epochs", "5"],
+        ["--epochs", "5.10"],
         {"a": "9"},
     )
     assert again.describe()["ResourceConfig"]["InstanceType"] == "ml.c5.xlarge"
+
+
+@pytest.mark.parametrize(
+    ("out", "saving", "saved"),
+    [
+        (".", "open('w.pkl', 'w').write(read)", "w.pkl"),
+        ("w.pkl", "open('w.tmp', 'w').write(read); os.replace('w.tmp', 'w.pkl')", "w.pkl"),
+        ("m", "shutil.rmtree('m', True); os.makedirs('m'); open('m/w', 'w').write(read)", "m/w"),
+        ("../data/m", "os.mkdir('../data/m'); open('../data/m/w', 'w').write(read)", "../data/m/w"),
+        ("{root}/m", "os.mkdir('{root}/m'); open('{root}/m/w', 'w').write(read)", "../m/w"),
+    ],
+)
+def test_the_usual_ways_of_saving_are_kept(server, project, out, saving, saved):
+    (code := project / "code").mkdir()
+    reading = (
+        f"import os, shutil\nread = open('../data/a').read() + open('{project}/data/b').read()\n"
+    )
+    (code / "t.py").write_text(reading + saving.format(root=project))
+    words = (
+        "--input",
+        "train=../data",
+        "--out",
+        out.format(root=project),
+        "--python",
+        sys.executable,
+    )
+    assert "1 file" in server.cli("train", "t.py", *words, cwd=code).stdout
+    assert (code / saved).read_text() == "12"
+
+
+def test_a_waiting_job_keeps_the_data_that_it_was_given(new_server, project):
+    trainer = Trainer(new_server("[limits]\nmax_running_jobs = 1"))
+    running, jobs = trainer.start("sleep_forever()"), []
+    (project / "t.py").write_text("print('read', open('data/a').read(), open('data/b').read())")
+    for fold in "AB":
+        (project / "data/a").write_text(fold)
+        words = ("t.py", "--input", "train=data", "--no-wait", "--python", sys.executable)
+        jobs.append(started(trainer, trainer.server.cli("train", *words, cwd=project).stdout))
+    running.stop()
+    assert "read A 2" in jobs[0].wait().log() and "read B 2" in jobs[1].wait().log()
+
+
+def test_an_editable_project_is_imported_from_the_jobs_own_copy(server, project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    (site,) = project.glob(".venv/lib/*/site-packages")
+    (site / "own.pth").write_text(str(project / "src"))
+    (project / "src").mkdir()
+    (project / "src/own.py").write_text("print('loaded', __file__)")
+    (project / "t.py").write_text("import own")
+    done = server.cli("train", "t.py", "--python", ".venv/bin/python", cwd=project)
+    assert "loaded /opt/ml/code/src/own.py" in done.stdout
+
+
+def test_rerun_keeps_an_estimators_dependencies(trainer, tmp_path):
+    job = trainer.run("import shared", files={"shared/__init__.py": "print('from shared')"})
+    (tmp_path / "train.py").write_text("import shared; print('second')")
+    done = trainer.server.cli("rerun", job.name, "--source", tmp_path)
+    assert "from shared\nsecond" in done.stdout and "lacks them: shared" in done.stderr
 
 
 def test_a_failure_is_explained_and_leaves_the_last_model(train, project):

@@ -66,6 +66,7 @@ def test_a_failed_job_leads_from_its_diagnosis_to_the_log_and_the_source(page, t
 def test_a_running_job_is_live_and_can_be_stopped_rerun_and_compared(page, trainer):
     script = """
         for step in range(1, 4): print(f"{os.environ['SM_CURRENT_HOST']} loss={1 / step}")
+        print("loss=nan")
         if os.environ["SM_HP_WAIT"] == "yes": sleep_forever()
     """
     two = {"InstanceCount": 2}
@@ -75,6 +76,7 @@ def test_a_running_job_is_live_and_can_be_stopped_rerun_and_compared(page, train
     page.get_by_label("Host").select_option("algo-2")
     expect(page.locator("#log-rows")).to_contain_text("algo-2 loss=0.5")
     expect(page.locator("#metrics polyline")).to_have_count(1)
+    expect(page.locator("#metrics")).to_contain_text("NaN or infinite in 2 reports")
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("h1 .status")).to_have_text("Stopped")
     expect(page.locator("#meters")).to_contain_text("of 8.0 GiB")
@@ -95,20 +97,25 @@ def test_a_running_job_is_live_and_can_be_stopped_rerun_and_compared(page, train
 
 def test_a_long_log_is_windowed_searched_coloured_and_folded(page, trainer):
     script = r"""
-        for n in range(200_000): print("line", n)
-        for n in range(101): print(f"eval: {n}%|##| {n}/100")
+        for n in range(500_000): print("line", n)
+        for n in [*range(101)] * 2: print(f"eval: {n}%|##| {n}/100")
         print("\x1b[31mred\x1b[0m")
     """
     page.visit(f"/jobs/{trainer.run(script).name}")
     rows = page.locator("#log-rows .row")
     expect(page.locator("#log-rows .c1")).to_have_text("red")
-    expect(rows.filter(has_text="eval:")).to_have_text([re.compile("100/100")])
+    expect(rows.filter(has_text="eval:")).to_have_text([re.compile("100/100")] * 2)
     page.get_by_label("Log lines").press("Home")
     expect(page.locator("#log-rows")).to_contain_text("line 0")
-    assert rows.count() < 50
+    in_sight = rows.count()
+    assert in_sight < 50
+    page.keyboard.press("PageDown")
+    expect(rows.first.locator(".number")).to_have_text(str(in_sight))
     page.keyboard.press("/")
     page.keyboard.type("LINE 123456")
     expect(rows).to_have_text([re.compile("line 123456$")])
+    rows.get_by_role("button").press("Enter")
+    expect(page.locator("#log-rows")).to_contain_text("line 123457")
 
 
 def test_the_list_pages_filters_and_shows_new_jobs(page, trainer):

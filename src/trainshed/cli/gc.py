@@ -9,6 +9,7 @@ _KINDS = {
     "runtimes": "Runtimes, images and their downloads",
     "caches": "Requirements, pip, compile and upstream caches",
     "job_folders": "Folders left by ended jobs",
+    "local_copies": "Deleted jobs' copies of local files",
     "unfinished_uploads": "Unfinished uploads",
 }
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -94,6 +94,7 @@ def _copy_of(connection: "Connection", job: str) -> Iterator[str]:
     import signal
 
     from trainshed.cli.jobs import delete_job
+    from trainshed.client.connection import Refused
 
     for number in (signal.SIGHUP, signal.SIGTERM):  # a closed terminal must not leave it running
         signal.signal(number, lambda received, _: sys.exit(128 + received))
@@ -101,7 +102,8 @@ def _copy_of(connection: "Connection", job: str) -> Iterator[str]:
     try:
         yield name
     finally:
-        delete_job(connection, name, artifacts=False)
+        with suppress(Refused):  # the server deletes a copy that has stopped
+            delete_job(connection, name, artifacts=False)
 
 
 def _await_host(

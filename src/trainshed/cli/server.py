@@ -92,7 +92,9 @@ def ui(print_url: bool) -> None:
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, options_metavar="")
-@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.argument(
+    "command", nargs=-1, required=True, metavar="-- COMMAND...", type=click.Path(readable=False)
+)
 def run(command: tuple[str, ...]) -> None:
     """Run a command with its AWS clients pointed at trainshed.
 

@@ -28,11 +28,30 @@ def _pairs(
 
 
 def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Callable[[Command], Command]:
-    return click.option(flag, name, multiple=True, callback=_pairs, metavar=metavar, help=text)
+    complete = _complete_path if metavar.endswith("PATH") else None
+    return click.option(
+        flag,
+        name,
+        multiple=True,
+        callback=_pairs,
+        metavar=metavar,
+        help=text,
+        shell_complete=complete,
+    )
+
+
+def _complete_path(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    from glob import escape, glob
+
+    name, equals, start = typed.rpartition("=")
+    return [name + equals + path for path in glob(f"{escape(start)}*")]
 
 
 hyperparameters_option = _pairs_option(
-    "--hp", "hyperparameters", "NAME=VALUE", "The script gets --NAME VALUE."
+    "--hp",
+    "hyperparameters",
+    "NAME=VALUE",
+    "The script gets --NAME VALUE or, for one letter, -N VALUE.",
 )
 
 
@@ -40,12 +59,10 @@ hyperparameters_option = _pairs_option(
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_pairs_option("--input", "inputs", "NAME=PATH", "A channel: a folder, a file or an s3:// URI.")
 @hyperparameters_option
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), help="Unpack the model here."
-)
+@click.option("--out", type=click.Path(path_type=Path), help="Unpack the model here.")
 @click.option("--framework", metavar="NAME[:VERSION]", help="Such as pytorch:2.3 or sklearn.")
 @click.option("--image", metavar="URI", help="Or any image.")
-@click.option("--python", metavar="PATH", help="Or this interpreter. Default: the active one.")
+@click.option("--python", type=click.Path(), help="Or this interpreter. Default: the active one.")
 @click.option("--hosts", type=click.IntRange(1), default=1, help="How many hosts run it.")
 @click.option("--launcher", type=click.Choice(["torchrun", "mpi"]), help="What starts its ranks.")
 @click.option("--instance-type", help="Default: one as large as this machine.")
@@ -66,8 +83,8 @@ def train(
 ) -> None:
     """Run an ordinary script as a job, with no SDK.
 
-    In the job, the paths of --input and --out lead to its channels and its model folder, so the
-    script needs no change. Ctrl-C stops it.
+    In the job, the paths of --input lead to its channels, and what is saved at --out becomes its
+    model, so the script needs no change. Ctrl-C stops it.
 
     \b
       trainshed train train.py --input train=./data --hp epochs=3 --out ./model
@@ -148,23 +165,24 @@ def rerun(
         from trainshed.client.transfers import Transfers
 
         with Progress() as progress:
-            _replace_code(request, source, Transfers(connection, progress))
+            _replace_code(request, source, transfers := Transfers(connection, progress))
+        for note in transfers.notes:
+            click.echo(note, err=True)
     attend(connection, request, wait=not no_wait)
 
 
 def _replace_code(request: dict[str, Any], folder: Path, transfers: "Transfers") -> None:
-    from trainshed.client.local_script import code_for
-    from trainshed.client.transfers import BUCKET
+    from trainshed.client.local_script import Places, code_for
+    from trainshed.model.account import LOCAL_BUCKET
     from trainshed.model.rerunning import code_uri, set_code_uri
     from trainshed.model.spec import S3Location
 
-    old, image = (
-        S3Location.parse(code_uri(request)),
-        request["AlgorithmSpecification"]["TrainingImage"],
-    )
-    links = transfers.links_in(old) if old.bucket == BUCKET else {}  # those that `train` made
-    code = code_for(folder, links, image)
-    packed = old.key.endswith(".tar.gz")
-    set_code_uri(
-        request, str(transfers.send_archive(code, links) if packed else transfers.send_loose(code))
-    )
+    old, places = S3Location.parse(code_uri(request)), Places.of(request.get("Environment", {}))
+    code = code_for(folder, places, request["AlgorithmSpecification"]["TrainingImage"])
+    # An estimator's `dependencies` are in its archive, and not in its source_dir.
+    from_sdk = not request["OutputDataConfig"]["S3OutputPath"].startswith(f"s3://{LOCAL_BUCKET}/")
+    if old.key.endswith(".tar.gz"):
+        new = transfers.send_archive(code, places.links(), old if from_sdk else None)
+    else:
+        new = transfers.send_loose(code)
+    set_code_uri(request, str(new))

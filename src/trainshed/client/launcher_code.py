@@ -4,17 +4,19 @@ import json
 import re
 import subprocess
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from trainshed.client.local_script import (
     LAUNCHERS,
     MAX_RUN_SECONDS,
     SPARE_VOLUME_GB,
     LocalScript,
-    encoded,
+    Places,
+    code_for,
 )
 from trainshed.client.source_folder import NEVER_CODE
 from trainshed.model.errors import UserError
+from trainshed.model.inside import INSIDE_FOLDER
+from trainshed.model.rerunning import encoded
 from trainshed.model.spec import ML_ROOT
 from trainshed.runtimes.images import LOCAL_PYTHON
 from trainshed.runtimes.naming import Release, find_release
@@ -38,14 +40,14 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         text, job.image.removeprefix(LOCAL_PYTHON) if is_local else None
     )
     estimator = _ESTIMATORS[release.framework][1]
+    places = job.places()
     # A script that asks SageMaker where things are needs no help.
-    places = {
-        path: to
-        for path, to in job.places().items()
-        if not re.search(f"{ML_ROOT}|{'SM_MODEL_DIR' if to == 'model' else 'SM_CHANNEL'}", text)
-    }
-    left_out = sorted(set(job.code(release.image).left_out) | set(job.places()))
-    options: dict[str, object] = {"entry_point": _WRAPPER if places else job.entry_point}
+    asks = [
+        re.search(rf"""["'${{]({ML_ROOT}|SM_{name})""", text) for name in ("CHANNEL", "MODEL_DIR")
+    ]
+    helped = (places.inputs and not asks[0]) or (places.outs and not asks[1])
+    left_out = code_for(job.source, places, release.image).left_out
+    options: dict[str, object] = {"entry_point": _WRAPPER if helped else job.entry_point}
     options |= {"py_version": release.python} | (
         {"transformers_version": release.version, "pytorch_version": release.pytorch}
         if release.pytorch
@@ -94,7 +96,7 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         "",
         "",
         "shutil.copytree(source, code, ignore=not_code, dirs_exist_ok=True)",
-        *(_wrapper(job.entry_point, places) if places else []),
+        *(_wrapper(job.entry_point, places) if helped else []),
         "",
         f"estimator = {estimator}(",
         *(f"    {argument}," for argument in ["source_dir=str(code)", "role=role", *arguments]),
@@ -102,31 +104,33 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         f"estimator.fit({{{fit}\n}})" if fit else "estimator.fit()",
     ]
     if job.out:
+        folder = job.out.parent if job.out.suffix and not job.out.is_dir() else job.out
         lines += [
             "",
             "sagemaker.s3.S3Downloader.download(estimator.model_data, str(code))",
             "with tarfile.open(code / 'model.tar.gz') as model:",
-            f"    model.extractall({str(job.out)!r}, filter='data')",
+            f"    model.extractall({str(folder)!r}, filter='data')",
         ]
     return "\n".join(lines)
 
 
-def _wrapper(entry_point: str, places: dict[str, str]) -> list[str]:
-    links = {path: f"{ML_ROOT}/{target}" for path, target in places.items()}
+def _wrapper(entry_point: str, places: Places) -> list[str]:
+    runner = "sys.executable" if entry_point.endswith(".py") else "'bash'"
     program = [
-        "import contextlib, os, runpy, sys",
-        f"for path, target in {links!r}.items():",
-        "    os.makedirs(os.path.dirname(path) or '.', exist_ok=True)",
-        "    with contextlib.suppress(FileExistsError):",
-        "        os.symlink(target, path)",
-        f"sys.path.insert(0, {str(PurePosixPath(entry_point).parent)!r})",
-        f"runpy.run_path({entry_point!r}, run_name='__main__')",
+        "import subprocess, sys",
+        *(INSIDE_FOLDER / "_trainshed/places.py").read_text().splitlines()[2:],
+        f"places = Places({ML_ROOT!r}, {places.inputs!r}, {places.outs!r}, {places.make})",
+        f"status = subprocess.call([{runner}, {entry_point!r}, *sys.argv[1:]])",
+        "if os.getenv('LOCAL_RANK', os.getenv('OMPI_COMM_WORLD_LOCAL_RANK', '0')) == '0':",
+        "    places.keep_saved()",
+        "sys.exit(status)",
     ]
     return [
         "",
-        "# This makes the script's own paths lead to the job's folders.",
+        "# This makes the script's own paths lead to the job's folders. A script that reads",
+        "# SM_CHANNEL_* and SM_MODEL_DIR can do without it.",
         f"(code / {_WRAPPER!r}).write_text(",
-        *(f"    {line + chr(10)!r}" for line in program),
+        *(f"    {line + chr(10)!r}" for line in program if line),
         ")",
     ]
 

@@ -6,24 +6,28 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
+from msgspec import Struct
 
 from trainshed.client.source_folder import SourceFolder, survey
 from trainshed.client.transfers import ROOT, Transfers
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
 from trainshed.model.instances import catalogue
+from trainshed.model.rerunning import encoded
 from trainshed.model.units import GIB
 from trainshed.runtimes.images import LOCAL_PYTHON
+from trainshed.runtimes.mapped import Inspector
 from trainshed.store.layout import Home
 
 MAX_RUN_SECONDS = 5 * 86_400
+PLACES_VARIABLE = "TRAINSHED_PLACES"
 SPARE_VOLUME_GB = 100
 LAUNCHERS = {"torchrun": "torch_distributed", "mpi": "mpi"}
 
@@ -58,27 +62,27 @@ class LocalScript:
         local = {name: at for name, at in self.inputs.items() if not at.startswith("s3://")}
         return {name: Path(at).expanduser() for name, at in local.items()}
 
-    def places(self) -> dict[str, str]:
-        """Where the script's own relative paths lead in the job, below /opt/ml."""
-        pairs = [(self.out, "model")] if self.out else []
-        for name, path in self.local_inputs.items():
-            pairs.append((path, f"input/data/{name}" + (f"/{path.name}" if path.is_file() else "")))
-        root, script = _absolute(self.source), _absolute(self.script)
-        places: dict[str, str] = {}
-        for path, target in sorted((_absolute(path), target) for path, target in pairs):
-            if path.is_relative_to(root) and not script.is_relative_to(path):
-                relative = path.relative_to(root)
-                if not any(relative.is_relative_to(other) for other in places):
-                    places[str(relative)] = target
-        return places
+    def places(self) -> "Places":
+        inputs = {
+            spelling: f"input/data/{name}" + (f"/{path.name}" if path.is_file() else "")
+            for name, path in sorted(self.local_inputs.items(), key=lambda item: _absolute(item[1]))
+            for spelling in self._spellings(path)
+            if not _absolute(self.script).is_relative_to(_absolute(path))
+        }
+        return Places(
+            inputs,
+            self._spellings(self.out) if self.out else [],
+            bool(self.out and self.out.is_dir()),
+        )
 
-    def code(self, image: str | None = None) -> SourceFolder:
-        return code_for(self.source, self.places(), image or self.image)
+    def _spellings(self, path: Path) -> list[str]:
+        """The script may name it from its working folder, or in full."""
+        return [os.path.relpath(path, self.source), str(_absolute(path))]
 
     def request(self, name: str | None, transfers: Transfers) -> dict[str, Any]:
         """Sends its code and inputs to S3 on the way."""
-        links = {path: "../" * (path.count("/") + 1) + to for path, to in self.places().items()}
-        code = transfers.send_archive(self.code(), links)
+        places = self.places()
+        code = transfers.send_archive(code_for(self.source, places, self.image), places.links())
         sent = {key: transfers.send_input(path) for key, path in self.local_inputs.items()}
         uris = {**self.inputs, **{key: str(location) for key, (location, _) in sent.items()}}
         settings: dict[str, object] = {
@@ -99,7 +103,7 @@ class LocalScript:
             },
             "HyperParameters": {key: encoded(text) for key, text in self.hyperparameters.items()}
             | {key: json.dumps(value) for key, value in settings.items()},
-            "Environment": dict(self.environment),
+            "Environment": self._import_path() | dict(self.environment) | places.variable(),
             **({"InputDataConfig": channels} if channels else {}),
             "OutputDataConfig": {"S3OutputPath": str(ROOT / "jobs")},
             "ResourceConfig": {
@@ -110,21 +114,56 @@ class LocalScript:
             "StoppingCondition": {"MaxRuntimeInSeconds": MAX_RUN_SECONDS},
         }
 
+    def _import_path(self) -> dict[str, str]:
+        """A project that is installed as editable must be imported from the job's copy."""
+        if not self.image.startswith(LOCAL_PYTHON):
+            return {}
+        facts, root = (
+            Inspector().inspect(self.image.removeprefix(LOCAL_PYTHON), self.image)[0],
+            self.source.resolve(),
+        )
+        paths = [
+            Path(each).resolve()
+            for each in facts.import_paths
+            if not each.startswith((facts.prefix, facts.base_prefix))
+        ]
+        own = [str(path.relative_to(root)) for path in paths if root in path.parents]
+        return {"PYTHONPATH": ":".join(own)} if own else {}
 
-def code_for(root: Path, linked: Mapping[str, str], image: str) -> SourceFolder:
+
+class Places(Struct, frozen=True):
+    """The script's own paths, for the launcher in the job."""
+
+    inputs: dict[str, str] = {}  # each with where it leads, below /opt/ml
+    outs: list[str] = []
+    make: bool = False  # whether the folder of `outs` exists
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> "Places":
+        return msgspec.json.decode(environment.get(PLACES_VARIABLE, "{}"), type=cls)
+
+    def variable(self) -> dict[str, str]:
+        return (
+            {PLACES_VARIABLE: msgspec.json.encode(self).decode()}
+            if self.inputs or self.outs
+            else {}
+        )
+
+    def links(self) -> dict[str, str]:
+        """For the archive, where pre-flight and an image's own toolkit find them."""
+        below = [Path(path) for path in self.inputs if path.partition("/")[0] not in ("", "..")]
+        return {
+            str(path): "../" * len(path.parts) + self.inputs[str(path)]
+            for path in below
+            if not set(path.parents) & set(below)
+        }
+
+
+def code_for(root: Path, places: Places, image: str) -> SourceFolder:
     """The user's own environment has its packages already, so nothing may be installed over it."""
     installers = ("requirements.txt", "setup.py") if image.startswith(LOCAL_PYTHON) else ()
-    unwanted = [root / name for name in (*linked, *installers)]
+    unwanted = [root / name for name in (*places.inputs, *places.outs, *installers)]
     return survey(root, [*unwanted, Home.from_environment().path])
-
-
-def encoded(text: str) -> str:
-    """Values are read as JSON in the job, which would turn 1.10 into 1.1, and true into True."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text)
-        if str(value) != text and not (isinstance(value, float) and "e" in text.lower()):
-            return json.dumps(text)
-    return text
 
 
 def default_source(script: Path) -> Path:

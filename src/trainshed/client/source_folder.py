@@ -22,7 +22,11 @@ class SourceFolder:
     files: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # besides hidden ones and NEVER_CODE
 
-    def pack(self, archive: IO[bytes], links: Mapping[str, str]) -> None:
+    def pack(
+        self, archive: IO[bytes], links: Mapping[str, str], earlier: tarfile.TarFile | None = None
+    ) -> list[str]:
+        """What `earlier` has at its top, and this folder lacks, is kept. Returns those names."""
+        kept: dict[str, None] = {}
         with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, dereference=True) as tar:
             for name in self.files:
                 tar.add(self.root / name, name)
@@ -30,13 +34,21 @@ class SourceFolder:
                 link = tarfile.TarInfo(name)
                 link.type, link.linkname = tarfile.SYMTYPE, target
                 tar.addfile(link)
+            for member in earlier or ():
+                top = os.path.normpath(member.name).partition("/")[0]
+                if earlier and not (
+                    top.startswith(".") or top in NEVER_CODE or (self.root / top).exists()
+                ):
+                    kept[top] = None
+                    tar.addfile(member, earlier.extractfile(member) if member.isfile() else None)
+        return list(kept)
 
 
 def survey(root: Path, unwanted: Collection[Path]) -> SourceFolder:
-    """Hidden files, Python environments and linked folders are never code."""
+    """Hidden files and Python environments are never code."""
     source, sizes, total = SourceFolder(root), Counter[str](), 0
     unwanted = {path.resolve() for path in unwanted}
-    for folder, folders, files in os.walk(root):
+    for folder, folders, files in os.walk(root, followlinks=True):
         names, folders[:] = sorted([*folders, *files]), []
         for name in names:
             path = Path(folder, name)
@@ -62,4 +74,7 @@ def survey(root: Path, unwanted: Collection[Path]) -> SourceFolder:
 
 def _is_plain_folder(path: Path) -> bool:
     is_environment = any((path / mark).exists() for mark in _ENVIRONMENT_MARKS)
-    return path.is_dir() and not path.is_symlink() and not is_environment
+    circles = any(
+        path.resolve() in (above := parent.resolve(), *above.parents) for parent in path.parents
+    )
+    return path.is_dir() and not (is_environment or circles)

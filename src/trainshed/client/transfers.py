@@ -8,68 +8,83 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from botocore.exceptions import ClientError
 
 from trainshed.client.aws_clients import local_client
 from trainshed.client.connection import Connection
 from trainshed.client.source_folder import SourceFolder
+from trainshed.model.account import LOCAL_BUCKET
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
-from trainshed.model.units import MIB, format_size
+from trainshed.model.units import GIB, MIB, format_size
 
-BUCKET = "trainshed-local"
-ROOT = S3Location(BUCKET, "")
+ROOT = S3Location(LOCAL_BUCKET, "")
 THREADS = 8
-SMALL_BYTES = 16 * MIB
+SMALL_BYTES, LARGEST_COPY_BYTES = 16 * MIB, 5 * GIB
 
 
 class Transfers:
     def __init__(self, connection: Connection, progress: Callable[[str], None]) -> None:
         self._s3 = local_client(connection, "s3")
         self._progress = progress
-        self._s3.create_bucket(Bucket=BUCKET)
+        self.notes: list[str] = []
+        self._s3.create_bucket(Bucket=LOCAL_BUCKET)
 
     def send_input(self, path: Path) -> tuple[S3Location, int]:
-        """Only what has changed since this path was last sent. Also gives its size."""
-        folder = f"inputs/{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]}"
-        files = {f"{folder}/{name}": file for name, file in _files_of(path)}
+        """To a folder for this state of its files, which no later job changes. With its size."""
+        files = dict(_files_of(path))
         if not files:
             raise UserError(f"{path} holds no files, and a channel must have some.")
-        stamps = {key: _stamp(file) for key, file in files.items()}
-        record, stored = f"{folder}.json", set(self._keys(f"{folder}/"))
-        sent = {}
+        stamps = {name: _stamp(file) for name, file in files.items()}
+        family = f"inputs/{_digest(os.fsencode(path.resolve()))}"
+        folder = f"{family}-{_digest(json.dumps(stamps).encode())}/"
+        last: dict[str, Any] = {"stamps": {}}
         with suppress(ClientError):
-            sent = json.load(self._s3.get_object(Bucket=BUCKET, Key=record)["Body"])
-        due = [key for key in files if key not in stored or sent.get(key) != stamps[key]]
-        self._upload({key: files[key] for key in due}, f"Copying {path}")
-        for key in stored - files.keys():
-            self._s3.delete_object(Bucket=BUCKET, Key=key)
-        self._s3.put_object(Bucket=BUCKET, Key=record, Body=json.dumps(stamps))
-        return ROOT / f"{folder}/", sum(stamp[0] for stamp in stamps.values())
+            last = json.load(self._s3.get_object(Bucket=LOCAL_BUCKET, Key=f"{family}.json")["Body"])
+        stored = set(self._keys(f"{family}-"))
+        due: dict[str, Path] = {
+            folder + name: file for name, file in files.items() if folder + name not in stored
+        }
+        same = {
+            folder + name: older
+            for name, stamp in last["stamps"].items()
+            if stamp == stamps.get(name) and (older := last["folder"] + name) in stored
+        }
+        self._upload(due, f"Copying {path}", same)
+        self._s3.put_object(
+            Bucket=LOCAL_BUCKET,
+            Key=f"{family}.json",
+            Body=json.dumps({"folder": folder, "stamps": stamps}),
+        )
+        return ROOT / folder, sum(stamp[0] for stamp in stamps.values())
 
-    def send_archive(self, source: SourceFolder, links: Mapping[str, str]) -> S3Location:
+    def send_archive(
+        self, source: SourceFolder, links: Mapping[str, str], earlier: S3Location | None = None
+    ) -> S3Location:
         location = _new_code_folder() / "sourcedir.tar.gz"
-        with tempfile.TemporaryFile() as archive:
-            source.pack(archive, links)
+        with tempfile.TemporaryFile() as archive, ExitStack() as stack:
+            old = None
+            if earlier:
+                with suppress(ClientError, tarfile.TarError):  # then there is nothing to keep
+                    body = self._s3.get_object(Bucket=earlier.bucket, Key=earlier.key)["Body"]
+                    old = stack.enter_context(tarfile.open(fileobj=body, mode="r|*"))
+            if kept := source.pack(archive, links, old):
+                self.notes.append(
+                    f"Kept from the first job, since {source.root} lacks them: {', '.join(kept)}"
+                )
             archive.seek(0)
-            self._s3.upload_fileobj(archive, BUCKET, location.key)
+            self._s3.upload_fileobj(archive, LOCAL_BUCKET, location.key)
         return location
 
     def send_loose(self, source: SourceFolder) -> S3Location:
         folder = _new_code_folder()
         files = {(folder / name).key: source.root / name for name in source.files}
-        self._upload(files, f"Copying {source.root}")
+        self._upload(files, f"Copying {source.root}", {})
         return folder / ""
-
-    def links_in(self, archive: S3Location) -> dict[str, str]:
-        with suppress(ClientError, tarfile.TarError):
-            body = self._s3.get_object(Bucket=archive.bucket, Key=archive.key)["Body"]
-            with tarfile.open(fileobj=body, mode="r|*") as tar:
-                return {member.name: member.linkname for member in tar if member.issym()}
-        return {}
 
     def fetch_model(self, location: S3Location, folder: Path) -> int:
         """Returns how many files it held."""
@@ -80,16 +95,21 @@ class Transfers:
         self._progress(f"Unpacking the model into {folder}")
         try:
             with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB) as tar:
-                tar.extractall(folder, filter="data")
+                for member in tar:
+                    is_itself = member.name == folder.name and folder.suffix and not folder.is_dir()
+                    tar.extract(member, folder.parent if is_itself else folder, filter="data")
                 return sum(member.isfile() for member in tar.getmembers())
         except (tarfile.TarError, OSError) as error:
             raise UserError(f"Can't unpack {location} into {folder}: {error}") from error
 
     def _keys(self, prefix: str) -> Iterator[str]:
-        pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
+        pages = self._s3.get_paginator("list_objects_v2").paginate(
+            Bucket=LOCAL_BUCKET, Prefix=prefix
+        )
         return filter(None, pages.search("Contents[].Key"))
 
-    def _upload(self, files: Mapping[str, Path], doing: str) -> None:
+    def _upload(self, files: Mapping[str, Path], doing: str, same: Mapping[str, str]) -> None:
+        """`same` names objects that have a file's content already."""
         total, done = format_size(sum(file.stat().st_size for file in files.values())), 0
 
         def advance(size: int) -> None:
@@ -98,10 +118,18 @@ class Transfers:
             self._progress(f"{doing}: {format_size(done)} of {total}")
 
         def upload(key: str) -> None:
-            if (size := files[key].stat().st_size) > SMALL_BYTES:
-                self._s3.upload_file(str(files[key]), BUCKET, key, Callback=advance)
+            size = files[key].stat().st_size
+            if key in same and size < LARGEST_COPY_BYTES:
+                self._s3.copy_object(
+                    Bucket=LOCAL_BUCKET,
+                    Key=key,
+                    CopySource={"Bucket": LOCAL_BUCKET, "Key": same[key]},
+                )
+                advance(size)
+            elif size > SMALL_BYTES:
+                self._s3.upload_file(str(files[key]), LOCAL_BUCKET, key, Callback=advance)
             else:
-                self._s3.put_object(Bucket=BUCKET, Key=key, Body=files[key].read_bytes())
+                self._s3.put_object(Bucket=LOCAL_BUCKET, Key=key, Body=files[key].read_bytes())
                 advance(size)
 
         pool = ThreadPoolExecutor(THREADS)
@@ -121,6 +149,10 @@ def _files_of(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tupl
         for child in sorted(path.iterdir()):
             for name, file in _files_of(child, above | {path.resolve()}):
                 yield f"{path.name}/{name}" if above else name, file
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _stamp(file: Path) -> list[int]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from trainshed.backends.local import LocalBackend
@@ -26,6 +27,7 @@ from trainshed.model.spec import JobSpec
 from trainshed.model.workspace import Workspace
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.files import remove_tree
+from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import Address, new_keys
 from trainshed.store.store import Store
 
@@ -167,3 +169,7 @@ class Jobs:
         with self._lock:
             if self._runners.get(runner.job_id) is runner:
                 del self._runners[runner.job_id]
+        with suppress(NoSuchJob):  # its shell may have been killed before it could do this
+            job = self.records.by_id(runner.job_id)
+            if job.spec.idle and job.state.status is Status.STOPPED:
+                self.delete(job.spec.name)

@@ -1,8 +1,10 @@
 """Applies a supervisor's events to the store, each exactly once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from math import isfinite
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,6 +50,7 @@ class Follower:
         self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
+        self._unfinite = Counter(job.state.unfinite_reports)
         self._warned: set[str] = set()
         self._unsent = {file.destination: file for file in job.state.attempt.unsent}
         self._held_deletes = dict.fromkeys(job.state.attempt.held_deletes)
@@ -85,6 +88,7 @@ class Follower:
             for record in records:
                 _change_state(state, record)
             state.final_metrics |= {name: FinalMetric(p.value, p.at) for name, p in final.items()}
+            state.unfinite_reports = dict(self._unfinite)
             state.warnings += self._warnings
             self._warnings = []
             state.attempt.unsent = list(self._unsent.values())
@@ -171,7 +175,10 @@ class Follower:
             return
         theirs = [line for line in lines if not line.startswith(events.notice(""))]
         values, dropped = self._metrics.read(theirs)
-        self._journal.points += [Point(WHOLE_JOB, name, at, value) for name, value in values]
+        self._journal.points += [
+            Point(WHOLE_JOB, name, at, value) for name, value in values if isfinite(value)
+        ]
+        self._unfinite.update(name for name, value in values if not isfinite(value))
         for name in dropped:
             advice = "Avoid one repeat inside another, as in (a+)+, and a leading .*"
             text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'

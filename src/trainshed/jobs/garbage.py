@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from trainshed.jobs.services import Services
+from trainshed.model.account import LOCAL_BUCKET
+from trainshed.model.spec import S3Source
 from trainshed.store.files import remove_tree, tree_size
-from trainshed.store.jobs import NoSuchJob
+from trainshed.store.jobs import JobQuery, NoSuchJob
+from trainshed.store.store import Store
 
 IDLE = timedelta(days=30)
 
@@ -20,7 +23,7 @@ def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict
     # A job that is starting may have been handed a runtime that its record doesn't show yet.
     idle = timedelta(0) if everything and all(in_use) else IDLE
     caches = [*home.requirements_cache.glob("*"), *home.compile_cache.glob("*")]
-    caches += home.upstream_cache.glob("*")
+    caches += [*home.upstream_cache.glob("*"), *home.input_cache.glob("*")]
     if everything and not unfinished:
         caches += home.caches.glob(home.pip_cache.name)
     else:
@@ -33,8 +36,28 @@ def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict
         ),
         "caches": _remove(caches, dry_run),
         "job_folders": _remove(leftovers, dry_run),
+        "local_copies": _remove_local_copies(services.store, dry_run),
         "unfinished_uploads": store.objects.collect_garbage(dry_run),
     }
+
+
+def _remove_local_copies(store: Store, dry_run: bool) -> int:
+    """The code and inputs that `train` copied for jobs that have been deleted since."""
+    if not store.objects.has_bucket(LOCAL_BUCKET):
+        return 0
+    used = set()
+    for spec in (job.spec for job in store.jobs.scan(JobQuery())):
+        uris = [str(c.source.location) for c in spec.channels if isinstance(c.source, S3Source)]
+        used |= {tuple(uri.split("/")[3:5]) for uri in (spec.code or "", *uris)}
+    recently = datetime.now(UTC) - timedelta(hours=6)  # its job may not have been created yet
+    copies = [
+        each for top in ("code/", "inputs/") for each in store.objects.scan(LOCAL_BUCKET, top)
+    ]
+    used |= {tuple(each.key.split("/")[:2]) for each in copies if each.modified > recently}
+    unused = [each for each in copies if tuple(each.key.split("/")[:2]) not in used]
+    if not dry_run:
+        store.objects.delete_many(LOCAL_BUCKET, [each.key for each in unused])
+    return sum(each.size for each in unused)
 
 
 def _is_left_over(services: Services, folder: Path) -> bool:

@@ -60,8 +60,7 @@ def _values(pattern: regex.Pattern[str], lines: Sequence[str], deadline: float) 
             raise TimeoutError
         for match in pattern.finditer(line, timeout=left):
             with suppress(TypeError, ValueError):
-                if math.isfinite(value := float(match[min(pattern.groups, 1)])):
-                    yield value
+                yield float(match[min(pattern.groups, 1)])
 
 
 def meter_values(sample: Sample) -> dict[str, float]:

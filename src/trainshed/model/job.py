@@ -124,6 +124,7 @@ class JobState(Struct):
     end_reason: EndReason | None = None
     failure_reason: str | None = None
     final_metrics: dict[str, FinalMetric] = {}
+    unfinite_reports: dict[str, int] = {}  # by metric: NaN or infinite, and so not stored
     warm_pool: WarmPool | None = None
     findings: list[Finding] = []  # why it ended
     warnings: list[Finding] = []  # given while it ran

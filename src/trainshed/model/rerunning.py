@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from trainshed.model.errors import UserError
@@ -22,6 +23,15 @@ def read_pairs(texts: Iterable[str], what: str) -> dict[str, str]:
     return pairs
 
 
+def encoded(text: str) -> str:
+    """Values are read as JSON in the job, which would turn 1.10 into 1.1, and true into True."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        if str(value) != text and not (isinstance(value, float) and "e" in text.lower()):
+            return json.dumps(text)
+    return text
+
+
 def changed_request(
     original: Request, name: str, hyperparameters: Mapping[str, str], instance_type: str | None
 ) -> Request:
@@ -31,7 +41,10 @@ def changed_request(
         given["sagemaker_job_name"] = json.dumps(name)
     if "model_dir" in given:  # TensorFlow's estimator puts the job's name in it
         given["model_dir"] = given["model_dir"].replace(f"/{old_name}/", f"/{name}/")
-    given |= hyperparameters
+    reads_json = "sagemaker_program" in given or "/sm_drivers/" in str(
+        original["AlgorithmSpecification"]
+    )
+    given |= {key: encoded(text) if reads_json else text for key, text in hyperparameters.items()}
     if instance_type and "InstanceGroups" in request["ResourceConfig"]:
         raise UserError(f"{old_name} has instance groups, so it has no one type to change.")
     if instance_type:

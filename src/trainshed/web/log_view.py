@@ -18,6 +18,7 @@ from trainshed.web.visits import Visit
 MAX_ROWS, MAX_CHARACTERS = 500, 4000
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2000}(\x07|\x1b\\))")
 _BAR = re.compile(r"\d%\||\[=*>?\.*\] - |━━")
+_FULL = re.compile(r"100%|\b(\d{1,12})/\1 (\[=|\S{0,9}━)")
 _BAR_LABEL = re.compile(r"[^\d\r]*")
 
 Row = tuple[int, int, list[tuple[str, str]]]  # its line's number and time, and classed pieces
@@ -44,6 +45,8 @@ class View:
                     self.numbers[-1] = number
                 else:
                     self.numbers.append(number)
+                if self._bar is not None and _FULL.search(text.rstrip("\r").rpartition("\r")[2]):
+                    self._bar = None  # the next epoch's is another bar
 
 
 def lines(visit: Visit) -> Response:

@@ -16,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .places import Places
+
 
 def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     with open(settings_file) as file:
@@ -57,8 +59,11 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
         with suppress(StepFailed):  # that may be what the shell is wanted for
             program = Program(contract)
             steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
+            _arrange_places(settings)
             program.install(steps, requirements_installed=False)
-    elif "/sm_drivers/" in str(settings["command"]):
+    else:
+        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
+    if "/sm_drivers/" in str(settings["command"]) and not settings.get("image"):
         _enter_contract(settings)
         steps.cwd = drivers_code if os.path.isdir(drivers_code) else steps.cwd
     init.wait(
@@ -79,5 +84,28 @@ def _train(init: Init, settings: "dict[str, Any]") -> None:
     program = Program(contract)
     steps = Steps(init, settings["environment"], contract.code_dir)
     program.install(steps, settings["requirements_installed"])
-    if not settings["requirements_only"]:
+    if settings["requirements_only"]:
+        return
+    places = _arrange_places(settings)
+    try:
         distributions.launch(program, contract, steps, settings["framework"])
+    finally:
+        if places:
+            places.keep_saved()
+
+
+def _arrange_places(settings: "dict[str, Any]") -> "Places | None":
+    """For `trainshed train`."""
+    if "TRAINSHED_PLACES" not in settings["environment"]:
+        return None
+    from .places import Places
+
+    given = json.loads(settings["environment"]["TRAINSHED_PLACES"])
+    if os.getpid() != 1:  # with no sandbox, other paths are the machine's own
+        given["inputs"] = {p: to for p, to in given["inputs"].items() if _is_below(p)}
+        given["outs"] = list(filter(_is_below, given["outs"]))
+    return Places(settings["base"], **given)
+
+
+def _is_below(path: str) -> bool:
+    return path.partition("/")[0] not in ("", "..")

@@ -64,7 +64,7 @@ class Program:
         if not _ENTRY_POINT.fullmatch(self.name) or {".", ".."} & set(self.name.split("/")):
             raise refuse(
                 f"The entry point {self.name!r} must be a path inside source_dir, made of "
-                "letters, digits and . _ + - /"
+                "ASCII letters, digits and the marks ._+-/, as on AWS. Rename it."
             )
         if self.kind != PACKAGE and not self._has(self.name):
             found = ", ".join(sorted(os.listdir(self._folder))[:15]) or "nothing"

@@ -16,6 +16,14 @@ export class LogView {
     this.asked = 0;
     this.view.classList.add("virtual");
     this.view.addEventListener("scroll", () => this.scrolled());
+    // In a very long log a pixel is more than a row, so keys and the wheel move by rows themselves.
+    this.view.addEventListener("keydown", (event) => {
+      const page = this.inSight - 1;
+      this.move(event, { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page }[event.key]);
+    });
+    this.view.addEventListener("wheel", (event) => {
+      if (this.window.total * ROW_PX > TALLEST_PX) this.move(event, Math.round(event.deltaY / ROW_PX));
+    });
     this.host?.addEventListener("change", () => this.open());
     this.fold.addEventListener("change", () => this.open());
     this.search.addEventListener("input", () => {
@@ -44,6 +52,7 @@ export class LogView {
   }
 
   get first() {
+    if (this.chosen?.at === this.view.scrollTop) return Math.min(this.chosen.row, this.lastFirst);
     return this.room > 0 ? Math.round((this.view.scrollTop / this.room) * this.lastFirst) : 0;
   }
 
@@ -51,11 +60,23 @@ export class LogView {
   async open(line = null) {
     this.marked = line;
     this.atEnd = !line;
+    this.chosen = null;
     if (this.host) this.download.search = `?host=${this.host.value}`;
     if (!(await this.load(line ? { line } : {})) || !line) return;
-    const first = Math.max(this.window.found - Math.floor(this.inSight / 2), 0);
-    this.view.scrollTop = this.lastFirst ? (first / this.lastFirst) * this.room : 0;
-    this.draw();
+    this.goTo(this.window.found - Math.floor(this.inSight / 2));
+  }
+
+  move(event, rows) {
+    if (!rows) return;
+    event.preventDefault();
+    this.goTo(this.first + rows);
+  }
+
+  goTo(wanted) {
+    const row = Math.max(Math.min(wanted, this.lastFirst), 0);
+    this.view.scrollTop = this.lastFirst ? (row / this.lastFirst) * this.room : 0;
+    this.chosen = { row, at: this.view.scrollTop };
+    this.scrolled();
   }
 
   async follow() {
@@ -76,12 +97,15 @@ export class LogView {
     if (turn !== this.asked) return false;
     this.loading = false;
     showOffline(!reply);
-    if (!reply) return false;
+    if (!reply) {
+      setTimeout(() => turn === this.asked && this.load(place), PAUSE_MS);
+      return false;
+    }
     this.window = reply;
     this.height.style.height = `${Math.min(reply.total * ROW_PX, TALLEST_PX)}px`;
     const lines = `${reply.lines.toLocaleString()} line${reply.lines === 1 ? "" : "s"}`;
     this.count.textContent = query.q.trim() ? `${reply.total.toLocaleString()} of ${lines}` : lines;
-    if (this.atEnd) this.view.scrollTop = this.room;
+    if (this.atEnd) [this.chosen, this.view.scrollTop] = [null, this.room];
     if (!("line" in place)) this.scrolled();
     return true;
   }
@@ -89,7 +113,7 @@ export class LogView {
   scrolled() {
     const { start, rows, total } = this.window;
     const { first, inSight } = this;
-    this.atEnd = this.room - this.view.scrollTop < 2 && !(this.marked && !this.room);
+    this.atEnd = first === this.lastFirst && !(this.marked && !this.room);
     const margin = WINDOW / 8;
     const covered = start <= Math.max(first - margin, 0) && start + rows.length >= Math.min(first + inSight + margin, total);
     if (!covered && !this.loading) this.load({ start: Math.max(first - Math.floor((WINDOW - inSight) / 2), 0) });
@@ -109,7 +133,8 @@ export class LogView {
   row([number, at, pieces]) {
     const row = document.createElement("div");
     row.className = number === this.marked ? "row marked" : "row";
-    const label = Object.assign(span(number, "number"), { title: new Date(at).toLocaleTimeString() });
+    const label = document.createElement(this.search.value ? "button" : "span");
+    Object.assign(label, { textContent: number, className: "number", title: new Date(at).toLocaleTimeString() });
     row.append(label, ...pieces.map(([text, kind]) => span(text, kind)));
     return row;
   }
