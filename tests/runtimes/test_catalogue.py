@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import re
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,15 +17,16 @@ from trainshed.runtimes.provider import RuntimeUnavailable
 
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com/"
 TABLES = Path(importlib.util.find_spec("sagemaker").origin).with_name("image_uri_config")
+PLAIN = ("sklearn", "xgboost", "pytorch", "tensorflow", "pytorch-training-compiler")
 
 
 def recipe_for(name, gpu=False):
     return stand_in_for(parse_image(REGISTRY + name), gpu).recipe
 
 
-def table(name):
+def table(name, scope="training"):
     config = json.loads((TABLES / f"{name}.json").read_text())
-    return config.get("training", config)
+    return config.get(scope, config)
 
 
 def spellings(version, config):
@@ -32,10 +34,10 @@ def spellings(version, config):
     return [version, *(alias for alias, full in aliases.items() if full == version)]
 
 
-def plain_sdk_images():
+def plain_sdk_images(names=PLAIN, scope="training"):
     """(repository:tag, whether the tag is in full, version) for all that the SDK can ask for."""
-    for name in ("sklearn", "xgboost", "pytorch", "tensorflow", "pytorch-training-compiler"):
-        config = table(name)
+    for name in names:
+        config = table(name, scope)
         for version, entry in config["versions"].items():
             by_python = dict.fromkeys(entry.get("py_versions", [None]), entry)
             for python, details in (by_python if "repository" in entry else entry).items():
@@ -44,9 +46,11 @@ def plain_sdk_images():
                     yield f"{details['repository']}:{tag}", spelling == version, version
 
 
-def huggingface_sdk_images():
-    for name in ("huggingface", "huggingface-training-compiler"):
-        config = table(name)
+def huggingface_sdk_images(
+    names=("huggingface", "huggingface-training-compiler"), scope="training"
+):
+    for name in names:
+        config = table(name, scope)
         for version, bases in config["versions"].items():
             for base, entry in bases.items():
                 for python in entry.get("py_versions", []):
@@ -86,6 +90,55 @@ def test_every_huggingface_image_of_the_sdk_gets_its_transformers_and_python():
         assert pins["transformers"] == f"=={version}", name
         assert "datasets" in pins
         assert f"py{recipe.python.replace('.', '')}" == python, name
+
+
+def test_the_sdks_inference_images_resolve_to_the_training_recipes():
+    def sdk_images(scope):
+        found = [
+            *plain_sdk_images(PLAIN[:4], scope),
+            *huggingface_sdk_images(["huggingface"], scope),
+        ]
+        return [name for name, *_ in found if not has_no_build(name)]
+
+    # No training image has transformers on this TensorFlow.
+    served = [name for name in sdk_images("inference") if not re.search(r":2\.11.*-transf", name)]
+    assert len(served) > 200
+    for name in served:
+        image = parse_image(name)
+        assert image.huggingface == name.startswith("huggingface-")
+        assert f"{image.framework}-" in recipe_for(name).label
+    for name in set(sdk_images("training")):
+        twin = name.replace("-training:", "-inference:")
+        assert recipe_for(twin) == recipe_for(name), name
+
+
+@pytest.mark.parametrize(
+    ("inference", "training", "noticed"),
+    [
+        ("tensorflow-inference:2.16-cpu", "tensorflow-training:2.16-cpu-py310", False),
+        ("tensorflow-inference:2.16.1-cpu", "tensorflow-training:2.16.2-cpu-py310", True),
+        ("tensorflow-inference:2.7.0-gpu", "tensorflow-training:2.7.1-gpu-py38", True),
+        (
+            "sagemaker-tensorflow-serving:1.12-cpu",
+            "sagemaker-tensorflow-scriptmode:1.12-py3",
+            False,
+        ),
+        (
+            "huggingface-pytorch-inference:2.1-transformers4.37-cpu-py310-ubuntu22.04",
+            "huggingface-pytorch-training:2.1.0-transformers4.36.0-gpu-py310",
+            True,
+        ),
+        (
+            "huggingface-pytorch-inference:2.6.0-transformers4.49.0-cpu-py312-ubuntu22.04",
+            "huggingface-pytorch-training:2.5.1-transformers4.49.0-gpu-py311",
+            True,
+        ),
+    ],
+)
+def test_an_inference_tag_of_its_own_gets_the_nearest_training_image(inference, training, noticed):
+    recipe, notices = stand_in_for(parse_image(inference), gpu=False)
+    assert recipe == recipe_for(training)
+    assert any("No training image has" in notice for notice in notices) == noticed
 
 
 @pytest.mark.parametrize(

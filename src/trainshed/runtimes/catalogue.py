@@ -1,5 +1,6 @@
 """Which recipe stands in for which of AWS's framework images."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Iterable
@@ -33,6 +34,13 @@ _TRANSFORMERS_CHECKS = {
     "tensorflow": "import datasets; from transformers import TFBertModel",
 }
 
+# Inference images with versions that no training image has, and the nearest that one does have.
+_NEAREST_TENSORFLOW = {"1.13.0": "1.13.1", "2.7.0": "2.7.1", "2.12.1": "2.12.0", "2.16.1": "2.16.2"}
+_NEAREST_HUGGINGFACE = {  # PyTorch and transformers
+    ("2.1.0", "4.37.0"): ("2.1.0", "4.36.0"),
+    ("2.6.0", "4.49.0"): ("2.5.1", "4.49.0"),
+}
+
 
 class StandIn(NamedTuple):
     recipe: Recipe
@@ -63,6 +71,7 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
     xla = image.compiler and framework == "pytorch"
     family = f"huggingface-{framework}" if image.huggingface else framework
     family += "-xla" if xla else ""
+    asked, image = image, _training_twin(image)
     listed, version = _find(image, package_lists(family))
     lists = [listed]
     if image.huggingface or xla:
@@ -85,6 +94,8 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
         f"The image is rebuilt from its package list of {listed.date}, without AWS's own "
         "additions (smdebug, the training toolkit) or its system packages."
     ]
+    if image != asked:
+        notices.append(f"No training image has this tag's versions; it runs on {recipe.label}.")
     if xla:
         recipe, differences = _with_xla(recipe, version)
     elif framework == "pytorch":
@@ -96,6 +107,23 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
     else:
         differences = []
     return StandIn(recipe, (*notices, *differences))
+
+
+def _training_twin(image: Image) -> Image:
+    """A model is served in the environment that trained it, so that nothing is built twice."""
+    if not image.inference:
+        return image
+    if image.framework == "tensorflow" and image.framework_version in _NEAREST_TENSORFLOW:
+        nearest = _NEAREST_TENSORFLOW[image.framework_version]
+        return dataclasses.replace(image, framework_version=nearest)
+    for (torch, transformers), twin in _NEAREST_HUGGINGFACE.items():
+        if _means(image.framework_version, torch) and _means(
+            image.transformers_version, transformers
+        ):
+            return dataclasses.replace(
+                image, framework_version=twin[0], transformers_version=twin[1], python_version=None
+            )
+    return image
 
 
 def _find(image: Image, candidates: list[PackageList]) -> tuple[PackageList, str]:

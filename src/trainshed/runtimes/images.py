@@ -9,13 +9,18 @@ _FRAMEWORKS = {
     "sagemaker-xgboost": "xgboost",
     "sagemaker-pytorch": "pytorch",
     "pytorch-training": "pytorch",
+    "pytorch-inference": "pytorch",
     "pytorch-trcomp-training": "pytorch",
     "huggingface-pytorch-training": "pytorch",
+    "huggingface-pytorch-inference": "pytorch",
     "huggingface-pytorch-trcomp-training": "pytorch",
     "sagemaker-tensorflow": "tensorflow",
     "sagemaker-tensorflow-scriptmode": "tensorflow",
+    "sagemaker-tensorflow-serving": "tensorflow",
     "tensorflow-training": "tensorflow",
+    "tensorflow-inference": "tensorflow",
     "huggingface-tensorflow-training": "tensorflow",
+    "huggingface-tensorflow-inference": "tensorflow",
     "huggingface-tensorflow-trcomp-training": "tensorflow",
 }
 
@@ -38,6 +43,11 @@ class Image:
     def compiler(self) -> bool:
         """Whether it is a Training Compiler image."""
         return self.framework is not None and "-trcomp-" in self.repository
+
+    @property
+    def inference(self) -> bool:
+        """Whether it only serves models. Those of scikit-learn and XGBoost also train."""
+        return self.framework is not None and self.repository.endswith(("-inference", "-serving"))
 
 
 def parse_image(uri: str) -> Image:

@@ -1,0 +1,1 @@
+"""The model server that stands in for AWS's framework inference containers."""

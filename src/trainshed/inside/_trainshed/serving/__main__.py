@@ -1,0 +1,54 @@
+"""python -m _trainshed.serving FRAMEWORK MODEL_DIR CODE_DIR"""
+
+import os
+import signal
+import sys
+import traceback
+
+from . import helpers, tensorflow, xgboost
+from .handlers import Handlers
+from .huggingface import HuggingFace
+from .pytorch import PyTorch
+from .script import Script
+from .server import serve
+from .sklearn import ScikitLearn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .messages import Responder
+
+
+def load(framework: str, model_dir: str, code_dir: str) -> "Responder":
+    script = Script([code_dir, os.path.join(model_dir, "code")])
+    if framework == "tensorflow":
+        return tensorflow.TensorFlow(script, model_dir).respond
+    if framework == "xgboost" and script.path is None:
+        return xgboost.BuiltIn(model_dir).respond
+    defaults = {
+        "none": ScikitLearn,
+        "sklearn": ScikitLearn,
+        "xgboost": xgboost.XGBoost,
+        "pytorch": PyTorch,
+        "huggingface": HuggingFace,
+    }[framework]
+    return Handlers(script, defaults(), model_dir).respond
+
+
+def main(framework: str, model_dir: str, code_dir: str) -> None:
+    host = os.environ.get("TRAINSHED_BIND_TO_HOST", "127.0.0.1")
+    port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))
+    os.environ.setdefault("SM_MODEL_DIR", model_dir)
+    helpers.install()
+    try:
+        respond = load(framework, model_dir, code_dir)
+    except BaseException:  # SystemExit too, as from a training script's argparse
+        traceback.print_exc()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)  # without waiting for threads that the script started
+    # A handler in Python, such as the script's own, would wait for a long native call to end.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    serve(host, port, respond)
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,112 @@
+"""HTTP: a thread for each connection, and every invocation on the main thread."""
+
+import socket
+import socketserver
+import threading
+from http.server import BaseHTTPRequestHandler
+from queue import Queue
+
+from .messages import Request, Response, failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .messages import Responder
+
+_OUR_HEADERS = ("content-type", "content-length", "transfer-encoding", "connection")
+
+
+def serve(host: str, port: int, respond: "Responder") -> None:
+    """Invocations run where model_fn did: torch's grad mode and Keras's graph are per thread."""
+    waiting: Queue[tuple[Request, Queue[Response]]] = Queue()
+
+    def route(request: Request) -> Response:
+        if request.path == "/ping":
+            return Response()
+        if request.path != "/invocations":
+            return Response({"error": f"There is nothing at {request.path}"}, status=404)
+        answer: Queue[Response] = Queue()
+        waiting.put((request, answer))
+        return answer.get()
+
+    print(f"Serving on {host}:{listen(host, port, route)}", flush=True)
+    while True:
+        request, answer = waiting.get()
+        try:
+            answer.put(respond(request))
+        except (Exception, SystemExit) as error:
+            answer.put(failure(500, error))
+
+
+def listen(host: str, port: int, respond: "Responder") -> int:
+    """Answers in the background, and returns the port."""
+    server = _Server(host, port, respond)
+    threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
+    return int(server.server_address[1])
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    block_on_close = False
+    request_queue_size = 128
+
+    def __init__(self, host: str, port: int, respond: "Responder") -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.respond = respond
+        super().__init__((host, port), _Connection)
+
+
+class _Connection(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:  # the caller gave up, which is no fault of the model's
+            return
+
+    def do_POST(self) -> None:
+        try:
+            body = self._read_body()
+        except ValueError:
+            self.send_error(400, "The body's length is malformed")
+            return
+        self._write(self.server.respond(Request(self.path.partition("?")[0], self.headers, body)))
+
+    def do_GET(self) -> None:
+        if self.path == "/invocations":
+            self.send_error(405)
+        else:
+            self.do_POST()
+
+    def _read_body(self) -> bytes:
+        if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
+            return self._read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        for size in iter(lambda: int(self.rfile.readline().partition(b";")[0], 16), 0):
+            chunks.append(self._read(size))
+            self.rfile.readline()
+        while self.rfile.readline().strip():  # trailers
+            pass
+        return b"".join(chunks)
+
+    def _read(self, size: int) -> bytes:
+        data = self.rfile.read(max(size, 0))
+        if len(data) != size:
+            raise ValueError(size)
+        return data
+
+    def _write(self, response: Response) -> None:
+        body, status = response.get_data(), response.status_code
+        lines = [
+            f"HTTP/1.1 {status} {self.responses.get(status, ('Unknown',))[0]}",
+            f"Content-Type: {response.content_type}",
+            f"Content-Length: {len(body)}",
+        ]
+        for name, value in response.headers.items():
+            if name.lower() not in _OUR_HEADERS:
+                lines.append(f"{name}: {value}")
+        head = "".join(" ".join(line.splitlines()) + "\r\n" for line in lines)
+        self.wfile.write(head.encode() + b"\r\n" + body)

@@ -1,0 +1,21 @@
+"""The defaults of AWS's scikit-learn container."""
+
+from . import arrays
+from .handlers import Defaults
+from .messages import CSV, NPY, NPZ, media_type
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class ScikitLearn(Defaults):
+    def input_fn(self, data: "Any", content_type: str) -> "Any":
+        kind = media_type(content_type)
+        if kind == CSV:  # one row stays a row, as the last batch of a transform may be
+            return arrays.csv_table(data, "float32")
+        array = arrays.decode(data, content_type)
+        return array if kind in (NPY, NPZ) else array.astype("float32")
+
+    def predict_fn(self, data: "Any", model: "Any") -> "Any":
+        return model.predict(data)
