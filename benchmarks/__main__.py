@@ -16,6 +16,8 @@ NAMES = (
     "forecasting",
     "answering",
     "cluster",
+    "serving",
+    "tuning",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

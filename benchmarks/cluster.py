@@ -15,7 +15,7 @@ from benchmarks.simulation import measure_simulated_hosts
 from benchmarks.start import ray_jobs_seconds, typical
 from trainshed.runtimes.provider import Runtimes
 
-IMAGE = "pytorch-training:2.3.0-cpu-py311"
+IMAGE = "pytorch-training:2.8.0-cpu-py312"
 ROUNDS = 3
 ALL_REDUCE = """
 import json, os, statistics, time, torch, torch.distributed as dist

@@ -69,8 +69,10 @@ def bucket(server):
 
 
 @pytest.fixture
-def trainer(server):
-    return Trainer(server)
+def trainer(request, server):
+    yield Trainer(server)
+    if request.config.getoption("ray"):  # what a failed test leaves would fill the cluster
+        server.stop_jobs()
 
 
 @pytest.fixture(scope="module")

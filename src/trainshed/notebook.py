@@ -18,8 +18,14 @@ from trainshed.diagnosis.wording import describe
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding, Severity
 from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.model.spec import Kind
 from trainshed.store.layout import Home
 
+_JOB_ATTRIBUTES = (
+    *("latest_training_job", "_latest_training_job", "latest_tuning_job"),
+    *("latest_transform_job", "latest_job"),
+)
+_NAME_ATTRIBUTES = ("job_name", "training_job_name", "endpoint_name")
 _COLOURS = {Severity.ERROR: "#d1343b", Severity.WARNING: "#c98400"}
 
 
@@ -91,21 +97,20 @@ def explain(job: object = "last") -> Explanation:
     """Shows why a job failed. Takes an estimator, a ModelTrainer, a job, or a job's name."""
     connection = daemon.connect(Home.from_environment())
     name = connection.call("trainshed", "FindJob", name=_name_of(job))["name"]
-    status = connection.call("sagemaker", "DescribeTrainingJob", TrainingJobName=name)
-    found = connection.call("trainshed", "ExplainJob", name=name)["findings"]
-    explanation = Explanation(
-        name, status["TrainingJobStatus"], msgspec.convert(found, list[Finding])
-    )
+    if name.endswith(Kind.TUNING.key("")):
+        reply = connection.call("trainshed", "DescribeTuning", name=name)
+        status = reply["job"]["HyperParameterTuningJobStatus"]
+    else:
+        reply = connection.call("trainshed", "ExplainJob", name=name)
+        status = connection.call("trainshed", "SummariseJob", name=name)["status"]
+    explanation = Explanation(name, status, msgspec.convert(reply["findings"], list[Finding]))
     explanation.show()
     return explanation
 
 
 def _name_of(given: object) -> str:
-    # SDK v2's attribute first, then v3's.
-    job = getattr(given, "latest_training_job", None) or getattr(
-        given, "_latest_training_job", given
-    )
-    name = getattr(job, "job_name", None) or getattr(job, "training_job_name", job)
+    job = next(filter(None, (getattr(given, each, None) for each in _JOB_ATTRIBUTES)), given)
+    name = next(filter(None, (getattr(job, each, None) for each in _NAME_ATTRIBUTES)), job)
     if not isinstance(name, str):
         raise UserError(
             f"This {type(given).__name__} has no training job. If fit() was refused before a job "

@@ -15,6 +15,7 @@ import uvloop
 from starlette.applications import Starlette
 
 from trainshed.api import cloudwatch, control, iam, kms, logs, s3, sagemaker, sts
+from trainshed.api.sagemaker.translate import to_spec
 from trainshed.aws.app import build_app
 from trainshed.aws.service import Caller
 from trainshed.cluster.ray_link import RayLink
@@ -28,6 +29,7 @@ from trainshed.listening import Listening, listen, own_certificate
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
+from trainshed.overseers.hub import Hub
 from trainshed.store.layout import Home
 from trainshed.store.server_files import (
     Address,
@@ -61,18 +63,20 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         write_address(home, address)
         jobs = Jobs(store, address, cluster)
         jobs.recover()
+        hub = Hub(jobs, to_spec)
         services = [
-            sagemaker.service.bind(jobs),
+            sagemaker.service.bind(hub),
+            sagemaker.runtime.service.bind(hub),
             s3.service.bind(store.objects),
             logs.service.bind(store.logs),
             cloudwatch.service.bind(store.metrics),
             sts.service.bind(None),
             iam.service.bind(store.roles),
             kms.service.bind(store.objects.keyring),
-            control.service.bind(control.Context(jobs, store, cluster, _shut_down)),
+            control.service.bind(control.Context(hub, jobs, store, cluster, _shut_down)),
         ]
         app = build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings))
-        app.router.routes += [*console_routes(jobs, keys), *monitoring_routes(jobs)]
+        app.router.routes += [*console_routes(hub, keys), *monitoring_routes(jobs)]
         if cluster:
             app.router.routes.append(node_route(cluster))
             cluster.watch()

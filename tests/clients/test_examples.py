@@ -31,6 +31,12 @@ def test_a_large_csv_is_learnt_in_chunks(new_server):
     assert list(job.files()) == ["model.joblib"]
 
 
+def test_raw_data_becomes_a_prediction(new_server):
+    printed = launch(new_server(), EXAMPLES / "raw-data-to-prediction/launch.py")
+    assert "kept 169 rows" in printed and "predicted [0 1 2] for [0 1 2]" in printed
+    assert float(printed.rpartition("batch accuracy: ")[2].split()[0]) > 0.9
+
+
 @pytest.mark.heavy
 def test_distilbert_is_fine_tuned(new_server):
     job = run_example(new_server(), "distilbert-fine-tune")

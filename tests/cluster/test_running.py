@@ -209,7 +209,7 @@ def test_mpi_starts_ranks_on_the_other_node_and_obeys_nobody_else(cluster, train
 @pytest.mark.heavy
 @pytest.mark.parametrize("encrypted", [False, True])
 def test_pytorch_trains_to_equal_weights_on_two_nodes(trainer, encrypted):
-    image = "pytorch-training:2.3.0-cpu-py311"
+    image = "pytorch-training:2.8.0-cpu-py312"
     Runtimes(CACHE / "runtimes").provide(
         image, {}, gpu=False, progress=print, cancelled=threading.Event()
     )

@@ -33,9 +33,9 @@ def layer(entries):
 
 
 @cache
-def shell_layer():
+def programs_layer(*names):
     entries = {}
-    for name in ("sh", "cat", "ls", "sleep"):
+    for name in names:
         program = shutil.which(name)
         libraries = re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", program], text=True))
         entries |= {path.lstrip("/"): Path(path).read_bytes() for path in libraries}
@@ -45,7 +45,10 @@ def shell_layer():
 
 def save_image(path, *layers, architecture=ARCHITECTURE, **settings):
     """As `docker save` writes it."""
-    layers = [shell_layer(), *(each if isinstance(each, bytes) else layer(each) for each in layers)]
+    layers = [
+        programs_layer("sh", "cat", "ls", "sleep"),
+        *(each if isinstance(each, bytes) else layer(each) for each in layers),
+    ]
     digests = [hashlib.sha256(each).hexdigest() for each in layers]
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]}
     config = {"architecture": architecture, "os": "linux", "config": settings, "rootfs": rootfs}

@@ -90,10 +90,8 @@ class Server:
     def stop_jobs(self):
         if self.process.poll() is not None:
             self.start()
-        sagemaker = self.client("sagemaker")
-        running = sagemaker.list_training_jobs(StatusEquals="InProgress", MaxResults=100)
-        for job in running["TrainingJobSummaries"]:
-            self.cli("stop", job["TrainingJobName"], check=False)
+        for job in json.loads(self.cli("ls", "--status", "InProgress", "--json").stdout):
+            self.cli("stop", job["id"], check=False)
 
     @cache  # noqa: B019
     def client(self, service, *keys):

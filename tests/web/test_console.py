@@ -12,6 +12,7 @@ from diagnosis.logs import FAILED, traceback
 from playwright.sync_api import expect
 from support.browser import OTHER_SITE, chromium, signed_in
 from support.jobs import UNCHECKED, unique
+from support.tuning import Tuning, between
 
 MARKUP = "<img src=x onerror=\"document.title='hit'\">"
 LOSS = {"AlgorithmSpecification": {"MetricDefinitions": [{"Name": "loss", "Regex": r"loss=(\S+)"}]}}
@@ -149,6 +150,22 @@ def test_a_log_from_aws_is_explained_pasted_or_as_a_file(page, tmp_path):
     log.write_text("\r\n".join(lines), encoding="utf-8-sig")
     page.locator("#file").set_input_files(log)
     expect(page.locator("#explanation .cause")).to_have_text("missing-module")
+
+
+def test_a_tuning_jobs_trials_are_plotted_and_lead_to_their_jobs(page, trainer):
+    ranges = {
+        "ContinuousParameterRanges": [between("x", 0.001, 1)],
+        "CategoricalParameterRanges": [{"Name": "y", "Values": ["1", "2"]}],
+    }
+    tuning = Tuning(trainer, "print(f'loss={x * y}')", 3, ranges)
+    page.get_by_role("link", name="Tuning", exact=True).click()
+    page.get_by_role("link", name=tuning.name).click()
+    expect(page.locator("h1 .status")).to_have_text("Completed")
+    expect(page.locator("figure", has_text="by x").locator("circle")).to_have_count(3)
+    page.locator("tbody a").first.click()
+    expect(page.locator("h1")).to_contain_text(
+        tuning.describe()["BestTrainingJob"]["TrainingJobName"]
+    )
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page):

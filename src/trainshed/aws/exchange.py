@@ -12,7 +12,7 @@ from trainshed.aws.auth.claim import Claim
 from trainshed.aws.errors import AwsError, Fault, WireError, not_offered
 from trainshed.aws.messages import HttpRequest, HttpResponse
 from trainshed.aws.protocols import choose_protocol
-from trainshed.aws.service import BoundService, Caller, Request
+from trainshed.aws.service import RUNTIME, BoundService, Caller, Request
 
 FindCaller = Callable[[str], Caller | None]
 
@@ -35,7 +35,9 @@ class Exchange:
         if is_form and request.method == "POST" and not request.query:
             raise not_offered("browser-based POST uploads; use a presigned PUT")
         claim = read_claim(request)
-        service = services.get(claim.service)
+        service = services.get(
+            RUNTIME if claim.service == "sagemaker" and request.is_invocation else claim.service
+        )
         self._protocol = choose_protocol(self.request_id, request.headers, claim.service, service)
         if service is None:
             raise not_offered(f"the service {claim.service}")

@@ -20,6 +20,10 @@ class HttpRequest:
     query: list[tuple[str, str]]
     headers: dict[str, str]  # names in lower case; repeated ones joined by commas
 
+    @property
+    def is_invocation(self) -> bool:
+        return self.path.startswith("/endpoints/") and "x-amz-target" not in self.headers
+
 
 @dataclass(frozen=True)
 class FileSlice:

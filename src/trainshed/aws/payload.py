@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from trainshed.aws.errors import AwsError, Fault, WireError
 
-MAX_DOCUMENT_BYTES = 4 << 20
+MAX_DOCUMENT_BYTES, MAX_INVOCATION_BYTES = 4 << 20, 6 << 20
 MAX_NESTING = 64
 
 
@@ -23,13 +23,13 @@ class Payload:
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._blocks if self._whole is None else [self._whole])
 
-    def read(self) -> bytes:
+    def read(self, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
         if self._whole is None:
-            _check_size(self.length or 0)
+            _check_size(self.length or 0, limit)
             whole = bytearray()
             for block in self._blocks:
                 whole += block
-                _check_size(len(whole))
+                _check_size(len(whole), limit)
             self._whole = bytes(whole)
         return self._whole
 
@@ -50,8 +50,6 @@ def nested_too_deeply() -> WireError:
     return WireError(Fault.MALFORMED_BODY, f"The request nests more than {MAX_NESTING} levels.")
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_DOCUMENT_BYTES:
-        raise WireError(
-            Fault.BODY_TOO_LARGE, f"The request body is larger than {MAX_DOCUMENT_BYTES >> 20} MiB."
-        )
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise WireError(Fault.BODY_TOO_LARGE, f"The request body is larger than {limit >> 20} MiB.")

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from trainshed.aws.models import ServiceModel, load_model
 from trainshed.aws.payload import Payload
 
-OWN_SERVICE = "trainshed"
+OWN_SERVICE, RUNTIME = "trainshed", "sagemaker-runtime"
 
 Context = TypeVar("Context")
 Reply = dict[str, Any]
@@ -59,7 +59,8 @@ class BoundService:
 
     @property
     def signing_name(self) -> str:
-        return self.model.signing_name if self.model else self.name
+        """SageMaker's runtime shares SageMaker's, and is told from it by the path."""
+        return self.model.signing_name if self.model and self.name != RUNTIME else self.name
 
 
 class Service(Generic[Context]):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from trainshed.cli.tuning import Tuning
     from trainshed.client.connection import Connection
 
 UNFINISHED = ("InProgress", "Stopping")
@@ -43,7 +44,15 @@ def open_job(typed: str) -> tuple["Connection", str]:
 
 
 def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
-    return connection.call("sagemaker", "DescribeTrainingJob", TrainingJobName=name)
+    return connection.call("trainshed", "DescribeJob", name=name)
+
+
+def tuning_of(connection: "Connection", job: str) -> "Tuning | None":
+    if not job.endswith(".tuning"):
+        return None
+    from trainshed.cli.tuning import Tuning
+
+    return Tuning(connection, job)
 
 
 def print_json(value: object) -> None:

@@ -18,6 +18,7 @@ from trainshed.cli.common import (
     no_wait_option,
     open_job,
     print_json,
+    tuning_of,
 )
 from trainshed.model.errors import UserError
 from trainshed.model.units import count, format_duration, format_hosts, format_size
@@ -48,10 +49,11 @@ def ls(text: str | None, status: str | None, everything: bool, as_json: bool) ->
         click.echo("No job matches." if text or status else hint)
     else:
         rows = [_row(job) for job in (jobs if everything else jobs[:SHOWN_JOBS])]
-        header = ["NAME", "OWNER", "STATUS", "CREATED", "TOOK", "INSTANCES"]
-        if not any(job.get("owner") for job in jobs):
-            for row in (header, *rows):
-                del row[1]
+        header = ["NAME", "KIND", "OWNER", "STATUS", "CREATED", "TOOK", "INSTANCES"]
+        for column, usual in ((2, "-"), (1, "training")):
+            if all(row[column] == usual for row in rows):
+                for row in (header, *rows):
+                    del row[column]
         print_table(header, rows)
         if len(rows) < len(jobs):
             click.echo("There are older jobs: trainshed ls --all")
@@ -63,24 +65,29 @@ def ls(text: str | None, status: str | None, everything: bool, as_json: bool) ->
 def show(job: str, as_json: bool) -> None:
     """Show a job's status, settings and results.
 
-    With --json, prints what DescribeTrainingJob returns.
+    With --json, prints what DescribeTrainingJob returns, or its kind's own Describe.
     """
     from trainshed.cli.findings import print_findings
     from trainshed.cli.subjects import local_findings
     from trainshed.cli.tables import print_fields
 
     connection, job = open_job(job)
-    described = describe_job(connection, job)
-    if as_json:
-        print_json(described)
+    if tuning := tuning_of(connection, job):
+        tuning.show(as_json)
         return
+    if as_json:
+        print_json(connection.call("trainshed", "DescribeAsAws", name=job))
+        return
+    described = describe_job(connection, job)
     reply = _artifacts(connection, job)
     problem = [reply["upload_problem"]] if reply.get("upload_problem") else []
     ours = connection.call("trainshed", "SummariseJob", name=job)
-    first, *rest = _fields(described, reply["artifacts"])
+    first, status, *rest = _fields(described, reply["artifacts"])
+    if ours["kind"] != "training":
+        status = ("Status", [ours["shown_status"]])
     nodes = [f"{host} on {node}" for host, node in ours["nodes"].items()]
     owner = [ours["owner"]] if ours["owner"] else []
-    print_fields([first, ("Owner", owner), *rest, ("Nodes", nodes), ("Upload", problem)])
+    print_fields([first, ("Owner", owner), status, *rest, ("Nodes", nodes), ("Upload", problem)])
     if findings := local_findings(connection, job)[0]:
         click.echo()
         print_findings(findings, as_json=False)
@@ -92,11 +99,13 @@ def show(job: str, as_json: bool) -> None:
 def stop(job: str, no_wait: bool) -> None:
     """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
     connection, job = open_job(job)
+    if tuning := tuning_of(connection, job):
+        click.echo(f"{job} is {tuning.stop(wait=not no_wait)}.")
+        return
     status = describe_job(connection, job)["TrainingJobStatus"]
     if status not in UNFINISHED:
         raise UserError(f"{job} has already ended: it is {status}.")
-    if status == "InProgress":
-        connection.call("sagemaker", "StopTrainingJob", TrainingJobName=job)
+    connection.call("trainshed", "StopJob", name=job)
     click.echo(f"Stopping {job}.")
     if not no_wait:
         click.echo(f"{job} is {_await_end(connection, job)['TrainingJobStatus']}.")
@@ -111,7 +120,8 @@ def stop(job: str, no_wait: bool) -> None:
 def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
     """Delete jobs, with their logs and metrics."""
     connection = connect()
-    described = {job: describe_job(connection, job) for _, job in map(open_job, jobs)}
+    tunings = {job: tuning_of(connection, job) for _, job in map(open_job, jobs)}
+    described = {job: describe_job(connection, job) for job in tunings if not tunings[job]}
     for job in [] if force else described:
         if described[job]["TrainingJobStatus"] in UNFINISHED:
             raise UserError(f"{job} is still running. Stop it first, or add --force.")
@@ -120,8 +130,11 @@ def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
                 f"{job} holds the only copy of its model. Save it with `trainshed retry-upload "
                 f"{job}`, or add --force."
             )
-    for job in described:
-        delete_job(connection, job, artifacts)
+    for job, tuning in tunings.items():
+        if tuning:
+            tuning.delete(force)
+        else:
+            delete_job(connection, job, artifacts)
         click.echo(f"Deleted {job}.")
 
 
@@ -151,13 +164,12 @@ def retry_upload(job: str, no_wait: bool) -> None:
     described = _await_end(connection, job)
     if problem := _artifacts(connection, job).get("upload_problem"):
         raise UserError(problem)
-    model = described["ModelArtifacts"]["S3ModelArtifacts"]
-    click.echo(f"{job} is {described['TrainingJobStatus']}. Its model is at {model}")
+    model = f" Its model is at {described['ModelArtifacts']['S3ModelArtifacts']}" * ("." not in job)
+    click.echo(f"{job} is {described['TrainingJobStatus']}.{model}")
 
 
 def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
-    if describe_job(connection, job)["TrainingJobStatus"] == "InProgress":
-        connection.call("sagemaker", "StopTrainingJob", TrainingJobName=job)
+    connection.call("trainshed", "StopJob", name=job)
     if _await_end(connection, job).get("WarmPoolStatus", {}).get("Status") == "Available":
         release = {"KeepAlivePeriodInSeconds": 0}
         connection.call(
@@ -165,7 +177,7 @@ def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
         )
     if artifacts:
         connection.call("trainshed", "DeleteArtifacts", name=job)
-    connection.call("sagemaker", "DeleteTrainingJob", TrainingJobName=job)
+    connection.call("trainshed", "DeleteJob", name=job)
 
 
 def _artifacts(connection: "Connection", job: str) -> dict[str, Any]:
@@ -188,8 +200,9 @@ def _row(job: dict[str, Any]) -> list[str]:
     started, ended = job.get("started"), job.get("ended")
     return [
         job["name"],
-        job.get("owner") or "-",
-        job["secondary_status"] if job["status"] == "InProgress" else job["status"],
+        job["kind"],
+        job["owner"] or "-",
+        job["shown_status"],
         f"{datetime.fromtimestamp(job['created']):%Y-%m-%d %H:%M}",
         format_duration((ended or now) - started) if started else "-",
         format_hosts(Counter(job["instance_types"])),

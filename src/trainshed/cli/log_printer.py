@@ -9,7 +9,6 @@ import click
 
 from trainshed.client.connection import Connection
 from trainshed.model.errors import UserError
-from trainshed.model.job import LOG_GROUP
 
 
 class LogPrinter:
@@ -21,7 +20,11 @@ class LogPrinter:
         tail: int | None = None,
         timestamps: bool = False,
     ) -> None:
-        readers = [_Reader(connection, stream, tail) for stream in _streams(connection, job)]
+        ours = connection.call("trainshed", "SummariseJob", name=job)
+        readers = [
+            _Reader(connection, name, ours["log_group"], stream, tail)
+            for name, stream in ours["log_streams"].items()
+        ]
         self._readers = [reader for reader in readers if host in (None, reader.host)]
         if not self._readers:
             raise UserError(f"{job} has no host {host}, only {', '.join(r.host for r in readers)}.")
@@ -36,10 +39,12 @@ class LogPrinter:
 
 
 class _Reader:
-    def __init__(self, connection: Connection, stream: str, tail: int | None) -> None:
-        self.host = stream.partition("/")[2].rpartition("-")[0]
+    def __init__(
+        self, connection: Connection, host: str, group: str, stream: str, tail: int | None
+    ) -> None:
+        self.host = host
         self._connection = connection
-        self._stream = stream
+        self._names = {"logGroupName": group, "logStreamName": stream}
         self._token = None
         if tail:
             number = int(self._page(limit=1)["nextForwardToken"].partition("/")[2])
@@ -53,15 +58,4 @@ class _Reader:
                 self._token = f"f/{number + 1}"
 
     def _page(self, **parameters: object) -> dict[str, Any]:
-        names = {"logGroupName": LOG_GROUP, "logStreamName": self._stream}
-        return self._connection.call("logs", "GetLogEvents", **names, **parameters)
-
-
-def _streams(connection: Connection, job: str) -> Iterator[str]:
-    query = {"logGroupName": LOG_GROUP, "logStreamNamePrefix": f"{job}/"}
-    while True:
-        page = connection.call("logs", "DescribeLogStreams", **query)
-        yield from (stream["logStreamName"] for stream in page["logStreams"])
-        if "nextToken" not in page:
-            return
-        query["nextToken"] = page["nextToken"]
+        return self._connection.call("logs", "GetLogEvents", **self._names, **parameters)

@@ -11,6 +11,7 @@ from trainshed.cli.common import (
     describe_job,
     job_argument,
     open_job,
+    tuning_of,
 )
 
 
@@ -26,6 +27,9 @@ def logs(job: str, follow: bool, tail: int | None, host: str | None, timestamps:
     from trainshed.client.connection import ServerUnreachable
 
     connection, job = open_job(job)
+    if tuning := tuning_of(connection, job):
+        tuning.print_log(follow)
+        return
     printer = LogPrinter(connection, job, host, tail, timestamps)
     while True:
         try:

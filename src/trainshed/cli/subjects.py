@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
-from trainshed.cli.common import describe_job, open_job
+from trainshed.cli.common import describe_job, open_job, tuning_of
 from trainshed.diagnosis.reading.entries import Entry, entries
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding
@@ -35,13 +35,19 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     """`in_full` fetches a local job's log and meters too."""
     if region and not profile:
         raise click.UsageError("--region goes with --profile.")
-    if not profile and (name == "-" or os.path.exists(name) or not re.fullmatch(r"[\w-]+", name)):
+    if not profile and (
+        name == "-"
+        or os.path.exists(name)
+        or not re.fullmatch(r"[\w-]+(\.(processing|transform|tuning|endpoint-\d+))?", name)
+    ):
         return _from_file(name)
     if profile:
         from trainshed.client.remote_job import RemoteJob
 
         return _from_aws(RemoteJob.on_aws(name, profile, region))
     connection, name = open_job(name)
+    if tuning := tuning_of(connection, name):
+        return Subject(*tuning.verdict())
     status = describe_job(connection, name)["TrainingJobStatus"]
     findings, packages = local_findings(connection, name)
     if not in_full:

@@ -9,7 +9,7 @@ import click
 from trainshed.diagnosis.wording import printable, shorten
 
 _COLOURS = {
-    **dict.fromkeys(("Completed", "ok", "ready"), "green"),
+    **dict.fromkeys(("Completed", "InService", "ok", "ready"), "green"),
     **dict.fromkeys(("Failed", "missing", "dead", "unusable"), "red"),
     **dict.fromkeys(("Stopped", "Stopping", "Pending", "limited"), "yellow"),
 }

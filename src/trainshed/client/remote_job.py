@@ -26,29 +26,38 @@ class RemoteJob:
     def __init__(self, name: str, create_client: Callable[[str], Any]) -> None:
         self._name = name
         self._client = cache(create_client)
+        self._group = LOG_GROUP
+        self._streams: dict[str, str] = {}  # each with its host
+        self.description: dict[str, Any] = {}
         self.problems: list[str] = []  # what couldn't be read, though the job itself could
-        try:
-            self.description: dict[str, Any] = self._client("sagemaker").describe_training_job(
-                TrainingJobName=name
-            )
-        except (BotoCoreError, ClientError) as error:
-            raise UserError(f"Can't read the job {name}: {error}") from error
-        del self.description["ResponseMetadata"]
-        self._streams: dict[str, str] = {}
-        with self._optional("the log"):
-            pages = self._client("logs").get_paginator("describe_log_streams")
-            for page in pages.paginate(logGroupName=LOG_GROUP, logStreamNamePrefix=f"{name}/"):
-                names = [stream["logStreamName"] for stream in page["logStreams"]]
-                self._streams |= {n: n.partition("/")[2].rpartition("-")[0] for n in names}
 
     @classmethod
     def on_aws(cls, name: str, profile: str, region: str | None) -> "RemoteJob":
         session = botocore.session.Session(profile=profile)
-        return cls(name, lambda service: session.create_client(service, region_name=region))
+        job = cls(name, lambda service: session.create_client(service, region_name=region))
+        try:
+            job.description = job._client("sagemaker").describe_training_job(TrainingJobName=name)
+        except (BotoCoreError, ClientError) as error:
+            raise UserError(f"Can't read the job {name}: {error}") from error
+        del job.description["ResponseMetadata"]
+        with job._optional("the log"):
+            pages = job._client("logs").get_paginator("describe_log_streams")
+            for page in pages.paginate(logGroupName=LOG_GROUP, logStreamNamePrefix=f"{name}/"):
+                names = [stream["logStreamName"] for stream in page["logStreams"]]
+                job._streams |= {n: n.partition("/")[2].rpartition("-")[0] for n in names}
+        return job
 
     @classmethod
     def here(cls, name: str, connection: Connection) -> "RemoteJob":
-        return cls(name, lambda service: local_client(connection, service))
+        """Of any kind."""
+        job = cls(name, lambda service: local_client(connection, service))
+        job.description = connection.call("trainshed", "DescribeJob", name=name)
+        for member in job.description.keys() & {"CreationTime", "TrainingEndTime"}:
+            job.description[member] = datetime.fromtimestamp(job.description[member], UTC)
+        ours = connection.call("trainshed", "SummariseJob", name=name)
+        job._group = ours["log_group"]
+        job._streams = {stream: host for host, stream in ours["log_streams"].items()}
+        return job
 
     def log(self) -> list[Entry]:
         """The start and the end of each host's stream, merged by time."""
@@ -105,7 +114,7 @@ class RemoteJob:
     def _ends_of(self, stream: str, host: str) -> list[Entry]:
         def page(**options: Any) -> Any:
             return self._client("logs").get_log_events(
-                logGroupName=LOG_GROUP, logStreamName=stream, **options
+                logGroupName=self._group, logStreamName=stream, **options
             )
 
         def as_entries(events: list[dict[str, Any]]) -> list[Entry]:

@@ -15,6 +15,7 @@ from trainshed.backends.local import LocalBackend
 from trainshed.cluster.messages import Directions, Link
 from trainshed.cluster.posts import Post, Posting
 from trainshed.jobs.inspection import Answer, Question, combined
+from trainshed.jobs.invoking import INVOCATION_SECONDS
 from trainshed.model.errors import UserError
 from trainshed.model.events import Event, Fault, Finished, Packing, Stage, StopBegan, StopReason
 from trainshed.model.job import Attempt, Job
@@ -68,10 +69,7 @@ class Lease:
         self._packer: Supervision | None = backend.find(workspace)
 
     def directions(self, post: Post) -> Directions:
-        version, questions = (
-            self._version,
-            {key: each for key, (each, _) in list(post.questions.items())},
-        )
+        version, questions = self._version, list(post.questions)
         over = self._over or post.lost
         return Directions(version, self._peers, self.terms.stop, questions, self._collect, over)
 
@@ -105,7 +103,10 @@ class Lease:
         for post in posts:
             post.questions[key] = question, Future()
         self._announce()
-        wait([post.questions[key][1] for post in posts], ANSWER_SECONDS)
+        wait(
+            [post.questions[key][1] for post in posts],
+            ANSWER_SECONDS + INVOCATION_SECONDS * bool(question.invocation),
+        )
         replies = [post.questions.pop(key)[1] for post in posts]
         return combined(reply.result() for reply in replies if reply.done())
 
@@ -135,7 +136,7 @@ class Lease:
         ):
             return
         interrupted = StopReason.INTERRUPTED is self.terms.stop
-        if broken or interrupted or self.job.spec.idle or not attempt.exits:
+        if broken or interrupted or not self.job.spec.packs_model or not attempt.exits:
             # Hosts that were told to stop before they began have said nothing of it.
             self._record(*([StopBegan(self.terms.stop)] if self.terms.stop else []), Finished())
             self._ended = True

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from trainshed.jobs.inspection import Question
 from trainshed.jobs.staging import Staged
 from trainshed.model.events import StopReason
 from trainshed.model.job import Job
@@ -71,6 +70,6 @@ class Directions(Struct, frozen=True):
     version: str = ""
     peers: list[Peer] | None = None  # once every node is ready
     stop: StopReason | None = None
-    questions: dict[str, Question] = {}
+    questions: list[str] = []  # each is fetched by its key, since it may hold a payload
     collect: bool = False  # send what the hosts left
     over: bool = False

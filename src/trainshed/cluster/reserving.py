@@ -146,7 +146,7 @@ class Reservations:
             )
             possible += [room] * more if room.cpus else []
         avoid = sorted(node.id for node in layout.nodes if node.alive and node.problem)
-        obstacle = _tunnel_obstacle(usable) if wanted[1:] else None
+        obstacle = _tunnel_obstacle(usable) if wanted[1:] and not spec.serving else None
         setting = needs_tunnel(spec, config)
         # With no tunnel, hosts either share one machine, or each has a node's network to itself.
         strategies = (

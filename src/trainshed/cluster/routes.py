@@ -110,6 +110,11 @@ def _reached(lease: Lease, post: Post, body: bytes, step: str) -> Response:
     return Response()
 
 
+def _question(lease: Lease, post: Post, body: bytes, key: str) -> Response:
+    asked = post.questions.get(key)
+    return Response(json.encode(asked[0]) if asked else b"{}")
+
+
 def _answer(lease: Lease, post: Post, body: bytes, key: str) -> Response:
     if (asked := post.questions.get(key)) and not asked[1].done():
         asked[1].set_result(json.decode(body, type=Answer))
@@ -122,5 +127,6 @@ _CALLS: dict[str, Callable[..., Response]] = {
     "events": _events,
     "upload": _upload,
     "reached": _reached,
+    "question": _question,
     "answer": _answer,
 }

@@ -137,7 +137,7 @@ class Cluster:
     ) -> tuple[Link, str | None] | None:
         """With why it must be a tunnel. None if the job has to wait."""
         networks = set(map(_network, seats))
-        if len(networks) == 1:
+        if len(networks) == 1 or job.spec.serving:  # such hosts never talk to each other
             return Link.BRIDGE, None
         with self._lock:
             lasting = (setting := needs_tunnel(job.spec, config)) and f"of {setting}"

@@ -5,7 +5,7 @@ from trainshed.config import Config
 from trainshed.jobs import inputs, metrics, resources
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.images import runs_as_it_is
-from trainshed.model.spec import ML_ROOT, JobSpec, S3Source
+from trainshed.model.spec import ML_ROOT, JobSpec, Kind, S3Source
 from trainshed.store.objects import ObjectStore
 
 
@@ -15,6 +15,13 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
             f"ResourceConfig.InstanceCount: the job has {len(spec.hosts)} hosts, and "
             f"the limit is {config.limits.max_hosts}. Lower it, or raise max_hosts under [limits] "
             "in config.toml."
+        )
+    runs_nothing = not (spec.command and spec.replaces_entry_point) and not runs_as_it_is(
+        spec.image, config
+    )
+    if spec.kind is Kind.PROCESSING and runs_nothing and not spec.idle:
+        raise BadRequest(
+            "AppSpecification.ContainerEntrypoint is needed, since this image has no program."
         )
     for name in {host.instance_type for host in spec.hosts}:
         resources.instance_type(name, config)
@@ -32,6 +39,7 @@ def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall)
         "EnableNetworkIsolation": spec.isolated,
         "A subnet with no internet": config.cut_off_by(spec) is not None,
         "An image that isn't rebuilt or mapped": runs_as_it_is(spec.image, config),
+        "A processing job": spec.kind is Kind.PROCESSING,
         "More than one host": len(spec.hosts) > 1,
         f"A command that names {ML_ROOT}, as SDK v3's does,": ML_ROOT in str(spec.command),
     }

@@ -1,9 +1,13 @@
 """The files in /opt/ml/input/config."""
 
-from trainshed.model.spec import Channel, Host, JobSpec, S3Source
+from trainshed.model.spec import Channel, Host, JobSpec, Kind, S3Source
 
 
 def config_files(spec: JobSpec, host: Host, interface: str) -> dict[str, object]:
+    if spec.kind is Kind.PROCESSING:
+        place = {"current_host": host.name, "hosts": [member.name for member in spec.hosts]}
+        files = spec.extra_config | {"resourceconfig.json": place}
+        return {f"../../config/{name}": content for name, content in files.items()}
     groups = {member.group: member.instance_type for member in spec.hosts}
     return {
         "hyperparameters.json": spec.hyperparameters,

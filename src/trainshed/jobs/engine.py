@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from trainshed.backends.local import LocalBackend
-from trainshed.config import load_config
+from trainshed.config import Config, load_config
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.jobs import admission, lifecycle
 from trainshed.jobs.captures import Captures
@@ -42,7 +42,7 @@ class Jobs:
         queue = Queue(site.gpus, site.usual_limit)
         self.services = Services(store, backend, site, address, runtimes, queue, Pools(store))
         self.records = store.jobs
-        self.names = Names(store.jobs)
+        self.names = Names(store.jobs, store.resources)
         self.captures = Captures()
         self._home = store.home
         self._runners: dict[int, Runner] = {}
@@ -53,10 +53,15 @@ class Jobs:
         """Takes up the jobs that an earlier server left."""
         self._run(self.records.unfinished())
 
-    def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
+    def admit(self, spec: JobSpec) -> Config:
+        """Raises if it could never run."""
         config = load_config(self._home.config)
         admission.admit(spec, config, self.services.store.objects)
         self.services.site.admit(spec, config)
+        return config
+
+    def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
+        config = self.admit(spec)
         with self._lock:
             job = self.records.add(spec, request, new_keys(), lifecycle.new_state(spec), tags)
             if spec.trial:
@@ -70,7 +75,7 @@ class Jobs:
             with self.records.edit(job.id) as state:
                 if state.status is not Status.IN_PROGRESS:
                     raise WrongStatus(
-                        "The request was rejected because the training job is in status "
+                        f"The request was rejected because the {job.spec.kind} job is in status "
                         f"{state.status}."
                     )
                 lifecycle.begin_stop(state)
@@ -144,6 +149,7 @@ class Jobs:
             self.records.delete(job.id)
         for file in files:
             file.unlink(missing_ok=True)
+        self.records.on_change(job)
         remove_tree(self._home.job_folder(job.id))
         remove_tree(self._home.pool_folder(job.id))
 

@@ -39,7 +39,7 @@ def gather(
         volume_gb=job.spec.volume_bytes // GIB,
         max_run_seconds=job.spec.max_run_seconds,
         isolated=job.spec.isolated,
-        channels=[channel.name for channel in job.spec.channels],
+        channels=[channel.name for channel in job.spec.channels] if job.spec.packs_model else None,
     )
     evidence.local = Local(failure=failure, stalls=list(job.state.attempt.stalls.values()))
     with suppress(FileNotFoundError):

@@ -23,7 +23,7 @@ from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, Record, Stage, StopReason
 from trainshed.model.findings import Finding
 from trainshed.model.job import FinalMetric, Job, JobState, Phase
-from trainshed.model.spec import S3Location
+from trainshed.model.spec import Kind, S3Location
 from trainshed.model.units import MIB, format_duration, format_size
 from trainshed.model.workspace import Workspace
 from trainshed.store.metrics import WHOLE_JOB, Point
@@ -51,6 +51,7 @@ class Follower:
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
         self._unfinite = Counter(job.state.unfinite_reports)
+        self._refusal = ""
         self._warned: set[str] = set()
         self._unsent = {file.destination: file for file in job.state.attempt.unsent}
         self._held_deletes = dict.fromkeys(job.state.attempt.held_deletes)
@@ -92,6 +93,8 @@ class Follower:
             state.warnings += self._warnings
             self._warnings = []
             state.attempt.unsent = list(self._unsent.values())
+            if self._unsent and state.attempt.finished and self._job.spec.kind is not Kind.TRAINING:
+                state.attempt.faults.append(Fault(Stage.UPLOAD, self._refusal, bad_input=True))
             state.attempt.held_deletes = list(self._held_deletes)
             state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
             self._finished = state.attempt.finished is not None
@@ -143,6 +146,7 @@ class Follower:
             if (problem := self._upload(file)) is None:
                 self._forget_unsent(destination)
                 continue
+            self._refusal = problem
             self._warn_once(f"{destination} isn't saved yet", problem)
         while self._held_deletes and not self._unsent:
             self._remove(self._held_deletes.popitem()[0])
@@ -223,6 +227,8 @@ def _change_state(state: JobState, record: Record) -> None:
             attempt.stalls[host] = stall
         case events.FileReady(name, artifact=True) if name.startswith("model"):
             attempt.model_saved = True
+        case events.Healthy():
+            attempt.serving = True
         case events.Preparing(message) if not attempt.training_started:
             lifecycle.advance(state, Phase.DOWNLOADING, message, record.at)
         case events.TrainingBegan() if not attempt.training_started:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct, json
 
+from trainshed.jobs.invoking import Inference, Invocation, invoke
 from trainshed.jobs.lookups import HostDisk, look_up
 from trainshed.model.events import Stack
 from trainshed.model.evidence import Lookup
@@ -20,6 +21,7 @@ class Question(Struct, frozen=True):
     stacks: bool = False
     paths: dict[str, str] = {}  # each with the host that couldn't find it
     cwd: str = "/"
+    invocation: Invocation | None = None
 
 
 class Whereabouts(Struct, frozen=True):
@@ -37,12 +39,15 @@ class Answer(Struct):
     launchers: dict[str, Whereabouts] = {}  # of the hosts that are running
     stacks: list[ProcessStack] = []
     lookups: list[Lookup] = []
+    inference: Inference | None = None
 
 
 Ask = Callable[[Question], Answer]
 
 
 def answer(workspace: Workspace, question: Question) -> Answer:
+    if question.invocation:
+        return Answer(inference=invoke(workspace, question.invocation))
     found = Answer()
     for folder in workspace.hosts.glob("algo-*"):
         with suppress(FileNotFoundError, ValueError):
@@ -63,6 +68,7 @@ def combined(answers: Iterable[Answer]) -> Answer:
     whole, lookups = Answer(), dict[str, Lookup]()
     for each in answers:
         whole.launchers |= each.launchers
+        whole.inference = whole.inference or each.inference
         whole.stacks += each.stacks
         for lookup in each.lookups:
             other = lookups.get(lookup.path, Lookup(lookup.path, []))

@@ -20,7 +20,11 @@ class HostDisk:
 
     def __init__(self, plan: HostPlan, workspace: Workspace) -> None:
         channels = [channel for channel in plan.inputs if isinstance(channel, FolderInput)]
-        self._roots = {f"{DATA}/{channel.channel}": Path(channel.folder) for channel in channels}
+        self._roots = {
+            channel.path or f"{DATA}/{channel.channel}": Path(channel.folder)
+            for channel in channels
+        }
+        self._roots = dict(sorted(self._roots.items(), reverse=True))  # one may lie in another
         self._roots["/"] = workspace.host(plan.name).root
 
     def find(self, path: PurePosixPath) -> Path | None:

@@ -5,26 +5,34 @@ from difflib import get_close_matches
 from itertools import count
 
 from trainshed.model.errors import UserError
+from trainshed.model.spec import Kind
 from trainshed.store.jobs import JobQuery, JobStore
+from trainshed.store.resources import ResourceStore
 
 LAST = "last"
 MAX_NAME = 63
 
 
 class Names:
-    def __init__(self, records: JobStore) -> None:
+    def __init__(self, records: JobStore, resources: ResourceStore) -> None:
+        self._resources = resources
         self._records = records
 
     def resolve(self, typed: str, user: str | None) -> str:
         if self._records.exists(typed):
             return typed
+        tuning = typed.removesuffix(Kind.TUNING.key(""))
+        if self._resources.find(Kind.TUNING, tuning):
+            return Kind.TUNING.key(tuning)
+        if of_other_kinds := self._records.names(f"{typed}.", 1):
+            return of_other_kinds[0]
         if typed == LAST:
             jobs = (job for job in self._records.scan(JobQuery()) if job.spec.owner == user)
             if newest := next((job for job in jobs if not (job.spec.trial or job.spec.idle)), None):
                 return newest.spec.name
             raise UserError("You have no jobs yet.")
         matches = self._records.names(typed, 6) if typed else []
-        if len(matches) > 1:
+        if len({match.partition(".")[0] for match in matches}) > 1:
             listed = ", ".join(matches[:5]) + (" and more" if matches[5:] else "")
             raise UserError(f"{typed!r} is the start of several jobs' names: {listed}.")
         if not matches:

@@ -55,8 +55,9 @@ def upload_problem(job: Job) -> str | None:
     fault = job.state.attempt.upload_fault
     if fault is None:
         return None
+    kept = "model" if job.spec.packs_model else "output"
     return (
-        f"Artifact upload failed: {fault.message}. The model is kept; put that right, then run: "
+        f"Artifact upload failed: {fault.message}. The {kept} is kept; put that right, then run: "
         f"trainshed retry-upload {job.spec.name}"
     )
 

@@ -1,6 +1,7 @@
 """Turns a job, and what has been fetched for it, into the plan that a supervisor follows."""
 
 import os
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,16 +14,17 @@ from trainshed.jobs.launchers import LauncherNeeds
 from trainshed.jobs.machine_settings import MachineSettings
 from trainshed.jobs.resources import Share
 from trainshed.jobs.staging import Staged
-from trainshed.model.inside import HOOKS_VARIABLE
+from trainshed.model.inside import HOOKS_VARIABLE, PORT_VARIABLE
 from trainshed.model.job import Job
 from trainshed.model.plan import Confinement, Forward, Gpu, HostPlan, Mount, Plan, Reserves
 from trainshed.model.runtime import Runtime
-from trainshed.model.spec import ML_ROOT, Host, JobSpec
+from trainshed.model.spec import ML_ROOT, Host, JobSpec, Kind
 from trainshed.runtimes.images import parse_image
 from trainshed.store.layout import Home
 from trainshed.store.server_files import LOOPBACK, Address, derived_secret
 
 WARM_POOL_CACHE = f"{ML_ROOT}/sagemaker/warmpoolcache"
+SERVING_GRACE_SECONDS = 10
 CPU_FALLBACK_VARIABLE = "TRAINSHED_CPU_FALLBACK"
 CPU_FALLBACK_NOTICE = (
     "With no GPU for it, CUDA devices become the CPU, NCCL becomes gloo and fp16 is off; "
@@ -48,6 +50,7 @@ class Planner:
 
     def plan(self) -> Plan:
         spec, limits = self.job.spec, self.config.limits
+        image = parse_image(spec.image)
         private = [self.home.path, Path.home()]
         settings = (
             MachineSettings(os.environ, self._own_network, private) if self._internet else None
@@ -63,7 +66,7 @@ class Planner:
                 if host.name in self.shares
             ],
             runtime=self.runtime,
-            framework=parse_image(spec.image).framework,
+            framework="huggingface" if spec.serving and image.huggingface else image.framework,
             confinement=self.confinement,
             command=self._command(),
             code_archive=None if self.runtime.image else self.staged.code_archive,
@@ -77,8 +80,10 @@ class Planner:
             compress_output=spec.compress_output,
             run_seconds=spec.max_run_seconds - self.job.state.trained_seconds,
             wait_deadline=self.job.wait_deadline,
-            grace_seconds=0 if spec.trial or spec.idle else limits.stop_grace_seconds,
-            stall_seconds=limits.stall_seconds,
+            grace_seconds=self._grace_seconds(),
+            stall_seconds=spec.max_run_seconds if spec.serving else limits.stall_seconds,
+            packs=spec.packs_model,
+            serving=spec.serving,
             idle=spec.idle,
             watch_closely=spec.trial is not None,
             reserves=Reserves(
@@ -115,13 +120,28 @@ class Planner:
         spec, image = self.job.spec, self.runtime.image
         if image is None or (spec.command and spec.replaces_entry_point):
             return spec.command
-        return [*image.entry_point, *(spec.command or ["train"])]
+        usual = (
+            image.arguments
+            if spec.kind is Kind.PROCESSING
+            else ["serve" if spec.serving else "train"]
+        )
+        return [*image.entry_point, *(spec.command or usual)]
+
+    def _grace_seconds(self) -> float:
+        spec, usual = self.job.spec, self.config.limits.stop_grace_seconds
+        return (
+            0
+            if spec.trial or spec.idle
+            else min(usual, SERVING_GRACE_SECONDS)
+            if spec.serving
+            else usual
+        )
 
     def _cacheable(self) -> bool:
         spec = self.job.spec
         installs = spec.command is None and (spec.program or "").endswith(".py")
         layered = self.confinement.overlays and self.runtime.writable_by_overlay
-        return installs and layered and self._internet and not spec.idle
+        return installs and layered and self._internet and spec.packs_model
 
     def _host(self, host: Host, gpus: list[Gpu], settings: MachineSettings | None) -> HostPlan:
         spec, share, staged = self.job.spec, self.shares[host.name], self.staged.hosts[host.name]
@@ -167,8 +187,8 @@ class Planner:
         hooks = ["endpoint", "telemetry", *self.launcher.hooks]
         hooks += ["cpu", "precision"] if self.falls_back_to_cpu(host.name) else []
         environment = {
-            "TRAINING_JOB_NAME": spec.name,
-            "TRAINING_JOB_ARN": spec.arn,
+            f"{spec.kind.upper()}_JOB_NAME": spec.aws_name,
+            f"{spec.kind.upper()}_JOB_ARN": spec.arn,
             "AWS_REGION": spec.region,
             "AWS_EC2_METADATA_DISABLED": "true",
             HOOKS_VARIABLE: ",".join(dict.fromkeys(hooks)),
@@ -177,6 +197,8 @@ class Planner:
         threads = max(min(cpus, self.machine.cpus // len(self.shares)), 1)
         if threads < self.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
+        if spec.serving:
+            environment[PORT_VARIABLE] = "8080" if self._own_network else str(_free_port())
         if self.node_interface:
             environment["TRAINSHED_PEER_TOKEN"] = derived_secret(self.job.keys, "peers")
         if self.machine.gpus and not self._sandboxed:
@@ -210,6 +232,11 @@ class Planner:
             variable = "SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"
             folders.append((variable, self.pool / host.name, WARM_POOL_CACHE))
         return folders
+
+
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def network_notices(spec: JobSpec, config: Config) -> list[str]:

@@ -30,9 +30,8 @@ _ON_AWS = "if it is only on AWS, leave S3 out of the check with --skip-s3"
 
 
 def is_wanted(spec: JobSpec) -> bool:
-    return (
-        spec.environment.get(SWITCH, "").lower() != "off" and spec.trial is None and not spec.idle
-    )
+    switched_on = spec.environment.get(SWITCH, "").lower() != "off"
+    return switched_on and spec.packs_model and spec.trial is None
 
 
 def examine(

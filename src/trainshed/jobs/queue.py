@@ -17,8 +17,13 @@ class Queue:
         self._changed = threading.Condition()
         self._limit = self._limit_per_user = 1.0
         self._owners: dict[int, str | None] = {}
+        self._exempt: set[int] = set()
         self._waiting: dict[int, int] = {}  # job -> GPUs wanted
         self._running: dict[int, list[Gpu]] = {}
+
+    def exempt(self, job_id: int) -> None:
+        """From the limits on running jobs, as an endpoint is, since it never ends."""
+        self._exempt.add(job_id)
 
     def occupy(self, job_id: int, owner: str | None, gpus: list[Gpu]) -> None:
         """For a job that was running before this server started."""
@@ -45,12 +50,7 @@ class Queue:
 
     def obstacle(self, job_id: int) -> str:
         with self._changed:
-            if self._has_their_fill(owner := self._owners.get(job_id)):
-                running = count(int(self._limit_per_user), "running job")
-                return f"{owner or 'its owner'} may have {running} (max_running_jobs_per_user)"
-            if len(self._running) >= self._limit:
-                return f"{count(int(self._limit), 'job')} may run at once (max_running_jobs)"
-            return "other jobs have the GPUs"
+            return self._limit_in_the_way(job_id) or "other jobs or endpoints have the GPUs"
 
     def withdraw(self, job_id: int) -> None:
         """Gives up a place in the line, but not a turn that has begun."""
@@ -64,18 +64,22 @@ class Queue:
             self.withdraw(job_id)
             self._owners.pop(job_id, None)
 
-    def _has_their_fill(self, owner: str | None) -> bool:
-        return (
-            sum(self._owners[job_id] == owner for job_id in self._running) >= self._limit_per_user
-        )
+    def _limit_in_the_way(self, job_id: int) -> str | None:
+        owner, counted = self._owners.get(job_id), self._running.keys() - self._exempt
+        if job_id in self._exempt:
+            return None
+        if sum(self._owners[other] == owner for other in counted) >= self._limit_per_user:
+            running = count(int(self._limit_per_user), "running job")
+            return f"{owner or 'its owner'} may have {running} (max_running_jobs_per_user)"
+        if len(counted) >= self._limit:
+            return f"{count(int(self._limit), 'job')} may run at once (max_running_jobs)"
+        return None
 
     def _admit(self) -> None:
         # A job that waits for GPUs holds up later ones that want some too, and no others.
         gpus_spoken_for = False
         for job_id, wanted in list(self._waiting.items()):
-            if len(self._running) >= self._limit:
-                break
-            if self._has_their_fill(self._owners[job_id]):
+            if self._limit_in_the_way(job_id):
                 continue
             taken = {gpu.uuid for gpus in self._running.values() for gpu in gpus}
             free = [gpu for gpu in self._gpus if gpu.uuid not in taken]

@@ -8,7 +8,7 @@ from msgspec import structs
 from trainshed.backends.base import Machine
 from trainshed.config import Config
 from trainshed.jobs.errors import BadRequest
-from trainshed.model.instances import InstanceType, catalogue
+from trainshed.model.instances import InstanceType, by_its_name, catalogue
 from trainshed.model.spec import JobSpec
 from trainshed.model.units import count, format_size
 
@@ -22,7 +22,7 @@ class Share:
 
 
 def instance_type(name: str, config: Config) -> InstanceType:
-    known, override = catalogue().get(name), config.instance_types.get(name)
+    known, override = catalogue().get(name) or by_its_name(name), config.instance_types.get(name)
     if known is None:
         if not (override and override.memory):
             raise BadRequest(

@@ -28,6 +28,7 @@ from trainshed.model.events import Fault, Stage, StopReason
 from trainshed.model.findings import Cause, Severity
 from trainshed.model.job import EndReason, Job, Phase, Status
 from trainshed.model.plan import Gpu, Plan
+from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.preflight.review import Review
 from trainshed.runtimes.errors import BuildCancelled
@@ -52,6 +53,8 @@ class Runner:
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
         if job.state.status is Status.STOPPING:
             self._cancelled.set()
+        if job.spec.kind is Kind.ENDPOINT:
+            services.queue.exempt(job.id)
         if self._supervision:
             services.queue.occupy(job.id, job.spec.owner, job.state.attempt.gpus)
 

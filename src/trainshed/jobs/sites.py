@@ -7,6 +7,7 @@ from trainshed.backends.base import Supervision
 from trainshed.config import Config
 from trainshed.jobs import admission, inspection, resources
 from trainshed.jobs.inspection import Answer, Question
+from trainshed.jobs.invoking import hang_up
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.preparation import Launch, Preparer
 from trainshed.model.job import Job
@@ -71,4 +72,4 @@ class ThisMachine:
         return inspection.answer(workspace, question)
 
     def leave(self, job: Job) -> None:
-        pass  # the runner removes the workspace, which is all that it had
+        hang_up(Workspace(self._preparer.home.attempt_folder(job.id, job.state.attempt.number)))

@@ -108,7 +108,9 @@ class Staging:
                 staged = self._pipe(channel, shard, folder)
             else:
                 self._link_tree(shard, folder)
-                staged = FolderInput(channel.name, str(folder), channel.mode is InputMode.FILE)
+                staged = FolderInput(
+                    channel.name, str(folder), channel.mode is InputMode.FILE, channel.path
+                )
             size = sum(item.size for item in shard)
             for host in group:
                 self.hosts[host].channel_bytes[channel.name] = size

@@ -7,6 +7,7 @@ from trainshed.diagnosis import wording
 from trainshed.diagnosis.bare_image import for_its_image
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.findings import amended, error, warning
+from trainshed.diagnosis.kinds import for_its_kind
 from trainshed.diagnosis.reading.log import read_entries
 from trainshed.diagnosis.rules import all_rules
 from trainshed.jobs.evidence import gather
@@ -16,6 +17,7 @@ from trainshed.model.events import HostExited
 from trainshed.model.evidence import Ending
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
 from trainshed.model.job import EndReason, Job
+from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.store.logs import LogStore
 
@@ -50,7 +52,9 @@ def reach_verdict(
         said, _, advice = denial.partition(". ")
         fix = advice or findings[0].fix
         findings[0] = amended(findings[0], summary=said, fix=fix, confidence=Confidence.CERTAIN)
-    if outcome.reason is EndReason.COMPLETED and job.state.attempt.model_saved:
+    if outcome.reason is EndReason.COMPLETED and (
+        job.state.attempt.model_saved or not job.spec.packs_model
+    ):
         # It exited with 0 and left a model, so whatever it printed may have been caught.
         findings = [
             f if f.cause is Cause.NUMERIC_DIVERGENCE else amended(f, severity=Severity.WARNING)
@@ -77,6 +81,8 @@ def _diagnosed(
     job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask
 ) -> list[Finding]:
     failure = outcome.failure
+    if job.spec.kind is Kind.ENDPOINT and not failure:
+        return []  # its log has every bad request that it was ever sent
     ending = Ending.COMPLETED if outcome.reason is EndReason.COMPLETED else Ending.STOPPED
     reasons = [_TIME_LIMITS[outcome.reason]] if outcome.reason in _TIME_LIMITS else []
     if failure and not failure.breach:
@@ -86,11 +92,15 @@ def _diagnosed(
         ending = Ending.FAILED if failure else ending
         evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
         findings = diagnose(evidence)
-        if ending is Ending.COMPLETED and not job.state.attempt.model_saved:
+        if (
+            ending is Ending.COMPLETED
+            and job.spec.packs_model
+            and not job.state.attempt.model_saved
+        ):
             rule = all_rules()[Cause.MODEL_NOT_SAVED]
             summary = "the job completed with nothing in /opt/ml/model"
             findings.append(warning(rule.cause, summary, rule.fix))
-        return [for_its_image(finding, evidence) for finding in findings]
+        return [for_its_kind(for_its_image(finding, evidence), job.spec) for finding in findings]
     except Exception:  # a fault of ours must not keep the job from ending
         logger.exception("Can't diagnose %s", job.spec.name)
         summary = "the program failed, and trainshed couldn't work out why"

@@ -8,6 +8,7 @@ from trainshed.jobs.engine import Jobs
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.inspection import ProcessStack, Question, Whereabouts
 from trainshed.model.job import Job
+from trainshed.model.spec import Kind
 
 IDLE_SECONDS = 12 * 3600  # for a copy whose shell was killed before it could clear up
 
@@ -30,12 +31,15 @@ def stacks(jobs: Jobs, job: Job) -> list[ProcessStack]:
 
 def recreate(jobs: Jobs, job: Job, owner: str | None) -> str:
     """With the same image, code, channels and checkpoints, on new disks. Returns its name."""
-    name = f"trainshed-shell-{secrets.token_hex(4)}"
+    kind = Kind.TRAINING if job.spec.packs_model else Kind.PROCESSING
+    name = kind.key(f"trainshed-shell-{secrets.token_hex(4)}")
     spec = structs.replace(
         job.spec,
         name=name,
-        arn=job.spec.arn.removesuffix(job.spec.name) + name,
+        arn=job.spec.arn.removesuffix(job.spec.aws_name) + name,
         idle=True,
+        parent=None,
+        kind=kind,
         owner=owner,
         output=job.spec.output / name,
         max_run_seconds=IDLE_SECONDS,
@@ -44,5 +48,5 @@ def recreate(jobs: Jobs, job: Job, owner: str | None) -> str:
         keep_alive_seconds=0,
         pool_key=name,
     )
-    jobs.create(spec, job.request | {"TrainingJobName": name}, {})
+    jobs.create(spec, job.request, {})
     return name

@@ -40,6 +40,10 @@ class TrainingBegan(Struct, tag="training"):
     pass
 
 
+class Healthy(Struct, tag="healthy"):
+    """A model's server has answered its first ping."""
+
+
 class Output(Struct, tag="output"):
     host: str
     lines: list[str]
@@ -107,6 +111,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     error_message: str | None = None  # set when the launcher itself refused
     command: str | None = None
     failure_file: str | None = None
+    exit_message: str | None = None  # a processing job's
     last_lines: list[str] = []
     peak_memory: int = 0
     peak_shm: int = 0
@@ -165,6 +170,7 @@ Event = (
     Started
     | Preparing
     | TrainingBegan
+    | Healthy
     | Output
     | StopBegan
     | Sample

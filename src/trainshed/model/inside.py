@@ -4,3 +4,4 @@ from pathlib import Path
 
 INSIDE_FOLDER = Path(__file__).parent.parent / "inside"
 HOOKS_VARIABLE = "TRAINSHED_HOOKS"  # names, from inside/_trainshed/hooks, separated by commas
+PORT_VARIABLE = "SAGEMAKER_BIND_TO_PORT"

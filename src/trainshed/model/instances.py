@@ -5,6 +5,7 @@ product pages.
 """
 
 import csv
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -65,3 +66,12 @@ def smallest_with(memory_bytes: int, like: InstanceType) -> InstanceType | None:
         return *cards, other.vcpus, other.memory_bytes, *nearness, other.name
 
     return min(fitting, key=size, default=None)
+
+
+def by_its_name(name: str) -> InstanceType | None:
+    """Endpoints have general types that training lacks, and those follow a rule."""
+    match = re.fullmatch(r"ml\.([cmrt])\d[a-z]*\.(medium|large|(\d*)xlarge)", name)
+    if not match:
+        return None
+    vcpus = {"medium": 1, "large": 2}.get(match[2]) or 4 * int(match[3] or 1)
+    return InstanceType(name, vcpus, vcpus * {"c": 2, "r": 8}.get(match[1], 4) * GIB)

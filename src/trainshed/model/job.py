@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from trainshed.model.events import Fault, FileReady, HostExited, Stage, Stalled, StopReason
 from trainshed.model.findings import Finding
 from trainshed.model.plan import Gpu
-from trainshed.model.spec import JobSpec, S3Location
+from trainshed.model.spec import JobSpec, Kind, S3Location
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 
@@ -81,6 +81,7 @@ class Attempt(Struct):
     finished: float | None = None  # when the supervisor had done all its work
     upload_only: bool = False
     model_saved: bool = False
+    serving: bool = False  # its model has answered a ping
     last_event: float | None = None
     stalls: dict[str, Stalled] = {}  # by host, until it prints again
     unsent: list[FileReady] = []  # checkpoints that S3 has refused so far
@@ -152,5 +153,26 @@ class Job(Struct, frozen=True):
         seconds = self.spec.max_wait_seconds
         return None if seconds is None else self.state.created + seconds
 
+    @property
+    def shown_status(self) -> str:
+        if self.state.status is not Status.IN_PROGRESS:
+            return self.state.status
+        if self.spec.kind is Kind.ENDPOINT and self.state.phase is Phase.TRAINING:
+            return "InService" if self.state.attempt.serving else "Loading"
+        return self.phase_name(self.state.phase)
+
+    def phase_name(self, phase: Phase) -> str:
+        return (
+            "Running" if phase is Phase.TRAINING and self.spec.kind is not Kind.TRAINING else phase
+        )
+
+    @property
+    def log_group(self) -> str:
+        if self.spec.kind is Kind.ENDPOINT:
+            return f"/aws/sagemaker/Endpoints/{self.spec.aws_name}"
+        return f"/aws/sagemaker/{self.spec.kind.title()}Jobs"
+
     def log_stream(self, host: str) -> str:
-        return f"{self.spec.name}/{host}-{int(self.state.created)}"
+        if self.spec.serving and self.spec.kind is Kind.ENDPOINT:
+            return f"{self.spec.serving.variant}/{host}-{self.id}"
+        return f"{self.spec.aws_name}/{host}-{int(self.state.created)}"

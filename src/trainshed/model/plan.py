@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from trainshed.model.runtime import Runtime
-from trainshed.model.spec import S3Location, SyncedFolder
+from trainshed.model.spec import S3Location, Serving, SyncedFolder
 
 PLAN_VERSION = 1
 
@@ -28,6 +28,7 @@ class FolderInput(Struct, frozen=True, tag="folder"):
     channel: str
     folder: str
     writable: bool
+    path: str | None = None
 
 
 class PipePart(Struct, frozen=True, array_like=True):
@@ -128,6 +129,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     watch_closely: bool = False  # the peaks matter more than the cost of metering
     idle: bool = False  # set the hosts up, and wait instead of running the program
     upload_only: bool = False  # the hosts have run; pack what they left
+    packs: bool = True
+    serving: Serving | None = None
     crossing: Crossing | None = None
     # On a node. The supervisor packs nothing, and dies with whoever holds the other end.
     lifeline_fd: int | None = None

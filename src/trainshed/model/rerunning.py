@@ -7,10 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from trainshed.model.errors import UserError
-from trainshed.model.spec import DATA_ROOT
+from trainshed.model.job import Job
+from trainshed.model.spec import DATA_ROOT, Kind
 
 Request = dict[str, Any]
 SUBMIT_DIRECTORY = "sagemaker_submit_directory"
+
+
+def training_request(job: Job) -> Request:
+    if job.spec.kind is not Kind.TRAINING:
+        raise UserError(f"Only a training job can be rerun, and {job.spec.name} isn't one.")
+    return job.request
 
 
 def read_pairs(texts: Iterable[str], what: str) -> dict[str, str]:

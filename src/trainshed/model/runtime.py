@@ -7,6 +7,7 @@ from msgspec import Struct
 class ImageSettings(Struct, frozen=True):
     entry_point: list[str]
     working_folder: str
+    arguments: list[str] = []
 
 
 class Runtime(Struct, frozen=True):

@@ -9,6 +9,18 @@ DATA_ROOT = f"{ML_ROOT}/input/data"
 SINGLE_GROUP = "homogeneousCluster"
 
 
+class Kind(StrEnum):
+    TRAINING = "training"
+    PROCESSING = "processing"
+    TRANSFORM = "transform"
+    ENDPOINT = "endpoint"  # each of its instances is a job
+    TUNING = "tuning"  # each of its trials is a training job
+
+    def key(self, name: str) -> str:
+        """On AWS each kind has names of its own, and none has a dot."""
+        return name if self is Kind.TRAINING else f"{name}.{self}"
+
+
 class S3Location(Struct, frozen=True):
     bucket: str
     key: str
@@ -63,6 +75,7 @@ class Channel(Struct, frozen=True):
     gzip: bool = False
     record_io: bool = False
     shuffle_seed: int | None = None
+    path: str | None = None  # in the job, if not the usual one
 
     def reaches(self, host: "Host") -> bool:
         groups = self.source.groups if isinstance(self.source, S3Source) else []
@@ -81,11 +94,39 @@ class SyncedFolder(Struct, frozen=True):
     path: str
     destination: S3Location
     checkpoints: bool = False  # restored at the start; only whole files go up; deletes are mirrored
+    at_end: bool = False  # only once the host has succeeded
 
 
 class MetricDefinition(Struct, frozen=True):
     name: str
     regex: str
+
+
+class Batch(Struct, frozen=True, kw_only=True):
+    """How a transform job feeds its input to the model. None: as the model's server prefers."""
+
+    content_type: str | None
+    accept: str | None
+    gzip: bool
+    split: str
+    strategy: str | None
+    max_payload_mb: int | None
+    concurrency: int | None
+    ends_lines: bool
+    input_filter: str
+    output_filter: str
+    joins: bool
+    timeout_seconds: int
+    retries: int
+
+
+class Serving(Struct, frozen=True):
+    """Makes a job's hosts serve a model."""
+
+    packed: bool  # the channel "model" is an archive, to unpack in /opt/ml/model
+    startup_seconds: int
+    variant: str = ""
+    batch: Batch | None = None
 
 
 class Trial(Struct, frozen=True):
@@ -102,7 +143,9 @@ class Trial(Struct, frozen=True):
 
 
 class JobSpec(Struct, frozen=True, kw_only=True):
-    name: str
+    name: str  # see Kind.key
+    kind: Kind = Kind.TRAINING
+    parent: str | None = None  # the key of its endpoint or tuning job
     arn: str
     region: str
     role_arn: str
@@ -132,9 +175,25 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     keep_alive_seconds: int = 0
     pool_key: str = ""  # jobs with equal keys can share a warm pool
     notices: list[str] = []  # settings that are accepted but have no effect here
+    serving: Serving | None = None
+    extra_config: dict[str, object] = {}  # files in /opt/ml/config
     owner: str | None = None  # None: whoever runs the server
     trial: Trial | None = None
     idle: bool = False  # it only waits for a shell, and nothing that it writes is kept
+
+    @property
+    def aws_name(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def result_folders(self) -> list[S3Location]:
+        if self.kind is Kind.PROCESSING:
+            return [folder.destination for folder in self.synced_folders]
+        return [] if self.kind is Kind.ENDPOINT else [self.output]
+
+    @property
+    def packs_model(self) -> bool:
+        return self.kind is Kind.TRAINING and not self.idle
 
     @property
     def model_location(self) -> S3Location:

@@ -43,6 +43,7 @@ class Workspace:
         self.checkpoints = path / "checkpoints"
         self.outbox = path / "outbox"
         self.pool = path / "pool"  # a warm pool's cache, on its way to or from a node
+        self.door = path / "door"  # a socket that hands out connections to an endpoint's model
         self.nodes = path / "nodes"
         self.lease = path / "lease.json"
 

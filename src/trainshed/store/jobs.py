@@ -2,15 +2,15 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import json
 
-from trainshed.model.job import LOG_GROUP, Job, JobState, Keys, Status
-from trainshed.model.spec import JobSpec
+from trainshed.model.job import Job, JobState, Keys, Status
+from trainshed.model.spec import JobSpec, Kind
 from trainshed.store.database import Database
 from trainshed.store.logs import Appended
 from trainshed.store.metrics import MetricStore, Point
@@ -34,6 +34,7 @@ class TooManyTags(Exception):
 @dataclass(frozen=True)
 class JobQuery:
     status: str | None = None
+    kind: Kind | None = None
     name_contains: str | None = None
     name_resembles: str | None = None  # contains it, in any letter case
     created_after: float | None = None
@@ -46,7 +47,9 @@ class JobQuery:
     def conditions(self) -> tuple[list[str], list[object]]:
         filters: dict[str, object] = {
             "status = ?": self.status,
-            "instr(name, ?)": self.name_contains,
+            "instr(name, '.') = ?": 0 if self.kind is Kind.TRAINING else None,
+            "instr(name, '.' || ?)": None if self.kind is Kind.TRAINING else self.kind,
+            "instr(substr(name, 1, instr(name || '.', '.') - 1), ?)": self.name_contains,
             "instr(lower(name), lower(?))": self.name_resembles,
             "created > ?": self.created_after,
             "created < ?": self.created_before,
@@ -66,6 +69,7 @@ class JobQuery:
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.on_change: Callable[[Job], None] = lambda job: None
 
     def add(
         self,
@@ -95,7 +99,7 @@ class JobStore:
             transaction.executemany(
                 "INSERT INTO log_streams (job, log_group, name, created_ms) VALUES (?, ?, ?, ?)",
                 [
-                    (job.id, LOG_GROUP, job.log_stream(host.name), int(state.created * 1000))
+                    (job.id, job.log_group, job.log_stream(host.name), int(state.created * 1000))
                     for host in spec.hosts
                 ],
             )

@@ -9,6 +9,7 @@ from trainshed.store.layout import Home
 from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
 from trainshed.store.objects import ObjectStore
+from trainshed.store.resources import ResourceStore
 from trainshed.store.roles import RoleStore
 from trainshed.store.users import UserStore
 
@@ -25,6 +26,7 @@ class Store:
             else ObjectStore(database, home.objects, Keyring(database, lambda: home.master_key))
         )
         self.roles = RoleStore(database)
+        self.resources = ResourceStore(database)
         self.users = UserStore(database)
         self.jobs = JobStore(database)
         self.logs = LogStore(database, home.logs)

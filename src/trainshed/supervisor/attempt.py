@@ -45,7 +45,7 @@ class Attempt:
         try:
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
-            packs = not self._plan.idle and self._plan.lifeline_fd is None
+            packs = self._plan.packs and self._plan.lifeline_fd is None
             if ran and packs and self._crew.stop_reason is not StopReason.INTERRUPTED:
                 from trainshed.supervisor.artifacts import Artifacts
 
@@ -131,8 +131,15 @@ class Attempt:
     def _attend(self, host: RunningHost) -> HostExited:
         self._start_pipes(host)
         syncs = self._start_syncs(host)
+        attendant = None
+        if self._plan.serving and not self._plan.idle:
+            from trainshed.supervisor.attendant import Attendant
+
+            attendant = Attendant(host, self._plan, self._workspace, self._spool)
         # Without overlays the inputs are copies on the host's disk, and are counted there.
         exit_ = self._watch(host, host.plan.input_bytes if self._plan.confinement.overlays else 0)
+        if attendant:
+            attendant.conclude(exit_)
         self._spool.record(exit_)
         # Dying of our signal, or exiting as a shell reports that, is no crash.
         obeyed = exit_.stopped_for and (exit_.signal or (exit_.code or 0) - 128) in (

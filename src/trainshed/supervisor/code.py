@@ -61,3 +61,17 @@ def _place(name: str, folder: Path) -> Path:
     if relative.is_absolute() or ".." in relative.parts or through_link:
         raise UserError(f"The source archive's member {name!r} would land outside /opt/ml/code.")
     return folder / relative
+
+
+def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
+    """A key is also a prefix of longer ones, which come into the channel beside it."""
+    archive = min(channel.iterdir(), key=lambda path: len(path.name))
+    if not (archive.is_file() and tarfile.is_tarfile(archive)):
+        raise UserError(
+            f"The model data, {archive.name}, isn't a .tar.gz file. Pack it with: tar czf "
+            "model.tar.gz -C FOLDER ."
+        )
+    try:
+        unpack_code(archive, folder, max_bytes)
+    except UserError as error:
+        raise UserError(f"The model data can't be unpacked: {error.__cause__ or error}") from error

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -21,7 +22,7 @@ from trainshed.supervisor.spool import Spool
 
 FAILURE_FILE_BYTES = 4096
 # The launcher's control pipe. It also kills everything when the pipe closes, as it does if we die.
-TERMINATE, KILL = b"T", b"K"
+TERMINATE, KILL, HEALTHY = b"T", b"K", b"H"
 
 
 class RunningHost:
@@ -60,6 +61,14 @@ class RunningHost:
 
     def kill(self, reason: StopReason) -> None:
         self._signal(KILL, reason)
+
+    def mark_healthy(self) -> None:
+        """From now on the launcher starts the model's server again when it ends."""
+        with suppress(BrokenPipeError):
+            os.write(self._control, HEALTHY)
+
+    def new_socket(self) -> socket.socket:
+        return self._namespace.call(socket.socket) if self._namespace else socket.socket()
 
     def kill_for(self, breach: Breach) -> None:
         if self._breach is None:
@@ -117,10 +126,12 @@ class RunningHost:
             os.write(self._control, command)
             self._stopped_for = self._stopped_for or reason
 
+    def _left_in(self, name: str) -> str | None:
+        with suppress(OSError), open_regular_file(self.folder.output / name) as file:
+            return file.read(FAILURE_FILE_BYTES).decode(errors="replace")
+        return None
+
     def _exit(self, reported: dict[str, Any], status: int) -> HostExited:
-        failure_file = None
-        with suppress(OSError), open_regular_file(self.folder.output / "failure") as file:
-            failure_file = file.read(FAILURE_FILE_BYTES).decode(errors="replace")
         return HostExited(
             host=self.plan.name,
             code=status if status >= 0 else None,
@@ -132,7 +143,8 @@ class RunningHost:
             error_class=reported.get("error_class"),
             error_message=reported.get("error_message"),
             command=reported.get("command"),
-            failure_file=failure_file,
+            failure_file=self._left_in("failure"),
+            exit_message=self._left_in("message"),
             last_lines=self.output.last_lines if status else [],
             peak_memory=self.peak_memory,
             peak_shm=self.peak_shm,

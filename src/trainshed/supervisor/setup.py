@@ -10,7 +10,7 @@ from pathlib import Path
 from trainshed.model.endpoint_rules import STS_RULES_FILE, sts_rules
 from trainshed.model.inside import INSIDE_FOLDER
 from trainshed.model.plan import FolderInput, HostPlan, Plan
-from trainshed.model.spec import ML_ROOT
+from trainshed.model.spec import ML_ROOT, Serving
 from trainshed.model.workspace import HostFolder, Workspace
 from trainshed.supervisor.driver import DRIVER_FOLDER, driver_files
 from trainshed.supervisor.network import Network, NodeNetwork
@@ -44,7 +44,10 @@ class HostSetup:
         for path in (*pinned, *scratch, folder.code, folder.config, folder.output / "intermediate"):
             path.mkdir(parents=True, exist_ok=True)
         for name, content in host.config_files.items():
-            (folder.config / name).write_text(json.dumps(content))
+            file = Path(os.path.normpath(folder.config / name))
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(json.dumps(content))
+            pinned += [] if file.parent in (folder.config, *pinned) else [file.parent]
         if plan.confinement.bubblewrap and network:
             # AWS gives /dev/shm half of the instance's memory.
             shm_bytes = host.memory_bytes // 2
@@ -61,7 +64,9 @@ class HostSetup:
 
     def add_inputs(self, workspace: Workspace) -> None:
         for channel in self._host.inputs:
-            if isinstance(channel, FolderInput):
+            if isinstance(channel, FolderInput) and self._plan.serving:
+                self._add_model(channel, self._plan.serving)
+            elif isinstance(channel, FolderInput):
                 self._add_channel(channel)
         for synced in self._plan.synced_folders:
             if synced.checkpoints and workspace.checkpoints.exists():
@@ -96,6 +101,7 @@ class HostSetup:
             "requirements_installed": layer is not None,
             "requirements_only": requirements_only,
             "idle": self._plan.idle,
+            "serves": self._plan.serving is not None,
         }
         settings_file = "/run/trainshed.json"
         self.folder.outside(settings_file).write_text(json.dumps(settings))
@@ -105,15 +111,28 @@ class HostSetup:
             {"LANG": "C.UTF-8"} | ({} if image else self._plan.runtime.environment),
         )
 
+    def _add_model(self, channel: FolderInput, serving: Serving) -> None:
+        """A transform job's input reaches the model in requests, and not as files."""
+        if channel.channel == "model" and serving.packed:
+            from trainshed.supervisor.code import unpack_model
+
+            unpack_model(Path(channel.folder), self.folder.model, self._host.disk_bytes)
+        elif channel.channel == "model":
+            self._add_channel(channel)
+
     def _add_channel(self, channel: FolderInput) -> None:
-        target = self.folder.data / channel.channel
+        target = (
+            self.folder.outside(channel.path)
+            if channel.path
+            else self.folder.data / channel.channel
+        )
         if self._sandbox and not channel.writable:
             self._sandbox.show(channel.folder, self.folder.inside(target))
         elif self._sandbox and self._plan.confinement.overlays:
             name = f"channel-{channel.channel}"
             self._sandbox.overlay([channel.folder], self.folder.inside(target), name)
         else:
-            shutil.copytree(channel.folder, target)
+            shutil.copytree(channel.folder, target, dirs_exist_ok=True)
 
     def _add_image(self, sandbox: Sandbox) -> str:
         """Returns the launcher's interpreter, which is our own."""

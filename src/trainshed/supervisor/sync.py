@@ -64,6 +64,8 @@ class FolderSync:
         """A job that did neither was ended by our signal."""
         self._done.set()
         self._thread.join()
+        if self._synced.at_end and not succeeded:
+            return
         changed = list(self._changed())
         doubtful = {e.path for e in changed if self._maybe_cut_off(e, succeeded, crashed)}
         for path in sorted(doubtful):
@@ -90,7 +92,7 @@ class FolderSync:
         whole: dict[str, Version] = {}
         deleted: set[str] = set()
         pause = SYNC_SECONDS
-        while not self._done.wait(pause):
+        while not self._done.wait(None if self._synced.at_end else pause):
             self._send_unchanged(whole, skip=self._open_when_signalled)
             began = time.monotonic()
             was_deleted, deleted = deleted, self._deleted()

@@ -8,7 +8,7 @@ from trainshed.aws.models import load_model
 from trainshed.aws.validation import validate
 from trainshed.model.errors import UserError
 from trainshed.model.instances import catalogue
-from trainshed.model.rerunning import changed_request, read_pairs
+from trainshed.model.rerunning import changed_request, read_pairs, training_request
 from trainshed.store.jobs import NameTaken
 from trainshed.web.visits import Visit, link
 
@@ -29,7 +29,7 @@ def rerun_form(visit: Visit, error: str | None = None) -> Response:
         error=error,
         hyperparameters=visit.form.get("hyperparameters", "") if error else "\n".join(own),
         instance_type=visit.form.get(
-            "instance_type", job.request["ResourceConfig"].get("InstanceType")
+            "instance_type", training_request(job)["ResourceConfig"].get("InstanceType")
         ),
         instance_types=catalogue(),
     )
@@ -41,7 +41,9 @@ def rerun(visit: Visit) -> Response:
     kept = {k: v for k, v in job.spec.hyperparameters.items() if not _is_editable(k, v)}
     try:
         lines = filter(str.strip, visit.form.get("hyperparameters", "").splitlines())
-        original = job.request | {"HyperParameters": kept | read_pairs(lines, "Each line")}
+        original = training_request(job) | {
+            "HyperParameters": kept | read_pairs(lines, "Each line")
+        }
         request = changed_request(original, name, {}, visit.form.get("instance_type"))
         validate(model, model.shape(model.operations["CreateTrainingJob"].input), request)
         visit.jobs.create(

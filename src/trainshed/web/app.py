@@ -11,13 +11,23 @@ from starlette.routing import BaseRoute, Match, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
 from trainshed.model.units import MIB, format_size
+from trainshed.overseers.hub import Hub
 from trainshed.store.jobs import NoSuchJob
+from trainshed.store.resources import NoSuchResource
 from trainshed.store.server_files import CONSOLE_PATH
-from trainshed.web import actions, comparing, downloads, explaining, job_page, listing, log_view
+from trainshed.web import (
+    actions,
+    comparing,
+    downloads,
+    explaining,
+    job_page,
+    listing,
+    log_view,
+    tuning,
+)
 from trainshed.web.guard import HEADERS, Guard, Refusal
 from trainshed.web.visits import Visit
 
@@ -27,6 +37,9 @@ Page = Callable[[Visit], Response]
 _PAGES: dict[str, Page] = {
     "GET /": listing.jobs,
     "GET /nodes": listing.nodes,
+    "GET /tuning": tuning.tunings,
+    "GET /tuning/{name}": tuning.tuning,
+    "POST /tuning/{name}/stop": tuning.stop,
     "GET /compare": comparing.compare,
     "GET /explain": explaining.form,
     "POST /explain": explaining.explain,
@@ -56,12 +69,13 @@ class _BrowsersOnly(Route):
         return super().matches(scope) if wanted else (Match.NONE, {})
 
 
-def console_routes(jobs: Jobs, keys: Keys) -> list[BaseRoute]:
+def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
+    jobs = hub.jobs
     guard = Guard(jobs.services.address, keys, jobs.services.store.users)
 
     def serving(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            visit = Visit(request, jobs)
+            visit = Visit(request, hub, jobs)
             try:
                 visit.member = await run_in_threadpool(guard.admit, request)
                 if request.method == "POST":
@@ -74,6 +88,8 @@ def console_routes(jobs: Jobs, keys: Keys) -> list[BaseRoute]:
             except NoSuchJob as missing:
                 advice = await run_in_threadpool(jobs.names.advice, str(missing))
                 response = visit.problem(404, f"There is no job named {missing}", advice)
+            except NoSuchResource:
+                response = _no_such_page(visit)
             except UserError as error:
                 response = visit.problem(400, "That didn't work", str(error))
             if visit.member:

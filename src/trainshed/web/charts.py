@@ -1,8 +1,8 @@
 """Line charts, as the coordinates that a template makes into SVG."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from trainshed.model.units import format_duration
 
@@ -17,6 +17,7 @@ class Curve:
     label: str
     last: str
     points: list[tuple[float, float, str]]  # on the page, each with its reading
+    dotted: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def draw(
     shown: Callable[[float], str] = figure,
     limit: float | None = None,
     x_shown: Callable[[float], str] = format_duration,
+    dotted: Collection[str] = (),
 ) -> Chart:
     """A series with no points keeps its place, and so its colour."""
     xs = [x for points in series.values() for x, _ in points]
@@ -61,6 +63,7 @@ def draw(
             label,
             shown(points[-1][1]) if points else "",
             [(across(x), up(y), f"{shown(y)} at {x_shown(x)}") for x, y in _thinned(points)],
+            label in dotted,
         )
         for label, points in series.items()
     ]
@@ -73,6 +76,21 @@ def draw(
         list(zip(map(up, y_marks), labels, strict=True)),
     )
     return Chart(title, note, curves, x_ticks, y_ticks, up(limit) if limit else None)
+
+
+def scatter(
+    title: str, points: Sequence[tuple[float, float, str]], ticks: Sequence[tuple[float, str]]
+) -> Chart:
+    """Each x is from 0 to 1, and each point says what its x stands for."""
+    labels = {x: label for x, _, label in points}
+    chart = draw(
+        title,
+        {"": [(x, y) for x, y, _ in points][: 2 * BUCKETS]},
+        x_shown=lambda x: labels.get(x, ""),
+        dotted=[""],
+    )
+    x_ticks = [(round(LEFT + (WIDTH - LEFT - RIGHT) * x, 1), label) for x, label in ticks]
+    return replace(chart, x_ticks=x_ticks, note=" ")
 
 
 def _thinned(points: Points) -> Points:

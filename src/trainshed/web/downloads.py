@@ -12,6 +12,7 @@ from urllib.parse import quote
 from starlette.responses import Response, StreamingResponse
 
 from trainshed.model.errors import UserError
+from trainshed.model.spec import S3Location
 from trainshed.store.blobs import read_blocks
 from trainshed.store.object_types import NoSuchBucket, NoSuchKey
 from trainshed.web.guard import Refusal
@@ -32,9 +33,12 @@ def log(visit: Visit) -> Response:
 
 
 def artifact(visit: Visit) -> Response:
-    output, path = visit.job().spec.output, visit.request.query_params.get("path", "")
+    path = visit.request.query_params.get("uri", "")
     try:
-        stored, file = visit.jobs.services.store.objects.open(output.bucket, f"{output.key}/{path}")
+        if not any(path.startswith(str(folder / "")) for folder in visit.job().spec.result_folders):
+            raise NoSuchKey(path)
+        at = S3Location.parse(path)
+        stored, file = visit.jobs.services.store.objects.open(at.bucket, at.key)
     except (NoSuchBucket, NoSuchKey):
         raise Refusal(
             404, "There is no such artifact", "It may have been deleted from S3."

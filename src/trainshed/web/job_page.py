@@ -10,6 +10,7 @@ from starlette.responses import Response
 from trainshed.jobs.listings import Listings
 from trainshed.jobs.outcome import upload_problem
 from trainshed.jobs.preflight import shipped_code
+from trainshed.jobs.results import results_of
 from trainshed.model.errors import UserError
 from trainshed.model.events import notice
 from trainshed.model.findings import Finding
@@ -83,11 +84,8 @@ def source(visit: Visit) -> Response:
 
 
 def artifacts_of(visit: Visit, job: Job, most: int) -> list[ObjectFile]:
-    output = job.spec.output
     with suppress(UserError):  # its upstream is down
-        return list(
-            islice(visit.jobs.services.store.objects.files(output.bucket, f"{output.key}/"), most)
-        )
+        return list(islice(results_of(job, visit.jobs.services.store.objects), most))
     return []
 
 

@@ -15,8 +15,9 @@ from starlette.responses import HTMLResponse
 from trainshed.cluster.site import Cluster
 from trainshed.diagnosis.wording import printable
 from trainshed.jobs.engine import Jobs
-from trainshed.model.job import Job, Status
+from trainshed.model.job import Job
 from trainshed.model.units import count, format_duration, format_hosts, format_size
+from trainshed.overseers.hub import Hub
 from trainshed.store.server_files import CONSOLE_PATH
 from trainshed.web.guard import Member
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 @dataclass
 class Visit:
     request: Request
+    hub: Hub
     jobs: Jobs
     member: Member | None = None  # whoever has signed in
     body: bytes = b""
@@ -58,10 +60,6 @@ def link(path: str = "/", /, **query: object) -> str:
     return CONSOLE_PATH + path + (f"?{urlencode(given, doseq=True)}" if given else "")
 
 
-def shown_status(job: Job) -> str:
-    return job.state.phase if job.state.status is Status.IN_PROGRESS else job.state.status
-
-
 def _took(job: Job) -> str:
     state = job.state
     return format_duration((state.ended or time.time()) - state.started) if state.started else ""
@@ -84,7 +82,6 @@ def _templates() -> "Environment":
         "duration": format_duration,
         "count": count,
         "printable": printable,
-        "status": shown_status,
         "took": _took,
         "hosts": lambda job: format_hosts(Counter(host.instance_type for host in job.spec.hosts)),
         "moment": lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",

@@ -1,5 +1,6 @@
 """For the commands about jobs and the server that AWS has no call for."""
 
+import heapq
 from itertools import islice
 from pathlib import Path
 
@@ -9,9 +10,16 @@ from trainshed.api.control.registry import Context, operation
 from trainshed.aws.service import Reply, Request
 from trainshed.jobs.garbage import collect_garbage
 from trainshed.jobs.outcome import upload_problem
+from trainshed.jobs.results import results_of
 from trainshed.jobs.trials import discard_ended_trials
+from trainshed.model.errors import UserError
 from trainshed.model.job import Job
+from trainshed.model.rerunning import training_request
+from trainshed.model.spec import Kind
 from trainshed.store.jobs import JobQuery
+from trainshed.store.resources import Resource
+
+MOST_ARTIFACTS = 10_000
 
 
 @operation("Ping")
@@ -28,8 +36,15 @@ def shut_down(request: Request, context: Context) -> Reply:
 @operation("ListJobs")
 def list_jobs(request: Request, context: Context) -> Reply:
     query = JobQuery(status=request.get("status"), name_contains=request.get("name_contains"))
-    jobs = islice(context.store.jobs.scan(query), request.get("limit"))
-    return {"jobs": [_row(job) for job in jobs]}
+    tunings = [
+        _tuning_row(each)
+        for each in context.store.resources.all(Kind.TUNING)
+        if query.status in (None, each.status) and (query.name_contains or "") in each.name
+    ]
+    rows = heapq.merge(
+        map(_row, context.store.jobs.scan(query)), tunings, key=lambda row: -row["created"]
+    )
+    return {"jobs": list(islice(rows, request.get("limit")))}
 
 
 @operation("FindJob")
@@ -44,14 +59,19 @@ def complete_name(request: Request, context: Context) -> Reply:
 
 @operation("SummariseJob")
 def summarise_job(request: Request, context: Context) -> Reply:
-    return _row(context.store.jobs.get(str(request.get("name"))))
+    job = context.store.jobs.get(str(request.get("name")))
+    streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
+    return _row(job) | {"log_group": job.log_group, "log_streams": streams}
 
 
 @operation("DescribeRequest")
 def describe_request(request: Request, context: Context) -> Reply:
     """With a name that is free for running it again."""
     job = context.store.jobs.get(str(request.get("name")))
-    return {"request": job.request, "next_name": context.jobs.names.next_after(job.spec.name)}
+    return {
+        "request": training_request(job),
+        "next_name": context.jobs.names.next_after(job.spec.name),
+    }
 
 
 @operation("ExplainJob")
@@ -80,10 +100,7 @@ def retry_upload(request: Request, context: Context) -> Reply:
 @operation("DescribeArtifacts")
 def describe_artifacts(request: Request, context: Context) -> Reply:
     job = context.store.jobs.get(str(request.get("name")))
-    output, objects = job.spec.output, context.store.objects
-    found = (
-        objects.scan(output.bucket, f"{output.key}/") if objects.has_bucket(output.bucket) else []
-    )
+    found = islice(results_of(job, context.store.objects), MOST_ARTIFACTS)
     return {
         "artifacts": [{"uri": f"s3://{o.bucket}/{o.key}", "bytes": o.size} for o in found],
         "upload_problem": upload_problem(job),
@@ -92,13 +109,13 @@ def describe_artifacts(request: Request, context: Context) -> Reply:
 
 @operation("DeleteArtifacts")
 def delete_artifacts(request: Request, context: Context) -> Reply:
-    output, objects = (
-        context.store.jobs.get(str(request.get("name"))).spec.output,
-        context.store.objects,
-    )
-    if objects.has_bucket(output.bucket):
-        keys = [stored.key for stored in objects.scan(output.bucket, f"{output.key}/")]
-        objects.delete_many(output.bucket, keys)
+    job, objects = context.store.jobs.get(str(request.get("name"))), context.store.objects
+    if job.spec.kind in (Kind.PROCESSING, Kind.TRANSFORM):
+        raise UserError(
+            "Its output folders may hold other data too, so delete them with `aws s3 rm`."
+        )
+    if keys := [stored.key for stored in results_of(job, objects)]:
+        objects.delete_many(job.spec.output.bucket, keys)
     return {}
 
 
@@ -116,7 +133,10 @@ def collect(request: Request, context: Context) -> Reply:
 def _row(job: Job) -> Reply:
     state = job.state
     return {
-        "name": job.spec.name,
+        "name": job.spec.aws_name,
+        "kind": str(job.spec.kind),
+        "id": job.spec.name,
+        "shown_status": str(job.shown_status),
         "status": str(state.status),
         "secondary_status": str(state.phase),
         "owner": job.spec.owner,
@@ -127,4 +147,20 @@ def _row(job: Job) -> Reply:
         "started": state.started,
         "ended": state.ended,
         "failure_reason": state.failure_reason,
+    }
+
+
+def _tuning_row(tuning: Resource) -> Reply:
+    return {
+        "name": tuning.name,
+        "kind": str(Kind.TUNING),
+        "id": Kind.TUNING.key(tuning.name),
+        **dict.fromkeys(("shown_status", "status", "secondary_status"), tuning.status),
+        "owner": tuning.owner,
+        "nodes": {},
+        "image": "",
+        "instance_types": [],
+        **dict.fromkeys(("created", "started"), tuning.created),
+        "ended": tuning.ended,
+        "failure_reason": tuning.failure_reason,
     }

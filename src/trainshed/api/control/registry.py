@@ -9,12 +9,15 @@ from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
 from trainshed.cluster.site import Cluster
 from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
+from trainshed.overseers.hub import Hub
 from trainshed.store.jobs import NoSuchJob
+from trainshed.store.resources import NoSuchResource
 from trainshed.store.store import Store
 
 
 @dataclass(frozen=True)
 class Context:
+    hub: Hub
     jobs: Jobs
     store: Store
     cluster: Cluster | None
@@ -39,7 +42,7 @@ def operation(
                 )
             try:
                 return handler(request, context)
-            except NoSuchJob:
+            except (NoSuchJob, NoSuchResource):
                 raise AwsError("ValidationException", "Requested resource not found.") from None
             except UserError as error:
                 raise AwsError("ValidationException", str(error)) from None

@@ -4,11 +4,13 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
+from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.service import Reply
 from trainshed.jobs.pools import pool_status
 from trainshed.model.job import Job
 from trainshed.model.units import GIB
 
+TUNING_ARN = "hyper-parameter-tuning-job"
 _NOT_ECHOED = ("Tags", "SessionChainingConfig")
 
 
@@ -19,10 +21,25 @@ def summary(job: Job) -> Reply:
         "TrainingJobArn": job.spec.arn,
         "TrainingJobStatus": str(state.status),
         "SecondaryStatus": str(state.phase),
-        "CreationTime": _time(state.created),
-        "LastModifiedTime": _time(state.modified),
-        "TrainingEndTime": _time(state.ended),
+        "CreationTime": moment(state.created),
+        "LastModifiedTime": moment(state.modified),
+        "TrainingEndTime": moment(state.ended),
         "WarmPoolStatus": _warm_pool(job),
+    }
+
+
+def status_of(job: Job) -> Reply:
+    """Of a processing or transform job, whose members are named alike."""
+    spec, state, kind = job.spec, job.state, job.spec.kind.title()
+    return {
+        f"{kind}JobName": spec.aws_name,
+        f"{kind}JobArn": spec.arn,
+        f"{kind}JobStatus": str(state.status),
+        f"{kind}StartTime": moment(state.started),
+        f"{kind}EndTime": moment(state.ended),
+        "CreationTime": moment(state.created),
+        "LastModifiedTime": moment(state.modified),
+        "FailureReason": state.failure_reason,
     }
 
 
@@ -45,8 +62,10 @@ def description(job: Job) -> Reply:
         "StoppingCondition": {"MaxRuntimeInSeconds": spec.max_run_seconds}
         | request.get("StoppingCondition", {}),
         "ModelArtifacts": {"S3ModelArtifacts": str(spec.model_location)},
+        "TuningJobArn": spec.parent
+        and job_arn(spec.region, spec.parent.partition(".")[0], TUNING_ARN),
         "FailureReason": state.failure_reason,
-        "TrainingStartTime": _time(state.started),
+        "TrainingStartTime": moment(state.started),
         "TrainingTimeInSeconds": _training_seconds(job),
         "BillableTimeInSeconds": _training_seconds(job) if state.ended else None,
         "ProfilingStatus": "Disabled",
@@ -54,13 +73,13 @@ def description(job: Job) -> Reply:
             {
                 "Status": str(transition.phase),
                 "StatusMessage": transition.message,
-                "StartTime": _time(transition.started),
-                "EndTime": _time(transition.ended),
+                "StartTime": moment(transition.started),
+                "EndTime": moment(transition.ended),
             }
             for transition in state.transitions
         ],
         "FinalMetricDataList": [
-            {"MetricName": name, "Value": metric.value, "Timestamp": _time(metric.at)}
+            {"MetricName": name, "Value": metric.value, "Timestamp": moment(metric.at)}
             for name, metric in state.final_metrics.items()
         ]
         or None,
@@ -88,5 +107,5 @@ def _warm_pool(job: Job) -> dict[str, Any] | None:
     }
 
 
-def _time(seconds: float | None) -> datetime | None:
+def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

@@ -31,7 +31,7 @@ def _refused(note: str) -> Field:
 
 
 _METERED = _echoed("trainshed meters CPU, memory, disk and GPU itself")
-_NO_FLEET = _echoed("the job runs on this machine")
+_NO_FLEET = _echoed("the job runs on your own machines")
 _NO_HUB = _refused("there is no model hub here; upload the files to S3")
 _S3 = "InputDataConfig.DataSource.S3DataSource"
 
@@ -87,7 +87,7 @@ FIELDS: dict[str, Field] = {
     "TensorBoardOutputConfig": _honoured(),
     "EnableManagedSpotTraining": _honoured("interrupted only by `trainshed interrupt`"),
     "EnableNetworkIsolation": _honoured("needs the sandbox"),
-    "EnableInterContainerTrafficEncryption": _honoured("hosts' traffic never leaves this machine"),
+    "EnableInterContainerTrafficEncryption": _honoured("by WireGuard between nodes"),
     "VpcConfig": _honoured("subnets as config.toml describes them; no security group rules"),
     "DebugHookConfig": _METERED,
     "DebugRuleConfigurations": _METERED,
@@ -103,14 +103,21 @@ FIELDS: dict[str, Field] = {
     "ModelPackageConfig": _refused("there is no model registry"),
 }
 _UNKNOWN = _refused("it is newer than this version of trainshed")
-_PARENTS = {path.rsplit(".", depth)[0] for path in FIELDS for depth in range(1, 5)} - FIELDS.keys()
 
 
-def review(request: dict[str, Any]) -> list[str]:
+def table_of(honoured: str, echoed: dict[str, str], refused: dict[str, str]) -> dict[str, Field]:
+    """Each key is several paths, with spaces between them."""
+    groups = {honoured: _honoured()} | {paths: _echoed(note) for paths, note in echoed.items()}
+    groups |= {paths: _refused(note) for paths, note in refused.items()}
+    return {path: field for paths, field in groups.items() for path in paths.split()}
+
+
+def review(request: dict[str, Any], table: dict[str, Field] = FIELDS) -> list[str]:
     """Refuses what can't be done, and returns a notice for what is accepted to no effect."""
     echoed: dict[str, list[str]] = {}
-    for path in dict.fromkeys(_given(request, "")):
-        treatment, note = FIELDS.get(path, _UNKNOWN)
+    parents = {path.rsplit(".", depth)[0] for path in table for depth in range(1, 5)} - table.keys()
+    for path in dict.fromkeys(_given(request, "", parents)):
+        treatment, note = table.get(path, _UNKNOWN)
         if treatment is Treatment.REFUSED:
             raise BadRequest(f"{path} is not supported: {note}.")
         if treatment is Treatment.ECHOED:
@@ -118,16 +125,16 @@ def review(request: dict[str, Any]) -> list[str]:
     return [f"No effect here: {', '.join(paths)} ({note})." for note, paths in echoed.items()]
 
 
-def _given(value: Any, path: str) -> Iterator[str]:
-    if path and path not in _PARENTS:
+def _given(value: Any, path: str, parents: set[str]) -> Iterator[str]:
+    if path and path not in parents:
         if _asks_for_something(value):
             yield path
     elif isinstance(value, list):
         for item in value:
-            yield from _given(item, path)
+            yield from _given(item, path, parents)
     else:
         for name, member in value.items():
-            yield from _given(member, f"{path}.{name}".removeprefix("."))
+            yield from _given(member, f"{path}.{name}".removeprefix("."), parents)
 
 
 def _asks_for_something(value: Any) -> bool:

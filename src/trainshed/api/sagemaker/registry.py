@@ -1,44 +1,49 @@
 """Registers SageMaker operations, and gives the engine's errors AWS's codes."""
 
 import functools
+import re
 from collections.abc import Callable
 
 from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Handler, Reply, Request, Service
-from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
+from trainshed.model.spec import Kind
+from trainshed.overseers.hub import Hub
 from trainshed.store.jobs import MAX_TAGS, NameTaken, NoSuchJob, TooManyTags
+from trainshed.store.resources import NoSuchResource
 
-service: Service[Jobs] = Service("sagemaker")
+service: Service[Hub] = Service("sagemaker")
 
 
-def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Jobs]], Handler[Jobs]]:
+def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Hub]], Handler[Hub]]:
     """A running job's own keys may call it only if `for_jobs`."""
 
-    def register(handler: Handler[Jobs]) -> Handler[Jobs]:
+    def register(handler: Handler[Hub]) -> Handler[Hub]:
         @functools.wraps(handler)
-        def translated(request: Request, jobs: Jobs) -> Reply:
+        def translated(request: Request, hub: Hub) -> Reply:
             if request.caller.job and not for_jobs:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
             try:
-                if capture := jobs.captures.find(request.caller.access_key):
+                if capture := hub.jobs.captures.find(request.caller.access_key):
                     if name == "CreateTrainingJob":
                         capture.add(request.params, request.region)
                         return {
                             "TrainingJobArn": job_arn(request.region, request["TrainingJobName"])
                         }
+                    if name.startswith(("Create", "Update", "Delete", "Stop")):
+                        raise invalid(
+                            f"`check` and `forecast` look only at training jobs, and do no {name}."
+                        )
                     capture.hold_if_about(request.get("TrainingJobName"))
-                return handler(request, jobs)
+                return handler(request, hub)
+            except NoSuchResource as missing:
+                raise _not_found(*missing.args) from None
             except NoSuchJob:
                 # The model lists ResourceNotFound, but this is what AWS sends and clients expect.
                 raise invalid("Requested resource not found.") from None
             except NameTaken as error:
-                raise AwsError(
-                    "ResourceInUse",
-                    "Training job names must be unique within an AWS account and region, and a "
-                    f"training job with this name already exists ({error})",
-                ) from None
+                raise _name_taken(name, str(error).partition(".")[0]) from None
             except TooManyTags:
                 raise invalid(f"A resource can have at most {MAX_TAGS} tags.") from None
             except UserError as error:
@@ -47,6 +52,25 @@ def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Jobs]],
         return service.operation(name)(translated)
 
     return register
+
+
+def _not_found(kind: str, name: str) -> AwsError:
+    if kind == Kind.TUNING:
+        return AwsError("ResourceNotFound", f"Can't find a tuning job with the name {name}.")
+    return invalid(f'Could not find {kind.replace("-config", " configuration")} "{name}".')
+
+
+def _name_taken(operation: str, name: str) -> AwsError:
+    what = re.sub("(?<=.)([A-Z])", r" \1", operation.removeprefix("Create")).lower()
+    if not what.endswith("job"):
+        return invalid(
+            f'Cannot create already existing {what.replace("config", "configuration")} "{name}".'
+        )
+    return AwsError(
+        "ResourceInUse",
+        f"{what.capitalize()} names must be unique within an AWS account and region, and a "
+        f"{what} with this name already exists ({name})",
+    )
 
 
 def invalid(message: str) -> AwsError:

@@ -1,22 +1,29 @@
+from collections.abc import Iterable, Mapping
+
+from trainshed.api.sagemaker.describe import TUNING_ARN
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.tokens import from_token, to_token
 from trainshed.aws.errors import not_offered
 from trainshed.aws.service import Reply, Request
-from trainshed.jobs.engine import Jobs
-from trainshed.store.jobs import MAX_TAGS
+from trainshed.model.spec import Kind
+from trainshed.overseers.hub import Hub
+from trainshed.store.jobs import MAX_TAGS, TooManyTags
+
+_JOBS = {f"{kind}-job": kind for kind in (Kind.TRAINING, Kind.PROCESSING, Kind.TRANSFORM)}
+_RESOURCES = {TUNING_ARN: "tuning"} | {
+    kind: kind for kind in ("model", "endpoint-config", "endpoint")
+}
 
 
 @operation("AddTags", for_jobs=True)
-def add_tags(request: Request, jobs: Jobs) -> Reply:
-    tags = {tag["Key"]: tag["Value"] for tag in request["Tags"]}
-    jobs.records.add_tags(_job_id(request, jobs), tags)
+def add_tags(request: Request, hub: Hub) -> Reply:
+    _tags(request, hub, added={tag["Key"]: tag["Value"] for tag in request["Tags"]})
     return {"Tags": request["Tags"]}
 
 
 @operation("ListTags", for_jobs=True)
-def list_tags(request: Request, jobs: Jobs) -> Reply:
-    after = from_token(request.get("NextToken"), str) or ""
-    tags = jobs.records.tags(_job_id(request, jobs))
+def list_tags(request: Request, hub: Hub) -> Reply:
+    after, tags = from_token(request.get("NextToken"), str) or "", _tags(request, hub)
     keys, limit = sorted(key for key in tags if key > after), request.get("MaxResults", MAX_TAGS)
     return {
         "Tags": [{"Key": key, "Value": tags[key]} for key in keys[:limit]],
@@ -25,13 +32,27 @@ def list_tags(request: Request, jobs: Jobs) -> Reply:
 
 
 @operation("DeleteTags", for_jobs=True)
-def delete_tags(request: Request, jobs: Jobs) -> Reply:
-    jobs.records.delete_tags(_job_id(request, jobs), request["TagKeys"])
+def delete_tags(request: Request, hub: Hub) -> Reply:
+    _tags(request, hub, removed=request["TagKeys"])
     return {}
 
 
-def _job_id(request: Request, jobs: Jobs) -> int:
+def _tags(
+    request: Request, hub: Hub, added: Mapping[str, str] | None = None, removed: Iterable[str] = ()
+) -> dict[str, str]:
+    """As they are after these changes."""
     kind, _, name = request["ResourceArn"].rpartition(":")[2].partition("/")
-    if kind != "training-job":
-        raise not_offered("tags on anything but training jobs")
-    return jobs.records.get(name).id
+    if kind in _JOBS:
+        records = hub.jobs.records
+        job_id = records.get(_JOBS[kind].key(name)).id
+        records.add_tags(job_id, added or {})
+        records.delete_tags(job_id, removed)
+        return records.tags(job_id)
+    if kind not in _RESOURCES:
+        raise not_offered(f"tags on a {kind}")
+    with hub.resources.edit(_RESOURCES[kind], name) as resource:
+        tags = {**resource.tags, **(added or {})}
+        resource.tags = {key: value for key, value in tags.items() if key not in removed}
+        if len(resource.tags) > MAX_TAGS:
+            raise TooManyTags
+    return resource.tags

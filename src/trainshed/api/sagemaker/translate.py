@@ -32,8 +32,8 @@ _OCCUPIED = (
 )
 
 
-def job_arn(region: str, name: str) -> str:
-    return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:training-job/{name}"
+def job_arn(region: str, name: str, kind: str = "training-job") -> str:
+    return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:{kind}/{name}"
 
 
 def to_spec(
@@ -50,14 +50,14 @@ def to_spec(
         request.get("HyperParameters", {}),
         request.get("Environment", {}),
     )
-    hosts, command = _hosts(resources), _command(algorithm)
+    hosts, command = read_hosts(resources), _command(algorithm)
     channels = [
         read_channel(channel, algorithm["TrainingInputMode"], hosts, notices)
         for channel in request.get("InputDataConfig", [])
     ]
-    _refuse_repeats("InputDataConfig.ChannelName", [channel.name for channel in channels])
+    refuse_repeats("InputDataConfig.ChannelName", [channel.name for channel in channels])
     _refuse_pipe_clashes(channels)
-    _refuse_repeats("Tags.Key", [tag["Key"] for tag in request.get("Tags", [])])
+    refuse_repeats("Tags.Key", [tag["Key"] for tag in request.get("Tags", [])])
     _refuse_unpassable(request)
     if runs_here:
         _refuse_model_parallelism(hyperparameters)
@@ -105,13 +105,13 @@ def to_spec(
     return spec
 
 
-def _hosts(resources: dict[str, Any]) -> list[Host]:
+def read_hosts(resources: dict[str, Any]) -> list[Host]:
     groups = resources.get("InstanceGroups")
     if groups and (resources.get("InstanceType") or resources.get("InstanceCount")):
         raise BadRequest("ResourceConfig takes InstanceGroups or InstanceType and count, not both.")
     if not groups and "InstanceType" not in resources:
         raise BadRequest("ResourceConfig.InstanceType is required.")
-    _refuse_repeats("ResourceConfig.InstanceGroups", [g["InstanceGroupName"] for g in groups or []])
+    refuse_repeats("ResourceConfig.InstanceGroups", [g["InstanceGroupName"] for g in groups or []])
     hosts: list[Host] = []
     for group in groups or [resources]:
         size = group.get("InstanceCount", 1)
@@ -134,17 +134,17 @@ def _command(algorithm: dict[str, Any]) -> list[str] | None:
 def _synced_folders(request: dict[str, Any]) -> list[SyncedFolder]:
     folders = []
     if config := request.get("CheckpointConfig"):
-        path = _local_path(config, "CheckpointConfig", f"{ML_ROOT}/checkpoints")
+        path = read_local_path(config, "CheckpointConfig", f"{ML_ROOT}/checkpoints")
         destination = read_destination(config["S3Uri"], "CheckpointConfig.S3Uri")
         folders.append(SyncedFolder(path, destination, checkpoints=True))
     if config := request.get("TensorBoardOutputConfig"):
-        path = _local_path(config, "TensorBoardOutputConfig", f"{ML_ROOT}/output/tensorboard")
+        path = read_local_path(config, "TensorBoardOutputConfig", f"{ML_ROOT}/output/tensorboard")
         root = read_destination(config["S3OutputPath"], "TensorBoardOutputConfig.S3OutputPath")
         folders.append(SyncedFolder(path, root / request["TrainingJobName"] / "tensorboard-output"))
     return folders
 
 
-def _local_path(config: dict[str, Any], field: str, default: str) -> str:
+def read_local_path(config: dict[str, Any], field: str, default: str) -> str:
     given = config.get("LocalPath") or default
     path = PurePosixPath("/", given.lstrip("/"))
     clashes = any(
@@ -188,7 +188,7 @@ def _pool_key(request: dict[str, Any], hosts: list[Host]) -> str:
     return hashlib.sha256(json.dumps(matched, sort_keys=True).encode()).hexdigest()
 
 
-def _refuse_repeats(field: str, names: list[str]) -> None:
+def refuse_repeats(field: str, names: list[str]) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise BadRequest(f'{field}: "{repeated[0]}" is given more than once.')
 

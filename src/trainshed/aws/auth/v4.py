@@ -17,7 +17,7 @@ from trainshed.aws.auth.claim import (
 from trainshed.aws.chunked import SignatureChain, decode_chunks
 from trainshed.aws.errors import AwsError, Fault, WireError
 from trainshed.aws.messages import HttpRequest
-from trainshed.aws.payload import Payload, matching_sha256
+from trainshed.aws.payload import MAX_INVOCATION_BYTES, Payload, matching_sha256
 from trainshed.aws.signing import ALGORITHM, Signer, sha256_hex
 
 MAX_PRESIGNED_SECONDS = 7 * 24 * 3600
@@ -48,7 +48,8 @@ class V4Claim(Claim):
         if self.service == "s3":
             return self._verify_s3(request, signer, body)
         payload = Payload(body, declared_length(request))
-        self._check(request, signer, [quote(request.raw_path)], sha256_hex(payload.read()))
+        content = payload.read(MAX_INVOCATION_BYTES) if request.is_invocation else payload.read()
+        self._check(request, signer, [quote(request.raw_path)], sha256_hex(content))
         return payload
 
     def _verify_s3(self, request: HttpRequest, signer: Signer, body: Iterable[bytes]) -> Payload:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from trainshed.aws.protocols.base import Protocol
+from trainshed.aws.protocols.invocation import InvocationProtocol
 from trainshed.aws.protocols.json_rpc import JsonProtocol
 from trainshed.aws.protocols.query import Ec2Protocol, QueryProtocol
 from trainshed.aws.protocols.rest_xml import RestXmlProtocol
-from trainshed.aws.service import BoundService
+from trainshed.aws.service import RUNTIME, BoundService
 
 
 def choose_protocol(
@@ -20,6 +21,8 @@ def choose_protocol(
         return RestXmlProtocol(request_id)
     if signed_for == "ec2":
         return Ec2Protocol(request_id)
+    if service and service.name == RUNTIME:
+        return InvocationProtocol(request_id, headers, signed_for)
     if service:
         model = service.model
         as_json = model is None or model.speaks("json")

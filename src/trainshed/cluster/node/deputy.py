@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,8 @@ from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.files import remove_tree
 from trainshed.store.layout import Home
 from trainshed.supervisor.spool import Spool
+
+ANSWERS_AT_ONCE = 32
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +67,7 @@ class Deputy:
         self._directions = Directions()
         self._changed = threading.Condition()
         self._cancelled = threading.Event()
+        self._answering = ThreadPoolExecutor(ANSWERS_AT_ONCE)
         self._supervision: LocalSupervision | None = None
         self._lifeline, self._held = os.pipe()
 
@@ -79,6 +83,7 @@ class Deputy:
             self._await(lambda directions: False)
         finally:
             os.write(self._held, b".")
+            self._answering.shutdown(wait=False, cancel_futures=True)
             if self._supervision:
                 self._supervision.close()
 
@@ -177,14 +182,12 @@ class Deputy:
             elif self._supervision and directions.stop and directions.stop is not before.stop:
                 self._supervision.stop(directions.stop)
             self._changed.notify_all()
-        for key in directions.questions.keys() - before.questions.keys():
-            threading.Thread(
-                target=self._answer, args=(key, directions.questions[key]), daemon=True
-            ).start()
+        for key in set(directions.questions) - set(before.questions):
+            self._answering.submit(self._answer, key)
 
-    def _answer(self, key: str, question: Question) -> None:
-        with suppress(Dismissed):
-            self._link.call("answer", json.encode(answer(self._workspace, question)), key=key)
+    def _answer(self, key: str) -> None:
+        question = json.decode(self._link.call("question", key=key), type=Question)
+        self._link.call("answer", json.encode(answer(self._workspace, question)), key=key)
 
 
 def _claim(folder: Path) -> bool:

@@ -16,7 +16,7 @@ class Stopped(Exception):
 
 class Init:
     def __init__(self, control_fd: int) -> None:
-        self.stopping = False
+        self.stopping = self.was_healthy = False
         self._terminated: set[int] = set()
         self._lock = threading.RLock()
         self._ended: dict[int, int] = {}
@@ -61,8 +61,13 @@ class Init:
             self._terminate()
 
     def _obey(self, control_fd: int) -> None:
-        while os.read(control_fd, 1) == b"T":
-            self._terminate()
+        for command in iter(lambda: os.read(control_fd, 1), b""):
+            if command == b"H":
+                self.was_healthy = True
+            elif command == b"T":
+                self._terminate()
+            else:
+                break
         # Told to kill, or the supervisor has gone. The main thread reaps, reports and exits.
         self.stopping = True
         while True:

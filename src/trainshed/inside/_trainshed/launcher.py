@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from . import distributions
 from .contract import Contract
+from .hosting import serve, serving_command
 from .init import Init, Stopped
 from .program import Program
 from .steps import StepFailed, Steps
@@ -29,6 +30,8 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
             _enter_image(**settings["image"])
         if settings.get("idle"):
             _idle(init, settings)
+        elif settings.get("serves"):
+            serve(init, settings)
         elif settings["command"]:
             Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
         else:
@@ -53,7 +56,12 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
     """Gets as far as the job did, short of its program. `trainshed shell` waits for the name."""
     steps = Steps(init, settings["environment"], os.getcwd())
     drivers_code = f"{settings['base']}/input/data/code"
-    if not settings["command"]:
+    if settings.get("serves"):
+        with suppress(StepFailed):
+            steps.environment["TRAINSHED_COMMAND"] = " ".join(
+                map(shlex.quote, serving_command(steps, settings))
+            )
+    elif not settings["command"]:
         contract = _enter_contract(settings)
         steps.cwd = contract.code_dir
         with suppress(StepFailed):  # that may be what the shell is wanted for

@@ -127,5 +127,7 @@ def _runtime(slot: Slot, origin: Origin) -> Runtime:
         visible_paths=[],
         environment=dict(each.partition("=")[::2] for each in config.get("Env") or []),
         notices=notices,
-        image=ImageSettings(config.get("Entrypoint") or [], config.get("WorkingDir") or "/"),
+        image=ImageSettings(
+            config.get("Entrypoint") or [], config.get("WorkingDir") or "/", config.get("Cmd") or []
+        ),
     )

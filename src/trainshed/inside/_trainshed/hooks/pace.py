@@ -48,18 +48,23 @@ class _Clock:
 
 def adjust(module: Any) -> None:
     module.time = _Clock()
+    for owner in (module, getattr(module, "Session", None)):
+        for kind in ("job", "processing_job", "transform_job", "tuning_job", "endpoint"):
+            _hurry(owner, f"logs_for_{kind}", LONGEST_SLEEP_WITH_OUTPUT, V2_STATUS_INTERVAL)
+            _hurry(owner, f"wait_for_{kind}", float("inf"))
     if module.__name__ == "sagemaker.session":
-        session = getattr(module, "Session", None)
-        _hurry(session, "logs_for_job", LONGEST_SLEEP_WITH_OUTPUT, V2_STATUS_INTERVAL)
-        _hurry(session, "wait_for_job", float("inf"))
         _start_logs_on_a_new_line(module)
+    elif module.__name__ == "sagemaker.core.resources":
+        for kind in ("TrainingJob", "ProcessingJob", "TransformJob", "HyperParameterTuningJob"):
+            _hurry(getattr(module, kind, None), "wait", LONGEST_SLEEP_WITH_OUTPUT)
+        _hurry(getattr(module, "Endpoint", None), "wait_for_status", LONGEST_SLEEP_WITH_OUTPUT)
     else:
-        _hurry(getattr(module, "TrainingJob", None), "wait", LONGEST_SLEEP_WITH_OUTPUT)
+        _hurry(module, "_logs_for_job", LONGEST_SLEEP_WITH_OUTPUT, V2_STATUS_INTERVAL)
 
 
 def _hurry(owner: Any, name: str, longest_sleep: float, skip_per_sleep: float = 0) -> None:
     original = getattr(owner, name, None)
-    if original is None:
+    if original is None or getattr(original, "is_hurried", False):
         return
 
     @functools.wraps(original)
@@ -72,6 +77,7 @@ def _hurry(owner: Any, name: str, longest_sleep: float, skip_per_sleep: float = 
         finally:
             _current.wait = None
 
+    hurried.is_hurried = True  # type: ignore[attr-defined]
     setattr(owner, name, hurried)
 
 

@@ -1,0 +1,194 @@
+"""Endpoints and their configurations."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import structs
+
+from trainshed.api.sagemaker import fields
+from trainshed.api.sagemaker.describe import moment
+from trainshed.api.sagemaker.listing import new_resource, page_of_resources
+from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
+from trainshed.api.sagemaker.registry import operation
+from trainshed.api.sagemaker.translate import refuse_repeats
+from trainshed.aws.service import Reply, Request
+from trainshed.jobs.errors import BadRequest
+from trainshed.model.spec import Host, Kind
+from trainshed.model.units import GIB
+from trainshed.overseers.endpoints import Instance, fleet_of
+from trainshed.overseers.hub import Hub
+from trainshed.store.resources import Resource
+
+CONFIG = "endpoint-config"
+SERVERLESS_TYPE = "ml.m5.large"
+MAX_INSTANCES = 32
+
+
+def _of_variants(names: str) -> str:
+    return " ".join(f"ProductionVariants.{name}" for name in names.split())
+
+
+FIELDS = fields.table_of(
+    "EndpointName EndpointConfigName Tags "
+    + _of_variants("VariantName ModelName InitialInstanceCount InstanceType InitialVariantWeight")
+    + " "
+    + _of_variants("VolumeSizeInGB ContainerStartupHealthCheckTimeoutInSeconds"),
+    echoed={
+        _of_variants("ServerlessConfig"): f"it is always up, on one {SERVERLESS_TYPE}",
+        _of_variants(
+            "RoutingConfig ManagedInstanceScaling"
+        ): "instances are fixed, and chosen at random",
+        _of_variants(
+            "ModelDataDownloadTimeoutInSeconds EnableSSMAccess InferenceAmiVersion CoreDumpConfig"
+        )
+        + " MetricsConfig": "it runs on your own machines",
+        "DeploymentConfig RetainDeploymentConfig": "traffic moves all at once",
+        "RetainAllVariantProperties ExcludeRetainedVariantProperties": "nothing is retained",
+        "DataCaptureConfig": "requests aren't captured",
+    },
+    refused={
+        "AsyncInferenceConfig": "invoke it directly, or use a transform job",
+        "ExplainerConfig ShadowProductionVariants": "only production variants are served",
+        "KmsKeyId": "a running instance's disk isn't encrypted; remove it",
+        "ExecutionRoleArn VpcConfig EnableNetworkIsolation": "set it on the model",
+        _of_variants("AcceleratorType InstancePools"): "name one InstanceType",
+    },
+)
+
+
+@operation("CreateEndpointConfig")
+def create_endpoint_config(request: Request, hub: Hub) -> Reply:
+    config = new_resource(request, CONFIG, request["EndpointConfigName"])
+    _instances(config, config, hub, [])
+    hub.resources.add(config)
+    return {"EndpointConfigArn": config.arn}
+
+
+@operation("DescribeEndpointConfig", for_jobs=True)
+def describe_endpoint_config(request: Request, hub: Hub) -> Reply:
+    return _config_description(hub.resources.get(CONFIG, request["EndpointConfigName"]))
+
+
+@operation("ListEndpointConfigs", for_jobs=True)
+def list_endpoint_configs(request: Request, hub: Hub) -> Reply:
+    page, token = page_of_resources(request, hub.resources.all(CONFIG))
+    return {"EndpointConfigs": list(map(_config_description, page)), "NextToken": token}
+
+
+@operation("DeleteEndpointConfig")
+def delete_endpoint_config(request: Request, hub: Hub) -> Reply:
+    hub.resources.delete(CONFIG, request["EndpointConfigName"])
+    return {}
+
+
+@operation("CreateEndpoint")
+def create_endpoint(request: Request, hub: Hub) -> Reply:
+    endpoint = new_resource(request, Kind.ENDPOINT, request["EndpointName"])
+    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    hub.endpoints.create(
+        endpoint,
+        config.name,
+        _instances(endpoint, config, hub, fields.review(request.params, FIELDS)),
+    )
+    return {"EndpointArn": endpoint.arn}
+
+
+@operation("UpdateEndpoint")
+def update_endpoint(request: Request, hub: Hub) -> Reply:
+    endpoint = hub.resources.get(Kind.ENDPOINT, request["EndpointName"])
+    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    hub.endpoints.update(
+        endpoint.name,
+        config.name,
+        _instances(endpoint, config, hub, fields.review(request.params, FIELDS)),
+    )
+    return {"EndpointArn": endpoint.arn}
+
+
+@operation("DescribeEndpoint", for_jobs=True)
+def describe_endpoint(request: Request, hub: Hub) -> Reply:
+    return description(hub.resources.get(Kind.ENDPOINT, request["EndpointName"]))
+
+
+@operation("ListEndpoints", for_jobs=True)
+def list_endpoints(request: Request, hub: Hub) -> Reply:
+    page, token = page_of_resources(request, hub.resources.all(Kind.ENDPOINT))
+    return {"Endpoints": list(map(description, page)), "NextToken": token}
+
+
+@operation("DeleteEndpoint")
+def delete_endpoint(request: Request, hub: Hub) -> Reply:
+    hub.endpoints.delete(request["EndpointName"])
+    return {}
+
+
+def description(endpoint: Resource) -> Reply:
+    fleet = fleet_of(endpoint)
+    counts = Counter(instance.variant for instance in fleet.live)
+    variants = [
+        {
+            "VariantName": name,
+            "DeployedImages": [{"SpecifiedImage": instance.spec.image}],
+            **dict.fromkeys(("CurrentWeight", "DesiredWeight"), instance.weight),
+            **dict.fromkeys(("CurrentInstanceCount", "DesiredInstanceCount"), counts[name]),
+        }
+        for name, instance in {instance.variant: instance for instance in fleet.live}.items()
+    ]
+    return {
+        "EndpointName": endpoint.name,
+        "EndpointArn": endpoint.arn,
+        "EndpointConfigName": fleet.config,
+        "EndpointStatus": endpoint.status,
+        "FailureReason": endpoint.failure_reason,
+        "ProductionVariants": variants or None,
+        "CreationTime": moment(endpoint.created),
+        "LastModifiedTime": moment(endpoint.modified),
+    }
+
+
+def _instances(
+    endpoint: Resource, config: Resource, hub: Hub, notices: list[str]
+) -> list[Instance]:
+    notices, variants = (
+        [*notices, *fields.review(config.request, FIELDS)],
+        config.request["ProductionVariants"],
+    )
+    refuse_repeats("ProductionVariants.VariantName", [each["VariantName"] for each in variants])
+    counts = [each.get("InitialInstanceCount", 1) for each in variants]
+    if sum(counts) > MAX_INSTANCES:
+        raise BadRequest(f"An endpoint may have at most {MAX_INSTANCES} instances.")
+    instances = [_instance(endpoint, variant, hub, notices) for variant in variants]
+    return [
+        instance for instance, count in zip(instances, counts, strict=True) for _ in range(count)
+    ]
+
+
+def _instance(
+    endpoint: Resource, variant: dict[str, Any], hub: Hub, notices: list[str]
+) -> Instance:
+    if "ModelName" not in variant or not {"InstanceType", "ServerlessConfig"} & variant.keys():
+        raise BadRequest("A variant needs a ModelName, and an InstanceType or a ServerlessConfig.")
+    spec = serving_spec(hub.resources.get(MODEL, variant["ModelName"]))
+    assert spec.serving
+    startup = variant.get("ContainerStartupHealthCheckTimeoutInSeconds", STARTUP_SECONDS)
+    spec = structs.replace(
+        spec,
+        kind=Kind.ENDPOINT,
+        parent=Kind.ENDPOINT.key(endpoint.name),
+        arn=endpoint.arn,
+        owner=endpoint.owner,
+        hosts=[Host("algo-1", variant.get("InstanceType", SERVERLESS_TYPE))],
+        volume_bytes=variant.get("VolumeSizeInGB", 0) * GIB or spec.volume_bytes,
+        serving=structs.replace(
+            spec.serving, variant=variant["VariantName"], startup_seconds=startup
+        ),
+        notices=[*spec.notices, *notices],
+    )
+    return Instance(spec, variant.get("InitialVariantWeight", 1.0))
+
+
+def _config_description(config: Resource) -> Reply:
+    return config.request | {
+        "EndpointConfigArn": config.arn,
+        "CreationTime": moment(config.created),
+    }

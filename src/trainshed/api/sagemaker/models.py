@@ -1,0 +1,132 @@
+"""Models, and the job that serves one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trainshed.api.sagemaker import fields
+from trainshed.api.sagemaker.channels import read_location
+from trainshed.api.sagemaker.describe import moment
+from trainshed.api.sagemaker.listing import new_resource, page_of_resources
+from trainshed.api.sagemaker.registry import operation
+from trainshed.aws.service import Reply, Request
+from trainshed.jobs.errors import BadRequest
+from trainshed.model.account import DEFAULT_ROLE_ARN
+from trainshed.model.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
+from trainshed.model.units import TIB
+from trainshed.overseers.hub import Hub
+from trainshed.store.resources import Resource
+
+MODEL = "model"
+STARTUP_SECONDS = 480
+YEARS = 10 * 365 * 86_400
+
+
+def _of_containers(*names: str) -> str:
+    return " ".join(
+        f"{place}.{name}" for place in ("PrimaryContainer", "Containers") for name in names
+    )
+
+
+_SOURCE = "ModelDataSource.S3DataSource"
+FIELDS = fields.table_of(
+    "ModelName ExecutionRoleArn Tags VpcConfig EnableNetworkIsolation InferenceExecutionConfig "
+    + _of_containers("Image", "Environment", "ModelDataUrl", "Mode", "ContainerHostname")
+    + " "
+    + _of_containers(f"{_SOURCE}.S3Uri", f"{_SOURCE}.S3DataType", f"{_SOURCE}.CompressionType"),
+    echoed={_of_containers("ImageConfig"): "images are pulled with your Docker credentials"},
+    refused={
+        _of_containers(
+            "ModelPackageName", "InferenceSpecificationName"
+        ): "there is no model registry",
+        _of_containers(
+            "MultiModelConfig", "AdditionalModelDataSources"
+        ): "an endpoint has one model",
+        _of_containers(
+            f"{_SOURCE}.ModelAccessConfig", f"{_SOURCE}.HubAccessConfig"
+        ): "there is no model hub here",
+    },
+)
+
+
+@operation("CreateModel")
+def create_model(request: Request, hub: Hub) -> Reply:
+    model = new_resource(request, MODEL, request["ModelName"])
+    for channel in serving_spec(model).channels:
+        if isinstance(channel.source, S3Source):
+            at = channel.source.location
+            objects = hub.jobs.services.store.objects
+            first = next(objects.files(at.bucket, at.key), None)
+            if first is None or (channel.path is None and first.key != at.key):
+                raise BadRequest(
+                    f"Could not find model data at {at}. If its job completed, it saved no model."
+                )
+    hub.resources.add(model)
+    return {"ModelArn": model.arn}
+
+
+@operation("DescribeModel", for_jobs=True)
+def describe_model(request: Request, hub: Hub) -> Reply:
+    return _description(hub.resources.get(MODEL, request["ModelName"]))
+
+
+@operation("ListModels", for_jobs=True)
+def list_models(request: Request, hub: Hub) -> Reply:
+    page, token = page_of_resources(request, hub.resources.all(MODEL))
+    return {"Models": list(map(_description, page)), "NextToken": token}
+
+
+@operation("DeleteModel")
+def delete_model(request: Request, hub: Hub) -> Reply:
+    hub.resources.delete(MODEL, request["ModelName"])
+    return {}
+
+
+def serving_spec(model: Resource, environment: Mapping[str, str] | None = None) -> JobSpec:
+    """All but its name, its hosts, and what is asked of it."""
+    request, notices = model.request, fields.review(model.request, FIELDS)
+    containers = [*filter(None, [request.get("PrimaryContainer")]), *request.get("Containers", [])]
+    if len(containers) != 1 or containers[0].get("Mode") == "MultiModel":
+        raise BadRequest(
+            "A model must have one container, with one model. trainshed has no pipeline or "
+            "multi-model endpoints."
+        )
+    (container,) = containers
+    if "Image" not in container:
+        raise BadRequest("PrimaryContainer.Image is required.")
+    variables = {**container.get("Environment", {}), **(environment or {})}
+    if any("\0" in value for value in variables.values()):
+        raise BadRequest("Environment has a NUL character, which no program can take.")
+    channels = _model_channel(container)
+    return JobSpec(
+        name=model.name,
+        arn=model.arn,
+        region=model.region,
+        role_arn=request.get("ExecutionRoleArn", DEFAULT_ROLE_ARN),
+        image=container["Image"],
+        hosts=[],
+        volume_bytes=16 * TIB,  # AWS sizes it to suit
+        output=S3Location("", ""),
+        max_run_seconds=YEARS,
+        program=variables.get("SAGEMAKER_PROGRAM"),
+        code=variables.get("SAGEMAKER_SUBMIT_DIRECTORY"),
+        environment=variables,
+        channels=channels,
+        isolated=request.get("EnableNetworkIsolation", False),
+        subnets=request.get("VpcConfig", {}).get("Subnets", []),
+        serving=Serving(all(channel.path is None for channel in channels), STARTUP_SECONDS),
+        pool_key=model.arn,
+        notices=notices,
+    )
+
+
+def _model_channel(container: dict[str, Any]) -> list[Channel]:
+    source = container.get("ModelDataSource", {}).get("S3DataSource", {})
+    if not (uri := container.get("ModelDataUrl") or source.get("S3Uri")):
+        return []
+    path = f"{ML_ROOT}/model" if source.get("CompressionType") == "None" else None
+    return [Channel(MODEL, S3Source(read_location(uri, "ModelDataUrl")), InputMode.FILE, path=path)]
+
+
+def _description(model: Resource) -> Reply:
+    known = {"ModelArn": model.arn, "CreationTime": moment(model.created)}
+    return {"EnableNetworkIsolation": False, **model.request, **known}

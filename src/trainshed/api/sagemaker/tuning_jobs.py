@@ -1,0 +1,143 @@
+import time
+from collections import Counter
+
+from trainshed.api.sagemaker.campaigns import to_campaign
+from trainshed.api.sagemaker.describe import TUNING_ARN, moment
+from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
+from trainshed.api.sagemaker.registry import operation
+from trainshed.api.sagemaker.translate import job_arn
+from trainshed.aws.service import Reply, Request
+from trainshed.model.findings import Cause
+from trainshed.model.spec import Kind
+from trainshed.overseers.hub import Hub
+from trainshed.overseers.tuning.plans import Campaign, Trial
+from trainshed.store.resources import Resource
+
+_NAME = "HyperParameterTuningJobName"
+
+
+@operation("CreateHyperParameterTuningJob")
+def create_tuning_job(request: Request, hub: Hub) -> Reply:
+    tuning = new_resource(request, Kind.TUNING, request[_NAME], TUNING_ARN)
+    hub.tuners.create(tuning, to_campaign(request.params, hub.resources))
+    return {"HyperParameterTuningJobArn": tuning.arn}
+
+
+@operation("DescribeHyperParameterTuningJob", for_jobs=True)
+def describe_tuning_job(request: Request, hub: Hub) -> Reply:
+    return description(hub.resources.get(Kind.TUNING, request[_NAME]))
+
+
+@operation("ListHyperParameterTuningJobs", for_jobs=True)
+def list_tuning_jobs(request: Request, hub: Hub) -> Reply:
+    page, token = page_of_resources(request, hub.resources.all(Kind.TUNING))
+    summaries = [description(each) | each.request["HyperParameterTuningJobConfig"] for each in page]
+    return {"HyperParameterTuningJobSummaries": summaries, "NextToken": token}
+
+
+@operation("ListTrainingJobsForHyperParameterTuningJob", for_jobs=True)
+def list_trials(request: Request, hub: Hub) -> Reply:
+    tuning = hub.resources.get(Kind.TUNING, request[_NAME])
+    campaign, sort_by = Campaign.of(tuning), request.get("SortBy", "CreationTime")
+    field = {"Name": "name", "Status": "status", "FinalObjectiveMetricValue": "objective"}.get(
+        sort_by, "created"
+    )
+    trials = [
+        trial
+        for trial in campaign.trials
+        if getattr(trial, field) is not None
+        and trial.created
+        and request.get("StatusEquals") in (None, trial.status)
+    ]
+    order = request.get("SortOrder", "Ascending" if "SortBy" in request else "Descending")
+    trials.sort(key=lambda trial: getattr(trial, field), reverse=order == "Descending")
+    page, token = page_of(request, trials)
+    return {
+        "TrainingJobSummaries": [_summary(tuning, campaign, trial) for trial in page],
+        "NextToken": token,
+    }
+
+
+@operation("StopHyperParameterTuningJob", for_jobs=True)
+def stop_tuning_job(request: Request, hub: Hub) -> Reply:
+    hub.tuners.stop(request[_NAME])
+    return {}
+
+
+@operation("DeleteHyperParameterTuningJob")
+def delete_tuning_job(request: Request, hub: Hub) -> Reply:
+    hub.tuners.delete(request[_NAME])
+    return {}
+
+
+def description(tuning: Resource) -> Reply:
+    campaign = Campaign.of(tuning)
+    statuses = Counter(map(_counted_as, campaign.trials))
+    objectives = Counter(trial.objective_status for trial in campaign.trials)
+    best = {"BestTrainingJob": campaign.trials}
+    if campaign.counts_inherited:
+        best["OverallBestTrainingJob"] = [*campaign.trials, *campaign.inherited]
+    return {
+        **tuning.request,
+        **{
+            name: _summary(tuning, campaign, trial)
+            for name, trials in best.items()
+            for trial in campaign.ranked(trials)[:1]
+        },
+        "HyperParameterTuningJobArn": tuning.arn,
+        "HyperParameterTuningJobStatus": tuning.status,
+        "FailureReason": tuning.failure_reason,
+        "CreationTime": moment(tuning.created),
+        "LastModifiedTime": moment(tuning.modified),
+        "HyperParameterTuningEndTime": moment(tuning.ended),
+        "TrainingJobStatusCounters": {
+            name: statuses[name]
+            for name in (
+                "Completed",
+                "InProgress",
+                "RetryableError",
+                "NonRetryableError",
+                "Stopped",
+            )
+        },
+        "ObjectiveStatusCounters": {
+            name: objectives[name] for name in ("Succeeded", "Pending", "Failed")
+        },
+        "TuningJobCompletionDetails": {
+            "NumberOfTrainingJobsObjectiveNotImproving": campaign.not_improving()
+        },
+        "ConsumedResources": {
+            "RuntimeInSeconds": round((tuning.ended or time.time()) - tuning.created)
+        },
+    }
+
+
+def _counted_as(trial: Trial) -> str:
+    if trial.status == "Failed":
+        return "RetryableError" if trial.cause == Cause.SERVICE_ERROR else "NonRetryableError"
+    return "InProgress" if trial.running else trial.status
+
+
+def _summary(tuning: Resource, campaign: Campaign, trial: Trial) -> Reply:
+    definition = campaign.definitions[trial.definition if trial.tuning == tuning.name else 0]
+    objective = {
+        "Type": "Maximize" if definition.maximize else "Minimize",
+        "MetricName": definition.metric,
+        "Value": trial.objective,
+    }
+    return {
+        "TrainingJobDefinitionName": definition.name,
+        "TrainingJobName": trial.name,
+        "TrainingJobArn": job_arn(tuning.region, trial.name),
+        "TuningJobName": trial.tuning,
+        "TrainingJobStatus": trial.status,
+        "CreationTime": moment(trial.created),
+        "TrainingStartTime": moment(trial.started),
+        "TrainingEndTime": moment(trial.ended),
+        "TunedHyperParameters": trial.values,
+        "FailureReason": trial.reason,
+        "FinalHyperParameterTuningJobObjectiveMetric": None
+        if trial.objective is None
+        else objective,
+        "ObjectiveStatus": trial.objective_status,
+    }

@@ -1,0 +1,1 @@
+"""What is made of several jobs: endpoints and tuning jobs."""

@@ -1,0 +1,99 @@
+"""Tuning jobs: their list, and the trials of one as points."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+from starlette.responses import RedirectResponse, Response
+
+from trainshed.model.spec import Kind
+from trainshed.overseers.tuning.plans import Campaign, Choices, Numbers, Trial
+from trainshed.web.charts import Chart, draw, figure, scatter
+from trainshed.web.job_page import Linked
+from trainshed.web.visits import Visit, link
+
+SHOWN_JOBS, SHOWN_TRIALS = 100, 500
+
+
+def tunings(visit: Visit) -> Response:
+    found = visit.hub.resources.all(Kind.TUNING)[:SHOWN_JOBS]
+    return visit.render("tunings.html", tunings=[(each, Campaign.of(each)) for each in found])
+
+
+def tuning(visit: Visit) -> Response:
+    found = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
+    campaign = Campaign.of(found)
+    ranked = campaign.ranked(campaign.trials)
+    ranges = {
+        name: each
+        for definition in campaign.definitions
+        for name, each in definition.ranges.items()
+    }
+    charts = [_progress(campaign)] if ranked else []
+    charts += [
+        _against(name, each, some)
+        for name, each in ranges.items()
+        if (some := [t for t in ranked if name in t.values])
+    ]
+    return visit.render(
+        "tuning.html",
+        tuning=found,
+        campaign=campaign,
+        trials=[
+            *ranked,
+            *(each for each in campaign.trials if each.objective_status != "Succeeded"),
+        ][:SHOWN_TRIALS],
+        names=list(ranges),
+        charts=charts,
+        findings=[Linked(finding, {}) for finding in visit.hub.tuners.explain(found.name)],
+    )
+
+
+def stop(visit: Visit) -> Response:
+    visit.hub.tuners.stop(name := visit.request.path_params["name"])
+    return RedirectResponse(link(f"/tuning/{name}"), 303)
+
+
+def _progress(campaign: Campaign) -> Chart:
+    definition = campaign.definitions[0]
+    points = [
+        (n, t.objective) for n, t in enumerate(campaign.trials, start=1) if t.objective is not None
+    ]
+    best = accumulate((value for _, value in points), max if definition.maximize else min)
+    series = {
+        "each trial": points,
+        "best so far": [(n, value) for (n, _), value in zip(points, best, strict=True)],
+    }
+    return draw(
+        definition.metric, series, x_shown=lambda number: f"#{number:,.0f}", dotted=["each trial"]
+    )
+
+
+def _against(name: str, range_: Numbers | Choices, trials: Sequence[Trial]) -> Chart:
+    def place(text: str | float) -> float:
+        if isinstance(range_, Choices):
+            return (
+                (range_.values.index(str(text)) + 0.5) / len(range_.values)
+                if text in range_.values
+                else 0
+            )
+        scales = {"Logarithmic": math.log, "ReverseLogarithmic": lambda x: -math.log(1 - x)}
+        low, value, high = map(
+            scales.get(range_.scale, float), (range_.low, float(text), range_.high)
+        )
+        return (value - low) / (high - low) if high > low else 0.5
+
+    if isinstance(range_, Choices):
+        ticks = [
+            (place(each), each.strip('"')[:12])
+            for each in range_.values[:: math.ceil(len(range_.values) / 6)]
+        ]
+    else:
+        middle = (
+            math.sqrt(range_.low * range_.high)
+            if range_.scale == "Logarithmic"
+            else (range_.low + range_.high) / 2
+        )
+        ticks = [(place(each), figure(each)) for each in (range_.low, middle, range_.high)]
+    points = [(place(t.values[name]), t.objective or 0, t.values[name]) for t in trials]
+    return scatter(f"by {name}", points, ticks)
