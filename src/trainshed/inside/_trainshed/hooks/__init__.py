@@ -88,10 +88,17 @@ def install(hooks: "list[str]") -> None:
 def start() -> None:
     hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
     install(hooks)
-    # Last, so that whatever the job installs wins.
-    spare = [SHIMS if "collectives" in hooks else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]
+    # Only jobs have "telemetry". Last, so that whatever the job installs wins.
+    stands_in = "collectives" in hooks or ("telemetry" in hooks and not _in_real_image())
+    spare = [SHIMS if stands_in else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]
     sys.path += filter(None, spare)
     _run_shadowed_sitecustomize()
+
+
+def _in_real_image() -> bool:
+    """A sandbox mounts this code. The launcher's settings stay outside an image's root."""
+    inside = os.path.dirname(os.path.dirname(SHIMS))
+    return os.path.ismount(inside) and not os.path.exists("/run/trainshed.json")
 
 
 def _adjuster(hook: str) -> "Callable[[ModuleType], None]":
