@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from trainshed.model.aws_buckets import example_region, holds_examples
 from trainshed.model.errors import UserError
 from trainshed.model.spec import JobSpec
 from trainshed.model.units import parse_size
@@ -62,6 +63,16 @@ class BucketSource(Section, frozen=True):
             raise ValueError("a folder is read-only, and has no endpoint or region")
 
 
+class ExampleBuckets(Section, frozen=True):
+    read: bool = False
+    endpoint: str | None = None
+
+
+class Hubs(Section, frozen=True):
+    cache: bool = True
+    pass_token: bool = False
+
+
 class InstanceOverride(Section, frozen=True):
     memory: Size | None = None
     vcpus: Positive | None = None
@@ -101,6 +112,8 @@ class Config(Section, frozen=True):
     file_systems: dict[str, FileSystem] = {}
     subnets: dict[str, Subnet] = {}
     buckets: dict[str, BucketSource] = {}
+    example_buckets: ExampleBuckets = field(default_factory=ExampleBuckets)
+    hubs: Hubs = field(default_factory=Hubs)
     kms: Kms = field(default_factory=Kms)
     limits: Limits = field(default_factory=Limits)
     sandbox: Sandbox = field(default_factory=Sandbox)
@@ -109,6 +122,15 @@ class Config(Section, frozen=True):
     def mapping_for(self, image: str) -> tuple[str, RuntimeMapping] | None:
         """With the glob that matched."""
         return next((item for item in self.runtimes.items() if fnmatchcase(image, item[0])), None)
+
+    def source_of(self, bucket: str) -> BucketSource | None:
+        """None if it is our own."""
+        named = (source for glob, source in self.buckets.items() if fnmatchcase(bucket, glob))
+        source, examples = next(named, None), self.example_buckets
+        if source is None and examples.read and holds_examples(bucket):
+            region = example_region(bucket)
+            return BucketSource(anonymous=True, endpoint=examples.endpoint, region=region)
+        return source
 
     def cut_off_by(self, spec: JobSpec) -> str | None:
         """The setting that leaves the job no internet. AWS may put it in any of its subnets."""

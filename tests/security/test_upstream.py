@@ -13,8 +13,8 @@ import boto3
 import pytest
 from aws.wire import refused
 from botocore.exceptions import ClientError
-from support.jobs import Trainer, unique
-from support.programs import PASSWORD, USER, free_ports, seaweedfs
+from support.jobs import Trainer, refusal, unique
+from support.programs import PASSWORD, PUBLIC, USER, free_ports, seaweedfs
 from support.server import Server, wait_for
 
 READ = """
@@ -69,7 +69,7 @@ def upstream(tmp_path_factory):
 
         def ready():
             with suppress(ClientError):
-                for bucket in {"private", "public", "writable"} - {
+                for bucket in {"private", "writable", *PUBLIC} - {
                     b["Name"] for b in s3.list_buckets()["Buckets"]
                 }:
                     s3.create_bucket(Bucket=bucket)
@@ -95,6 +95,7 @@ def routed_server(upstream, tmp_path_factory):
 [buckets.locked]\n{signed}"wrong"
 [buckets.unknown]\nprofile = "none"\nendpoint = "{url}"
 [buckets.down]\nanonymous = true\nendpoint = "http://127.0.0.1:{free_ports(1)[0]}"
+[example_buckets]\nread = true\nendpoint = "{url}"
 [buckets.folder]\nfolder = "{folder}/files"
 """
     server = Server(folder / "home", config, {"AWS_CONFIG_FILE": str(folder / "aws")}).start()
@@ -286,3 +287,28 @@ def test_a_stop_does_not_wait_for_a_download(upstream, trainer):
         upstream.relay.damage = None
     trainer.s3.get_object(Bucket="private", Key="slow")
     assert upstream.relay.downloads("private/slow") == 2
+
+
+def test_example_buckets_are_read_anonymously_and_never_written(upstream, trainer):
+    bucket = PUBLIC[1]
+    upstream.put_object(Bucket=bucket, Key="datasets/iris.csv", Body=b"1,2")
+    job = trainer.run(READ, **reading(trainer, f"s3://{bucket}/datasets"))
+    assert job.reported() == {"files": {"iris.csv": "1,2"}}
+    trainer.s3.copy({"Bucket": bucket, "Key": "datasets/iris.csv"}, trainer.bucket, "copy")
+    assert trainer.get("copy") == b"1,2"
+    sent = [request for request in upstream.relay.requests if f" /{bucket}" in request]
+    assert sent and not any("authorization:" in request.lower() for request in sent)
+    assert "read-only" in refusal(trainer.s3.put_object, Bucket=bucket, Key="mine", Body=b"")
+
+
+@pytest.mark.parametrize(
+    "bucket",
+    [
+        "sagemaker-sample-files",
+        "sagemaker-sample-data-us-east-1",
+        "sagemaker-example-files-prod-us-west-2",
+    ],
+)
+def test_the_opt_in_is_named_when_an_example_bucket_is_missing(server, bucket):
+    trainer = Trainer(server)
+    assert "[example_buckets]" in trainer.refusal(**reading(trainer, f"s3://{bucket}/datasets"))

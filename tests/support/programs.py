@@ -15,6 +15,7 @@ from support.server import CACHE, wait_for
 from trainshed.runtimes.tools import provide_tool
 
 USER, PASSWORD = "tester", "right-password"
+PUBLIC = ("public", "sagemaker-example-files-prod-eu-west-1")
 # bcrypt of PASSWORD at the lowest cost.
 _HASH = "$2b$04$K.Ra1afKoiRto0mGH.jdouzmgTKr03XGFVv.3boQULxGlafSdkPRi"
 
@@ -80,14 +81,14 @@ def registry(folder):
 
 @contextmanager
 def seaweedfs(folder):
-    """Gives its S3 port. USER may do anything, and anyone may read the bucket `public`."""
+    """Gives its S3 port. USER may do anything, and anyone may read the PUBLIC buckets."""
     identities = [
         {
             "name": USER,
             "credentials": [{"accessKey": USER, "secretKey": PASSWORD}],
             "actions": ["Admin"],
         },
-        {"name": "anonymous", "actions": ["Read:public", "List:public"]},
+        {"name": "anonymous", "actions": [f"{a}:{b}" for a in ("Read", "List") for b in PUBLIC]},
     ]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [

@@ -6,6 +6,7 @@ from trainshed.jobs import inputs, metrics, resources
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.images import runs_as_it_is
 from trainshed.model.spec import ML_ROOT, JobSpec, Kind, S3Source
+from trainshed.runtimes.out_of_reach import why_out_of_reach
 from trainshed.store.objects import ObjectStore
 
 
@@ -16,6 +17,8 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
             f"the limit is {config.limits.max_hosts}. Lower it, or raise max_hosts under [limits] "
             "in config.toml."
         )
+    if not config.mapping_for(spec.image) and (refusal := why_out_of_reach(spec.image)):
+        raise BadRequest(refusal)
     runs_nothing = not (spec.command and spec.replaces_entry_point) and not runs_as_it_is(
         spec.image, config
     )

@@ -24,6 +24,7 @@ def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict
     idle = timedelta(0) if everything and all(in_use) else IDLE
     caches = [*home.requirements_cache.glob("*"), *home.compile_cache.glob("*")]
     caches += [*home.upstream_cache.glob("*"), *home.input_cache.glob("*")]
+    caches += home.hub_cache.glob("*")
     if everything and not unfinished:
         caches += home.caches.glob(home.pip_cache.name)
     else:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from trainshed.config import Config
 from trainshed.jobs import manifests
 from trainshed.jobs.errors import BadRequest
+from trainshed.model.aws_buckets import advice_on_missing
 from trainshed.model.errors import UserError
 from trainshed.model.spec import Channel, FileSystemSource, InputMode, Listing, S3Location, S3Source
 from trainshed.model.units import MIB, format_size
@@ -138,7 +139,7 @@ def _listed_object(objects: ObjectStore, location: S3Location) -> ObjectFile:
 
 def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -> str:
     if not objects.has_bucket(prefix.bucket):
-        advice = (
+        advice = advice_on_missing(prefix.bucket) or (
             "The bucket doesn't exist in trainshed, which has its own S3. To read a real one, name "
             "it under [buckets] in config.toml."
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainshed.backends.base import Machine
 from trainshed.config import Config
+from trainshed.jobs import hubs
 from trainshed.jobs.config_files import config_files
 from trainshed.jobs.launchers import LauncherNeeds
 from trainshed.jobs.machine_settings import MachineSettings
@@ -154,10 +155,13 @@ class Planner:
         if settings:
             mounts += settings.mounts
             environment |= settings.variables
+            environment |= hubs.passed_token(spec, self.config.hubs, os.environ)
         else:
             environment["PIP_RETRIES"] = "1"  # only that one comes with no pause
         environment |= {} if spec.isolated else self._api_access()
         environment |= spec.environment
+        if self._internet and self.config.hubs.cache:
+            mounts += hubs.cache_mounts(spec, self.home.hub_cache, environment)
         if self._internet:
             peers = [member.name for member in spec.hosts]
             peers += [] if self._own_network else [self.address.reachable_host]

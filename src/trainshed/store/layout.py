@@ -33,6 +33,7 @@ class Home:
         self.pip_cache = self.caches / "pip"
         self.upstream_cache = self.caches / "upstream"
         self.input_cache = self.caches / "inputs"
+        self.hub_cache = self.caches / "hubs"
         self.compile_cache = self.caches / "compile"
 
     @classmethod

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from trainshed.config import BucketSource, Config, CurrentConfig
 from trainshed.model.account import DEFAULT_REGION
+from trainshed.model.aws_buckets import holds_examples
 from trainshed.model.errors import Denied, UserError
 from trainshed.store.blobs import Blobs, NewBlob
 from trainshed.store.buckets import Bucket, Buckets
@@ -40,20 +40,16 @@ _PASSED_ON = (
 _LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
-def _settings_for(config: Config, bucket: str) -> BucketSource | None:
-    return next((each for glob, each in config.buckets.items() if fnmatchcase(bucket, glob)), None)
-
-
 class _RoutedBuckets(Buckets):
     def __init__(self, database: Database, blobs: Blobs, config: Callable[[], Config]) -> None:
         super().__init__(database, blobs)
         self._config = config
 
     def exists(self, name: str) -> bool:
-        return _settings_for(self._config(), name) is not None or super().exists(name)
+        return self._config().source_of(name) is not None or super().exists(name)
 
     def get(self, name: str) -> Bucket:
-        if settings := _settings_for(self._config(), name):
+        if settings := self._config().source_of(name):
             return Bucket(name, settings.region or DEFAULT_REGION, _LONG_AGO, {})
         return super().get(name)
 
@@ -73,14 +69,15 @@ class RoutedStore(ObjectStore):
         self._config = config
 
     def is_remote(self, bucket: str) -> bool:
-        settings = _settings_for(self._config(), bucket)
+        settings = self._config().source_of(bucket)
         return settings is not None and not settings.folder
 
     def require_writable(self, bucket: str, operation: str = "PutObject") -> None:
-        settings = _settings_for(self._config(), bucket)
+        settings = self._config().source_of(bucket)
         if settings and not settings.writable:
             what = f"the folder {settings.folder}" if settings.folder else "upstream"
-            fix = "" if settings.folder else ", or set writable = true for it in config.toml"
+            never = settings.folder or holds_examples(bucket)
+            fix = "" if never else ", or set writable = true for it in config.toml"
             raise Denied(
                 f"Access Denied: the bucket {bucket} is {what}, and is read-only. Write to another "
                 f"bucket{fix}."
@@ -165,7 +162,7 @@ class RoutedStore(ObjectStore):
         self, bucket: str, key: str, precondition: Precondition | None
     ) -> "RemoteBucket | None":
         self.require_writable(bucket)
-        if not (settings := _settings_for(self._config(), bucket)):
+        if not (settings := self._config().source_of(bucket)):
             return None
         remote = self._remote(bucket, settings)
         if precondition:
@@ -173,7 +170,7 @@ class RoutedStore(ObjectStore):
         return remote
 
     def _source(self, bucket: str) -> Source | None:
-        settings = _settings_for(self._config(), bucket)
+        settings = self._config().source_of(bucket)
         if settings and settings.folder:
             return Folder(bucket, settings.folder)
         return self._remote(bucket, settings) if settings else None
