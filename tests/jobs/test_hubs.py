@@ -5,7 +5,8 @@ from support.jobs import UNCHECKED, Trainer, unique
 
 LOOK = """
     cache = Path.home() / ".cache"
-    marks = [cache / name / os.environ["MARK"] for name in ("huggingface/hub", "torch/hub", "huggingface")]
+    folders = ("huggingface/hub", "torch/hub", "huggingface")
+    marks = [cache / name / os.environ["MARK"] for name in folders]
     report(found=[mark.exists() for mark in marks], token=os.environ.get("HF_TOKEN"))
     for mark in marks:
         mark.parent.mkdir(parents=True, exist_ok=True)

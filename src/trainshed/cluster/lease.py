@@ -27,6 +27,7 @@ from trainshed.supervisor.spool import Spool
 
 LOOK_SECONDS, ANSWER_SECONDS, LEAVING_SECONDS = 1, 15, 10
 LEAST_SECONDS_TO_BEGIN = 30
+GATHERING_SECONDS = 0.02  # for each node
 
 
 class Terms(Struct):
@@ -82,6 +83,8 @@ class Lease:
         self._review(self._store.jobs.by_id(self.job.id).state.attempt)
         if not (self._packer or self._ended):
             self._news.wait(LOOK_SECONDS)
+            # With many nodes there is always news, and one commit for all of it costs less.
+            time.sleep(min(GATHERING_SECONDS * (len(self.posts) - 1), LOOK_SECONDS))
             self._news.clear()
         return True
 

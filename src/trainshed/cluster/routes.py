@@ -22,6 +22,7 @@ from trainshed.store.blobs import read_blocks
 
 HOLD_SECONDS = 5
 MAX_BODY_BYTES = 64 * MIB
+QUICK_BYTES = 65536
 
 
 def node_route(cluster: Cluster) -> Route:
@@ -35,7 +36,9 @@ def node_route(cluster: Cluster) -> Route:
         if call == "directions":
             return await _directions(*found, query["seen"])
         try:
-            return await run_in_threadpool(_CALLS[call], *found, await request.body(), **query)
+            answer = partial(_CALLS[call], *found, body := await request.body(), **query)
+            quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
+            return answer() if quick else await run_in_threadpool(answer)
         except (
             OSError,
             ClientDisconnect,
