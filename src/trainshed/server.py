@@ -67,6 +67,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         services = [
             sagemaker.service.bind(hub),
             sagemaker.runtime.service.bind(hub),
+            sagemaker.run_metrics.service.bind(hub),
             s3.service.bind(store.objects),
             logs.service.bind(store.logs),
             cloudwatch.service.bind(store.metrics),

@@ -1,10 +1,13 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
 from support.jobs import Trainer, refusal
 from support.server import REPOSITORY
 
+from trainshed.api import cloudwatch, iam, kms, logs, s3, sagemaker, sts
 from trainshed.api.sagemaker.fields import FIELDS
+from trainshed.api.sagemaker.out_of_reach import FEATURES
 
 SPOT = {"EnableManagedSpotTraining": True}
 CHANNEL = {
@@ -100,6 +103,46 @@ def test_settings_with_no_effect_are_echoed_and_noted(trainer):
     assert "No effect" not in trainer.run("pass", ProfilerConfig={"DisableProfiler": True}).log()
 
 
+def test_rules_are_reported_as_not_evaluated(trainer):
+    job = trainer.run(
+        "pass",
+        DebugRuleConfigurations=[{"RuleConfigurationName": "Overfit", "RuleEvaluatorImage": "i"}],
+        ProfilerRuleConfigurations=[{"RuleConfigurationName": "Report", "RuleEvaluatorImage": "i"}],
+    )
+    for kind, name in (("Debug", "Overfit"), ("Profiler", "Report")):
+        (rule,) = job.describe()[f"{kind}RuleEvaluationStatuses"]
+        assert (rule["RuleConfigurationName"], rule["RuleEvaluationStatus"]) == (name, "Stopped")
+        assert rule["StatusDetails"].startswith("Not evaluated")
+    assert "ProfilerRuleConfigurations (rules are not evaluated" in job.log()
+
+
+@pytest.mark.parametrize(
+    ("call", "parameters", "feature", "instead"),
+    [
+        ("start_pipeline_execution", {"PipelineName": "p"}, "Pipelines", ".fit()"),
+        ("list_hub_contents", {"HubName": "h", "HubContentType": "Model"}, "JumpStart", "script"),
+        ("describe_auto_ml_job_v2", {"AutoMLJobName": "a"}, "Autopilot", "HyperparameterTuner"),
+        ("list_compilation_jobs", {}, "Neo", "Deploy the model as it is"),
+        ("list_monitoring_schedules", {}, "Model Monitor", "processing job"),
+        ("list_feature_groups", {}, "Feature Store", "S3"),
+        ("list_labeling_jobs", {}, "Ground Truth", "AugmentedManifestFile"),
+        ("list_mlflow_tracking_servers", {}, "MLflow", "mlflow server"),
+        ("describe_algorithm", {"AlgorithmName": "a"}, "Marketplace", "image_uri"),
+    ],
+)
+def test_what_is_out_of_reach_is_named_with_the_nearest_thing(
+    server, call, parameters, feature, instead
+):
+    message = refusal(getattr(server.client("sagemaker"), call), **parameters)
+    assert "does not offer" in message and feature in message and instead in message
+
+
+def test_feature_stores_own_service_is_refused_by_name_and_others_plainly(server):
+    get = server.client("sagemaker-featurestore-runtime").get_record
+    assert "Feature Store" in refusal(get, FeatureGroupName="g", RecordIdentifierValueAsString="1")
+    assert refusal(server.client("sagemaker").list_projects).endswith("operation ListProjects.")
+
+
 def test_jobs_are_listed_filtered_sorted_and_paged(new_server):
     trainer = Trainer(new_server())
     trainer.run("pass", TrainingJobName="b-job")
@@ -148,6 +191,22 @@ def test_every_field_of_botocores_model_has_a_treatment(server):
 
     model = server.client("sagemaker").meta.service_model
     assert set(paths(model.operation_model("CreateTrainingJob").input_shape, "")) == FIELDS.keys()
+
+
+def test_the_docs_list_exactly_the_operations_that_are_offered():
+    page = (REPOSITORY / "docs/compatibility.md").read_text()
+    section = page.partition("## Operations")[2].partition("\n## ")[0]
+    listed = {}
+    for service, operations in re.findall(r"^\| `([\w-]+)` \|[^|]*\|([^|]*)\|", section, re.M):
+        listed.setdefault(service, set()).update(operations.replace(",", " ").split())
+    modules = (sagemaker, sagemaker.runtime, sagemaker.run_metrics, s3, logs, cloudwatch)
+    services = [each.service.bind(None) for each in (*modules, sts, iam, kms)]
+    assert listed == {service.name: set(service.handlers) for service in services}
+
+
+def test_the_docs_have_all_that_is_out_of_reach():
+    page = (REPOSITORY / "docs/compatibility.md").read_text()
+    assert [each.name for each in FEATURES if f"| {each.name} | {each.instead} |" not in page] == []
 
 
 def test_the_docs_have_every_fields_treatment():

@@ -52,5 +52,5 @@ class WireError(Exception):
         self.message = message
 
 
-def not_offered(what: str) -> WireError:
-    return WireError(Fault.NOT_OFFERED, f"trainshed does not offer {what}.")
+def not_offered(what: str, advice: str | None = None) -> WireError:
+    return WireError(Fault.NOT_OFFERED, f"trainshed does not offer {what}. {advice or ''}".strip())

@@ -12,7 +12,7 @@ from trainshed.aws.auth.claim import Claim
 from trainshed.aws.errors import AwsError, Fault, WireError, not_offered
 from trainshed.aws.messages import HttpRequest, HttpResponse
 from trainshed.aws.protocols import choose_protocol
-from trainshed.aws.service import RUNTIME, BoundService, Caller, Request
+from trainshed.aws.service import METRICS, RUNTIME, BoundService, Caller, Request
 
 FindCaller = Callable[[str], Caller | None]
 
@@ -35,9 +35,7 @@ class Exchange:
         if is_form and request.method == "POST" and not request.query:
             raise not_offered("browser-based POST uploads; use a presigned PUT")
         claim = read_claim(request)
-        service = services.get(
-            RUNTIME if claim.service == "sagemaker" and request.is_invocation else claim.service
-        )
+        service = services.get(_service_name(claim, request))
         self._protocol = choose_protocol(self.request_id, request.headers, claim.service, service)
         if service is None:
             raise not_offered(f"the service {claim.service}")
@@ -67,7 +65,7 @@ class Exchange:
             name = self._protocol.operation(service, request, payload)
             modelled = service.model is None or name in service.model.operations
             if name not in service.handlers or not modelled:
-                raise not_offered(f"the {service.name} operation {name}")
+                raise not_offered(f"the {service.name} operation {name}", service.advice(name))
             params = self._protocol.parse(service, name, request, payload)
             self.operation = name
             call = Request(name, params, caller, claim.region, request.headers, payload)
@@ -97,6 +95,15 @@ class Exchange:
             f"trainshed met an unexpected {type(error).__name__}. The server's log has the "
             f"details, under request {self.request_id}.",
         )
+
+
+def _service_name(claim: Claim, request: HttpRequest) -> str:
+    if claim.service == "sagemaker" and "x-amz-target" not in request.headers:
+        if request.is_invocation:
+            return RUNTIME
+        if request.path in ("/BatchPutMetrics", "/BatchGetMetrics"):
+            return METRICS
+    return claim.service
 
 
 def _is_disk_full(error: Exception) -> bool:

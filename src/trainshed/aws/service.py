@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from trainshed.aws.models import ServiceModel, load_model
 from trainshed.aws.payload import Payload
 
-OWN_SERVICE, RUNTIME = "trainshed", "sagemaker-runtime"
+OWN_SERVICE, RUNTIME, METRICS = "trainshed", "sagemaker-runtime", "sagemaker-metrics"
 
 Context = TypeVar("Context")
 Reply = dict[str, Any]
@@ -48,6 +48,8 @@ class Request:
 
 
 Handler = Callable[[Request, Context], Reply]
+Advice = Callable[[str], str | None]
+"""What to do instead of an operation that isn't offered."""
 
 
 @dataclass(frozen=True)
@@ -56,18 +58,21 @@ class BoundService:
     model: ServiceModel | None
     handlers: Mapping[str, Handler[Any]]
     context: object
+    advice: Advice
 
     @property
     def signing_name(self) -> str:
-        """SageMaker's runtime shares SageMaker's, and is told from it by the path."""
-        return self.model.signing_name if self.model and self.name != RUNTIME else self.name
+        """SageMaker's runtime and metrics share SageMaker's, and are told from it by the path."""
+        shares = self.name in (RUNTIME, METRICS)
+        return self.model.signing_name if self.model and not shares else self.name
 
 
 class Service(Generic[Context]):
     """The handlers of one service, by botocore's name for it. Our own has no model."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, advice: Advice = lambda operation: None) -> None:
         self.name = name
+        self._advice = advice
         self._handlers: dict[str, Handler[Context]] = {}
 
     def operation(self, name: str) -> Callable[[Handler[Context]], Handler[Context]]:
@@ -81,4 +86,4 @@ class Service(Generic[Context]):
 
     def bind(self, context: Context) -> BoundService:
         model = None if self.name == OWN_SERVICE else load_model(self.name)
-        return BoundService(self.name, model, self._handlers, context)
+        return BoundService(self.name, model, self._handlers, context, self._advice)

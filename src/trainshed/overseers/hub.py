@@ -7,6 +7,8 @@ from trainshed.jobs.engine import Jobs
 from trainshed.model.job import Job
 from trainshed.model.spec import JobSpec, Kind
 from trainshed.overseers.endpoints import Endpoints
+from trainshed.overseers.experiments import Experiments
+from trainshed.overseers.model_packages import ModelPackages
 from trainshed.overseers.tuning.tuners import Tuners
 
 
@@ -15,6 +17,8 @@ class Hub:
         self.jobs = jobs
         self.resources = jobs.services.store.resources
         self.endpoints, self.tuners = Endpoints(jobs), Tuners(jobs, to_spec)
+        self.experiments = Experiments(jobs.services.store)
+        self.packages = ModelPackages(self.resources)
         jobs.records.on_change = self._tell
         # Whatever changed before they were listening.
         for resource in (*self.resources.all(Kind.ENDPOINT), *self.resources.all(Kind.TUNING)):

@@ -147,6 +147,9 @@ class JobStore:
     def unfinished(self) -> list[Job]:
         return self._select("status IN (?, ?) ORDER BY id", [Status.IN_PROGRESS, Status.STOPPING])
 
+    def newer_than(self, job_id: int, limit: int) -> list[Job]:
+        return self._select("id > ? ORDER BY id LIMIT ?", [job_id, limit])
+
     def with_warm_pool(self) -> list[Job]:
         return self._select("pool_until > ? ORDER BY pool_until DESC", [time.time()])
 

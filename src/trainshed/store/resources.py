@@ -1,4 +1,4 @@
-"""What has a name and a request, and isn't itself a job: models, endpoints, tuning jobs."""
+"""What has a name and a request, and isn't itself a job: models, endpoints, experiments."""
 
 import time
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class ResourceStore:
         with self._database.transaction() as db:
             row = (resource.kind, resource.name, json.encode(resource))
             if not db.execute(
-                "INSERT OR IGNORE INTO resources VALUES (NULL, ?, ?, ?)", row
+                "INSERT OR IGNORE INTO resources (kind, name, record) VALUES (?, ?, ?)", row
             ).rowcount:
                 raise NameTaken(resource.name)
 
@@ -52,10 +52,12 @@ class ResourceStore:
             return resource
         raise NoSuchResource(kind, name)
 
-    def all(self, kind: str) -> list[Resource]:
+    def all(self, kind: str, prefix: str = "") -> list[Resource]:
         """The newest first."""
         rows = self._database.query(
-            "SELECT record FROM resources WHERE kind = ? ORDER BY id DESC", [kind]
+            "SELECT record FROM resources WHERE kind = ?1 AND substr(name, 1, length(?2)) = ?2"
+            " ORDER BY id DESC",
+            [kind, prefix],
         )
         return [json.decode(row[0], type=Resource) for row in rows]
 

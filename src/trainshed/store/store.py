@@ -11,6 +11,7 @@ from trainshed.store.metrics import MetricStore
 from trainshed.store.objects import ObjectStore
 from trainshed.store.resources import ResourceStore
 from trainshed.store.roles import RoleStore
+from trainshed.store.tracking import TrackingStore
 from trainshed.store.users import UserStore
 
 
@@ -27,6 +28,7 @@ class Store:
         )
         self.roles = RoleStore(database)
         self.resources = ResourceStore(database)
+        self.tracking = TrackingStore(database)
         self.users = UserStore(database)
         self.jobs = JobStore(database)
         self.logs = LogStore(database, home.logs)

@@ -2,9 +2,14 @@
 
 from trainshed.api.sagemaker import (
     endpoints,
+    experiments,
+    lineage,
+    model_packages,
     models,
     processing_jobs,
+    run_metrics,
     runtime,
+    search,
     tags,
     training_jobs,
     transform_jobs,
@@ -14,9 +19,14 @@ from trainshed.api.sagemaker.registry import service
 
 __all__ = [
     "endpoints",
+    "experiments",
+    "lineage",
+    "model_packages",
     "models",
     "processing_jobs",
+    "run_metrics",
     "runtime",
+    "search",
     "service",
     "tags",
     "training_jobs",

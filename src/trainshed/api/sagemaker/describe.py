@@ -4,11 +4,13 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
+from trainshed.api.sagemaker.rules import rule_statuses
 from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.service import Reply
 from trainshed.jobs.pools import pool_status
 from trainshed.model.job import Job
 from trainshed.model.units import GIB
+from trainshed.store.resources import Resource
 
 TUNING_ARN = "hyper-parameter-tuning-job"
 _NOT_ECHOED = ("Tags", "SessionChainingConfig")
@@ -56,6 +58,7 @@ def description(job: Job) -> Reply:
         "EnableManagedSpotTraining": False,
         **request,
         **summary(job),
+        **rule_statuses(request, moment(state.created)),
         "ResourceConfig": {"InstanceCount": int("InstanceType" in resources)} | resources,
         "OutputDataConfig": {"KmsKeyId": "", "CompressionType": "GZIP"}
         | request["OutputDataConfig"],
@@ -104,6 +107,14 @@ def _warm_pool(job: Job) -> dict[str, Any] | None:
         "ResourceRetainedBillableTimeInSeconds": pool.retained_since
         and max(round(end - pool.retained_since), 0),
         "ReusedByJob": pool.reused_by,
+    }
+
+
+def authorship(resource: Resource) -> Reply:
+    return {
+        "CreationTime": moment(resource.created),
+        "LastModifiedTime": moment(resource.modified),
+        "CreatedBy": {"UserProfileName": resource.owner},
     }
 
 

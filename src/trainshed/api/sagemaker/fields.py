@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from trainshed.api.sagemaker.rules import NOT_EVALUATED
 from trainshed.jobs.errors import BadRequest
 
 
@@ -51,7 +52,9 @@ FIELDS: dict[str, Field] = {
     "AlgorithmSpecification.TrainingImageConfig": _echoed(
         "images are pulled with your Docker credentials"
     ),
-    "AlgorithmSpecification.AlgorithmName": _refused("name a TrainingImage instead"),
+    "AlgorithmSpecification.AlgorithmName": _refused(
+        "there is no AWS Marketplace here; name a TrainingImage instead"
+    ),
     "InputDataConfig.ChannelName": _honoured(),
     "InputDataConfig.InputMode": _honoured(),
     "InputDataConfig.ContentType": _honoured(),
@@ -90,17 +93,17 @@ FIELDS: dict[str, Field] = {
     "EnableInterContainerTrafficEncryption": _honoured("by WireGuard between nodes"),
     "VpcConfig": _honoured("subnets as config.toml describes them; no security group rules"),
     "DebugHookConfig": _METERED,
-    "DebugRuleConfigurations": _METERED,
+    "DebugRuleConfigurations": _echoed(NOT_EVALUATED),
     "ProfilerConfig": _METERED,
-    "ProfilerRuleConfigurations": _METERED,
+    "ProfilerRuleConfigurations": _echoed(NOT_EVALUATED),
     "DetailedObservabilityConfig": _METERED,
-    "ExperimentConfig": _echoed("no experiment is recorded"),
-    "MlflowConfig": _echoed("no experiment is recorded"),
+    "ExperimentConfig": _honoured(),
+    "MlflowConfig": _echoed("there is no managed MLflow"),
     "RemoteDebugConfig": _echoed("there is no SSM agent"),
     "InfraCheckConfig": _NO_FLEET,
     "SessionChainingConfig": _echoed("roles have no session tags here"),
     "ServerlessJobConfig": _refused("bring your own script and image"),
-    "ModelPackageConfig": _refused("there is no model registry"),
+    "ModelPackageConfig": _refused("register the model once the job has ended"),
 }
 _UNKNOWN = _refused("it is newer than this version of trainshed")
 

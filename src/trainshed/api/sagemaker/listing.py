@@ -1,11 +1,14 @@
 """What the Create and List operations of every kind have in common."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from itertools import islice
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from trainshed.api.sagemaker.translate import job_arn, refuse_repeats
 from trainshed.api.tokens import from_token, to_token
+from trainshed.aws.errors import not_offered
 from trainshed.aws.service import Request
 from trainshed.jobs.engine import Jobs
 from trainshed.model.job import Job
@@ -21,6 +24,15 @@ _SORT_KEYS: dict[str, Literal["created", "name", "status"]] = {
     "Name": "name",
     "Status": "status",
 }
+
+
+class Place(NamedTuple):
+    """Where an item stands in a listing."""
+
+    rank: float  # of its type
+    number: float
+    text: str
+    identity: str  # settles ties
 
 
 def tags_of(request: Request) -> dict[str, str]:
@@ -70,6 +82,56 @@ def page_of(request: Request, items: Sequence[Item]) -> tuple[list[Item], str | 
     start = from_token(request.get("NextToken"), int) or 0
     end = start + request.get("MaxResults", DEFAULT_PAGE)
     return list(items[start:end]), to_token(end) if end < len(items) else None
+
+
+def newest_first(
+    request: Request, resources: Iterable[Resource]
+) -> tuple[list[Resource], str | None]:
+    """Unless asked otherwise. For resources whose names are kept in lower case."""
+    part, by_name = request.get("NameContains", "").lower(), request.get("SortBy") == "Name"
+    return page_in_order(
+        request,
+        [each for each in resources if part in each.name and created_within(request, each.created)],
+        lambda each: place(each.name if by_name else each.created, each.arn),
+    )
+
+
+def created_within(request: Request, created: float) -> bool:
+    after, before = (
+        request.get(f"Created{side}") or request.get(f"CreationTime{side}")
+        for side in ("After", "Before")
+    )
+    return (not after or created > after.timestamp()) and (
+        not before or created < before.timestamp()
+    )
+
+
+def place(value: object, identity: str, missing: int = -1) -> Place:
+    """Numbers come before text. `missing` is -1 to put None before both, or 1 for after."""
+    if isinstance(value, datetime):
+        value = value.timestamp()
+    if isinstance(value, int | float):
+        largest = sys.float_info.max  # a token can't hold infinity
+        return Place(0, min(max(value, -largest), largest), "", identity)
+    return Place(missing, 0, "", identity) if value is None else Place(0.5, 0, str(value), identity)
+
+
+def page_in_order(
+    request: Request, items: Iterable[Item], place_of: Callable[[Item], Place]
+) -> tuple[list[Item], str | None]:
+    """The token is a place and not a count, because the SDK deletes while it pages."""
+    descending = request.get("SortOrder") != "Ascending"
+    placed = [(place_of(item), item) for item in items]
+    if last := from_token(request.get("NextToken"), Place):
+        placed = [(at, item) for at, item in placed if (at < last if descending else at > last)]
+    placed.sort(key=lambda pair: pair[0], reverse=descending)
+    page = placed[: request.get("MaxResults", DEFAULT_PAGE)]
+    return [item for _, item in page], to_token(page[-1][0]) if len(placed) > len(page) else None
+
+
+def refuse_other_accounts(request: Request) -> None:
+    if request.get("CrossAccountFilterOption") == "CrossAccount":
+        raise not_offered("CrossAccount listings: there is one account")
 
 
 def _query(request: Request, kind: Kind | None) -> JobQuery:

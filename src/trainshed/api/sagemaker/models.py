@@ -27,17 +27,18 @@ def _of_containers(*names: str) -> str:
     )
 
 
+# The rest of a package's container only describes it.
+_SERVED = ("Image", "Environment", "ModelDataUrl", "ModelDataSource", "AdditionalModelDataSources")
 _SOURCE = "ModelDataSource.S3DataSource"
 FIELDS = fields.table_of(
     "ModelName ExecutionRoleArn Tags VpcConfig EnableNetworkIsolation InferenceExecutionConfig "
     + _of_containers("Image", "Environment", "ModelDataUrl", "Mode", "ContainerHostname")
     + " "
+    + _of_containers("ModelPackageName", "InferenceSpecificationName")
+    + " "
     + _of_containers(f"{_SOURCE}.S3Uri", f"{_SOURCE}.S3DataType", f"{_SOURCE}.CompressionType"),
     echoed={_of_containers("ImageConfig"): "images are pulled with your Docker credentials"},
     refused={
-        _of_containers(
-            "ModelPackageName", "InferenceSpecificationName"
-        ): "there is no model registry",
         _of_containers(
             "MultiModelConfig", "AdditionalModelDataSources"
         ): "an endpoint has one model",
@@ -51,15 +52,14 @@ FIELDS = fields.table_of(
 @operation("CreateModel")
 def create_model(request: Request, hub: Hub) -> Reply:
     model = new_resource(request, MODEL, request["ModelName"])
-    for channel in serving_spec(model).channels:
-        if isinstance(channel.source, S3Source):
-            at = channel.source.location
-            objects = hub.jobs.services.store.objects
-            first = next(objects.files(at.bucket, at.key), None)
-            if first is None or (channel.path is None and first.key != at.key):
-                raise BadRequest(
-                    f"Could not find model data at {at}. If its job completed, it saved no model."
-                )
+    if any("ModelPackageName" in each for each in containers_of(model)):
+        # Copied now, so that the model outlives a change to its package.
+        model.state["containers"] = [
+            unpacked for each in containers_of(model) for unpacked in _unpacked(each, hub)
+        ]
+    serving_spec(model)
+    for container in containers_of(model):
+        require_model_data(container, hub)
     hub.resources.add(model)
     return {"ModelArn": model.arn}
 
@@ -84,13 +84,15 @@ def delete_model(request: Request, hub: Hub) -> Reply:
 def serving_spec(model: Resource, environment: Mapping[str, str] | None = None) -> JobSpec:
     """All but its name, its hosts, and what is asked of it."""
     request, notices = model.request, fields.review(model.request, FIELDS)
-    containers = [*filter(None, [request.get("PrimaryContainer")]), *request.get("Containers", [])]
+    containers = containers_of(model)
     if len(containers) != 1 or containers[0].get("Mode") == "MultiModel":
         raise BadRequest(
             "A model must have one container, with one model. trainshed has no pipeline or "
             "multi-model endpoints."
         )
     (container,) = containers
+    if "InferenceSpecificationName" in container:
+        raise BadRequest("InferenceSpecificationName needs a ModelPackageName.")
     if "Image" not in container:
         raise BadRequest("PrimaryContainer.Image is required.")
     variables = {**container.get("Environment", {}), **(environment or {})}
@@ -117,6 +119,38 @@ def serving_spec(model: Resource, environment: Mapping[str, str] | None = None) 
         pool_key=model.arn,
         notices=notices,
     )
+
+
+def containers_of(model: Resource) -> list[dict[str, Any]]:
+    request = model.request
+    given = [*filter(None, [request.get("PrimaryContainer")]), *request.get("Containers", [])]
+    return list(model.state.get("containers", given))
+
+
+def require_model_data(container: dict[str, Any], hub: Hub) -> None:
+    for channel in _model_channel(container):
+        if isinstance(channel.source, S3Source):
+            at = channel.source.location
+            first = next(hub.jobs.services.store.objects.files(at.bucket, at.key), None)
+            if first is None or (channel.path is None and first.key != at.key):
+                raise BadRequest(
+                    f"Could not find model data at {at}. If its job completed, it saved no model."
+                )
+
+
+def _unpacked(container: dict[str, Any], hub: Hub) -> list[dict[str, Any]]:
+    """The containers that it stands for. Its own Environment is laid over theirs."""
+    if "ModelPackageName" not in container:
+        return [container]
+    if clash := container.keys() & {"Image", "ModelDataUrl", "ModelDataSource"}:
+        raise BadRequest(f"Give a container a ModelPackageName or {min(clash)}, not both.")
+    packaged = hub.packages.containers(
+        container["ModelPackageName"], container.get("InferenceSpecificationName")
+    )
+    served = [{key: each[key] for key in _SERVED if key in each} for each in packaged]
+    fields.review({"Containers": served}, FIELDS)
+    own = container.get("Environment", {})
+    return [each | {"Environment": each.get("Environment", {}) | own} for each in served]
 
 
 def _model_channel(container: dict[str, Any]) -> list[Channel]:

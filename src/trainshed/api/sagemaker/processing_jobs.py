@@ -38,8 +38,8 @@ FIELDS = fields.table_of(
     "ProcessingJobName RoleArn Tags Environment AppSpecification StoppingCondition NetworkConfig "
     f"ProcessingInputs.InputName ProcessingInputs.S3Input {_OUTPUTS}.OutputName "
     f"{_OUTPUTS}.S3Output ProcessingOutputConfig.KmsKeyId {_CLUSTER}.InstanceCount "
-    f"{_CLUSTER}.InstanceType {_CLUSTER}.VolumeSizeInGB",
-    echoed={"ExperimentConfig": "no experiment is recorded"},
+    f"{_CLUSTER}.InstanceType {_CLUSTER}.VolumeSizeInGB ExperimentConfig",
+    echoed={},
     refused={
         f"ProcessingInputs.AppManaged {_OUTPUTS}.AppManaged": "leave the copying to the service",
         f"ProcessingInputs.DatasetDefinition {_OUTPUTS}.FeatureStoreOutput": "only S3 is here",
@@ -50,6 +50,7 @@ FIELDS = fields.table_of(
 
 @operation("CreateProcessingJob")
 def create_processing_job(request: Request, hub: Hub) -> Reply:
+    hub.experiments.admit(request.get("ExperimentConfig", {}))
     return {
         "ProcessingJobArn": hub.jobs.create(
             _to_spec(request), request.params, tags_of(request)

@@ -4,20 +4,28 @@ import functools
 import re
 from collections.abc import Callable
 
+from trainshed.api.sagemaker.out_of_reach import advice_on
 from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.model.errors import UserError
 from trainshed.model.spec import Kind
+from trainshed.overseers.experiments import TITLES
 from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, NameTaken, NoSuchJob, TooManyTags
 from trainshed.store.resources import NoSuchResource
 
-service: Service[Hub] = Service("sagemaker")
+service: Service[Hub] = Service("sagemaker", advice_on)
 
 
-def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Hub]], Handler[Hub]]:
-    """A running job's own keys may call it only if `for_jobs`."""
+def operation(
+    name: str, *, for_jobs: bool = False, for_checks: bool = False, of: Service[Hub] = service
+) -> Callable[[Handler[Hub]], Handler[Hub]]:
+    """A running job's own keys may call it only if `for_jobs`.
+
+    `for_checks` lets through a change that a launch script must make to get as far as its job.
+    """
 
     def register(handler: Handler[Hub]) -> Handler[Hub]:
         @functools.wraps(handler)
@@ -31,7 +39,7 @@ def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Hub]], 
                         return {
                             "TrainingJobArn": job_arn(request.region, request["TrainingJobName"])
                         }
-                    if name.startswith(("Create", "Update", "Delete", "Stop")):
+                    if name.startswith(("Create", "Update", "Delete", "Stop")) and not for_checks:
                         raise invalid(
                             f"`check` and `forecast` look only at training jobs, and do no {name}."
                         )
@@ -49,12 +57,25 @@ def operation(name: str, *, for_jobs: bool = False) -> Callable[[Handler[Hub]], 
             except UserError as error:
                 raise invalid(str(error)) from None
 
-        return service.operation(name)(translated)
+        return of.operation(name)(translated)
 
     return register
 
 
+def is_rehearsal(request: Request, hub: Hub) -> bool:
+    """Whether it comes from `check` or `forecast`, whose samples mustn't pass for results."""
+    caller = request.caller
+    if caller.job:
+        return hub.jobs.records.get(caller.job).spec.trial is not None
+    return hub.jobs.captures.find(caller.access_key) is not None
+
+
 def _not_found(kind: str, name: str) -> AwsError:
+    if kind in (*TITLES, "artifact"):
+        title = TITLES.get(kind, "Artifact")
+        return AwsError("ResourceNotFound", f"{title} '{name}' does not exist.")
+    if kind in (GROUP, PACKAGE):
+        return invalid(f"{kind.title().replace('-', '')} {name} does not exist.")
     if kind == Kind.TUNING:
         return AwsError("ResourceNotFound", f"Can't find a tuning job with the name {name}.")
     return invalid(f'Could not find {kind.replace("-config", " configuration")} "{name}".')
@@ -62,6 +83,8 @@ def _not_found(kind: str, name: str) -> AwsError:
 
 def _name_taken(operation: str, name: str) -> AwsError:
     what = re.sub("(?<=.)([A-Z])", r" \1", operation.removeprefix("Create")).lower()
+    if what.startswith("model package"):
+        return invalid(f"{what.title()} already exists: {name}.")
     if not what.endswith("job"):
         return invalid(
             f'Cannot create already existing {what.replace("config", "configuration")} "{name}".'

@@ -6,12 +6,15 @@ from trainshed.api.tokens import from_token, to_token
 from trainshed.aws.errors import not_offered
 from trainshed.aws.service import Reply, Request
 from trainshed.model.spec import Kind
+from trainshed.overseers.experiments import TITLES
 from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags
 
 _JOBS = {f"{kind}-job": kind for kind in (Kind.TRAINING, Kind.PROCESSING, Kind.TRANSFORM)}
 _RESOURCES = {TUNING_ARN: "tuning"} | {
-    kind: kind for kind in ("model", "endpoint-config", "endpoint")
+    kind: kind
+    for kind in ("model", "endpoint-config", "endpoint", "artifact", GROUP, PACKAGE, *TITLES)
 }
 
 
@@ -50,6 +53,10 @@ def _tags(
         return records.tags(job_id)
     if kind not in _RESOURCES:
         raise not_offered(f"tags on a {kind}")
+    if kind in TITLES:
+        name = hub.experiments.get(kind, name).name
+    elif kind in (GROUP, PACKAGE):
+        name = hub.packages.get(kind, request["ResourceArn"]).name
     with hub.resources.edit(_RESOURCES[kind], name) as resource:
         tags = {**resource.tags, **(added or {})}
         resource.tags = {key: value for key, value in tags.items() if key not in removed}

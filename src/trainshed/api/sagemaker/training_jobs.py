@@ -13,6 +13,7 @@ from trainshed.overseers.hub import Hub
 @operation("CreateTrainingJob")
 def create_training_job(request: Request, hub: Hub) -> Reply:
     tags = tags_of(request)
+    hub.experiments.admit(request.get("ExperimentConfig", {}))
     job = hub.jobs.create(
         to_spec(request.params, request.region, owner=request.caller.user), request.params, tags
     )

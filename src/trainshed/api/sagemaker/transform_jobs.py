@@ -21,11 +21,8 @@ MAX_PAYLOAD_MB = 100
 FIELDS = fields.table_of(
     "TransformJobName ModelName MaxConcurrentTransforms ModelClientConfig MaxPayloadInMB Tags "
     "BatchStrategy Environment TransformInput TransformOutput DataProcessing "
-    "TransformResources.InstanceType TransformResources.InstanceCount",
-    echoed={
-        "ExperimentConfig": "no experiment is recorded",
-        "TransformResources.TransformAmiVersion": "the job runs on your own machines",
-    },
+    "TransformResources.InstanceType TransformResources.InstanceCount ExperimentConfig",
+    echoed={"TransformResources.TransformAmiVersion": "the job runs on your own machines"},
     refused={
         "DataCaptureConfig": "there is no Model Monitor",
         "TransformResources.VolumeKmsKeyId": "a running job's disk isn't encrypted; remove it",
@@ -35,6 +32,7 @@ FIELDS = fields.table_of(
 
 @operation("CreateTransformJob")
 def create_transform_job(request: Request, hub: Hub) -> Reply:
+    hub.experiments.admit(request.get("ExperimentConfig", {}))
     return {
         "TransformJobArn": hub.jobs.create(
             _to_spec(request, hub), request.params, tags_of(request)

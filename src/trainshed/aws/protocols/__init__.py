@@ -6,8 +6,9 @@ from trainshed.aws.protocols.base import Protocol
 from trainshed.aws.protocols.invocation import InvocationProtocol
 from trainshed.aws.protocols.json_rpc import JsonProtocol
 from trainshed.aws.protocols.query import Ec2Protocol, QueryProtocol
+from trainshed.aws.protocols.rest_json import RestJsonProtocol
 from trainshed.aws.protocols.rest_xml import RestXmlProtocol
-from trainshed.aws.service import RUNTIME, BoundService
+from trainshed.aws.service import METRICS, RUNTIME, BoundService
 
 
 def choose_protocol(
@@ -23,6 +24,8 @@ def choose_protocol(
         return Ec2Protocol(request_id)
     if service and service.name == RUNTIME:
         return InvocationProtocol(request_id, headers, signed_for)
+    if service and service.name == METRICS:
+        return RestJsonProtocol(request_id, headers, signed_for)
     if service:
         model = service.model
         as_json = model is None or model.speaks("json")

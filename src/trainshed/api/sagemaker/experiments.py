@@ -1,0 +1,135 @@
+"""Experiments, trials and trial components."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+from trainshed.api.sagemaker.entities import component_description, description, summary
+from trainshed.api.sagemaker.listing import newest_first, tags_of
+from trainshed.api.sagemaker.registry import invalid, is_rehearsal, operation
+from trainshed.aws.service import Reply, Request
+from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
+from trainshed.overseers.hub import Hub
+from trainshed.store.resources import Resource
+
+# The most that botocore's model lets a reply hold.
+_MAPS = {"Parameters": 300, "InputArtifacts": 60, "OutputArtifacts": 60}
+
+
+def _register(kind: str, title: str) -> None:
+    """What the three kinds have in common."""
+    name, arn = f"{title}Name", f"{title}Arn"
+
+    @operation(f"Create{title}", for_jobs=True, for_checks=True)
+    def create(request: Request, hub: Hub) -> Reply:
+        entity = new_entity(kind, request.region, _storable(request), request.caller.user)
+        entity.tags = tags_of(request)
+        hub.experiments.create(entity)
+        return {arn: entity.arn}
+
+    @operation(f"Describe{title}", for_jobs=True)
+    def describe(request: Request, hub: Hub) -> Reply:
+        entity = hub.experiments.get(kind, request[name])
+        if kind == COMPONENT:
+            return component_description(entity, hub.experiments)
+        return description(entity)
+
+    @operation(f"Update{title}", for_jobs=True, for_checks=True)
+    def update(request: Request, hub: Hub) -> Reply:
+        changes = _storable(request)
+        if is_rehearsal(request, hub):
+            return {arn: hub.experiments.get(kind, request[name]).arn}
+        with hub.experiments.edit(kind, changes.pop(name)) as entity:
+            _apply(changes, entity.request)
+        return {arn: entity.arn}
+
+    @operation(f"Delete{title}")
+    def delete(request: Request, hub: Hub) -> Reply:
+        return {arn: hub.experiments.delete(kind, request[name]).arn}
+
+
+for _kind, _title in TITLES.items():
+    _register(_kind, _title)
+
+
+@operation("ListExperiments", for_jobs=True)
+def list_experiments(request: Request, hub: Hub) -> Reply:
+    return _page(request, hub, EXPERIMENT, hub.experiments.all(EXPERIMENT))
+
+
+@operation("ListTrials", for_jobs=True)
+def list_trials(request: Request, hub: Hub) -> Reply:
+    experiments = hub.experiments
+    if "ExperimentName" in request:
+        trials = experiments.members(experiments.get(EXPERIMENT, request["ExperimentName"]))
+    else:
+        trials = experiments.all(TRIAL)
+    if "TrialComponentName" in request:
+        component = experiments.get(COMPONENT, request["TrialComponentName"])
+        parents = {trial.name for trial in experiments.parents(component)}
+        trials = [trial for trial in trials if trial.name in parents]
+    return _page(request, hub, TRIAL, trials)
+
+
+@operation("ListTrialComponents", for_jobs=True)
+def list_trial_components(request: Request, hub: Hub) -> Reply:
+    experiments = hub.experiments
+    if len(request.params.keys() & {"ExperimentName", "TrialName", "SourceArn"}) > 1:
+        raise invalid("Give only one of ExperimentName, TrialName and SourceArn.")
+    if "ExperimentName" in request:
+        found = experiments.components_in(experiments.get(EXPERIMENT, request["ExperimentName"]))
+    elif "TrialName" in request:
+        found = experiments.components_in(experiments.get(TRIAL, request["TrialName"]))
+    elif "SourceArn" in request:
+        found = list(filter(None, [experiments.component_of(request["SourceArn"])]))
+    else:
+        found = experiments.all(COMPONENT)
+    return _page(request, hub, COMPONENT, found)
+
+
+@operation("AssociateTrialComponent", for_jobs=True)
+def associate_trial_component(request: Request, hub: Hub) -> Reply:
+    component, trial = _pair(request, hub)
+    hub.experiments.associate(component, trial)
+    return {"TrialComponentArn": component.arn, "TrialArn": trial.arn}
+
+
+@operation("DisassociateTrialComponent")
+def disassociate_trial_component(request: Request, hub: Hub) -> Reply:
+    component, trial = _pair(request, hub)
+    hub.experiments.disassociate(component, trial)
+    return {"TrialComponentArn": component.arn, "TrialArn": trial.arn}
+
+
+def _pair(request: Request, hub: Hub) -> tuple[Resource, Resource]:
+    get = hub.experiments.get
+    return get(COMPONENT, request["TrialComponentName"]), get(TRIAL, request["TrialName"])
+
+
+def _page(request: Request, hub: Hub, kind: str, entities: list[Resource]) -> Reply:
+    page, token = newest_first(request, entities)
+    summaries = [summary(each, hub.experiments) for each in page]
+    return {f"{TITLES[kind]}Summaries": summaries, "NextToken": token}
+
+
+def _storable(request: Request) -> dict[str, Any]:
+    for name, value in request.get("Parameters", {}).items():
+        if len(value) != 1 or not math.isfinite(value.get("NumberValue", 0)):
+            raise invalid(f'Parameter "{name}" needs a StringValue or a finite NumberValue.')
+    return {
+        name: value.timestamp() if isinstance(value, datetime) else value
+        for name, value in request.params.items()
+        if name != "Tags"
+    }
+
+
+def _apply(changes: dict[str, Any], record: dict[str, Any]) -> None:
+    """Maps are merged, so that a notebook and its job can both log to one run."""
+    for name, most in _MAPS.items():
+        removed = changes.pop(f"{name}ToRemove", [])
+        if removed or name in changes:
+            entries = record.get(name, {}) | changes.pop(name, {})
+            record[name] = {key: value for key, value in entries.items() if key not in removed}
+            if len(record[name]) > most:
+                raise invalid(f"A trial component can have at most {most} {name}.")
+    record |= changes

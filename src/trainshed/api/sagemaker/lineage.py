@@ -1,0 +1,153 @@
+"""Artifacts and their associations, which is how a run keeps its charts."""
+
+import hashlib
+import json
+import time
+
+from trainshed.api.sagemaker.describe import authorship, moment
+from trainshed.api.sagemaker.listing import (
+    created_within,
+    new_resource,
+    newest_first,
+    page_in_order,
+    place,
+)
+from trainshed.api.sagemaker.registry import invalid, operation
+from trainshed.aws.errors import AwsError, not_offered
+from trainshed.aws.service import Reply, Request
+from trainshed.overseers.experiments import TITLES, name_of
+from trainshed.overseers.hub import Hub
+from trainshed.store.jobs import NameTaken
+from trainshed.store.resources import Resource
+from trainshed.store.tracking import Link, Ref, Relation
+
+ARTIFACT = "artifact"
+MAX_PROPERTIES = 30
+_FILTERS = ("SourceType", "DestinationType", "AssociationType")
+
+
+@operation("CreateArtifact", for_jobs=True, for_checks=True)
+def create_artifact(request: Request, hub: Hub) -> Reply:
+    artifact = new_resource(request, ARTIFACT, _key(request["Source"]))
+    try:
+        hub.resources.add(artifact)
+    except NameTaken:
+        # The SDK fails on the error that it expects, if a run logs the same chart again.
+        earlier = hub.resources.get(ARTIFACT, artifact.name)
+        if earlier.request != artifact.request:
+            raise invalid(f"An artifact with this Source already exists: {earlier.arn}") from None
+        artifact = earlier
+    return {"ArtifactArn": artifact.arn}
+
+
+@operation("DescribeArtifact", for_jobs=True)
+def describe_artifact(request: Request, hub: Hub) -> Reply:
+    return _description(_entity(request["ArtifactArn"], hub))
+
+
+@operation("UpdateArtifact", for_jobs=True)
+def update_artifact(request: Request, hub: Hub) -> Reply:
+    with hub.resources.edit(*Ref.to(_entity(request["ArtifactArn"], hub))) as artifact:
+        record, removed = artifact.request, request.get("PropertiesToRemove", [])
+        properties = record.get("Properties", {}) | request.get("Properties", {})
+        record["Properties"] = {k: v for k, v in properties.items() if k not in removed}
+        if len(record["Properties"]) > MAX_PROPERTIES:
+            raise invalid(f"An artifact can have at most {MAX_PROPERTIES} Properties.")
+        if "ArtifactName" in request:
+            record["ArtifactName"] = request["ArtifactName"]
+    return {"ArtifactArn": artifact.arn}
+
+
+@operation("DeleteArtifact")
+def delete_artifact(request: Request, hub: Hub) -> Reply:
+    if "ArtifactArn" in request:
+        artifact = _entity(request["ArtifactArn"], hub)
+    elif "Source" in request:
+        artifact = hub.resources.get(ARTIFACT, _key(request["Source"]))
+    else:
+        raise invalid("Give an ArtifactArn or a Source.")
+    hub.resources.delete(ARTIFACT, artifact.name)
+    return {"ArtifactArn": artifact.arn}
+
+
+@operation("ListArtifacts", for_jobs=True)
+def list_artifacts(request: Request, hub: Hub) -> Reply:
+    matching = [
+        each
+        for each in hub.resources.all(ARTIFACT)
+        if request.get("SourceUri") in (None, each.request["Source"]["SourceUri"])
+        and request.get("ArtifactType") in (None, each.request["ArtifactType"])
+    ]
+    page, token = newest_first(request, matching)
+    return {"ArtifactSummaries": list(map(_description, page)), "NextToken": token}
+
+
+@operation("AddAssociation", for_jobs=True)
+def add_association(request: Request, hub: Hub) -> Reply:
+    source, destination = _ends(request, hub)
+    link = Link(Relation.LINEAGE, source, destination, time.time(), request.get("AssociationType"))
+    if not hub.experiments.tracking.link(link):
+        raise invalid(
+            f"An association from {request['SourceArn']} to {request['DestinationArn']} "
+            "already exists."
+        )
+    return request.params
+
+
+@operation("DeleteAssociation")
+def delete_association(request: Request, hub: Hub) -> Reply:
+    if not hub.experiments.tracking.unlink(Relation.LINEAGE, *_ends(request, hub)):
+        raise AwsError("ResourceNotFound", "The association does not exist.")
+    return request.params
+
+
+@operation("ListAssociations", for_jobs=True)
+def list_associations(request: Request, hub: Hub) -> Reply:
+    source, target = (
+        Ref.to(_entity(request[end], hub)) if end in request else None
+        for end in ("SourceArn", "DestinationArn")
+    )
+    links = hub.experiments.tracking.links(Relation.LINEAGE, source=source, target=target)
+    summaries = [_association(link, hub) for link in links if created_within(request, link.created)]
+    sort_by = request.get("SortBy", "CreationTime")
+    page, token = page_in_order(
+        request,
+        [each for each in summaries if all(request.get(f) in (None, each[f]) for f in _FILTERS)],
+        lambda each: place(each[sort_by], each["SourceArn"] + each["DestinationArn"]),
+    )
+    return {"AssociationSummaries": page, "NextToken": token}
+
+
+def _key(source: Reply) -> str:
+    """As on AWS, its source is what identifies an artifact."""
+    identity = json.dumps([source["SourceUri"], source.get("SourceTypes", [])], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def _entity(arn: str, hub: Hub) -> Resource:
+    kind, _, name = arn.rpartition(":")[2].partition("/")
+    if kind in TITLES:
+        return hub.experiments.get(kind, name)
+    if kind != ARTIFACT:
+        raise not_offered(f"associations with {arn}: only artifacts and experiments have lineage")
+    return hub.resources.get(ARTIFACT, name)
+
+
+def _ends(request: Request, hub: Hub) -> tuple[Ref, Ref]:
+    source, destination = (_entity(request[end], hub) for end in ("SourceArn", "DestinationArn"))
+    return Ref.to(source), Ref.to(destination)
+
+
+def _description(artifact: Resource) -> Reply:
+    return artifact.request | authorship(artifact) | {"ArtifactArn": artifact.arn}
+
+
+def _association(link: Link, hub: Hub) -> Reply:
+    shown: Reply = {"AssociationType": link.label, "CreationTime": moment(link.created)}
+    for end, ref in (("Source", link.source), ("Destination", link.target)):
+        entity = hub.resources.get(*ref)
+        record = entity.request
+        shown[f"{end}Arn"] = entity.arn
+        shown[f"{end}Name"] = name_of(entity) if ref.kind in TITLES else record.get("ArtifactName")
+        shown[f"{end}Type"] = record.get("ArtifactType")
+    return shown

@@ -1,0 +1,194 @@
+"""Model packages and their groups."""
+
+from typing import Any
+
+from trainshed.api.sagemaker import fields
+from trainshed.api.sagemaker.describe import authorship
+from trainshed.api.sagemaker.listing import new_resource, newest_first, refuse_other_accounts
+from trainshed.api.sagemaker.models import MODEL, containers_of, require_model_data
+from trainshed.api.sagemaker.registry import invalid, operation
+from trainshed.api.sagemaker.translate import refuse_repeats
+from trainshed.aws.errors import not_offered
+from trainshed.aws.service import Reply, Request
+from trainshed.model.errors import UserError
+from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.store.resources import NoSuchResource, Resource
+
+MAX_SPECIFICATIONS, MAX_PROPERTIES = 15, 50
+_MAIN, _OTHERS = "InferenceSpecification", "AdditionalInferenceSpecifications"
+_PROPERTIES = "CustomerMetadataProperties"
+_NO_MARKETPLACE = "there is no AWS Marketplace here; register your own image and model data"
+FIELDS = fields.table_of(
+    "ModelPackageName ModelPackageGroupName ModelPackageDescription ModelPackageRegistrationType "
+    f"{_MAIN} {_OTHERS} {_PROPERTIES} Tags ModelApprovalStatus MetadataProperties ModelMetrics "
+    "ClientToken Domain Task SamplePayloadUrl DriftCheckBaselines SkipModelValidation SourceUri "
+    "ModelCard ModelLifeCycle ValidationSpecification",
+    echoed={},
+    refused={
+        "SourceAlgorithmSpecification CertifyForMarketplace": _NO_MARKETPLACE,
+        "SecurityConfig": "a package's record isn't encrypted; remove it",
+        "ManagedStorageType": "models stay in your own buckets",
+    },
+)
+
+
+@operation("CreateModelPackageGroup", for_jobs=True)
+def create_group(request: Request, hub: Hub) -> Reply:
+    if request.get("ManagedConfiguration"):
+        raise invalid("ManagedConfiguration is not supported: models stay in your own buckets.")
+    group = new_resource(request, GROUP, request["ModelPackageGroupName"])
+    hub.packages.add(group)
+    return {"ModelPackageGroupArn": group.arn}
+
+
+@operation("DescribeModelPackageGroup", for_jobs=True)
+def describe_group(request: Request, hub: Hub) -> Reply:
+    return group_description(hub.packages.get(GROUP, request["ModelPackageGroupName"]))
+
+
+@operation("ListModelPackageGroups", for_jobs=True)
+def list_groups(request: Request, hub: Hub) -> Reply:
+    refuse_other_accounts(request)
+    page, token = newest_first(request, hub.resources.all(GROUP))
+    return {"ModelPackageGroupSummaryList": list(map(group_description, page)), "NextToken": token}
+
+
+@operation("DeleteModelPackageGroup")
+def delete_group(request: Request, hub: Hub) -> Reply:
+    hub.packages.delete_group(request["ModelPackageGroupName"])
+    return {}
+
+
+@operation("CreateModelPackage", for_jobs=True)
+def create_package(request: Request, hub: Hub) -> Reply:
+    fields.review(request.params, FIELDS)
+    if ("ModelPackageName" in request) == ("ModelPackageGroupName" in request):
+        raise invalid("Give one of ModelPackageName and ModelPackageGroupName.")
+    if "ValidationSpecification" in request and request.get("SkipModelValidation") != "All":
+        raise invalid(
+            "ValidationSpecification is not supported: run the transform job yourself, or set "
+            "SkipModelValidation to All."
+        )
+    package = new_resource(request, PACKAGE, request.get("ModelPackageName", ""))
+    package.request = _from_source(request, hub) | package.request
+    _check_containers(package.request, hub)
+    _check_limits(package.request)
+    if "ModelPackageName" in request:
+        hub.packages.add(package)
+    else:
+        package = hub.packages.add_version(request["ModelPackageGroupName"], package)
+    return {"ModelPackageArn": package.arn}
+
+
+@operation("DescribeModelPackage", for_jobs=True)
+def describe_package(request: Request, hub: Hub) -> Reply:
+    shown = description(hub.packages.get(PACKAGE, request["ModelPackageName"]))
+    if request.get("IncludedData") == "MetadataOnly" and "ModelCard" in shown:
+        shown["ModelCard"] = shown["ModelCard"] | {"ModelCardContent": None}
+    return shown
+
+
+@operation("BatchDescribeModelPackage", for_jobs=True)
+def describe_packages(request: Request, hub: Hub) -> Reply:
+    found, errors = {}, {}
+    for arn in request["ModelPackageArnList"]:
+        try:
+            found[arn] = description(hub.packages.get(PACKAGE, arn))
+        except (NoSuchResource, UserError) as error:
+            said = str(error) if isinstance(error, UserError) else f"{arn} does not exist."
+            errors[arn] = {"ErrorCode": "ValidationException", "ErrorResponse": said}
+    return {"ModelPackageSummaries": found, "BatchDescribeModelPackageErrorMap": errors}
+
+
+@operation("ListModelPackages", for_jobs=True)
+def list_packages(request: Request, hub: Hub) -> Reply:
+    if "ModelPackageGroupName" in request:
+        group = hub.packages.get(GROUP, request["ModelPackageGroupName"])
+        packages, usual = hub.packages.versions(group), "Versioned"
+    else:
+        packages, usual = hub.resources.all(PACKAGE), "Unversioned"
+    matching = [
+        each
+        for each in packages
+        if request.get("ModelPackageType", usual)
+        in ("Both", "Versioned" if "ModelPackageVersion" in each.request else "Unversioned")
+        and request.get("ModelApprovalStatus") in (None, each.request.get("ModelApprovalStatus"))
+    ]
+    page, token = newest_first(request, matching)
+    return {"ModelPackageSummaryList": list(map(description, page)), "NextToken": token}
+
+
+@operation("UpdateModelPackage", for_jobs=True)
+def update_package(request: Request, hub: Hub) -> Reply:
+    changes = {
+        k: v for k, v in request.params.items() if k not in ("ModelPackageArn", "ClientToken")
+    }
+    added, removed = changes.pop(f"{_OTHERS}ToAdd", []), changes.pop(f"{_PROPERTIES}ToRemove", [])
+    _check_containers(changes | {_OTHERS: added}, hub)
+    inherited = _from_source(request, hub)
+    with hub.packages.edit(request["ModelPackageArn"]) as package:
+        record = inherited | package.request
+        if "ModelApprovalStatus" in changes:  # the last decision's reason isn't this one's
+            record.pop("ApprovalDescription", None)
+        if added:
+            changes[_OTHERS] = [*record.get(_OTHERS, []), *added]
+        if removed or _PROPERTIES in changes:
+            properties = record.get(_PROPERTIES, {}) | changes.get(_PROPERTIES, {})
+            changes[_PROPERTIES] = {k: v for k, v in properties.items() if k not in removed}
+        if "ModelCard" in changes:  # the SDK sends its status and its content separately
+            changes["ModelCard"] = record.get("ModelCard", {}) | changes["ModelCard"]
+        package.request = record | changes
+        _check_limits(package.request)
+    return {"ModelPackageArn": package.arn}
+
+
+@operation("DeleteModelPackage")
+def delete_package(request: Request, hub: Hub) -> Reply:
+    hub.resources.delete(PACKAGE, hub.packages.get(PACKAGE, request["ModelPackageName"]).name)
+    return {}
+
+
+def group_description(group: Resource) -> Reply:
+    known = {"ModelPackageGroupArn": group.arn, "ModelPackageGroupStatus": "Completed"}
+    return group.request | authorship(group) | known
+
+
+def description(package: Resource) -> Reply:
+    return {
+        "CertifyForMarketplace": False,
+        **package.request,
+        **authorship(package),
+        "ModelPackageArn": package.arn,
+        "ModelPackageStatus": "Completed",  # it was checked before it was recorded
+        "ModelPackageStatusDetails": {"ValidationStatuses": [], "ImageScanStatuses": []},
+    }
+
+
+def _from_source(request: Request, hub: Hub) -> dict[str, Any]:
+    """A SourceUri that names a model or a package lends its containers. Any other is a note."""
+    uri = request.get("SourceUri", "")
+    kind, _, name = uri.rpartition(":")[2].partition("/")
+    if not uri.startswith("arn:") or ":sagemaker:" not in uri or kind not in (MODEL, PACKAGE):
+        return {}
+    if kind == PACKAGE:
+        source = hub.packages.get(PACKAGE, uri).request
+        return {key: source[key] for key in (_MAIN, _OTHERS) if key in source}
+    return {_MAIN: {"Containers": containers_of(hub.resources.get(MODEL, name))}}
+
+
+def _check_containers(record: dict[str, Any], hub: Hub) -> None:
+    for specification in filter(None, [record.get(_MAIN), *record.get(_OTHERS, [])]):
+        for container in specification["Containers"]:
+            if "ProductId" in container:
+                raise invalid(f"ProductId is not supported: {_NO_MARKETPLACE}.")
+            if "BaseModel" in container:
+                raise not_offered("BaseModel, which names a JumpStart model; give a ModelDataUrl")
+            require_model_data(container, hub)
+
+
+def _check_limits(record: dict[str, Any]) -> None:
+    refuse_repeats(f"{_OTHERS}.Name", [each["Name"] for each in record.get(_OTHERS, [])])
+    for name, most in ((_OTHERS, MAX_SPECIFICATIONS), (_PROPERTIES, MAX_PROPERTIES)):
+        if len(record.get(name, ())) > most:
+            raise invalid(f"A model package can have at most {most} {name}.")

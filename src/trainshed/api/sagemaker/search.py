@@ -1,0 +1,147 @@
+"""Search, over the records of each kind that is here."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from trainshed.api.sagemaker import (
+    describe,
+    endpoints,
+    entities,
+    model_packages,
+    processing_jobs,
+    transform_jobs,
+    tuning_jobs,
+)
+from trainshed.api.sagemaker.listing import Place, page_in_order, place, refuse_other_accounts
+from trainshed.api.sagemaker.registry import operation
+from trainshed.api.sagemaker.search_filters import as_number, read_expression
+from trainshed.api.sagemaker.search_properties import find_property, worked_out
+from trainshed.aws.errors import not_offered
+from trainshed.aws.models import load_model
+from trainshed.aws.service import Reply, Request
+from trainshed.model.job import Job
+from trainshed.model.spec import Kind
+from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
+from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.store.jobs import JobQuery
+from trainshed.store.resources import Resource
+
+_JOBS: dict[Kind, Callable[[Job], Reply]] = {
+    Kind.TRAINING: describe.description,
+    Kind.PROCESSING: processing_jobs.description,
+    Kind.TRANSFORM: transform_jobs.description,
+}
+_RESOURCES: dict[str, tuple[str, Callable[[Resource], Reply]]] = {
+    "ModelPackage": (PACKAGE, model_packages.description),
+    "ModelPackageGroup": (GROUP, model_packages.group_description),
+    "Endpoint": (Kind.ENDPOINT, endpoints.description),
+    "HyperParameterTuningJob": (Kind.TUNING, tuning_jobs.description),
+}
+_MEMBERS = {"ExperimentTrial": "Trial", "ExperimentTrialComponent": "TrialComponent"}
+
+
+@operation("Search", for_jobs=True)
+def search(request: Request, hub: Hub) -> Reply:
+    refuse_other_accounts(request)
+    if "VisibilityConditions" in request:
+        raise not_offered("VisibilityConditions in Search; filter on Tags.<key>")
+    model, name = load_model("sagemaker"), _MEMBERS.get(request["Resource"], request["Resource"])
+    expression = request.get("SearchExpression", {})
+    records = _records(name, expression, hub)
+    member = model.shapes["SearchRecord"].members[name]
+    wanted = read_expression(model, member, expression)
+    usual = "CreationTime" if name == "ModelPackageGroup" else "LastModifiedTime"
+    order = find_property(model, member, request.get("SortBy", usual).removeprefix(f"{name}."))
+    missing = 1 if request.get("SortOrder") == "Ascending" else -1  # last, either way
+
+    def place_of(record: Reply) -> Place:
+        value = next(iter(order.values(record)), None)
+        number = None if value is None else as_number(value)
+        return place(value if number is None else number, record[f"{name}Arn"], missing)
+
+    matching = list(filter(wanted, records))
+    page, token = page_in_order(request, matching, place_of)
+    return {
+        "Results": [
+            {name: {key: worked_out(value) for key, value in record.items()}} for record in page
+        ],
+        "NextToken": token,
+        "TotalHits": {"Value": len(matching), "Relation": "EqualTo"},
+    }
+
+
+def _records(name: str, expression: dict[str, Any], hub: Hub) -> Iterable[Reply]:
+    if name == "TrainingJob":
+        return (_job(job, hub) for job in hub.jobs.records.scan(JobQuery(kind=Kind.TRAINING)))
+    if name == "TrialComponent":
+        return (_component(each, hub) for each in _likely_components(expression, hub))
+    if name == "Trial":
+        return (_trial(each, hub) for each in hub.experiments.all(TRIAL))
+    if name == "Experiment":
+        found = hub.experiments.all(EXPERIMENT)
+        return (entities.description(each) | _tags(each.tags) for each in found)
+    if name not in _RESOURCES:
+        raise not_offered(f"Search for a {name}")
+    kind, description = _RESOURCES[name]
+    return (description(each) | _tags(each.tags) for each in hub.resources.all(kind))
+
+
+def _likely_components(expression: dict[str, Any], hub: Hub) -> list[Resource]:
+    """Every Run() searches for its own name, which mustn't cost a look at every job."""
+    experiments, required = hub.experiments, dict(_equalities(expression))
+    if name := required.get("TrialComponentName"):
+        return list(filter(None, [experiments.find(COMPONENT, name)]))
+    for kind, member in ((TRIAL, "Parents.TrialName"), (EXPERIMENT, "Parents.ExperimentName")):
+        if name := required.get(member):
+            parent = experiments.find(kind, name)
+            return experiments.components_in(parent) if parent else []
+    return experiments.all(COMPONENT)
+
+
+def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
+    for each in expression.get("Filters", []) if expression.get("Operator") != "Or" else []:
+        if each.get("Operator", "Equals") == "Equals":
+            yield each["Name"], each.get("Value")
+
+
+def _job(job: Job, hub: Hub) -> Reply:
+    return _JOBS[job.spec.kind](job) | _tags(hub.jobs.records.tags(job.id))
+
+
+def _trial(trial: Resource, hub: Hub) -> Reply:
+    experiments = hub.experiments
+
+    @cache
+    def components() -> list[Reply]:
+        return [entities.summary(each, experiments) for each in experiments.members(trial)]
+
+    return entities.description(trial) | _tags(trial.tags) | {"TrialComponentSummaries": components}
+
+
+def _component(component: Resource, hub: Hub) -> Reply:
+    experiments = hub.experiments
+
+    def parents() -> list[Reply]:
+        return [
+            {"TrialName": name_of(trial), "ExperimentName": trial.request["ExperimentName"]}
+            for trial in experiments.parents(component)
+        ]
+
+    def source() -> Reply | None:
+        if (job := experiments.job_of(component)) is None:
+            return None
+        return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, hub)}
+
+    return {
+        **entities.component_outline(component, experiments),
+        **_tags(component.tags),
+        "Parents": cache(parents),
+        "SourceDetail": cache(source),
+        "Metrics": cache(lambda: entities.metrics_of(component, experiments)),
+    }
+
+
+def _tags(tags: dict[str, str]) -> Reply:
+    return {"Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}
