@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from trainshed.client import daemon
+from trainshed.client import daemon, sdk_version
 from trainshed.client.environment import client_environment
 from trainshed.config import load_config
 from trainshed.diagnosis.wording import describe
@@ -29,8 +29,13 @@ _NAME_ATTRIBUTES = ("job_name", "training_job_name", "endpoint_name")
 _COLOURS = {Severity.ERROR: "#d1343b", Severity.WARNING: "#c98400"}
 
 
-def activate() -> None:
-    """Points this process's AWS clients, and its children's, at trainshed, as `run` does."""
+def activate(sdk: int | None = None) -> None:
+    """Points this process's AWS clients, and its children's, at trainshed, as `run` does.
+
+    `sdk=2` holds pip and uv to that major version of the SageMaker SDK.
+    """
+    if sdk is not None and sdk not in sdk_version.MAJORS:
+        raise UserError(f"sdk must be 2 or 3, not {sdk!r}.")
     home = Home.from_environment()
     load_config(home.config)
     connection = daemon.connect(home)
@@ -39,6 +44,10 @@ def activate() -> None:
     for name in environment.withheld:
         del os.environ[name]
     os.environ.update(environment.variables)
+    if sdk:
+        os.environ.update(sdk_version.constraints(home, sdk, sys.executable, os.environ))
+        if problem := sdk_version.mismatch(sys.executable, sdk):
+            warnings.warn(problem, stacklevel=2)
     if str(INSIDE_FOLDER) not in sys.path:
         sys.path.append(str(INSIDE_FOLDER))
     importlib.import_module("_trainshed.hooks").install(os.environ[HOOKS_VARIABLE].split(","))
@@ -109,6 +118,8 @@ def explain(job: object = "last") -> Explanation:
 
 
 def _name_of(given: object) -> str:
+    if started := _started_in_local_mode(given):
+        return started
     job = next(filter(None, (getattr(given, each, None) for each in _JOB_ATTRIBUTES)), given)
     name = next(filter(None, (getattr(job, each, None) for each in _NAME_ATTRIBUTES)), job)
     if not isinstance(name, str):
@@ -117,6 +128,18 @@ def _name_of(given: object) -> str:
             "began, its own exception says why."
         )
     return name
+
+
+def _started_in_local_mode(given: object) -> str | None:
+    """There the SDK keeps no job that has failed, and a name may differ from the server's."""
+    started: dict[str, str] = getattr(sys.modules.get("_trainshed.local_mode"), "STARTED", {})
+    if "LOCAL" in str(getattr(given, "training_mode", "")):
+        prefix = f"{getattr(given, 'base_job_name', '')}-".replace("_", "-")
+        return next((started[name] for name in reversed(started) if name.startswith(prefix)), None)
+    names = (getattr(given, each, "") for each in ("_current_job_name", *_NAME_ATTRIBUTES))
+    return next(
+        (started[name] for name in names if isinstance(name, str) and name in started), None
+    )
 
 
 def _endpoints_of_existing_clients() -> set[str]:

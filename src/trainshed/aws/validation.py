@@ -9,6 +9,7 @@ import regex
 
 from trainshed.aws.errors import Fault, WireError
 from trainshed.aws.models import ServiceModel, Shape
+from trainshed.model.instances import LOCAL_TYPES
 
 _MAX_REPORTED = 20
 _MAX_QUOTED_CHARACTERS = 300
@@ -64,11 +65,20 @@ def _broken_constraint(shape: Shape, value: Any) -> str | None:
             return f"Member must have {measure} greater than or equal to {shape.min}"
         if shape.max is not None and amount > shape.max:
             return f"Member must have {measure} less than or equal to {shape.max}"
-    if shape.enum and value not in shape.enum:
+    if shape.enum and value not in shape.enum and not _is_tolerated(shape, value):
         return f"Member must satisfy enum value set: [{', '.join(shape.enum)}]"
     if shape.pattern and isinstance(value, str) and not _matches(shape.pattern, value):
         return f"Member must satisfy regular expression pattern: {shape.pattern}"
     return None
+
+
+def _is_tolerated(shape: Shape, value: Any) -> bool:
+    if shape.enum == ["ENABLED"]:  # S3's checksum mode, which the C++ SDK under pyarrow lowers
+        return str(value).upper() == "ENABLED"
+    if "public-read" in shape.enum:  # old s3fs sends an empty ACL for none
+        return bool(value == "")
+    # Local mode's jobs come here, and never to AWS.
+    return value in LOCAL_TYPES and "ml.m5.large" in shape.enum
 
 
 def _error(shape: Shape, value: Any, path: str, constraint: str) -> str:

@@ -1,15 +1,17 @@
 """What `doctor` looks at. It needs no server, so it works when the server won't start."""
 
+import os
 import shutil
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import click
 
 from trainshed.backends.confinement import Prober
 from trainshed.backends.machine import this_machine
-from trainshed.client import daemon
+from trainshed.client import daemon, sdk_version
 from trainshed.config import Config, load_config
 from trainshed.model.errors import UserError
 from trainshed.model.units import GIB, count, format_size
@@ -38,7 +40,22 @@ def examine(home: Home) -> list[Check]:
     key = config.kms.master_key or f"{home.master_key}, beside the data"
     files = f"objects are encrypted when their upload asks for it; the master key is {key}"
     storage = [Check("storage", "ok", files), _runtimes(home)]
-    return [settings, _server(home), *_sandbox(home, config), *_hardware(home), *storage]
+    return [settings, _server(home), *_sandbox(home, config), *_hardware(home), *storage, _sdk()]
+
+
+def _sdk() -> Check:
+    python = sdk_version.python_for(None, os.environ)
+    sdk = sdk_version.installed_in(python)
+    if sdk is None:
+        return Check("sdk", "ok", f"none in {python or 'any Python on PATH'}; jobs need none")
+    detail = f"SageMaker SDK v{sdk.major} ({sdk.version}) in {sdk.python}"
+    if sdk.major < 3:
+        return Check("sdk", "ok", detail)
+    if not (v2_code := sdk_version.v2_code_in(Path())):
+        return Check("sdk", "ok", f"{detail}; it has no estimators, which need v2")
+    path, use = v2_code
+    fix = f"{sdk_version.BACK_TO_V2}; then `trainshed run --sdk 2` keeps it so"
+    return Check("sdk", "limited", f"{detail}, but {path} is written for v2 ({use})", fix)
 
 
 def _server(home: Home) -> Check:

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from trainshed.client.environment import ClientEnvironment
 
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+_sdk_option = click.option(
+    "--sdk",
+    type=click.IntRange(2, 3),
+    metavar="2|3",
+    help="Hold pip and uv to this major version of the SageMaker SDK. Estimators need 2.",
+)
 
 
 @click.command()
@@ -91,11 +97,12 @@ def ui(print_url: bool) -> None:
         webbrowser.open(url)
 
 
-@click.command(context_settings={"allow_interspersed_args": False}, options_metavar="")
+@click.command(context_settings={"allow_interspersed_args": False})
+@_sdk_option
 @click.argument(
     "command", nargs=-1, required=True, metavar="-- COMMAND...", type=click.Path(readable=False)
 )
-def run(command: tuple[str, ...]) -> None:
+def run(sdk: int | None, command: tuple[str, ...]) -> None:
     """Run a command with its AWS clients pointed at trainshed.
 
     Starts the server if none is up, and exits as the command does. Your AWS credentials, profile
@@ -104,8 +111,9 @@ def run(command: tuple[str, ...]) -> None:
     \b
       trainshed run -- python launch.py
       trainshed run -- aws s3 ls
+      trainshed run --sdk 2 -- jupyter lab
     """
-    environment = _environment().applied_to(os.environ)
+    environment = _environment(sdk, command[0]).applied_to(os.environ)
     # Python ignores these, and the command would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
@@ -120,15 +128,16 @@ def run(command: tuple[str, ...]) -> None:
 
 
 @click.command()
+@_sdk_option
 @json_option
-def env(as_json: bool) -> None:
+def env(sdk: int | None, as_json: bool) -> None:
     """Print the variables that `run` sets.
 
     \b
     To point a whole shell at trainshed:
       eval "$(trainshed env)"
     """
-    environment = _environment()
+    environment = _environment(sdk)
     if as_json:
         print_json(environment.variables | environment.withheld)
         return
@@ -138,7 +147,8 @@ def env(as_json: bool) -> None:
         click.echo(f"export {name}={shlex.quote(value)}")
 
 
-def _environment() -> "ClientEnvironment":
+def _environment(sdk: int | None, command: str | None = None) -> "ClientEnvironment":
+    from trainshed.client import sdk_version
     from trainshed.client.environment import client_environment
     from trainshed.config import load_config
     from trainshed.store.layout import Home
@@ -147,4 +157,10 @@ def _environment() -> "ClientEnvironment":
     load_config(home.config)
     connection = connect()
     connection.call("trainshed", "Ping")  # a team's server is taken on trust until now
-    return client_environment(home, connection.address, connection.keys, os.environ)
+    environment = client_environment(home, connection.address, connection.keys, os.environ)
+    if sdk:
+        python = sdk_version.python_for(command, os.environ)
+        environment.variables.update(sdk_version.constraints(home, sdk, python, os.environ))
+        if problem := sdk_version.mismatch(python, sdk):
+            click.echo(f"Warning: {problem}", err=True)
+    return environment

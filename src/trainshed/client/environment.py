@@ -69,12 +69,15 @@ def client_environment(
         "AWS_SHARED_CREDENTIALS_FILE": str(folder / "credentials"),
         "AWS_DATA_PATH": _prepend(str(folder / "models"), environ.get("AWS_DATA_PATH", "")),
         "AWS_EC2_METADATA_DISABLED": "true",
+        # TensorFlow has an S3 client of its own.
+        "S3_ENDPOINT": address.url,
+        "S3_USE_HTTPS": str(int(address.url.startswith("https:"))),
         "SAGEMAKER_USER_CONFIG_OVERRIDE": str(folder / "sagemaker.yaml"),
         "SAGEMAKER_SUPPRESS_V2_WARNING": "1",
         "NO_PROXY": no_proxy,
         "no_proxy": no_proxy,
         "PYTHONPATH": _prepend(str(INSIDE_FOLDER), environ.get("PYTHONPATH", "")),
-        HOOKS_VARIABLE: environ.get(HOOKS_VARIABLE, "endpoint,pace"),
+        HOOKS_VARIABLE: environ.get(HOOKS_VARIABLE, "endpoint,pace,local"),
     }
     if address.tls and (certificates := trusted_certificates()):
         variables["AWS_CA_BUNDLE"] = certificates

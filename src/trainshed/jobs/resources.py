@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from trainshed.backends.base import Machine
+from trainshed.backends.machine import this_machine
 from trainshed.config import Config
 from trainshed.jobs.errors import BadRequest
-from trainshed.model.instances import InstanceType, by_its_name, catalogue
+from trainshed.model.instances import LOCAL_TYPES, InstanceType, by_its_name, catalogue
 from trainshed.model.spec import JobSpec
-from trainshed.model.units import count, format_size
+from trainshed.model.units import TIB, count, format_size
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Share:
 
 
 def instance_type(name: str, config: Config) -> InstanceType:
-    known, override = catalogue().get(name) or by_its_name(name), config.instance_types.get(name)
+    known = _whole_machine(name) if name in LOCAL_TYPES else catalogue().get(name)
+    known, override = known or by_its_name(name), config.instance_types.get(name)
     if known is None:
         if not (override and override.memory):
             raise BadRequest(
@@ -34,6 +36,14 @@ def instance_type(name: str, config: Config) -> InstanceType:
         return known
     given = {"memory_bytes": override.memory, "vcpus": override.vcpus, "gpus": override.gpus}
     return structs.replace(known, **{k: int(v) for k, v in given.items() if v is not None})
+
+
+def _whole_machine(name: str) -> InstanceType:
+    """Docker sets no limits, so only what protects the machine's memory and disk applies."""
+    machine = this_machine()
+    # With no GPU here it still wants one, which a node may have or the CPU stand in for.
+    gpus = max(len(machine.gpus), 1) if name == "local_gpu" else 0
+    return InstanceType(name, machine.cpus, machine.memory_bytes, gpus, local_disk_bytes=16 * TIB)
 
 
 def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:

@@ -14,6 +14,8 @@ from msgspec import Struct
 
 from trainshed.model.units import GB, GIB, MIB
 
+LOCAL_TYPES = ("local", "local_gpu")  # the SDKs' names for the machine itself
+
 
 class InstanceType(Struct, frozen=True):
     name: str
@@ -26,7 +28,7 @@ class InstanceType(Struct, frozen=True):
 
     @property
     def family(self) -> str:
-        return self.name.split(".")[1]
+        return self.name if self.name in LOCAL_TYPES else self.name.split(".")[1]
 
 
 @cache
@@ -48,6 +50,8 @@ def catalogue() -> Mapping[str, InstanceType]:
 
 def smallest_with(memory_bytes: int, like: InstanceType) -> InstanceType | None:
     """The least step up from `like` that has this much memory and loses no CPU or GPU."""
+    if like.name in LOCAL_TYPES:
+        return None
     fitting = [
         other
         for other in catalogue().values()

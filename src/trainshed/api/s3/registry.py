@@ -32,7 +32,7 @@ _ALWAYS_MET = {
 }
 # Settings of which only these values are accepted.
 _MET_VALUES: dict[str, tuple[object, ...]] = {
-    "ACL": ("private", "bucket-owner-full-control", "bucket-owner-read"),
+    "ACL": ("", "private", "bucket-owner-full-control", "bucket-owner-read"),  # "" is s3fs's
     "BucketKeyEnabled": (False, True),  # it changes only the price
     "BucketNamespace": ("global",),
     "ObjectLockEnabledForBucket": (False,),

@@ -1,6 +1,21 @@
 from trainshed.diagnosis.rules import GUESS, LIKELY, Rule, Sign
 from trainshed.model.findings import Cause
 
+_V2_MODULES = (
+    "estimator|pytorch|tensorflow|huggingface|sklearn|xgboost|mxnet|session|inputs|tuner|processing"
+    "|predictor|model|local|s3|amazon|serializers|deserializers|image_uris|debugger|transformer"
+    "|workflow|analytics|utils|experiments|remote_function|jumpstart|parameter|network|modules"
+)
+_V2_NAMES = (
+    f"{_V2_MODULES}|get_execution_role|LocalSession|TrainingInput|Predictor|__version__"
+    "|TrainingJobAnalytics|HyperparameterTuningJobAnalytics|ModelPackage|PipelineModel"
+)
+_BACK_TO_V2 = (
+    "pip uninstall -y sagemaker sagemaker-core sagemaker-train sagemaker-serve sagemaker-mlops\n"
+    'then pip install "sagemaker<3", and restart the kernel; `trainshed run --sdk 2` keeps it so\n'
+    "in a job, pin sagemaker<3 in requirements.txt"
+)
+
 RULE = Rule(
     Cause.VERSION_MISMATCH,
     meaning="Libraries, Python, or saved data are of versions that don't fit each other.",
@@ -13,6 +28,20 @@ RULE = Rule(
     home=r"datasets/\S+ (load_from_disk|<dictcomp>)|smdebug/|keras/\S*(serialization|legacy)"
     r"|sklearn/base\.py __setstate__",
     signs=[
+        Sign(
+            r"`(?P<module>sagemaker[\w.]*)` was removed in the SageMaker Python SDK v3",
+            "the code is written for SageMaker SDK v2, and the installed v3 has no {module}",
+            _BACK_TO_V2,
+            wins_ties=True,
+        ),
+        Sign(
+            rf"No module named '(?P<module>sagemaker\.({_V2_MODULES}))'(?!; 'sagemaker' is not)"
+            rf"|(module 'sagemaker' has no attribute '|cannot import name '(?=\w+' from 'sagemaker'"
+            rf" \((unknown|\S+-packages)))(?P<name>{_V2_NAMES})'",
+            "the code is written for SageMaker SDK v2, and the installed v3 has no {module}{name}",
+            _BACK_TO_V2,
+            wins_ties=True,
+        ),
         Sign(
             r"version .{0,40}(greater|at least|>=|newer)|Detected version \d",
             "a library needs another version of one of its dependencies",

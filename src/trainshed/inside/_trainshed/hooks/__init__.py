@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 # Hook -> the modules that it adjusts. `adjust(module)` in the hook's file does the work.
 TARGETS = {
-    "endpoint": ["botocore.session"],
+    "endpoint": ["botocore.session", "aiobotocore.session"],
+    "arrow": ["pyarrow.fs"],
+    "tensorflow_s3": ["tensorflow"],
     "telemetry": [
         "sagemaker.telemetry.telemetry_logging",
         "sagemaker.core.telemetry.telemetry_logging",
@@ -25,6 +27,13 @@ TARGETS = {
         "sagemaker.core.transformer",
         "sagemaker.core.remote_function.job",
         "sagemaker.core.helper.session_helper",
+    ],
+    "local": [
+        "sagemaker.local.local_session",
+        "sagemaker.modules.local_core.local_container",
+        "sagemaker.core.local.local_session",
+        "sagemaker.core.modules.local_core.local_container",
+        "sagemaker.train.local.local_container",
     ],
     "cpu": ["torch"],
     "collectives": ["torch"],
@@ -77,7 +86,7 @@ def install(hooks: "list[str]") -> None:
     if any(isinstance(each, AfterImport) for each in sys.meta_path):
         return
     finder = AfterImport()
-    for hook in hooks:
+    for hook in [*hooks, "arrow"] if "endpoint" in hooks else hooks:
         for target in TARGETS.get(hook, []):
             finder.callbacks.setdefault(target, []).append(_adjuster(hook))
             if target in sys.modules:
@@ -87,9 +96,10 @@ def install(hooks: "list[str]") -> None:
 
 def start() -> None:
     hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
-    install(hooks)
-    # Only jobs have "telemetry". Last, so that whatever the job installs wins.
+    # Only jobs have "telemetry".
     stands_in = "collectives" in hooks or ("telemetry" in hooks and not _in_real_image())
+    install([*hooks, "tensorflow_s3"] if stands_in else hooks)
+    # Last, so that whatever the job installs wins.
     spare = [SHIMS if stands_in else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]
     sys.path += filter(None, spare)
     _run_shadowed_sitecustomize()

@@ -1,7 +1,7 @@
 """Sends every botocore client that would call AWS to AWS_ENDPOINT_URL instead.
 
 botocore before 1.31, which old runtimes have, ignores that variable, and any version lets an
-explicit `endpoint_url` beat it.
+explicit `endpoint_url` beat it. So does aiobotocore, under s3fs, which makes clients its own way.
 """
 
 import functools
@@ -13,16 +13,23 @@ from urllib.parse import urlsplit
 AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 
 
+def is_aws(endpoint: str) -> bool:
+    host = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}").hostname
+    return (host or "").endswith(AWS_DOMAINS)
+
+
 def adjust(module: Any) -> None:
-    create_client = module.Session.create_client
-    signature = inspect.signature(create_client)
+    session = getattr(module, "AioSession", None) or module.Session
+    create_client = session.create_client
+    # aiobotocore's public method takes *args, and passes them to this one.
+    signature = inspect.signature(vars(session).get("_create_client", create_client))
 
     @functools.wraps(create_client)
     def create_local_client(*args: Any, **kwargs: Any) -> Any:
         call = signature.bind(*args, **kwargs)
         ours = os.environ.get("AWS_ENDPOINT_URL")
         named = call.arguments.get("endpoint_url")
-        if ours and (not named or (urlsplit(named).hostname or "").endswith(AWS_DOMAINS)):
+        if ours and (not named or is_aws(named)):
             service = call.arguments["service_name"].upper().replace("-", "_")
             call.arguments["endpoint_url"] = os.environ.get(f"AWS_ENDPOINT_URL_{service}") or ours
             # These need no region on AWS, but do once an endpoint is named.
@@ -32,4 +39,4 @@ def adjust(module: Any) -> None:
                 call.arguments["region_name"] = configured or region or "us-east-1"
         return create_client(*call.args, **call.kwargs)
 
-    module.Session.create_client = create_local_client
+    session.create_client = create_local_client

@@ -1,0 +1,140 @@
+"""Endpoints, which last until they are deleted or this process ends."""
+
+import atexit
+import os
+import threading
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from . import STARTED
+from .copies import Copies
+from .following import LogPrinter, pauses
+from .models import create_model
+from .port import Port
+from .server import Server, create_as, local_type, only, say
+
+# The latest is last.
+_SERVING: "dict[str, Endpoint]" = {}
+_OF_AN_INVOCATION = ("ContentType", "Accept", "CustomAttributes", "InferenceId")
+
+
+class Endpoint:
+    """In service by the time it is made. It has what the SDK's local client asks of one."""
+
+    def __init__(self, session: Any, wanted: str, config_name: str) -> None:
+        self._server, self._wanted = Server(session), wanted
+        self._config = session.sagemaker_client.describe_endpoint_config(config_name)
+        self._printing, self._undo, self._process = threading.Lock(), ExitStack(), os.getpid()
+        self._status = "Creating"
+        if wanted in _SERVING:
+            _SERVING[wanted].stop()
+        atexit.register(self._stop_at_exit)
+        try:
+            self._create(session)
+            self._wait()
+            self._listen(session.sagemaker_runtime_client.serving_port)
+        except BaseException:
+            self.stop()
+            raise
+        _SERVING[wanted] = self
+
+    def describe(self) -> "dict[str, Any]":
+        names = ("EndpointConfigName", "ProductionVariants", "CreationTime", "Tags")
+        return dict(
+            {name: self._config.get(name) for name in names},
+            EndpointName=self._wanted,
+            EndpointArn=self._arn,
+            EndpointStatus=self._status,
+        )
+
+    def invoke(self, request: "dict[str, Any]") -> Any:
+        try:
+            return _invoke(self._server, self._name, request)
+        finally:
+            with self._printing:
+                self._printer.print_new()
+
+    def stop(self) -> None:
+        atexit.unregister(self._stop_at_exit)
+        if _SERVING.get(self._wanted) is self:
+            del _SERVING[self._wanted]
+        self._status = "OutOfService"
+        self._undo.close()
+
+    def _stop_at_exit(self) -> None:
+        if os.getpid() == self._process:
+            with suppress(BotoCoreError):  # the server may have gone first
+                self.stop()
+
+    def _create(self, session: Any) -> None:
+        api, given = self._server.sagemaker, self._config["ProductionVariants"][0]
+        local_model = session.sagemaker_client.describe_model(given["ModelName"])
+        model = create_model(self._server, Copies(self._server.s3), local_model)
+        self._undo.callback(_delete, api.delete_model, ModelName=model)
+        variant = dict(
+            only(given, "VariantName", "ContainerStartupHealthCheckTimeoutInSeconds"),
+            ModelName=model,
+            InitialInstanceCount=1,
+            InstanceType=local_type(given.get("InstanceType", "")),
+        )
+        config = create_as(
+            self._wanted,
+            lambda name: api.create_endpoint_config(
+                EndpointConfigName=name, ProductionVariants=[variant]
+            ),
+        )
+        self._undo.callback(_delete, api.delete_endpoint_config, EndpointConfigName=config)
+
+        def create(name: str) -> None:
+            self._printer = LogPrinter(self._server, f"Endpoints/{name}")
+            self._printer.ignore_earlier_streams()
+            reply = api.create_endpoint(EndpointName=name, EndpointConfigName=config)
+            self._arn = reply["EndpointArn"]
+
+        self._name = create_as(self._wanted, create)
+        self._undo.callback(_delete, api.delete_endpoint, EndpointName=self._name)
+        STARTED[self._wanted] = self._name
+        say(f"Local mode runs as the endpoint {self._name}, with no Docker.")
+
+    def _wait(self) -> None:
+        for _ in pauses():
+            described = self._server.sagemaker.describe_endpoint(EndpointName=self._name)
+            self._printer.print_new()
+            self._status = described["EndpointStatus"]
+            if self._status == "InService":
+                return
+            if self._status != "Creating":
+                raise RuntimeError(f"{self._name} didn't start: {described.get('FailureReason')}")
+
+    def _listen(self, number: int) -> None:
+        try:
+            self._undo.callback(Port(number, self.invoke).close)
+        except OSError as error:
+            say(f"predict() works, but not localhost:{number}: {error.strerror}.")
+
+
+def invoke(request: "dict[str, Any]") -> Any:
+    """Local mode ignores the name, and asks whichever container has the port."""
+    name = request.get("EndpointName", "")
+    if name in _SERVING:
+        return _SERVING[name].invoke(request)
+    if _SERVING and name not in STARTED:
+        return list(_SERVING.values())[-1].invoke(request)
+    return _invoke(Server(None), name, request)  # another process's
+
+
+def _invoke(server: Server, name: str, request: "dict[str, Any]") -> Any:
+    options = only(request, *_OF_AN_INVOCATION)
+    if isinstance(options.get("Accept"), (list, tuple)):
+        options["Accept"] = ", ".join(options["Accept"])
+    return server.runtime.invoke_endpoint(EndpointName=name, Body=request["Body"], **options)
+
+
+def _delete(call: Any, **name: str) -> None:
+    try:
+        call(**name)
+    except ClientError as error:
+        if "Could not find" not in str(error):  # else someone else has deleted it
+            raise
