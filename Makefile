@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
 
-.PHONY: demo test test-all lint bench lock docs
+.PHONY: demo test test-all test-ray lint bench lock docs
 
 demo: .venv/ready
 	$(BIN)/trainshed run -- $(BIN)/python examples/digits/launch.py
@@ -13,6 +13,10 @@ test: .venv/ready .venv-sdk3/ready
 # Downloads about 10 GB, and builds about 35 GB of runtimes under .cache/.
 test-all: .venv/ready .venv-sdk3/ready
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+test-ray: .venv/ready
+	$(BIN)/pytest -q --ray -m "not heavy and not one_machine" tests/jobs tests/kinds tests/supervisor \
+		tests/inside/test_launchers.py tests/inside/test_programs.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

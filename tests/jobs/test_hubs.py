@@ -15,6 +15,7 @@ LOOK = """
 NOTHING = [False, False, False]
 
 
+@pytest.mark.one_machine
 def test_downloads_reach_later_jobs_that_have_internet_and_the_same_token(trainer):
     mark = {"MARK": unique("mark")}
     assert trainer.run(LOOK, Environment=mark).reported()["found"] == NOTHING
@@ -26,6 +27,7 @@ def test_downloads_reach_later_jobs_that_have_internet_and_the_same_token(traine
     assert with_token.wait().reported()["found"] == NOTHING
 
 
+@pytest.mark.one_machine
 def test_the_token_passes_only_when_asked(new_server, tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbfhf_saved\r\n")
     server = new_server(environment={"HF_HOME": str(tmp_path)})

@@ -79,6 +79,7 @@ def test_fast_file_is_read_only_and_takes_whole_folders(trainer):
     assert "whole folder" in trainer.refusal(InputDataConfig=[partial])
 
 
+@pytest.mark.one_machine
 def test_sharding_gives_each_object_to_one_host(trainer):
     fill(trainer, *(f"data/{number}" for number in range(2)))
     channel = trainer.channel("train", "data", {"S3DataDistributionType": "ShardedByS3Key"})

@@ -167,6 +167,7 @@ def test_a_later_server_can_stop_a_running_job(new_server):
     assert job.stop().lines().count("ready") == 1
 
 
+@pytest.mark.one_machine
 def test_a_dead_supervisor_is_an_internal_error_which_is_retried(new_server):
     server = new_server()
     marker = unique("x")
@@ -183,6 +184,7 @@ def test_a_dead_supervisor_is_an_internal_error_which_is_retried(new_server):
     wait_for(lambda: not processes_with(marker))
 
 
+@pytest.mark.one_machine
 def test_a_model_outlives_its_supervisor(new_server):
     server = new_server()
     job = Trainer(server).start(SAVE_MODEL + "sleep_forever()").wait_for_line()
@@ -192,6 +194,7 @@ def test_a_model_outlives_its_supervisor(new_server):
     assert job.wait("Failed").files() == {"weights": b"trained"}
 
 
+@pytest.mark.one_machine
 def test_time_with_the_machine_off_does_not_count_towards_max_run(new_server):
     server = new_server()
     limits = {"StoppingCondition": {"MaxRuntimeInSeconds": 6}}

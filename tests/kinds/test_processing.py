@@ -1,5 +1,6 @@
 import textwrap
 
+import pytest
 from support.hosting import await_job
 from support.jobs import PRELUDE, ROLE, refusal, unique
 from support.server import wait_for
@@ -62,6 +63,7 @@ def test_each_host_gets_its_shard_and_their_outputs_meet(trainer):
     assert [each["ProcessingJobName"] for each in listed] == [name]
 
 
+@pytest.mark.one_machine
 def test_a_failure_is_explained_in_its_own_terms_and_uploads_nothing(trainer, tmp_path):
     name = start(trainer, f"Path('out/half').touch(); open('{ROOT}/input/A.txt')")
     assert "input-path-wrong" in await_job(trainer, "Processing", name, "Failed")["FailureReason"]

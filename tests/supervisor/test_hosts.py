@@ -19,6 +19,7 @@ report(disk=[path.name for path in Path("/tmp").glob("algo-*")])
     assert job.reported("algo-2") == {"heard": "algo-1", "disk": ["algo-2"], "name": "algo-2"}
 
 
+@pytest.mark.one_machine
 def test_when_one_host_fails_the_others_stop_and_its_failure_is_reported(trainer):
     script = "if host == 'algo-2': raise ValueError('the real cause')\nsleep_forever()"
     job = trainer.run(HOST + script, status="Failed", ResourceConfig={"InstanceCount": 3})

@@ -77,7 +77,7 @@ def test_a_type_larger_than_the_machine_runs_and_is_told_the_truth(new_server):
         ResourceConfig={"InstanceType": "ml.p4d.24xlarge"},
     )
     assert job.reported() == {"gpus": "0", "cpus": min(96, len(psutil.Process().cpu_affinity()))}
-    assert "8 GPUs; here the host has" in job.lines()[0]
+    assert "8 GPUs; here the host has" in job.log()
 
 
 def test_the_catalogue_has_every_type_that_botocore_knows(server):

@@ -71,6 +71,7 @@ report(fetched=fetched, direct=[h for h in ("127.0.0.1", "10.251.0.2") if reache
 
 
 @pytest.mark.parametrize("outbound", ["auto", "proxy"])
+@pytest.mark.one_machine
 def test_large_messages_get_out_and_back(new_server, outbound):
     addresses = [entry for entries in psutil.net_if_addrs().values() for entry in entries]
     own = [entry.address for entry in addresses if entry.family == socket.AF_INET]
@@ -86,6 +87,7 @@ def test_large_messages_get_out_and_back(new_server, outbound):
         assert trainer.run(script).reported() == {"size": 20_001}
 
 
+@pytest.mark.one_machine
 def test_a_job_uses_the_servers_proxy(new_server):
     with web_server() as port:
         trainer = Trainer(new_server(environment={"http_proxy": f"http://127.0.0.1:{port}"}))
@@ -152,6 +154,7 @@ def test_a_job_can_change_its_inputs_but_not_the_store(new_server, mode):
     assert ("Fix: remove that line" in job.log()) == (mode != "auto")
 
 
+@pytest.mark.one_machine
 def test_without_a_sandbox_jobs_that_need_one_are_refused(new_server):
     trainer = Trainer(new_server('[sandbox]\nmode = "off"'))
     for changes in (
@@ -162,6 +165,7 @@ def test_without_a_sandbox_jobs_that_need_one_are_refused(new_server):
         assert "needs the sandbox" in trainer.refusal(**changes)
 
 
+@pytest.mark.one_machine
 def test_a_machine_without_namespaces_steps_down_and_says_how_to_fix_it(new_server):
     # The limit is set in a namespace of the test's own, so the machine's stays as it is.
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'

@@ -106,10 +106,12 @@ class Lease:
         for post in posts:
             post.questions[key] = question, Future()
         self._announce()
-        wait(
-            [post.questions[key][1] for post in posts],
-            ANSWER_SECONDS + INVOCATION_SECONDS * bool(question.invocation),
-        )
+        patience = ANSWER_SECONDS + INVOCATION_SECONDS * bool(question.invocation)
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline and not self._over:
+            awaited = [post.questions[key][1] for post in posts if not post.lost]
+            if not wait(awaited, LOOK_SECONDS).not_done:
+                break
         replies = [post.questions.pop(key)[1] for post in posts]
         return combined(reply.result() for reply in replies if reply.done())
 
