@@ -23,7 +23,7 @@ def test_the_toolkits_describe_the_job_and_debugger_hooks_say_they_do_nothing(tr
     assert dict(env) == json.loads(os.environ["SM_TRAINING_ENV"])
     assert env.to_cmd_args() == framework.mapping.to_cmd_args(env.hyperparameters) == sys.argv[1:]
     assert env.to_env_vars().items() <= os.environ.items()
-    for hook in (smd.get_hook(create_if_not_exists=True), smd.Hook("out", save_config=SaveConfig())):
+    for hook in smd.get_hook(create_if_not_exists=True), smd.Hook("o", save_config=SaveConfig()):
         hook.register_module(object())
         hook.set_mode(modes.TRAIN)
         hook.save_scalar("loss", 1, sm_metric=True)
@@ -119,7 +119,8 @@ def test_an_xgboost_script_learns_from_every_hosts_shard(trainer, tmp_path, vers
 def test_keras_takes_the_debuggers_hook_as_a_callback(trainer):
     script = """
     import numpy, smdebug.tensorflow as smd, tensorflow as tf
-    hook, model = smd.KerasHook.create_from_json_file(), tf.keras.Sequential([tf.keras.layers.Dense(1)])
+    hook = smd.KerasHook.create_from_json_file()
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1)])
     model.compile(hook.wrap_optimizer(tf.keras.optimizers.SGD()), "mse")
     hook.set_mode(smd.modes.TRAIN)
     model.fit(numpy.ones((4, 1)), numpy.ones(4), callbacks=[hook])

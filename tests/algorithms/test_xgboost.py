@@ -121,7 +121,7 @@ report(theirs=xgboost.train({BINARY}, rows, 8).predict(rows))
 def test_parquet_leaves_its_index_out(trainer, tmp_path):
     source = """
 import pandas
-frame = pandas.DataFrame(numpy.load("train.npy"), columns=list("yabcde"), index=numpy.arange(300) ** 2)
+frame = pandas.DataFrame(numpy.load("train.npy"), numpy.arange(300) ** 2, list("yabcde"))
 frame.astype({"y": bool}).to_parquet("good")
 frame.assign(c="red").to_parquet("bad")
 report()
@@ -223,7 +223,8 @@ estimator.set_hyperparameters(objective="binary:logistic", num_round=8)
 with open("train.rec", "wb") as file:
     write_numpy_to_dense_tensor(file, table[:, 1:].astype("float32"), table[:, 0].astype("int64"))
 kind = "application/x-recordio-protobuf"
-tuner = HyperparameterTuner(estimator, "validation:auc", {"max_depth": IntegerParameter(1, 5)}, max_jobs=2)
+ranges = {"max_depth": IntegerParameter(1, 5)}
+tuner = HyperparameterTuner(estimator, "validation:auc", ranges, max_jobs=2)
 tuner.fit({
     "train": TrainingInput(session.upload_data("train.rec"), content_type=kind),
     "validation": TrainingInput(session.upload_data("validation.csv"), content_type="csv"),
@@ -237,7 +238,8 @@ predictor.serializer = sagemaker.serializers.IdentitySerializer(kind)
 one = float(predictor.predict(sparse.getvalue()))
 predictor.delete_endpoint()
 transformer = tuner.best_estimator().transformer(1, "ml.m5.large", assemble_with="Line")
-transformer.transform(session.upload_data("features.csv"), content_type="text/csv", split_type="Line")
+features = session.upload_data("features.csv")
+transformer.transform(features, content_type="text/csv", split_type="Line")
 batch = sagemaker.s3.S3Downloader.read_file(transformer.output_path + "/features.csv.out").split()
 json.dump(dict(
     served=list(map(float, served)), batch=list(map(float, batch)), one=one,
@@ -254,7 +256,8 @@ def test_the_sdk_tunes_deploys_and_transforms_it(server, tmp_path):
     result = json.loads((tmp_path / "result.json").read_text())
     source = f"""
 from sklearn.metrics import roc_auc_score
-model = xgboost.train(dict(objective="binary:logistic", max_depth={result["depth"]}), matrix("train"), 8)
+settings = dict(objective="binary:logistic", max_depth={result["depth"]})
+model = xgboost.train(settings, matrix("train"), 8)
 held, gaps = matrix("validation"), xgboost.DMatrix([[0, 1.5, 0, -1, 0]], missing=0)
 auc = roc_auc_score(held.get_label(), model.predict(held))
 report(theirs=model.predict(matrix("train")), auc=auc, one=model.predict(gaps)[0])

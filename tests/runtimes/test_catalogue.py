@@ -63,7 +63,7 @@ def huggingface_sdk_images(
 
 
 def has_no_build(name):
-    """Python 2, the closed XGBoost algorithm, and a PyTorch that the index no longer has."""
+    """Python 2, `xgboost` outside AWS's accounts, and a PyTorch that the index no longer has."""
     return name.endswith("py2") or name.startswith(("xgboost:", "sagemaker-pytorch:0.4"))
 
 
@@ -79,6 +79,13 @@ def test_every_framework_image_of_the_sdk_has_a_recipe(gpu):
         recipe = recipe_for(name, gpu)
         assert all(Requirement(each).name for each in recipe.packages)
         assert f"-{version if in_full else version.rpartition('.')[0]}" in recipe.label, name
+
+
+def test_the_first_xgboost_is_known_in_awss_accounts_and_no_other():
+    for region, account in table("xgboost")["versions"]["1"]["registries"].items():
+        image = parse_image(f"{account}.dkr.ecr.{region}.amazonaws.com/xgboost:1")
+        assert stand_in_for(image, False).recipe == recipe_for("sagemaker-xgboost:0.90-2")
+    assert parse_image("xgboost:latest").framework is None
 
 
 def test_every_huggingface_image_of_the_sdk_gets_its_transformers_and_python():

@@ -28,10 +28,12 @@ TARGETS = {
         "sagemaker.core.remote_function.job",
         "sagemaker.core.helper.session_helper",
     ],
+    "defaults": ["sagemaker.config.config", "sagemaker.core.config.config"],
     "local": [
         "sagemaker.local.local_session",
         "sagemaker.modules.local_core.local_container",
         "sagemaker.core.local.local_session",
+        "sagemaker.core.processing",
         "sagemaker.core.modules.local_core.local_container",
         "sagemaker.train.local.local_container",
     ],
@@ -41,6 +43,8 @@ TARGETS = {
     "xla": ["torch_xla", "torch_xla.core.xla_model"],
     "sshd": ["mpi_utils", "distributed_drivers.mpi_utils"],
 }
+# Hooks that come with another.
+COMPANIONS = {"endpoint": "arrow", "pace": "defaults"}
 SHIMS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shims")
 
 
@@ -86,7 +90,7 @@ def install(hooks: "list[str]") -> None:
     if any(isinstance(each, AfterImport) for each in sys.meta_path):
         return
     finder = AfterImport()
-    for hook in [*hooks, "arrow"] if "endpoint" in hooks else hooks:
+    for hook in [*hooks, *(COMPANIONS[each] for each in hooks if each in COMPANIONS)]:
         for target in TARGETS.get(hook, []):
             finder.callbacks.setdefault(target, []).append(_adjuster(hook))
             if target in sys.modules:

@@ -13,6 +13,9 @@ def adjust(module: Any) -> None:
     if hasattr(module, "_LocalContainer"):
         module._LocalContainer.train = _train_container
         return
+    if module.__name__ == "sagemaker.core.processing":
+        _print_logs_once(module)
+        return
     client = module.LocalSagemakerClient
     _run_on_server(client, "Training", "training", "train")
     _run_on_server(client, "Processing", "processing", "process")
@@ -25,6 +28,20 @@ def adjust(module: Any) -> None:
     )
     # As for the other kinds of job, its log has been printed by then.
     module.LocalSession.logs_for_transform_job = lambda *args, **kwargs: None
+
+
+def _print_logs_once(module: Any) -> None:
+    """v3 asks CloudWatch for a local job's log, and here it would find it."""
+    original = getattr(module, "logs_for_processing_job", None)
+    if original is None:
+        return
+
+    @functools.wraps(original)
+    def unless_local(sagemaker_session: Any, *args: Any, **kwargs: Any) -> None:
+        if not getattr(sagemaker_session, "local_mode", False):
+            original(sagemaker_session, *args, **kwargs)
+
+    module.logs_for_processing_job = unless_local
 
 
 def _part(name: str) -> Any:
