@@ -28,7 +28,11 @@ TARGETS = {
         "sagemaker.core.remote_function.job",
         "sagemaker.core.helper.session_helper",
     ],
-    "defaults": ["sagemaker.config.config", "sagemaker.core.config.config"],
+    "defaults": [
+        "sagemaker.config.config",
+        "sagemaker.core.config.config",
+        "sagemaker.core.config.config_manager",
+    ],
     "local": [
         "sagemaker.local.local_session",
         "sagemaker.modules.local_core.local_container",
