@@ -12,6 +12,7 @@ from trainshed.preflight.following import follow
 from trainshed.preflight.launch import read_launch
 from trainshed.preflight.prospect import Prospect
 from trainshed.preflight.tracing.facts import Trace
+from trainshed.runtimes.images import parse_image
 
 MOST_PER_CAUSE = 5
 
@@ -32,7 +33,9 @@ def review(
     launch = read_launch(prospect)
     readable = launch and (prospect.code or launch.command)
     trace = follow(prospect, launch) if launch and readable else Trace()
-    if launch is None:
+    spec = prospect.spec
+    built_in = parse_image(spec.image).framework == "xgboost" and not spec.command
+    if launch is None and not built_in:
         trace.skipped.append("the program: the job names no script of yours that can be read")
     case = Case(prospect, launch, trace)
     findings = [*found, *(finding for check in CHECKS for finding in check(case))]

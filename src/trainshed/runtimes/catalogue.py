@@ -36,6 +36,7 @@ _TRANSFORMERS_CHECKS = {
 
 # Inference images with versions that no training image has, and the nearest that one does have.
 _NEAREST_TENSORFLOW = {"1.13.0": "1.13.1", "2.7.0": "2.7.1", "2.12.1": "2.12.0", "2.16.1": "2.16.2"}
+_NEAREST_TO_FIRST_XGBOOST = "0.90-2"
 _NEAREST_HUGGINGFACE = {  # PyTorch and transformers
     ("2.1.0", "4.37.0"): ("2.1.0", "4.36.0"),
     ("2.6.0", "4.49.0"): ("2.5.1", "4.49.0"),
@@ -91,10 +92,15 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
         check="\n".join(checks),
     )
     notices = [
-        f"The image is rebuilt from its package list of {listed.date}, without AWS's own "
-        "additions (smdebug, the training toolkit) or its system packages."
+        f"The image is rebuilt from its package list of {listed.date}, without its system "
+        "packages. AWS's own additions (smdebug, the training toolkit) are stand-ins."
     ]
-    if image != asked:
+    if image.repository == "xgboost":
+        notices.append(
+            f"AWS's xgboost:{image.tag} is a closed build of XGBoost {asked.framework_version}; "
+            f"this is the nearest open image, sagemaker-xgboost:{version}."
+        )
+    elif image != asked:
         notices.append(f"No training image has this tag's versions; it runs on {recipe.label}.")
     if xla:
         recipe, differences = _with_xla(recipe, version)
@@ -111,6 +117,8 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
 
 def _training_twin(image: Image) -> Image:
     """A model is served in the environment that trained it, so that nothing is built twice."""
+    if image.repository == "xgboost":
+        return dataclasses.replace(image, framework_version=_NEAREST_TO_FIRST_XGBOOST)
     if not image.inference:
         return image
     if image.framework == "tensorflow" and image.framework_version in _NEAREST_TENSORFLOW:

@@ -23,6 +23,16 @@ _FRAMEWORKS = {
     "huggingface-tensorflow-inference": "tensorflow",
     "huggingface-tensorflow-trcomp-training": "tensorflow",
 }
+# The first built-in XGBoost is `xgboost:1`. People give their own images that name too, so it is
+# known only in the accounts that the SDK's table lists.
+_FIRST_XGBOOST_ACCOUNTS = """
+    104374241257 106583098589 226302683700 237065988967 249704162688 257386234256 272398656194
+    286214385809 306986355934 387376663083 390948362332 433757028032 455444449433 469771592824
+    475088953585 490574956308 501404015308 544295431143 628508329040 632365934929 644912444149
+    669576153137 680994064768 685385470294 749696950732 765400339828 811284229777 813361260812
+    825641698319 855470959533 867004704886 951798379941 991648021394
+"""
+_FIRST_XGBOOST_VERSION = "0.72"
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,9 @@ def parse_image(uri: str) -> Image:
     """Any text is accepted; what isn't one of AWS's framework images has no framework."""
     repository, _, tag = uri.partition("@")[0].rpartition("/")[2].partition(":")
     framework = _FRAMEWORKS.get(repository)
+    in_aws_account = uri.partition(".dkr.ecr.")[0] in _FIRST_XGBOOST_ACCOUNTS.split()
+    if repository == "xgboost" and tag in ("1", "latest") and in_aws_account:
+        return Image(uri, repository, tag, "xgboost", _FIRST_XGBOOST_VERSION)
     if framework is None:
         return Image(uri, repository, tag)
     # In these two families the container's revision is part of the version: 1.2-1.

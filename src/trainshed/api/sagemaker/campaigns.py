@@ -5,6 +5,7 @@ import secrets
 from typing import Any
 
 from trainshed.api.sagemaker.translate import refuse_repeats
+from trainshed.api.sagemaker.xgboost_metrics import is_predefined
 from trainshed.jobs.errors import BadRequest
 from trainshed.model.spec import Kind
 from trainshed.overseers.tuning.plans import Campaign, Choices, Definition, Numbers
@@ -87,10 +88,12 @@ def _budget(config: dict[str, Any], definitions: list[Definition]) -> int:
 
 def _definition(given: dict[str, Any], config: dict[str, Any]) -> Definition:
     objective = given.get("TuningObjective") or config.get("HyperParameterTuningJobObjective")
-    defined = [
-        each["Name"] for each in given["AlgorithmSpecification"].get("MetricDefinitions", [])
-    ]
-    if not objective or objective["MetricName"] not in defined:
+    algorithm = given["AlgorithmSpecification"]
+    defined = [each["Name"] for each in algorithm.get("MetricDefinitions", [])]
+    if not objective or not (
+        objective["MetricName"] in defined
+        or is_predefined(algorithm.get("TrainingImage", ""), objective["MetricName"])
+    ):
         raise BadRequest(
             "A metric is required for this hyperparameter tuning job objective. Name it in "
             f"metric_definitions, which has: {', '.join(defined) or 'nothing'}."

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Any
 
-from trainshed.api.sagemaker import fields
+from trainshed.api.sagemaker import fields, xgboost_metrics
 from trainshed.api.sagemaker.channels import read_channel, read_destination
 from trainshed.jobs.errors import BadRequest
 from trainshed.model.account import ACCOUNT_ID
@@ -83,10 +83,7 @@ def to_spec(
         environment=environment,
         channels=channels,
         synced_folders=_synced_folders(request),
-        metrics=[
-            MetricDefinition(metric["Name"], metric["Regex"])
-            for metric in algorithm.get("MetricDefinitions", [])
-        ],
+        metrics=_metrics(algorithm, hyperparameters, bool(program or command)),
         isolated=request.get("EnableNetworkIsolation", False),
         encrypts_traffic=request.get("EnableInterContainerTrafficEncryption", False),
         subnets=request.get("VpcConfig", {}).get("Subnets", []),
@@ -121,6 +118,14 @@ def read_hosts(resources: dict[str, Any]) -> list[Host]:
         numbers = range(len(hosts) + 1, len(hosts) + size + 1)
         hosts += [Host(f"algo-{number}", group["InstanceType"], *name) for number in numbers]
     return hosts
+
+
+def _metrics(
+    algorithm: dict[str, Any], hyperparameters: dict[str, str], has_script: bool
+) -> list[MetricDefinition]:
+    own = [MetricDefinition(m["Name"], m["Regex"]) for m in algorithm.get("MetricDefinitions", [])]
+    usual = xgboost_metrics.predefined(algorithm["TrainingImage"], hyperparameters, has_script)
+    return own + [each for each in usual if each.name not in {metric.name for metric in own}]
 
 
 def _command(algorithm: dict[str, Any]) -> list[str] | None:

@@ -13,6 +13,13 @@ RULE = Rule(
     r"|sklearn/utils/validation|torchaudio/|librosa/|pycocotools/",
     signs=[
         Sign(
+            r'Channel "[\w.-]+"(, file | has no file with any rows)'
+            r"|Built-in XGBoost (needs the channel|can't read)",
+            "built-in XGBoost can't use its input",
+            "correct the channel, or the file and line, that the message names",
+            wins_ties=True,
+        ),
+        Sign(
             r"fails its integrity check: its encrypted file",
             "an encrypted object has been tampered with or damaged",
             "upload it again, or restore it from a backup",
@@ -59,7 +66,8 @@ RULE = Rule(
         ),
         Sign(
             r"(libsvm|csv|recordio)\S* format|not found in firstline"
-            r"|Could not determine delimiter|(Invalid|unsupported) (content.?type|data format)"
+            r"|Could not determine delimiter"
+            r"|(Invalid|unsupported) (content.?type|data format)"
             r"|Unable to (read|parse) (data|record|the)|Rows .* have more fields"
             r"|Non-numeric value|Customer Error",
             "the algorithm can't parse its input",

@@ -14,7 +14,7 @@ _PACKAGES = {
     "imblearn": "imbalanced-learn",
 }
 # AWS's images have these, and our rebuilds of them don't.
-_LEFT_OUT = ("smdebug", "horovod", "sagemaker_training", "sagemaker_containers", "apex", "smppy")
+_LEFT_OUT = ("horovod", "apex", "smppy", "smprof")
 
 
 def _by_name(finding: Finding, evidence: Evidence) -> Finding:
@@ -24,6 +24,8 @@ def _by_name(finding: Finding, evidence: Evidence) -> Finding:
         return amended(
             finding, "AWS's images may have it; trainshed's don't", fix=fix, only_here=True
         )
+    if "trainshed's stand-in" in finding.summary:
+        return amended(finding, only_here=True)
     if module in _PACKAGES:
         return amended(finding, fix=f"add {_PACKAGES[module]} to requirements.txt in source_dir")
     return finding
@@ -37,6 +39,12 @@ RULE = Rule(
     topic=r"\binstall(ed)?\b|not importable|(failed|unable) to import"
     r"|(package|module|library) .{0,40}not (found|available)|shared object",
     signs=[
+        Sign(
+            r"(?P<module>[\w.]+) isn't in trainshed's stand-in for (?P<package>\w+)",
+            "{module} isn't in trainshed's stand-in for {package}",
+            "do without it, or add the real {package} to requirements.txt in source_dir",
+            wins_ties=True,
+        ),
         Sign(
             r"No module named '?(?P<module>[\w.]+)",
             "there is no module named {module}",

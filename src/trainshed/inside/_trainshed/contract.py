@@ -44,15 +44,15 @@ class Contract:
     def __init__(self, base: str, cpus: int, gpus: int, environment: "dict[str, str]") -> None:
         self.code_dir = f"{base}/code"
         config_dir = f"{base}/input/config"
-        given = {k: _decode(v) for k, v in _read(config_dir, "hyperparameters.json").items()}
+        given = read_decoded(config_dir)
         self._toolkit = {key: given.pop(key) for key in TOOLKIT_KEYS if key in given}
         framework = {key: given.pop(key) for key in list(given) if key.startswith("sagemaker_")}
-        channels = _read(config_dir, "inputdataconfig.json")
+        channels = read_config(config_dir, "inputdataconfig.json")
         program = environment.get("SAGEMAKER_PROGRAM") or self._toolkit.get("sagemaker_program")
         code = environment.get("SAGEMAKER_SUBMIT_DIRECTORY") or self.code_dir
         self._region = self._toolkit.get("sagemaker_region", environment.get("AWS_DEFAULT_REGION"))
         self.training: dict[str, Any] = {
-            **_cluster(_read(config_dir, "resourceconfig.json"), framework),
+            **_cluster(read_config(config_dir, "resourceconfig.json"), framework),
             "job_name": environment.get("TRAINING_JOB_NAME"),
             "hyperparameters": given,
             "additional_framework_parameters": framework,
@@ -78,12 +78,7 @@ class Contract:
         }
 
     def arguments(self) -> "list[str]":
-        words = []
-        for key, value in sorted(self.training["hyperparameters"].items()):
-            if isinstance(value, dict):
-                value = ",".join(f"{k}={v}" for k, v in sorted(value.items()))
-            words += ["-" * min(len(key), 2) + key, "" if value is None else str(value)]
-        return words
+        return to_arguments(self.training["hyperparameters"])
 
     def variables(self) -> "dict[str, str]":
         training = self.training
@@ -97,13 +92,26 @@ class Contract:
         )
         values.update((f"channel_{k}", v) for k, v in training["channel_input_dirs"].items())
         values.update((f"hp_{k}", v) for k, v in training["hyperparameters"].items())
-        variables = {f"SM_{name.upper()}": _encode(value) for name, value in values.items()}
+        variables = to_variables(values)
         variables.update(
             SAGEMAKER_JOB_NAME=_encode(self._toolkit.get("sagemaker_job_name")),
             SAGEMAKER_REGION=_encode(self._region),
             CURRENT_HOST=training["current_host"],
         )
         return variables
+
+
+def to_arguments(mapping: "dict[str, Any]") -> "list[str]":
+    words = []
+    for key, value in sorted(mapping.items()):
+        if isinstance(value, dict):
+            value = ",".join(f"{k}={v}" for k, v in sorted(value.items()))
+        words += ["-" * min(len(key), 2) + key, "" if value is None else str(value)]
+    return words
+
+
+def to_variables(mapping: "dict[str, Any]") -> "dict[str, str]":
+    return {f"SM_{name.upper()}": _encode(value) for name, value in mapping.items()}
 
 
 def _cluster(resources: "dict[str, Any]", framework: "dict[str, Any]") -> "dict[str, Any]":
@@ -132,7 +140,12 @@ def _cluster(resources: "dict[str, Any]", framework: "dict[str, Any]") -> "dict[
     }
 
 
-def _read(folder: str, name: str) -> "Any":
+def read_decoded(folder: str) -> "dict[str, Any]":
+    """The hyperparameters."""
+    return {k: _decode(v) for k, v in read_config(folder, "hyperparameters.json").items()}
+
+
+def read_config(folder: str, name: str) -> "Any":
     with open(os.path.join(folder, name)) as file:
         return json.load(file)
 

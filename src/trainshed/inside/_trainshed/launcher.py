@@ -7,6 +7,7 @@ import signal
 from contextlib import suppress
 
 from . import distributions
+from .boosting import launch as built_in
 from .contract import Contract
 from .hosting import serve, serving_command
 from .init import Init, Stopped
@@ -64,11 +65,10 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
     elif not settings["command"]:
         contract = _enter_contract(settings)
         steps.cwd = contract.code_dir
-        with suppress(StepFailed):  # that may be what the shell is wanted for
-            program = Program(contract)
-            steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
-            _arrange_places(settings)
-            program.install(steps, requirements_installed=False)
+        if _is_built_in(contract, settings):
+            steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, built_in.COMMAND))
+        else:
+            _prepare_program(contract, steps, settings)
     else:
         steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
     if "/sm_drivers/" in str(settings["command"]) and not settings.get("image"):
@@ -79,6 +79,14 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
     )
 
 
+def _prepare_program(contract: Contract, steps: Steps, settings: "dict[str, Any]") -> None:
+    with suppress(StepFailed):  # that may be what the shell is wanted for
+        program = Program(contract)
+        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
+        _arrange_places(settings)
+        program.install(steps, requirements_installed=False)
+
+
 def _enter_contract(settings: "dict[str, Any]") -> Contract:
     environment = settings["environment"]
     contract = Contract(settings["base"], settings["cpus"], settings["gpus"], environment)
@@ -87,10 +95,17 @@ def _enter_contract(settings: "dict[str, Any]") -> Contract:
     return contract
 
 
+def _is_built_in(contract: Contract, settings: "dict[str, Any]") -> bool:
+    return settings["framework"] == "xgboost" and not contract.training["user_entry_point"]
+
+
 def _train(init: Init, settings: "dict[str, Any]") -> None:
     contract = _enter_contract(settings)
-    program = Program(contract)
     steps = Steps(init, settings["environment"], contract.code_dir)
+    if _is_built_in(contract, settings):
+        built_in.launch(contract, steps)
+        return
+    program = Program(contract)
     program.install(steps, settings["requirements_installed"])
     if settings["requirements_only"]:
         return

@@ -1,9 +1,12 @@
 """Imports that neither the runtime, nor what the job installs, nor its own files provide."""
 
+import json
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from trainshed.model.findings import Cause, Finding
+from trainshed.model.inside import INSIDE_FOLDER
 from trainshed.model.runtime import Contents
 from trainshed.preflight.case import Case, failure
 from trainshed.preflight.packages import may_change_anything, seems_installed
@@ -47,7 +50,35 @@ def check(case: Case) -> Iterator[Finding]:
                 certain=not _files(case, each.module.rpartition(".")[2]) and not each.installs,
             )
         elif contents and _is_lacking(case, contents, each, top):
-            yield from _missing(case, contents, each, top)
+            stood_in = top in _stand_ins() and not case.prospect.on_aws
+            yield from (
+                _beyond_stand_in(contents, each)
+                if stood_in
+                else _missing(case, contents, each, top)
+            )
+
+
+@cache
+def _stand_ins() -> dict[str, str | None]:
+    """AWS's modules that jobs get from us. None: it holds nothing but other modules."""
+    return dict(json.loads((INSIDE_FOLDER / "_trainshed/stand_ins/modules.json").read_text()))
+
+
+def _beyond_stand_in(contents: Contents, each: Import) -> Iterator[Finding]:
+    known, top = _stand_ins(), each.module.partition(".")[0]
+    only_modules = each.module in known and known[each.module] is None
+    members = [f"{each.module}.{name}" for name in each.names if only_modules and name != "*"]
+    for name in (each.module, *members):
+        if name not in known:
+            yield from failure(
+                each.site,
+                CAUSE,
+                f"{name} isn't in trainshed's stand-in for {top}",
+                f"do without it, or add the real {top} to requirements.txt in source_dir",
+                raises=_RAISES,
+                certain=not may_change_anything(contents, each.installs),
+                only_here=True,
+            )
 
 
 def _is_lacking(case: Case, contents: Contents, each: Import, top: str) -> bool:

@@ -5,7 +5,8 @@ import signal
 import sys
 import traceback
 
-from . import helpers, tensorflow, xgboost
+from ..hooks import SHIMS
+from . import tensorflow
 from .handlers import Handlers
 from .huggingface import HuggingFace
 from .pytorch import PyTorch
@@ -22,12 +23,15 @@ def load(framework: str, model_dir: str, code_dir: str) -> "Responder":
     script = Script([code_dir, os.path.join(model_dir, "code")])
     if framework == "tensorflow":
         return tensorflow.TensorFlow(script, model_dir).respond
-    if framework == "xgboost" and script.path is None:
-        return xgboost.BuiltIn(model_dir).respond
+    if framework == "xgboost":
+        from . import xgboost  # it needs NumPy, which the others may do without
+
+        if script.path is None:
+            return xgboost.BuiltIn(model_dir).respond
+        return Handlers(script, xgboost.XGBoost(), model_dir).respond
     defaults = {
         "none": ScikitLearn,
         "sklearn": ScikitLearn,
-        "xgboost": xgboost.XGBoost,
         "pytorch": PyTorch,
         "huggingface": HuggingFace,
     }[framework]
@@ -38,7 +42,8 @@ def main(framework: str, model_dir: str, code_dir: str) -> None:
     host = os.environ.get("TRAINSHED_BIND_TO_HOST", "127.0.0.1")
     port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))
     os.environ.setdefault("SM_MODEL_DIR", model_dir)
-    helpers.install()
+    if SHIMS not in sys.path:
+        sys.path.append(SHIMS)
     try:
         respond = load(framework, model_dir, code_dir)
     except BaseException:  # SystemExit too, as from a training script's argparse

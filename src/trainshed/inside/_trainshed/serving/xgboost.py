@@ -1,9 +1,14 @@
 """AWS's XGBoost container: its defaults for a script, and what it does without one."""
 
+import json
 import os
 import pickle
+import re
 from importlib import import_module
 
+from ..boosting.formats import delimited, recordio
+from ..boosting.hyperparameters import xgboost_version
+from ..boosting.rows import numpy
 from . import arrays
 from .handlers import Defaults, ModelLoadError
 from .messages import (
@@ -23,6 +28,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+RECORDIO = "application/x-recordio-protobuf"
+_REQUEST = "The request"
+_VOTING = ("multi:softmax", "binary:hinge")  # they predict classes, which can't be averaged
+
 
 class XGBoost(Defaults):
     def input_fn(self, data: "Any", content_type: str) -> "Any":
@@ -34,13 +43,8 @@ class XGBoost(Defaults):
 
 class BuiltIn:
     def __init__(self, model_dir: str) -> None:
-        self._booster = _load_booster(_model_file(model_dir))
-        # A model that stopped early predicts with its best round.
-        best = self._booster.attr("best_iteration")
-        if hasattr(self._booster, "best_ntree_limit"):
-            self._trees = {"ntree_limit": self._booster.best_ntree_limit}
-        else:
-            self._trees = {"iteration_range": (0, int(best) + 1)} if best else {}
+        self._boosters = [_load_booster(path) for path in _model_files(model_dir)]
+        self._votes = bool(self._boosters[1:]) and _objective(self._boosters[0]) in _VOTING
 
     def respond(self, request: Request) -> Response:
         status = 415
@@ -52,13 +56,15 @@ class BuiltIn:
             status = 400
             if media_type(request.content_type) == CSV:
                 self._check_width(rows.num_col())
-            scores = self._booster.predict(rows, validate_features=False, **self._trees).tolist()
+            scores = self._scores(rows).tolist()
             status = 406
             kind = choose(request.accept(CSV), (CSV, JSON, *JSON_LINES))
         except Exception as error:
             return failure(status, error)
         if os.environ.get("SAGEMAKER_BATCH") == "true":
             return Response(arrays.encode(scores, JSON_LINES[0]), kind)
+        if kind == CSV and xgboost_version() < (1, 2):  # these images answer on one line
+            return Response(",".join(map(str, scores)), kind)
         if kind == CSV:
             return Response(arrays.array_to_csv(scores), kind)
         records = [{"score": score} for score in scores]
@@ -66,9 +72,15 @@ class BuiltIn:
             arrays.encode({"predictions": records} if kind == JSON else records, kind), kind
         )
 
+    def _scores(self, rows: "Any") -> "Any":
+        each = numpy.array([_predict(booster, rows) for booster in self._boosters])
+        if not self._votes:
+            return each.mean(axis=0)
+        return numpy.array([numpy.bincount(votes).argmax() for votes in each.T.astype(int)], float)
+
     def _check_width(self, columns: int) -> None:
         """XGBoost itself takes too few. One short is how a model trained on libsvm looks."""
-        features = getattr(self._booster, "num_features", lambda: columns)()
+        features = getattr(self._boosters[0], "num_features", lambda: columns)()
         if features not in (columns, columns + 1):
             raise ValueError(f"The rows have {columns} features, and the model has {features}.")
 
@@ -78,13 +90,21 @@ def decode(data: "str | bytes", content_type: str) -> "Any":
         return csv_to_dmatrix(data)
     if media_type(content_type) in LIBSVM:
         return libsvm_to_dmatrix(data)
+    if media_type(content_type) == RECORDIO and not isinstance(data, str):
+        return recordio_protobuf_to_dmatrix(data)
     raise UnsupportedFormatError(content_type)
 
 
 def csv_to_dmatrix(data: "str | bytes", dtype: "Any" = None) -> "Any":
-    first_row = arrays.as_text(data).partition("\n")[0].strip(" ")
-    delimiter = next((mark for mark in ",;\t| " if mark in first_row), ",")
-    return import_module("xgboost").DMatrix(arrays.csv_table(data, dtype or float, delimiter))
+    """Fields are read as in training. XGBoost keeps 32 bits, whatever the `dtype`."""
+    return import_module("xgboost").DMatrix(delimited.read_features(arrays.as_text(data), _REQUEST))
+
+
+def recordio_protobuf_to_dmatrix(data: bytes) -> "Any":
+    rows = recordio.parse(bytes(data), _REQUEST)
+    if rows is None:
+        raise ValueError(f"{_REQUEST} has no records.")
+    return import_module("xgboost").DMatrix(rows.features)
 
 
 def libsvm_to_dmatrix(data: "str | bytes") -> "Any":
@@ -105,16 +125,39 @@ def libsvm_to_dmatrix(data: "str | bytes") -> "Any":
     return import_module("xgboost").DMatrix(matrix)
 
 
-def _model_file(model_dir: str) -> str:
+def _model_files(model_dir: str) -> "list[str]":
     names = sorted(
         entry.name for entry in os.scandir(model_dir) if entry.is_file() and entry.name[0] != "."
     )
-    if "xgboost-model" not in names and len(names) != 1:
+    folds = [name for name in names if re.fullmatch(r"xgboost-model-\d+", name)]
+    if "xgboost-model" in names:
+        names = ["xgboost-model"]
+    elif folds:
+        names = folds if os.environ.get("SAGEMAKER_INFERENCE_ENSEMBLE") != "false" else folds[:1]
+    elif len(names) != 1:
         raise ModelLoadError(
             "No model_fn: the model comes with no inference script. The default one needs "
             f"xgboost-model, or only one file, and found {names}."
         )
-    return os.path.join(model_dir, "xgboost-model" if "xgboost-model" in names else names[0])
+    return [os.path.join(model_dir, name) for name in names]
+
+
+def _objective(booster: "Any") -> str:
+    if hasattr(booster, "save_config"):
+        return str(json.loads(booster.save_config())["learner"]["objective"]["name"])
+    return next((name for name in _VOTING if name.encode() in booster.save_raw()), "")
+
+
+def _predict(booster: "Any", rows: "Any") -> "Any":
+    """A model that stopped early predicts with its best round."""
+    best = booster.attr("best_iteration")
+    if hasattr(booster, "best_ntree_limit"):
+        trees = {"ntree_limit": booster.best_ntree_limit}
+    elif xgboost_version() < (1, 4):
+        trees = {"ntree_limit": int(booster.attr("best_ntree_limit") or 0)}
+    else:
+        trees = {"iteration_range": (0, int(best) + 1)} if best else {}
+    return booster.predict(rows, validate_features=False, **trees)
 
 
 def _load_booster(path: str) -> "Any":

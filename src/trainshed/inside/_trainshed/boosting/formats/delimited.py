@@ -1,0 +1,161 @@
+"""CSV: the label, the weight if csv_weights is 1, and then the features."""
+
+import csv
+import re
+from array import array
+from itertools import chain
+
+from ..reporting import UserError, notice, quoted
+from ..rows import Rows, numpy
+from .text import open_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "null", "none")
+_WORDS = {**_TRUTHS, **dict.fromkeys(_MISSING, float("nan"))}
+_AS_AWS_WANTS = "to_csv(header=False, index=False)"
+
+
+def read(path: str, source: str, weighted: bool) -> "Rows | None":
+    with open_text(path, source) as file:
+        records = _records(file, source)
+        first = next(records, None)
+        if first is None:
+            return None
+        header = first[1] if _is_header(first[1]) else None
+        _check_first(f"{source}, line {first[0]}", first[1], header is not None, weighted)
+        table, lines = _table(records if header else chain([first], records), first, source)
+    if header:
+        notice(
+            f"{source}: line {first[0]} is skipped as a header, and its first column, "
+            f"{quoted(header[0])}, is the label. AWS takes no header: use {_AS_AWS_WANTS}."
+        )
+    if not lines:
+        return None
+    if numpy.isnan(table[:, -1]).all():
+        notice(f"{source}: the last column is always empty, and still counts as a feature.")
+    rows = Rows.of_table(source, table, weighted)
+    rows.lines, rows.columns = lines, header
+    return rows
+
+
+def read_features(text: str, source: str) -> "Any":
+    """A request, which has neither header nor labels. A row of empty fields is still a row."""
+    records = _records(text.split("\n"), source, keep_empty=True)
+    first = next(records, None)
+    if first is None:
+        raise UserError(f"{source}: it has no rows", "Send at least one")
+    return _table(chain([first], records), first, source, labelled=False)[0]
+
+
+def _records(
+    lines: "Iterable[str]", source: str, keep_empty: bool = False
+) -> "Iterator[tuple[int, list[str]]]":
+    lines, start = iter(lines), []
+    for line in lines:
+        start.append(line)
+        if line.strip():
+            break
+    bare = re.sub(r'"[^"]*"', '""', "".join(start[-1:]))
+    # Commas come late, since they are decimal marks where semicolons divide the fields.
+    delimiter = next(
+        (mark for mark in ";\t|," if mark in bare), " " if " " in bare.strip() else ","
+    )
+    if delimiter == " ":
+        start, lines = [line.strip() for line in start], map(str.strip, lines)
+    reader = csv.reader(chain(start, lines), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for fields in reader:
+            if any(map(str.strip, fields)) or (keep_empty and len(fields) > 1):
+                yield reader.line_num, fields
+    except csv.Error as error:
+        fix = "Save it as UTF-8 CSV, and keep other files out of the channel's prefix"
+        problem = f"{source}, line {reader.line_num}: it can't be read as CSV ({error})"
+        raise UserError(problem, fix) from None
+
+
+def _table(
+    records: "Iterable[tuple[int, list[str]]]",
+    first: "tuple[int, list[str]]",
+    source: str,
+    labelled: bool = True,
+) -> "tuple[Any, array[int]]":
+    width, values, lines = len(first[1]), array("f"), array("q")
+    for line, fields in records:
+        if len(fields) != width:
+            raise UserError(
+                f"{source}, line {line}: it has {len(fields)} fields, and line {first[0]} has "
+                f"{width}",
+                "Give every line the same fields, leaving one empty where its value is missing",
+            )
+        try:
+            values.fromlist(list(map(float, fields)))
+        except ValueError:
+            values.fromlist(_with_words(fields, source, line, labelled))
+        lines.append(line)
+    return numpy.asarray(values, "float32").reshape(-1, width), lines
+
+
+def _with_words(fields: "list[str]", source: str, line: int, labelled: bool) -> "list[float]":
+    numbers: list[float] = []
+    for field in fields:
+        number = _number(field)
+        if number is None:
+            raise _not_a_number(f"{source}, line {line}", field, len(numbers) + 1, labelled)
+        numbers.append(number)
+    return numbers
+
+
+def _number(field: str) -> "float | None":
+    word = field.strip().lower()
+    if word in _WORDS:
+        return _WORDS[word]
+    try:
+        return float(word)
+    except ValueError:
+        return None
+
+
+def _not_a_number(place: str, field: str, column: int, labelled: bool) -> UserError:
+    if re.fullmatch(r"\s*-?\d+:\S+\s*", field) and column <= 2:
+        fix = 'If this is libsvm, set the content type to "text/libsvm"'
+    elif re.fullmatch(r"\W*\d[\d.,'\s]*\W*", field):
+        fix = "Write it with a point for decimals, and no thousands mark, unit or date"
+    elif labelled and column == 1:
+        fix = "Put the label first, number its classes from 0, and keep no notes above the rows"
+    else:
+        fix = "Encode text as numbers, as pandas.get_dummies does, or drop the column"
+    return UserError(f"{place}: column {column} holds {quoted(field)}, which isn't a number", fix)
+
+
+def _is_header(fields: "list[str]") -> bool:
+    """Names, though pandas gives numbers to columns that have none."""
+    numbered = [str(number) for number in range(len(fields))]
+    if len(fields) > 3 and fields in (numbered, ["", *numbered[:-1]]):
+        return True
+    named = [_number(field) is None for field in fields]
+    unnamed = [field.strip() for field, name in zip(fields, named) if not name]
+    if not named[0] and (fields[0] or not any(named)):
+        return False
+    # Rising, or else this is a row of whole numbers with a word for its label.
+    numbers = [int(field) for field in unnamed if field.isdecimal()]
+    rising = all(one < other for one, other in zip(numbers, numbers[1:]))
+    return rising and len(numbers) == len(list(filter(None, unnamed)))
+
+
+def _check_first(place: str, fields: "list[str]", is_header: bool, weighted: bool) -> None:
+    if len(fields) < 2 + weighted:
+        raise UserError(
+            f"{place}: {quoted(','.join(fields))} has no features after its "
+            + ("label and weight" if weighted else "label"),
+            "Remove any title above the rows, and keep other files out of the channel's prefix",
+        )
+    if is_header and fields[0].strip() in ("", "Unnamed: 0"):
+        raise UserError(
+            f"{place}: the first column has no name, so it is an index and not the label",
+            f"Save it with the label first and {_AS_AWS_WANTS}",
+        )

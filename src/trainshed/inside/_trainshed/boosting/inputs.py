@@ -1,0 +1,113 @@
+"""Brings all of a job's data to its first host, which trains."""
+
+import os
+import shutil
+import tempfile
+
+from . import channels, peers
+from .reporting import UserError, notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .rows import Rows
+
+NAMES = ("train", "validation")
+CHUNK_BYTES = 2**20
+
+
+class Inputs:
+    def __init__(self, training: "dict[str, Any]", scratch: str) -> None:
+        self._hosts, self._host = training["hosts"], training["current_host"]
+        self._config, self._scratch = training["input_data_config"], scratch
+        self.leads = self._host == self._hosts[0]
+        self._check_names()
+        self._formats = {name: self._format(name) for name in self._config}
+        self._sharded = [
+            name
+            for name, channel in self._config.items()
+            if channel["S3DistributionType"] == "ShardedByS3Key"
+        ]
+        self._files = {
+            name: self._local_files(name, training["channel_input_dirs"][name])
+            for name in (self._config if self.leads else self._sharded)
+        }
+
+    def hand_over(self) -> None:
+        """What the other hosts do."""
+        files = [(c, name, path) for c in self._files for name, path in self._files[c].items()]
+        leader = peers.call(self._hosts[0])
+        with leader.stream:
+            leader.send([(c, name, os.path.getsize(path)) for c, name, path in files])
+            for _, _, path in files:
+                with open(path, "rb") as file:
+                    shutil.copyfileobj(file, leader.stream, CHUNK_BYTES)
+            leader.stream.flush()
+            leader.receive()
+        sent = f"{len(files)} file" + "s" * (len(files) != 1)
+        notice(f"{self._hosts[0]} does the training. This host has sent it {sent}.")
+
+    def read(self, weighted: bool) -> "dict[str, list[Rows]]":
+        if self._hosts[1:]:
+            self._collect()
+        data = {}
+        for name in filter(self._config.__contains__, NAMES):
+            data[name] = channels.read_files(name, self._files[name], self._formats[name], weighted)
+            if not data[name]:
+                raise UserError(
+                    f'Channel "{name}" has no file with any rows',
+                    "Point it at the data, in files whose names don't start with _ or a dot",
+                )
+        return data
+
+    def _collect(self) -> None:
+        notice(
+            f"Built-in XGBoost isn't distributed here: {self._host} trains on the rows of all "
+            f"{len(self._hosts)} hosts, each row once, so its memory must hold them all."
+        )
+        for peer in peers.await_others(len(self._hosts) - 1):
+            with peer.stream:
+                for channel, name, size in peer.receive():
+                    self._files[channel][name] = self._keep(peer.stream, size)
+                peer.send("received")
+
+    def _keep(self, stream: "Any", size: int) -> str:
+        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file:
+            while size:
+                chunk = stream.read(min(size, CHUNK_BYTES))
+                if not chunk:
+                    raise ConnectionResetError("Connection closed by peer")
+                size -= file.write(chunk)
+        return file.name
+
+    def _local_files(self, name: str, folder: str) -> "dict[str, str]":
+        if self._config[name]["TrainingInputMode"] != "Pipe":
+            return channels.data_files(folder)
+        copy = os.path.join(self._scratch, name)
+        with open(f"{folder}_0", "rb") as pipe, open(copy, "wb") as file:
+            shutil.copyfileobj(pipe, file, CHUNK_BYTES)
+        return {f"{name}_0 (the pipe of {self._host})": copy}
+
+    def _check_names(self) -> None:
+        others = [name for name in self._config if name not in NAMES]
+        if others or "train" not in self._config:
+            raise UserError(
+                'Built-in XGBoost needs the channel "train" and may have "validation", but the '
+                f"job has {', '.join(self._config) or 'none'}",
+                'Name them, as in fit({"train": ..., "validation": ...}), or give the estimator '
+                "an entry_point to run a script of your own",
+            )
+
+    def _format(self, name: str) -> str:
+        channel = self._config[name]
+        kind = channels.format_of(
+            channel.get("ContentType") or self._config["train"].get("ContentType")
+        )
+        # A pipe runs its files together, and in these formats the seam wouldn't show.
+        if channel["TrainingInputMode"] == "Pipe" and kind in (channels.LIBSVM, channels.PARQUET):
+            raise UserError(
+                f'Built-in XGBoost can\'t read {kind} in Pipe mode, which channel "{name}" has',
+                'Use input_mode="File" or "FastFile", or set the channel\'s content_type',
+            )
+        return kind

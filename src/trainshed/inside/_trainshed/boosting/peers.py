@@ -1,0 +1,71 @@
+"""Connections from each host of a job to the first."""
+
+import hmac
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+PORT = 9099
+PATIENCE_SECONDS = 15 * 60  # as long as AWS waits for a host
+GREETING_SECONDS = 30
+# Set when the hosts are on their nodes' own network, where others can reach this port.
+_TOKEN = os.environ.get("TRAINSHED_PEER_TOKEN", "").encode() + b"\n"
+
+
+class Peer:
+    def __init__(self, connection: socket.socket) -> None:
+        self.stream = connection.makefile("rwb")
+        connection.close()  # the stream keeps it open
+
+    def send(self, message: "Any") -> None:
+        self.stream.write(json.dumps(message).encode() + b"\n")
+        self.stream.flush()
+
+    def receive(self) -> "Any":
+        line = self.stream.readline()
+        if not line:
+            raise ConnectionResetError("Connection closed by peer")
+        return json.loads(line)
+
+
+def await_others(count: int, port: int = PORT) -> "Iterator[Peer]":
+    with socket.socket() as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("", port))
+        listener.listen(512)
+        listener.settimeout(PATIENCE_SECONDS)
+        while count:
+            with listener.accept()[0] as connection:
+                if _knows_token(connection):
+                    count -= 1
+                    yield Peer(connection)
+
+
+def call(host: str, port: int = PORT) -> Peer:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            connection = socket.create_connection((host, port))
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            connection.sendall(_TOKEN)
+            return Peer(connection)
+
+
+def _knows_token(connection: socket.socket) -> bool:
+    connection.settimeout(GREETING_SECONDS)
+    with suppress(OSError), connection.makefile("rb", buffering=0) as stream:
+        given = stream.readline(len(_TOKEN))
+        connection.settimeout(None)
+        return hmac.compare_digest(given, _TOKEN)
+    return False

@@ -1,0 +1,1 @@
+__import__("_trainshed.stand_ins").stand_ins.provide(__name__)

@@ -1,0 +1,20 @@
+from ..serving.messages import CSV, JSON, NPY, NPZ
+
+__all__ = [
+    "ANY",
+    "CSV",
+    "JSON",
+    "LIBSVM",
+    "NPY",
+    "NPZ",
+    "OCTET_STREAM",
+    "UTF8_TYPES",
+    "X_LIBSVM",
+    "X_PARQUET",
+    "X_RECORDIO_PROTOBUF",
+]
+
+ANY, OCTET_STREAM = "*/*", "application/octet-stream"
+LIBSVM, X_LIBSVM = "text/libsvm", "text/x-libsvm"
+X_PARQUET, X_RECORDIO_PROTOBUF = "application/x-parquet", "application/x-recordio-protobuf"
+UTF8_TYPES = [JSON, CSV]

@@ -1,0 +1,23 @@
+from ..serving.messages import UnsupportedFormatError
+
+__all__ = [
+    "BaseInferenceToolkitError",
+    "ClientError",
+    "GenericInferenceToolkitError",
+    "UnsupportedFormatError",
+]
+
+
+class ClientError(Exception):
+    pass
+
+
+class BaseInferenceToolkitError(Exception):
+    def __init__(
+        self, status_code: int, message: str = "Invalid Request", phrase: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.status_code, self.message, self.phrase = status_code, message, phrase
+
+
+GenericInferenceToolkitError = BaseInferenceToolkitError

@@ -1,0 +1,5 @@
+__all__ = ["parse_accept"]
+
+
+def parse_accept(accept: str) -> "list[str]":
+    return accept.replace(" ", "").split(",")

@@ -1,0 +1,3 @@
+from ..serving.messages import Response
+
+__all__ = ["Response"]
