@@ -6,7 +6,7 @@ from support.clients import SDK2, SDK3, launch_with
 REMOTE = """
 from {module} import RemoteExecutor, remote
 
-settings = dict(image_uri="mapped", instance_type="ml.m5.large", role="arn:aws:iam::123456789012:role/r")
+settings = dict(instance_type="ml.m5.large", role="arn:aws:iam::123456789012:role/r")
 
 @remote(**settings)
 def divide(a, b):
@@ -86,8 +86,7 @@ print("score=1")
     [(SDK2, "sagemaker.remote_function"), (SDK3, "sagemaker.core.remote_function")],
     ids=["v2", "v3"],
 )
-def test_a_remote_function_returns_and_raises(new_server, tmp_path, python, module):
-    server = new_server(f'[runtimes.mapped]\npython = "{python}"')
+def test_a_remote_function_returns_and_raises(server, tmp_path, python, module):
     printed = launch_with(
         server, tmp_path, {"launch.py": REMOTE.format(module=module)}, python=python
     )

@@ -325,7 +325,7 @@ def test_memory_near_its_limit_is_warned_of_while_the_job_runs(small_server):
     [
         ("os.rename('/opt/ml/input/data/train/a', '/opt/ml/input/data/train/b')", True),
         ("Path('/usr/local/cache').touch()", True),
-        ("import smdebug", True),
+        ("import horovod", True),
         ("os.rename('/opt/ml/input/data/train/a', '/opt/ml/model/a')", False),
         ("import something_else", False),
     ],

@@ -223,3 +223,9 @@ def test_explain_reads_stdin_without_a_server_and_prints_the_promised_json(tmp_p
     assert "where   fit.py:41  run(secret_sauce)" in idle.cli("explain", "-", input=log).stdout
     assert "shows no failure" in idle.cli("explain", "-", input="hello").stdout
     assert not (tmp_path / "server.json").exists()
+
+
+@pytest.mark.parametrize("code", [[], ["    raise Boom(3)", "Epoch: 4"]])
+def test_an_exception_named_by_one_word_is_read(code):
+    lines = ["Traceback (most recent call last):", '  File "a.py", line 2, in f', *code, "Boom: 3"]
+    assert "raised Boom: 3" in findings("\n".join([*lines, *FAILED]))[0].summary

@@ -143,3 +143,33 @@ def test_what_cannot_be_served_is_refused_by_name(trainer):
     assert [each["ModelName"] for each in sagemaker.list_models(NameContains=model)["Models"]] == [
         model
     ]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause", "says"),
+    [
+        ("def model_fn(folder): open(folder + '/model.joblib')", "input-path-wrong", "model.tar.gz"),
+        ("os.environ['SM_CHANNEL_TRAIN']", "entry-point-invalid", "__main__"),
+        ("import argparse; p = argparse.ArgumentParser(); p.add_argument('--a', required=True); p.parse_args()", "entry-point-invalid", "__main__"),
+    ],
+)  # fmt: skip
+def test_a_model_that_will_not_load_gets_advice_for_serving(trainer, script, cause, says):
+    endpoint = deploy(trainer, script=script).wait("Failed")
+    finding = json.loads(endpoint.cli("explain", "--json"))["findings"][0]
+    assert finding["cause"] == cause and says in finding["fix"]
+
+
+def test_commands_take_an_endpoint_as_a_whole(trainer):
+    model = create_model(trainer)
+    endpoint = Endpoint(trainer, create_config(trainer, model, model)).wait()
+    refusal(endpoint.invoke, "bad", TargetVariant="v0")
+    wait_for(
+        lambda: f"{endpoint.name}.endpoint-1 | ValueError: a bad record" in endpoint.cli("logs")
+    )
+    (finding,) = json.loads(endpoint.cli("explain", "--json"))["findings"]
+    assert finding["severity"] == "warning" and "a bad record" in str(finding)
+    assert len(json.loads(endpoint.cli("ls", "--status", "InService", "--json"))) == 2
+    trainer.server.cli("stop", f"{endpoint.name}.endpoint")
+    assert endpoint.statuses() == ["Stopped", "Stopped"]
+    endpoint.cli("rm")
+    assert endpoint.statuses() == [] and "Could not find" in refusal(endpoint.describe)

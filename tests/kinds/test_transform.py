@@ -111,6 +111,24 @@ def test_a_file_that_fails_is_named_and_the_others_are_done(trainer, content, sa
     assert outputs == {"b.out": b"B"} and "a can't be transformed" in reason and says in reason
 
 
+@pytest.mark.parametrize(
+    ("body", "changes", "says"),
+    [
+        (b"crash", {}, "script-error: the model's server died"),
+        (b"slow", {"script": SHOUT.replace("0.3", "600")}, "time-limit: the model took more than 1 s"),
+        (b"1,2\n3,4\n", {"DataProcessing": {"InputFilter": "$[1:]"}}, "split_type"),
+    ],
+)  # fmt: skip
+def test_a_failure_is_named_for_what_it_is(trainer, body, changes, says):
+    client = {
+        "InvocationsMaxRetries": 0,
+        "InvocationsTimeoutInSeconds": 1 if body == b"slow" else 60,
+    }
+    assert (
+        says in run(trainer, {"a": body}, status="Failed", ModelClientConfig=client, **changes)[1]
+    )
+
+
 def test_settings_that_contradict_are_refused(trainer):
     def refused(**changes):
         return refusal(start, trainer, {"a": b"a"}, **changes)

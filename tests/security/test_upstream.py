@@ -13,6 +13,7 @@ import boto3
 import pytest
 from aws.wire import refused
 from botocore.exceptions import ClientError
+from support.clients import launch
 from support.jobs import Trainer, refusal, unique
 from support.programs import PASSWORD, PUBLIC, USER, free_ports, seaweedfs
 from support.server import Server, wait_for
@@ -312,3 +313,16 @@ def test_example_buckets_are_read_anonymously_and_never_written(upstream, traine
 def test_the_opt_in_is_named_when_an_example_bucket_is_missing(server, bucket):
     trainer = Trainer(server)
     assert "[example_buckets]" in trainer.refusal(**reading(trainer, f"s3://{bucket}/datasets"))
+    assert "[example_buckets]" in refusal(trainer.s3.get_object, Bucket=bucket, Key="a")
+
+
+@pytest.mark.parametrize(
+    ("bucket", "says"),
+    [
+        ("sagemaker-sample-files", "[example_buckets]"),
+        ("jumpstart-cache-prod-us-east-1", "offer JumpStart"),
+    ],
+)
+def test_a_download_says_so_though_its_reply_has_no_body(server, tmp_path, bucket, says):
+    script = f"import boto3; boto3.client('s3').download_file('{bucket}', 'a', 'a')"
+    assert says in launch(server, "-c", script, check=False, cwd=tmp_path)

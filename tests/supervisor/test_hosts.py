@@ -1,3 +1,5 @@
+import pytest
+
 TWO = {"InstanceCount": 2}
 HOST = 'host = os.environ["SM_CURRENT_HOST"]\n'
 

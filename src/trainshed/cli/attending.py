@@ -28,7 +28,7 @@ def attend(connection: "Connection", request: dict[str, Any], wait: bool) -> dic
     click.echo(f"Started {name}.")
     if not wait:
         return None
-    printer, stopping = LogPrinter(connection, name), False
+    printer, stopping = LogPrinter(connection, [name]), False
     with Progress() as progress:
         while True:
             try:

@@ -43,6 +43,20 @@ def open_job(typed: str) -> tuple["Connection", str]:
     return connection, connection.call("trainshed", "FindJob", name=typed)["name"]
 
 
+def open_jobs(typed: str) -> tuple["Connection", list[str]]:
+    """One job, or an endpoint's instances, the newest first, unless one of them was named."""
+    connection, job = open_job(typed)
+    if job == typed or not (endpoint := endpoint_of(job)):
+        return connection, [job]
+    reply = connection.call("trainshed", "CompleteName", prefix=f"{endpoint}.endpoint-")
+    return connection, reply["names"]
+
+
+def endpoint_of(job: str) -> str | None:
+    name, is_instance, _ = job.partition(".endpoint-")
+    return name if is_instance else None
+
+
 def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
     return connection.call("trainshed", "DescribeJob", name=name)
 

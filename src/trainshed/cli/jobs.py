@@ -13,10 +13,12 @@ from trainshed.cli.common import (
     complete_job,
     connect,
     describe_job,
+    endpoint_of,
     job_argument,
     json_option,
     no_wait_option,
     open_job,
+    open_jobs,
     print_json,
     tuning_of,
 )
@@ -27,21 +29,26 @@ if TYPE_CHECKING:
     from trainshed.client.connection import Connection
 
 STATUSES = ("InProgress", "Stopping", "Completed", "Failed", "Stopped")
+UNDER_WAY = ("Pending", "Training", "Running", "InService")  # what `ls` shows for InProgress
 SHOWN_JOBS, SHOWN_ARTIFACTS = 30, 10
 
 
 @click.command()
 @click.argument("text", required=False)
-@click.option("--status", type=click.Choice(STATUSES, case_sensitive=False), help="Only these.")
+@click.option(
+    "--status", type=click.Choice((*STATUSES, *UNDER_WAY), case_sensitive=False), help="Only these."
+)
 @click.option("--all", "everything", is_flag=True, help=f"Not just the newest {SHOWN_JOBS}.")
 @json_option
 def ls(text: str | None, status: str | None, everything: bool, as_json: bool) -> None:
     """List jobs, newest first. TEXT keeps those with it in their name."""
     from trainshed.cli.tables import print_table
 
-    limit = None if everything or as_json else SHOWN_JOBS + 1
-    reply = connect().call("trainshed", "ListJobs", name_contains=text, status=status, limit=limit)
-    jobs = reply["jobs"]
+    shown = status if status in UNDER_WAY else None
+    limit = None if everything or as_json or shown else SHOWN_JOBS + 1
+    asked = "InProgress" if shown else status
+    reply = connect().call("trainshed", "ListJobs", name_contains=text, status=asked, limit=limit)
+    jobs = [job for job in reply["jobs"] if shown in (None, job["shown_status"])]
     if as_json:
         print_json(jobs)
     elif not jobs:
@@ -82,6 +89,9 @@ def show(job: str, as_json: bool) -> None:
     reply = _artifacts(connection, job)
     problem = [reply["upload_problem"]] if reply.get("upload_problem") else []
     ours = connection.call("trainshed", "SummariseJob", name=job)
+    if ours["kind"] != "training":
+        for step in described["SecondaryStatusTransitions"]:
+            step["Status"] = step["Status"].replace("Training", "Running")
     first, status, *rest = _fields(described, reply["artifacts"])
     if ours["kind"] != "training":
         status = ("Status", [ours["shown_status"]])
@@ -98,17 +108,18 @@ def show(job: str, as_json: bool) -> None:
 @no_wait_option
 def stop(job: str, no_wait: bool) -> None:
     """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
-    connection, job = open_job(job)
-    if tuning := tuning_of(connection, job):
-        click.echo(f"{job} is {tuning.stop(wait=not no_wait)}.")
+    connection, jobs = open_jobs(job)
+    if tuning := tuning_of(connection, jobs[0]):
+        click.echo(f"{jobs[0]} is {tuning.stop(wait=not no_wait)}.")
         return
-    status = describe_job(connection, job)["TrainingJobStatus"]
-    if status not in UNFINISHED:
-        raise UserError(f"{job} has already ended: it is {status}.")
-    connection.call("trainshed", "StopJob", name=job)
-    click.echo(f"Stopping {job}.")
-    if not no_wait:
-        click.echo(f"{job} is {_await_end(connection, job)['TrainingJobStatus']}.")
+    statuses = {each: describe_job(connection, each)["TrainingJobStatus"] for each in jobs}
+    if not (running := [each for each in jobs if statuses[each] in UNFINISHED]):
+        raise UserError(f"{jobs[0]} has already ended: it is {statuses[jobs[0]]}.")
+    for each in running:
+        connection.call("trainshed", "StopJob", name=each)
+        click.echo(f"Stopping {each}.")
+    for each in [] if no_wait else running:
+        click.echo(f"{each} is {_await_end(connection, each)['TrainingJobStatus']}.")
 
 
 @click.command()
@@ -118,9 +129,9 @@ def stop(job: str, no_wait: bool) -> None:
     "--force", is_flag=True, help="Even if it is running, or holds a model not yet in S3."
 )
 def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
-    """Delete jobs, with their logs and metrics."""
-    connection = connect()
-    tunings = {job: tuning_of(connection, job) for _, job in map(open_job, jobs)}
+    """Delete jobs, with their logs and metrics. An endpoint goes with its instances."""
+    connection, meant = connect(), {typed: open_jobs(typed)[1] for typed in jobs}
+    tunings = {job: tuning_of(connection, job) for found in meant.values() for job in found}
     described = {job: describe_job(connection, job) for job in tunings if not tunings[job]}
     for job in [] if force else described:
         if described[job]["TrainingJobStatus"] in UNFINISHED:
@@ -130,6 +141,9 @@ def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
                 f"{job} holds the only copy of its model. Save it with `trainshed retry-upload "
                 f"{job}`, or add --force."
             )
+    for typed, (job, *_) in meant.items():
+        if job != typed and (endpoint := endpoint_of(job)):
+            connection.call("trainshed", "RemoveEndpoint", name=endpoint)
     for job, tuning in tunings.items():
         if tuning:
             tuning.delete(force)
@@ -199,7 +213,7 @@ def _row(job: dict[str, Any]) -> list[str]:
     now = time.time()
     started, ended = job.get("started"), job.get("ended")
     return [
-        job["name"],
+        job["id"] if job["kind"] == "endpoint" else job["name"],
         job["kind"],
         job["owner"] or "-",
         job["shown_status"],

@@ -1,7 +1,7 @@
 """Prints the lines of a job's hosts in the order of their times, and later those that are new."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,19 +15,22 @@ class LogPrinter:
     def __init__(
         self,
         connection: Connection,
-        job: str,
+        jobs: Sequence[str],
         host: str | None = None,
         tail: int | None = None,
         timestamps: bool = False,
     ) -> None:
-        ours = connection.call("trainshed", "SummariseJob", name=job)
+        """Several jobs are an endpoint's instances, which count as its hosts."""
+        summaries = (connection.call("trainshed", "SummariseJob", name=job) for job in jobs)
         readers = [
-            _Reader(connection, name, ours["log_group"], stream, tail)
+            _Reader(connection, ours["id"] if jobs[1:] else name, ours["log_group"], stream, tail)
+            for ours in summaries
             for name, stream in ours["log_streams"].items()
         ]
         self._readers = [reader for reader in readers if host in (None, reader.host)]
         if not self._readers:
-            raise UserError(f"{job} has no host {host}, only {', '.join(r.host for r in readers)}.")
+            hosts = ", ".join(reader.host for reader in readers)
+            raise UserError(f"{jobs[0]} has no host {host}, only {hosts}.")
         self._timestamps = timestamps
 
     def print_new_lines(self, before_printing: Callable[[], None] = lambda: None) -> None:

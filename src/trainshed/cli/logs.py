@@ -10,7 +10,7 @@ from trainshed.cli.common import (
     connect,
     describe_job,
     job_argument,
-    open_job,
+    open_jobs,
     tuning_of,
 )
 
@@ -26,14 +26,15 @@ def logs(job: str, follow: bool, tail: int | None, host: str | None, timestamps:
     from trainshed.cli.log_printer import LogPrinter
     from trainshed.client.connection import ServerUnreachable
 
-    connection, job = open_job(job)
-    if tuning := tuning_of(connection, job):
+    connection, jobs = open_jobs(job)
+    if tuning := tuning_of(connection, jobs[0]):
         tuning.print_log(follow)
         return
-    printer = LogPrinter(connection, job, host, tail, timestamps)
+    printer = LogPrinter(connection, jobs, host, tail, timestamps)
     while True:
         try:
-            more = follow and describe_job(connection, job)["TrainingJobStatus"] in UNFINISHED
+            statuses = (describe_job(connection, each)["TrainingJobStatus"] for each in jobs)
+            more = follow and any(status in UNFINISHED for status in statuses)
             printer.print_new_lines()
         except ServerUnreachable:
             if not follow:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
-from trainshed.cli.common import describe_job, open_job, tuning_of
+from trainshed.cli.common import describe_job, open_jobs, tuning_of
 from trainshed.diagnosis.reading.entries import Entry, entries
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding
@@ -37,19 +37,22 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
         raise click.UsageError("--region goes with --profile.")
     if not profile and (
         name == "-"
-        or os.path.exists(name)
-        or not re.fullmatch(r"[\w-]+(\.(processing|transform|tuning|endpoint-\d+))?", name)
+        or (os.path.exists(name) and not os.path.isdir(name))
+        or not re.fullmatch(r"[\w-]+(\.(processing|transform|tuning|endpoint(-\d+)?))?", name)
     ):
         return _from_file(name)
     if profile:
         from trainshed.client.remote_job import RemoteJob
 
         return _from_aws(RemoteJob.on_aws(name, profile, region))
-    connection, name = open_job(name)
+    connection, (name, *other_instances) = open_jobs(name)
     if tuning := tuning_of(connection, name):
         return Subject(*tuning.verdict())
     status = describe_job(connection, name)["TrainingJobStatus"]
     findings, packages = local_findings(connection, name)
+    for instance in other_instances:
+        known = {finding.summary for finding in findings}
+        findings += [f for f in local_findings(connection, instance)[0] if f.summary not in known]
     if not in_full:
         return Subject(findings, status)
     from trainshed.client.remote_job import RemoteJob

@@ -16,6 +16,7 @@ from trainshed.jobs.names import Names
 from trainshed.jobs.pools import Pools, pool_status
 from trainshed.jobs.preparation import Preparer
 from trainshed.jobs.queue import Queue
+from trainshed.jobs.request_errors import latest_request_error
 from trainshed.jobs.runner import Runner
 from trainshed.jobs.services import Services
 from trainshed.jobs.sites import Site, ThisMachine
@@ -23,7 +24,7 @@ from trainshed.model.events import StopReason
 from trainshed.model.evidence import Evidence, Local
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.job import Job, Phase, Status
-from trainshed.model.spec import JobSpec
+from trainshed.model.spec import JobSpec, Kind
 from trainshed.model.workspace import Workspace
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.files import remove_tree
@@ -97,9 +98,11 @@ class Jobs:
 
     def explain(self, name: str) -> list[Finding]:
         """Why it ended or, while it runs, what looks wrong so far."""
-        state = self.records.get(name).state
-        findings = state.findings
-        if not state.status.ended:
+        job = self.records.get(name)
+        state, findings = job.state, job.state.findings
+        if job.spec.kind is Kind.ENDPOINT and not findings:
+            findings = latest_request_error(job, self.services.store.logs)
+        elif not state.status.ended:
             findings = diagnose(Evidence(local=Local(stalls=list(state.attempt.stalls.values()))))
         causes = {finding.cause for finding in findings}
         if state.status.ended:  # a loss that stayed NaN is among the findings

@@ -33,7 +33,7 @@ def gather(
     failure: HostExited | None,
     reasons: list[str],
 ) -> Evidence:
-    evidence = read_entries(_entries(job, logs), reasons)
+    evidence = read_entries(log_entries(job, logs), reasons)
     evidence.ending, evidence.verdicts = ending, []
     evidence.settings = Settings(
         volume_gb=job.spec.volume_bytes // GIB,
@@ -50,7 +50,7 @@ def gather(
     return evidence
 
 
-def _entries(job: Job, logs: LogStore) -> list[Entry]:
+def log_entries(job: Job, logs: LogStore) -> list[Entry]:
     since = int((job.state.attempt.training_started or job.state.modified) * 1000)
     entries = []
     for host, stream in zip(job.spec.hosts, logs.streams_of(job.id), strict=True):

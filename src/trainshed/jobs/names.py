@@ -24,7 +24,8 @@ class Names:
         tuning = typed.removesuffix(Kind.TUNING.key(""))
         if self._resources.find(Kind.TUNING, tuning):
             return Kind.TUNING.key(tuning)
-        if of_other_kinds := self._records.names(f"{typed}.", 1):
+        whole_endpoint = typed.endswith(Kind.ENDPOINT.key(""))
+        if of_other_kinds := self._records.names(f"{typed}{'-' if whole_endpoint else '.'}", 1):
             return of_other_kinds[0]
         if typed == LAST:
             jobs = (job for job in self._records.scan(JobQuery()) if job.spec.owner == user)

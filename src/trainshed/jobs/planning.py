@@ -188,7 +188,7 @@ class Planner:
 
     def _identity(self, host: Host, gpus: list[Gpu]) -> dict[str, str]:
         spec, cpus = self.job.spec, self.shares[host.name].cpus
-        hooks = ["endpoint", "telemetry", *self.launcher.hooks]
+        hooks = ["endpoint", "job", *self.launcher.hooks]
         hooks += ["cpu", "precision"] if self.falls_back_to_cpu(host.name) else []
         environment = {
             f"{spec.kind.upper()}_JOB_NAME": spec.aws_name,

@@ -116,7 +116,8 @@ def _from_message(outcome: Outcome) -> Verdict:
         finding = diagnose(read_entries([], [f"{prefix}: {outcome.message}"]))[0]
     said, _, advice = outcome.message.partition(". ")
     no_sandbox = "needs the sandbox" in said
-    cause = Cause.INVALID_REQUEST if no_sandbox else finding.cause
+    invalid = no_sandbox or said.startswith("The model data")
+    cause = Cause.INVALID_REQUEST if invalid else finding.cause
     ours, fix = no_sandbox or cause is Cause.IMAGE_UNAVAILABLE, advice.removeprefix("Fix: ")
     finding = error(cause, said.rstrip("."), fix or finding.fix, only_here=ours)
     return Verdict(

@@ -3,7 +3,7 @@
 import re
 
 _EXAMPLES = re.compile(
-    r"sagemaker-sample-files|sagemaker-(?:example-files-prod|sample-data)-(?P<region>.+)"
+    r"sagemaker-sample-files|sagemaker-(?:example-files-prod|sample-data)-(?P<region>[a-z0-9-]+)"
 )
 
 

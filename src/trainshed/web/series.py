@@ -8,7 +8,7 @@ from trainshed.jobs import resources
 from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
 from trainshed.model.job import Job
-from trainshed.model.units import format_size
+from trainshed.model.units import TIB, format_size
 from trainshed.store.metrics import WHOLE_JOB, Series
 from trainshed.web.charts import Chart, Points, draw
 
@@ -49,6 +49,8 @@ def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
                 percentages = points_of(jobs, job, host, meter)
                 series[host] = [(at, whole * percent / 100) for at, percent in percentages]
                 limit = max(limit, most)
+            if title == "Disk" and job.spec.serving and limit >= TIB:
+                limit = 0  # AWS sizes its disk to suit
             if any(series.values()):
                 shown = format_size if title in ("Memory", "Disk") else "{:.1f}".format
                 charts.append(draw(title + _UNITS.get(title, ""), series, shown, limit))

@@ -21,6 +21,7 @@ from trainshed.jobs.errors import WrongStatus
 from trainshed.model.job import Job
 from trainshed.model.spec import Kind, S3Source
 from trainshed.overseers.tuning.plans import Campaign
+from trainshed.store.resources import NoSuchResource
 
 
 @operation("DescribeJob")
@@ -66,6 +67,13 @@ def stop_job(request: Request, context: Context) -> Reply:
 @operation("DeleteJob")
 def delete_job(request: Request, context: Context) -> Reply:
     context.jobs.delete(str(request.get("name")))
+    return {}
+
+
+@operation("RemoveEndpoint")
+def remove_endpoint(request: Request, context: Context) -> Reply:
+    with suppress(NoSuchResource):  # only its instances' logs were left
+        context.hub.endpoints.delete(str(request.get("name")))
     return {}
 
 

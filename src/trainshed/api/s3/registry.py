@@ -10,6 +10,7 @@ from trainshed.api.s3.authorization import authorize, authorize_knowing_of_absen
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.model.account import ACCOUNT_ID
+from trainshed.model.aws_buckets import advice_on_missing
 from trainshed.model.errors import Denied, UserError
 from trainshed.store.keyring import KeyDisabled, MasterKeyUnusable
 from trainshed.store.object_types import BucketNotEmpty, NoSuchBucket, NoSuchKey, NoSuchUpload
@@ -88,8 +89,12 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
                 raise _refusal(error) from None
             except tuple(_STORE_ERRORS) as error:
                 status, subject, message = _STORE_ERRORS[type(error)]
-                details = {subject: error.args[0]}
-                raise AwsError(type(error).__name__, message, status, details=details) from None
+                details, headers = {subject: error.args[0]}, {}
+                if isinstance(error, NoSuchBucket) and (advice := advice_on_missing(error.args[0])):
+                    message = headers["x-amz-error-message"] = f"{message}. {advice}"
+                raise AwsError(
+                    type(error).__name__, message, status, details=details, headers=headers
+                ) from None
 
         return handler
 

@@ -52,11 +52,15 @@ def description(job: Job) -> Reply:
     resources = {"VolumeSizeInGB": spec.volume_bytes // GIB} | request["ResourceConfig"]
     if state.warm_pool:
         resources["KeepAlivePeriodInSeconds"] = state.warm_pool.keep_alive_seconds
+    metrics = [{"Name": each.name, "Regex": each.regex} for each in spec.metrics]
     return {
         "EnableNetworkIsolation": False,
         "EnableInterContainerTrafficEncryption": False,
         "EnableManagedSpotTraining": False,
         **request,
+        # Built-in XGBoost has some that the request doesn't.
+        "AlgorithmSpecification": {"MetricDefinitions": metrics or None}
+        | request["AlgorithmSpecification"],
         **summary(job),
         **rule_statuses(request, moment(state.created)),
         "ResourceConfig": {"InstanceCount": int("InstanceType" in resources)} | resources,

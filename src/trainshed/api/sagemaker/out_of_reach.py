@@ -15,8 +15,8 @@ FEATURES = [
     Feature(
         "SageMaker Pipelines",
         "Pipeline",
-        "Call each step's .run(), .fit(), .transform() or .register() in order, with a "
-        "sagemaker.Session() in place of the PipelineSession",
+        "Use SDK v2's LocalPipelineSession in place of the PipelineSession, or call each step's "
+        ".run(), .fit(), .transform() or .register() in order",
     ),
     Feature(
         "JumpStart or its hubs",

@@ -79,6 +79,7 @@ def description(tuning: Resource) -> Reply:
         best["OverallBestTrainingJob"] = [*campaign.trials, *campaign.inherited]
     return {
         **tuning.request,
+        **_definitions(tuning, campaign),
         **{
             name: _summary(tuning, campaign, trial)
             for name, trials in best.items()
@@ -110,6 +111,23 @@ def description(tuning: Resource) -> Reply:
             "RuntimeInSeconds": round((tuning.ended or time.time()) - tuning.created)
         },
     }
+
+
+def _definitions(tuning: Resource, campaign: Campaign) -> Reply:
+    """With what AWS fills in, which `HyperparameterTuner.attach` counts on."""
+    several = tuning.request.get("TrainingJobDefinitions")
+    filled = [
+        {"ResourceConfig": ours.request.get("ResourceConfig")}
+        | given
+        | {
+            "StaticHyperParameters": {"_tuning_objective_metric": ours.metric}
+            | given.get("StaticHyperParameters", {})
+        }
+        for given, ours in zip(
+            several or [tuning.request["TrainingJobDefinition"]], campaign.definitions, strict=True
+        )
+    ]
+    return {"TrainingJobDefinitions": filled} if several else {"TrainingJobDefinition": filled[0]}
 
 
 def _counted_as(trial: Trial) -> str:

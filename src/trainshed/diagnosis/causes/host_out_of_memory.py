@@ -3,7 +3,7 @@ from trainshed.diagnosis.rules import LIKELY, SYMPTOM, Rule, Sign
 from trainshed.model.events import StopReason
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
-from trainshed.model.instances import catalogue, smallest_with
+from trainshed.model.instances import LOCAL_TYPES, catalogue, smallest_with
 from trainshed.model.units import format_size
 
 _READERS = {
@@ -22,7 +22,7 @@ def _sized(finding: Finding, evidence: Evidence, needed: int = 0) -> Finding:
     larger = real and smallest_with(max(needed, real.memory_bytes * 3 // 2), real)
     if larger:
         fix += f"\nor use {larger.name} ({format_size(larger.memory_bytes)})"
-    else:
+    elif not (instance and instance.name in LOCAL_TYPES):
         fix += "\nor use an instance type with more memory"
     if percent > 85:
         return amended(
@@ -55,9 +55,12 @@ def _measured(evidence: Evidence) -> Finding | None:
         finding, *(f'channel "{name}" holds {format_size(size)}' for name, size in inputs.items())
     )
     if breach.reason is StopReason.MACHINE_MEMORY:
+        room = (
+            f"{instance.name} has {format_size(instance.memory_bytes)}, so the job may fit on AWS"
+        )
         return amended(
             finding,
-            f"{instance.name} has {format_size(instance.memory_bytes)}, so the job may fit on AWS",
+            "" if instance.name in LOCAL_TYPES else room,
             summary=f"this machine ran out of memory, with {host} using {format_size(breach.used)}",
             fix="train on a sample here, or free memory by closing other programs and jobs",
             only_here=True,

@@ -21,6 +21,7 @@ _FRAMES = [
 _MARKED_CODE = re.compile(r"(?:\W*│ ❱ +\d+ [ │]*|-+> +\d+ +)(.*?)[ │]*$")
 _NAME = r"(?:[A-Za-z_]\w*\.)*_?[A-Za-z]\w*"
 _IN_TRACEBACK = re.compile(rf"(?=\w+?[.A-Z])({_NAME})(?:\(\w+\))?(?::(?: |$)(.*))?$")
+_ONE_WORD = re.compile(r"([A-Z][a-z]+)(?:: (.*))?$")
 _SUFFIXES = (
     "Error|Exception|Interrupt|Exit|Expired|NotFound|Timeout|Invalid|StopIteration"
     r"|(?=: An error occurred \()"  # botocore names its classes after AWS's codes
@@ -122,7 +123,7 @@ class TracebackReader:
         indented = text.startswith(("  ", "\t", "│", "╰"))
         ending = None if interrupts else _ON_ITS_OWN.match(text)
         if not (ending or indented or interrupts) and frames and (frames[-1].code or ": " in bare):
-            ending = _IN_TRACEBACK.match(bare)
+            ending = _IN_TRACEBACK.match(bare) or _one_word_class(bare, frames[-1])
         if ending and (ending[2] is not None or not indented):
             self._current.type, self._current.message = ending[1], ending[2] or ""
             self._current.cut_off, self._frames = False, None
@@ -155,6 +156,12 @@ class TracebackReader:
             last.message = f"{last.message}\n{text.strip()}".strip()
             return True
         return False
+
+
+def _one_word_class(text: str, innermost: Frame) -> re.Match[str] | None:
+    """`Boom: 3` looks like another printer's `Epoch: 3`, so the frame must not speak against it."""
+    match = _ONE_WORD.match(text)
+    return match if match and (not innermost.code or match[1] in innermost.code) else None
 
 
 def frame_in(text: str) -> Frame | None:

@@ -75,7 +75,8 @@ class Tuners:
             with suppress(NoSuchJob):
                 found = [each for each in self._jobs.explain(trial.name) if each.cause == cause]
             said, _, fix = (trial.reason or "").partition(". ")
-            finding = found[0] if found else error(Cause.INVALID_REQUEST, said, fix)
+            named = Cause.INVALID_REQUEST if cause == NO_OBJECTIVE else Cause(cause)
+            finding = found[0] if found else error(named, said, fix)
             share = f"{sum(each.cause == cause for each in trials)} of {len(trials)} trials"
             findings.append(amended(finding, f"{share}, last {trial.name}", severity=severity))
         return findings

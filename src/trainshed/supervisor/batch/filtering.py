@@ -74,8 +74,11 @@ def _read(content: bytes, as_csv: bool) -> Any:
         return next(csv.reader([content.decode()])) if as_csv else json.loads(content)
     except (ValueError, csv.Error, RecursionError) as error:
         kind = "CSV" if as_csv else "JSON"
+        several = b"\n" in content.strip()
+        fix = 'For a record on each line, set split_type="Line"' if several else None
         raise UserError(
-            f"{content[:100]!r} isn't {kind}: {error}. Check content_type and accept"
+            f"{content[:100]!r} isn't one {kind} record: {error}. "
+            + (fix or "Check content_type and accept")
         ) from None
 
 

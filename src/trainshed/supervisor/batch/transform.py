@@ -138,9 +138,12 @@ class Transform:
                 said = " ".join(response.read().decode(errors="replace").split())[:300]
                 raise ModelRefused(f"the model answered with status {response.status}: {said}")
             return io.BytesIO(response.read()) if whole else response
-        except (ConnectionError, TimeoutError, http.client.HTTPException) as error:
+        except TimeoutError:
+            self._local.connection, seconds = None, self._batch.timeout_seconds
+            raise ModelRefused(f"the model took more than {seconds} s to answer") from None
+        except (ConnectionError, http.client.HTTPException):
             self._local.connection = None
-            raise ModelRefused(f"the model's server gave no answer: {error}") from None
+            raise ModelRefused("the model's server died on a request") from None
 
     def _preferences(self) -> dict[str, Any]:
         with (

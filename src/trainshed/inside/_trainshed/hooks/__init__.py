@@ -41,6 +41,9 @@ TARGETS = {
         "sagemaker.core.modules.local_core.local_container",
         "sagemaker.train.local.local_container",
     ],
+    "remote": ["sagemaker.remote_function.job", "sagemaker.core.remote_function.job"],
+    "tracker": ["smexperiments.metrics"],
+    "torch_hub": ["torch.hub"],
     "cpu": ["torch"],
     "collectives": ["torch"],
     "precision": ["transformers.training_args"],
@@ -48,7 +51,12 @@ TARGETS = {
     "sshd": ["mpi_utils", "distributed_drivers.mpi_utils"],
 }
 # Hooks that come with another.
-COMPANIONS = {"endpoint": "arrow", "pace": "defaults"}
+COMPANIONS = {
+    "endpoint": ["arrow", "telemetry"],
+    "pace": ["defaults"],
+    "local": ["remote"],
+    "job": ["tracker", "torch_hub"],
+}
 SHIMS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shims")
 
 
@@ -94,7 +102,7 @@ def install(hooks: "list[str]") -> None:
     if any(isinstance(each, AfterImport) for each in sys.meta_path):
         return
     finder = AfterImport()
-    for hook in [*hooks, *(COMPANIONS[each] for each in hooks if each in COMPANIONS)]:
+    for hook in [*hooks, *(more for each in hooks for more in COMPANIONS.get(each, []))]:
         for target in TARGETS.get(hook, []):
             finder.callbacks.setdefault(target, []).append(_adjuster(hook))
             if target in sys.modules:
@@ -104,8 +112,7 @@ def install(hooks: "list[str]") -> None:
 
 def start() -> None:
     hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
-    # Only jobs have "telemetry".
-    stands_in = "collectives" in hooks or ("telemetry" in hooks and not _in_real_image())
+    stands_in = "collectives" in hooks or ("job" in hooks and not _in_real_image())
     install([*hooks, "tensorflow_s3"] if stands_in else hooks)
     # Last, so that whatever the job installs wins.
     spare = [SHIMS if stands_in else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]

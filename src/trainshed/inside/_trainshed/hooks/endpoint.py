@@ -37,6 +37,14 @@ def adjust(module: Any) -> None:
                 region = call.arguments["self"].get_config_variable("region")
                 configured = getattr(call.arguments.get("config"), "region_name", None)
                 call.arguments["region_name"] = configured or region or "us-east-1"
+        call.arguments["self"].register("after-call.s3", _restore_message, __name__)
         return create_client(*call.args, **call.kwargs)
 
     session.create_client = create_local_client
+
+
+def _restore_message(http_response: Any, parsed: Any, **_: Any) -> None:
+    """A reply to HEAD has no body, so `download_file` would say only "Not Found"."""
+    message = http_response.headers.get("x-amz-error-message")
+    if message and "Error" in parsed:
+        parsed["Error"]["Message"] = message

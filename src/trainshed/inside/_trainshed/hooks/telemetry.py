@@ -1,6 +1,6 @@
-"""Keeps a SageMaker SDK that a job imports from reporting to AWS.
+"""Keeps a SageMaker SDK from reporting to AWS.
 
-The SDK's own switch is a config file, which the releases that predate it reject as invalid.
+The SDK's own switch is a config file, which older releases reject and notebooks replace.
 """
 
 from typing import Any

@@ -1,5 +1,6 @@
 """python -m _trainshed.serving FRAMEWORK MODEL_DIR CODE_DIR"""
 
+import logging
 import os
 import signal
 import sys
@@ -42,6 +43,8 @@ def main(framework: str, model_dir: str, code_dir: str) -> None:
     host = os.environ.get("TRAINSHED_BIND_TO_HOST", "127.0.0.1")
     port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))
     os.environ.setdefault("SM_MODEL_DIR", model_dir)
+    # The containers' own servers print what a handler's logger is set to pass.
+    logging.lastResort = logging.StreamHandler(sys.stdout)
     if SHIMS not in sys.path:
         sys.path.append(SHIMS)
     try:

@@ -28,7 +28,7 @@ class Defaults:
     unsupported_status: "tuple[int, int]" = (415, 406)  # for Content-Type, for Accept
     gpu_id: "int | None" = None
 
-    def model_source(self, model_dir: str) -> str:
+    def model_source(self, model_dir: str, as_folder: bool) -> str:
         return model_dir
 
     def output_fn(self, prediction: "Any", accept: str) -> "Any":
@@ -75,7 +75,7 @@ class Handlers:
     def __init__(self, script: "Script", defaults: Defaults, model_dir: str) -> None:
         self._script = script
         self._defaults = defaults
-        source = defaults.model_source(model_dir)
+        source = defaults.model_source(model_dir, as_folder=bool(script.function("model_fn")))
         self._context = Context(source, defaults.gpu_id)
         self._transform_fn = self._own("transform_fn", 4)
         if self._transform_fn and any(map(script.function, _STEPS)):

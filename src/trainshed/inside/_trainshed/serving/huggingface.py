@@ -1,6 +1,7 @@
 """The defaults of AWS's Hugging Face container: a transformers pipeline."""
 
 import csv
+import inspect
 import io
 import os
 from importlib import import_module
@@ -46,8 +47,16 @@ class HuggingFace(Defaults):
             gpu = import_module("tensorflow").config.list_physical_devices("GPU")
         self.gpu_id = 0 if gpu else None
 
-    def model_source(self, model_dir: str) -> str:
-        return os.environ.get("HF_MODEL_ID") or model_dir
+    def model_source(self, model_dir: str, as_folder: bool) -> str:
+        name = os.environ.get("HF_MODEL_ID")
+        if not (name and as_folder) or os.path.isdir(name):
+            return name or model_dir
+        download = import_module("huggingface_hub").snapshot_download
+        unused = ["*.msgpack", "*.ot", "*.onnx", "*.tflite", "coreml/*", "openvino/*"]
+        unused += ["*.h5"] if self._transformers.is_torch_available() else []
+        can_skip = "ignore_patterns" in inspect.signature(download).parameters
+        options = {"ignore_patterns": unused} if can_skip else {}
+        return str(download(name, revision=os.environ.get("HF_MODEL_REVISION"), **options))
 
     def model_fn(self, source: str) -> "Any":
         options: dict[str, Any] = {}
