@@ -57,3 +57,13 @@ def test_edges_of_paging(server, s3, bucket):
         assert answer.code == "InvalidArgument"
     with refused("NoSuchBucket"):
         s3.list_objects(Bucket="never-created")
+
+
+def test_each_object_is_its_only_version_and_can_be_deleted_as_that(s3, bucket):
+    pages = s3.get_paginator("list_object_versions").paginate(Bucket=bucket, MaxKeys=3)
+    versions = list(pages.search("Versions[].{Key: Key, VersionId: VersionId}"))
+    assert versions == [{"Key": key, "VersionId": "null"} for key in KEYS]
+    with refused("InvalidArgument"):
+        s3.list_object_versions(Bucket=bucket, KeyMarker="a", VersionIdMarker="other")
+    s3.delete_objects(Bucket=bucket, Delete={"Objects": versions})
+    s3.delete_bucket(Bucket=bucket)

@@ -16,6 +16,7 @@ _ACTIONS = {
     "DeleteBucketTagging": "PutBucketTagging",
     "ListBuckets": "ListAllMyBuckets",
     "ListMultipartUploads": "ListBucketMultipartUploads",
+    "ListObjectVersions": "ListBucketVersions",
     "ListParts": "ListMultipartUploadParts",
 }
 _CONTEXT = {"Prefix": PREFIX, "ServerSideEncryption": ENCRYPTION, "SSEKMSKeyId": ENCRYPTION_KEY}

@@ -1,4 +1,4 @@
-"""The two listings of objects, and the listing of unfinished uploads."""
+"""The three listings of objects, and the listing of unfinished uploads."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from trainshed.api.s3.conditions import quoted
 from trainshed.api.s3.multipart import describe_upload
 from trainshed.api.s3.paging import decode_token, encode_token, listed, page_size, take_page
 from trainshed.api.s3.registry import OWNER, operation
+from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Reply, Request
 from trainshed.store.objects import ObjectStore, StoredObject
 from trainshed.store.uploads import Upload
@@ -40,6 +41,23 @@ def list_objects_v2(request: Request, store: ObjectStore) -> Reply:
     }
 
 
+@operation("ListObjectVersions", *_OBJECT_LISTING, "KeyMarker", "VersionIdMarker")
+def list_object_versions(request: Request, store: ObjectStore) -> Reply:
+    """Without versioning each object has one version, "null". Tools empty buckets this way."""
+    marker, version = request.get("KeyMarker", ""), request.get("VersionIdMarker", "")
+    if version and not (marker and version == "null"):
+        raise AwsError("InvalidArgument", 'A version-id marker needs a key marker, and is "null".')
+    reply, last = _list(request, store, marker, with_owner=True)
+    versions = [entry | {"VersionId": "null", "IsLatest": True} for entry in reply.pop("Contents")]
+    return reply | {
+        "Versions": versions,
+        "KeyMarker": listed(request, marker),
+        "VersionIdMarker": version,
+        "NextKeyMarker": listed(request, last),
+        "NextVersionIdMarker": "null" if last else None,
+    }
+
+
 @operation("ListMultipartUploads", *_SELECTION, "KeyMarker", "MaxUploads", "UploadIdMarker")
 def list_multipart_uploads(request: Request, store: ObjectStore) -> Reply:
     store.buckets.get(request["Bucket"])
@@ -65,7 +83,7 @@ def list_multipart_uploads(request: Request, store: ObjectStore) -> Reply:
 def _list(
     request: Request, store: ObjectStore, after: str, *, with_owner: bool
 ) -> tuple[Reply, str | None]:
-    """What both listings have in common, and the last entry if more follow it."""
+    """What the listings have in common, and the last entry if more follow it."""
     size = page_size(request, "MaxKeys")
     prefix, delimiter = request.get("Prefix", ""), request.get("Delimiter", "")
     page, truncated = take_page(store.browse(request["Bucket"], prefix, delimiter, after), size)
