@@ -14,6 +14,7 @@ from aws.wire import answer_of, client, connect, refused, send_signed, signed
 
 from trainshed.aws import app
 from trainshed.aws.errors import AwsError
+from trainshed.aws.heads import MAX_HEAD_BYTES, BoundedHeads
 from trainshed.aws.models import load_model
 from trainshed.aws.service import Caller, Service
 from trainshed.aws.validation import compile_java
@@ -50,7 +51,9 @@ def scripted():
         services.append(service.bind(script))
     caller = Caller("key", "secret", JOB["RoleArn"])
     runner = uvicorn.Server(
-        uvicorn.Config(app.build_app(services, {"key": caller}.get), log_config=None)
+        uvicorn.Config(
+            app.build_app(services, {"key": caller}.get), http=BoundedHeads, log_config=None
+        )
     )
     listener = socket.create_server(("127.0.0.1", 0))
     script.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -195,6 +198,23 @@ def test_oversized_body_is_refused_before_it_is_sent(wire):
             "POST", "/", headers=signed(wire, "POST", "/", headers, b"", "sagemaker")
         )
         assert answer_of(connection).code == "RequestEntityTooLargeException"
+
+
+@pytest.mark.parametrize("start", [b"GET /", b"GET / HTTP/1.1\r\nx: "])
+def test_endless_head_is_refused(wire, start):
+    with connect(wire) as connection:
+        connection.send(start.ljust(MAX_HEAD_BYTES, b"a"))
+        with connection.sock.makefile("rb") as answer:
+            assert answer.read().endswith(b"headers are larger than 256 KiB.")
+
+
+def test_heads_are_measured_one_at_a_time(wire):
+    with connect(wire) as connection:
+        for _ in range(3):
+            connection.request(
+                "PUT", "/", b"b" * MAX_HEAD_BYTES, {"x": "a" * (MAX_HEAD_BYTES - 200)}
+            )
+            assert answer_of(connection).code == "AccessDenied"
 
 
 def test_oversized_body_of_unstated_length_is_refused(wire):

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.sax import ContentHandler, SAXParseException
 
-from defusedxml.ElementTree import DefusedXMLParser
+from defusedxml.expatreader import DefusedExpatParser
 
 from trainshed.aws.errors import Fault, WireError
 from trainshed.aws.models import Member, ServiceModel, Shape
@@ -22,13 +23,17 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 
 
 def read_document(model: ServiceModel, member: Member, document: bytes) -> Any:
-    parser = DefusedXMLParser(target=_BoundedBuilder(), forbid_dtd=True)
+    # Namespaces stay unresolved, or a long URI would be copied into every name that it covers.
+    parser, builder = DefusedExpatParser(namespaceHandling=0, forbid_dtd=True), _BoundedBuilder()
+    parser.setContentHandler(builder)
     try:
         parser.feed(document)
-        root = parser.close()
-    except (ParseError, ValueError, LookupError) as error:
+        parser.close()
+    except SAXParseException as error:
+        raise malformed(f"{error.getMessage()} on line {error.getLineNumber()}") from None
+    except (ValueError, LookupError) as error:
         raise malformed(str(error)) from None
-    return _read(model, model.shape(member), root)
+    return _read(model, model.shape(member), builder.tree.close())
 
 
 def malformed(why: str) -> WireError:
@@ -123,21 +128,27 @@ def _read_structure(model: ServiceModel, shape: Shape, node: Element) -> dict[st
     return values
 
 
-class _BoundedBuilder(TreeBuilder):
-    """Drops namespaces, and gives up on a document that would take much memory."""
+class _BoundedBuilder(ContentHandler):
+    """Drops prefixes and attributes, and gives up on a document that would take much memory."""
 
-    _depth = 0
-    _elements = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.tree = TreeBuilder()
+        self._depth = 0
+        self._elements = 0
 
-    def start(self, tag: Any, attrs: Any, /) -> Element:
+    def startElement(self, name: str, attrs: object) -> None:  # noqa: N802
         self._depth += 1
         self._elements += 1
         if self._depth > MAX_NESTING:
             raise nested_too_deeply()
         if self._elements > MAX_ELEMENTS:
             raise malformed(f"it has more than {MAX_ELEMENTS:,} elements")
-        return super().start(tag.rpartition("}")[2], {})
+        self.tree.start(name.rpartition(":")[2], {})
 
-    def end(self, tag: str, /) -> Element:
+    def endElement(self, name: str) -> None:  # noqa: N802
         self._depth -= 1
-        return super().end(tag.rpartition("}")[2])
+        self.tree.end(name.rpartition(":")[2])
+
+    def characters(self, content: str) -> None:
+        self.tree.data(content)

@@ -92,7 +92,8 @@ class V4Claim(Claim):
     def _check(
         self, request: HttpRequest, signer: Signer, paths: list[str], payload_hash: str
     ) -> None:
-        query = [pair for pair in request.query if pair[0] != "X-Amz-Signature"]
+        left_out = "X-Amz-Signature" if self.presigned else None
+        query = [pair for pair in request.query if pair[0] != left_out]
         headers = {name: request.headers.get(name, "") for name in self.signed_headers}
         self._require_one_of(
             signer.sign_request(request.method, path, query, headers, payload_hash)
