@@ -8,31 +8,42 @@ from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 
 REFERENCE_SUFFIX = "-ref"
+MAX_ENTRIES = 5_000_000
+MAX_LINE_CHARACTERS = 16 << 20
+_LONGEST_URI = len("s3://") + 63 + len("/") + 1024
 
 
-def parse_manifest(text: str) -> list[tuple[S3Location, str]]:
+def parse_manifest(text: str) -> Iterator[tuple[S3Location, str]]:
     """Each listed object, with its key as the manifest gives it."""
+    # Counted before parsing, since a value takes many times the memory of its text.
+    if sum(map(text.count, ",[{")) > MAX_ENTRIES:
+        raise UserError(
+            f"it has more than {MAX_ENTRIES:,} entries, going by its commas and brackets; "
+            "use a prefix, or several channels"
+        )
     entries = _load(text, "it")
     if not (isinstance(entries, list) and entries and isinstance(entries[0], dict)):
         raise UserError(
             'it must be a JSON array that starts with {"prefix": "s3://bucket/folder/"}'
         )
-    listed = []
     for number, entry in enumerate(entries, start=1):
         if isinstance(entry, dict):
             prefix = _location(entry.get("prefix"), f'the "prefix" of entry {number}')
         elif isinstance(entry, str) and entry:
-            listed.append((S3Location(prefix.bucket, prefix.key + entry), entry))
+            yield S3Location(prefix.bucket, prefix.key + entry), entry
         else:
             raise UserError(f"entry {number} is {json.dumps(entry)[:80]}, not a key")
-    return listed
 
 
 def parse_augmented_manifest(
     text: str, attributes: Sequence[str]
 ) -> Iterator[list[S3Location | str]]:
     """For each line, the attributes' values: an object to stream, or the text itself."""
+    if text.count("\n") > MAX_ENTRIES:
+        raise UserError(f"it has more than {MAX_ENTRIES:,} lines; use several channels")
     for number, line in enumerate(text.split("\n"), start=1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise UserError(f"line {number} is longer than {MAX_LINE_CHARACTERS:,} characters")
         if not line.strip():
             continue
         record = _load(line, f"line {number}")
@@ -51,6 +62,10 @@ def _value(name: str, value: object, line: int) -> S3Location | str:
 
 
 def _location(uri: object, where: str) -> S3Location:
+    if isinstance(uri, list | dict):  # not quoted, since it may be nested as deep as the stack
+        raise UserError(f"{where} is an array or an object, not an s3:// URI")
+    if len(str(uri)) > _LONGEST_URI:  # a prefix is copied into every key
+        raise UserError(f"{where} is longer than any S3 URI, at {len(str(uri)):,} characters")
     try:
         return S3Location.parse(str(uri))
     except ValueError:
