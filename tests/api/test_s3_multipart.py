@@ -159,3 +159,12 @@ def test_key_with_a_control_character_can_be_uploaded_in_parts(s3, bucket):
     where = {"Bucket": bucket, "Key": "a\x01b"}
     complete(s3, *upload(s3, where, [b"x"]))
     assert s3.get_object(**where)["Body"].read() == b"x"
+
+
+def test_every_reply_about_an_encrypted_upload_says_so(s3, where):
+    s3.put_object(**where, Body=b"source")
+    created = s3.create_multipart_upload(**where, ServerSideEncryption="aws:kms")
+    part = where | {"UploadId": created["UploadId"], "PartNumber": 1}
+    for reply in (s3.upload_part(**part, Body=b"a"), s3.upload_part_copy(**part, CopySource=where)):
+        assert reply["ServerSideEncryption"] == "aws:kms"
+        assert reply["SSEKMSKeyId"] == created["SSEKMSKeyId"]

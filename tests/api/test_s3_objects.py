@@ -284,3 +284,10 @@ def test_bad_batch_deletes_nothing(server, s3, where):
     wrong = {"x-amz-checksum-crc32": "AAAAAA=="}
     assert send_signed(server, "POST", f"/{bucket}?delete", wrong, body).code == "BadDigest"
     assert read(s3, where) == CONTENT
+
+
+def test_read_that_asks_for_encryption_is_refused(server, s3, bucket):
+    s3.put_object(Bucket=bucket, Key="k", Body=b"plain")
+    asking = {"x-amz-server-side-encryption": "AES256"}
+    assert send_signed(server, "GET", f"/{bucket}/k", asking).code == "InvalidArgument"
+    assert send_signed(server, "HEAD", f"/{bucket}/k", asking).status == 400

@@ -139,3 +139,17 @@ def test_presigned_url_lasts_at_most_a_week(server, bucket):
 def test_query_protocol_can_be_presigned(server):
     url = server.client("sts").generate_presigned_url("get_caller_identity", HttpMethod="GET")
     assert b"<Account>123456789012</Account>" in send(server, "GET", url).body
+
+
+def test_date_header_can_stand_for_x_amz_date(server, bucket):
+    s3 = client(server, "s3")
+    s3.meta.events.register("before-call", lambda params, **_: params["headers"].update(Date=""))
+    sent = []
+    s3.meta.events.register("before-send", lambda request, **_: sent.append(request))
+    s3.head_bucket(Bucket=bucket)
+    assert "X-Amz-Date" not in sent[0].headers
+
+
+def test_version_2_date_before_the_epoch_is_no_date(server):
+    headers = {"authorization": "AWS key:c2ln", "date": "Fri, 07 Jul 1950 21:53:04 GMT"}
+    assert send(server, "GET", "/", headers).code == "AccessDenied"

@@ -101,7 +101,7 @@ def upload_part_copy(request: Request, store: ObjectStore) -> Reply:
             part = store.uploads.put_part(upload, number, blob, digest.checksum())
     result = {"ETag": quoted(part.etag), "LastModified": part.modified}
     shown = part.checksum if upload.checksum_algorithm else None
-    return {"CopyPartResult": result | checksum_member(shown)}
+    return {"CopyPartResult": result | checksum_member(shown), **encryption(upload.attributes)}
 
 
 def _open_source(request: Request, store: ObjectStore) -> tuple[StoredObject, BinaryIO]:

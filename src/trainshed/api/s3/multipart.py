@@ -49,7 +49,7 @@ def upload_part(request: Request, store: ObjectStore) -> Reply:
     number, upload = part_number(request), find_upload(request, store)
     with receive(request, store, upload.attributes, upload.checksum_algorithm) as (blob, checksum):
         part = store.uploads.put_part(upload, number, blob, checksum)
-    return {"ETag": quoted(part.etag), **checksum_member(checksum)}
+    return {"ETag": quoted(part.etag), **checksum_member(checksum), **encryption(upload.attributes)}
 
 
 @operation(

@@ -96,6 +96,10 @@ def _describe(request: Request, stored: StoredObject, selection: _Selection) -> 
 
 
 def _select(request: Request, store: ObjectStore, stored: StoredObject) -> _Selection:
+    if "x-amz-server-side-encryption" in request.headers:
+        raise AwsError(
+            "InvalidArgument", "x-amz-server-side-encryption is for writes; a read needs no header."
+        )
     check_read(request, stored)
     if "PartNumber" in request:
         if "Range" in request:

@@ -56,9 +56,11 @@ def from_header(request: HttpRequest, authorization: str) -> V2Claim:
     try:
         signed_at = read_timestamp(request.headers.get("x-amz-date", date)).timestamp()
     except ValueError:
+        signed_at = None
+    if signed_at is None or signed_at < 0:
         raise WireError(
             Fault.UNSIGNED, "AWS authentication requires a valid Date or x-amz-date header"
-        ) from None
+        )
     date_line = "" if "x-amz-date" in request.headers else date
     return V2Claim(access_key, DEFAULT_REGION, "s3", signature, False, date_line, signed_at)
 

@@ -18,7 +18,8 @@ from trainshed.aws.chunked import SignatureChain, decode_chunks
 from trainshed.aws.errors import AwsError, Fault, WireError
 from trainshed.aws.messages import HttpRequest
 from trainshed.aws.payload import MAX_INVOCATION_BYTES, Payload, matching_sha256
-from trainshed.aws.signing import ALGORITHM, Signer, sha256_hex
+from trainshed.aws.scalars import read_timestamp
+from trainshed.aws.signing import ALGORITHM, TIME_FORMAT, Signer, sha256_hex
 
 MAX_PRESIGNED_SECONDS = 7 * 24 * 3600
 
@@ -104,13 +105,23 @@ class V4Claim(Claim):
 def from_header(request: HttpRequest, authorization: str) -> V4Claim:
     algorithm, _, rest = authorization.partition(" ")
     fields = dict(field.strip().partition("=")[::2] for field in rest.split(","))
-    fields |= {"Algorithm": algorithm, "Date": request.headers.get("x-amz-date", "")}
+    fields |= {"Algorithm": algorithm, "Date": _signing_time(request.headers)}
     return _claim(fields, presigned=False)
 
 
 def from_query(query: Mapping[str, str]) -> V4Claim:
     fields = {name[6:]: value for name, value in query.items() if name.startswith("X-Amz-")}
     return _claim(fields, presigned=True)
+
+
+def _signing_time(headers: Mapping[str, str]) -> str:
+    """botocore sends no X-Amz-Date when the request has a Date."""
+    if "x-amz-date" in headers:
+        return headers["x-amz-date"]
+    try:
+        return read_timestamp(headers.get("date", "")).strftime(TIME_FORMAT)
+    except ValueError:
+        return ""
 
 
 def _claim(fields: Mapping[str, str], *, presigned: bool) -> V4Claim:
