@@ -1,6 +1,7 @@
 """Reading a tar archive that somebody else made."""
 
 import tarfile
+from pathlib import Path
 from typing import Any
 
 from trainshed.model.units import MIB, format_size
@@ -25,3 +26,12 @@ class BoundedMember(tarfile.TarInfo):
                 f"a member's name and attributes are larger than {format_size(MAX_HEADER_BYTES)}"
             )
         return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def is_archive(path: Path) -> bool:
+    """`tarfile.is_tarfile`, which reads the first member's name, with the bound."""
+    try:
+        tarfile.open(path, tarinfo=BoundedMember).close()
+    except tarfile.TarError:
+        return False
+    return True
