@@ -113,6 +113,24 @@ def test_v3_processes_tunes_deploys_and_transforms(trainer, tmp_path):
     assert list(map(float, trainer.get("out/a.csv.out").split())) == [6, 12]
 
 
+ATTACH = """
+import sagemaker
+from sagemaker.sklearn import SKLearn
+from sagemaker.tuner import HyperparameterTuner, IntegerParameter
+
+estimator = SKLearn("train.py", image_uri="mapped", role=sagemaker.get_execution_role(), instance_type="ml.m5.large")
+tuner = HyperparameterTuner(estimator, "score", {"n": IntegerParameter(1, 2)}, [{"Name": "score", "Regex": "score=(.)"}])
+tuner.fit(job_name="{name}")
+again = HyperparameterTuner.attach("{name}", estimator_cls="sagemaker.estimator.Estimator")
+print("same", again.best_training_job() == tuner.best_training_job(), again.estimator.instance_type)
+"""
+
+
+def test_a_tuner_is_attached_to(trainer, tmp_path):
+    files = {"launch.py": ATTACH.replace("{name}", trainer.bucket), "train.py": "print('score=1')"}
+    assert "same True ml.m5.large" in launch_with(trainer.server, tmp_path, files)
+
+
 FRAMEWORKS = {
     "xgboost": (
         'from sagemaker.xgboost import XGBoost as E; settings = dict(framework_version="1.7-1")',
@@ -163,7 +181,14 @@ def test_an_estimator_deploys_and_predicts(server, tmp_path, framework):
     assert "predicted 3.0" in launch_with(server, tmp_path, files)
 
 
+OWN_MODEL_FN = """
+import os, transformers
+def model_fn(folder):
+    assert "config.json" in os.listdir(folder)
+    return transformers.pipeline("text-classification", folder)
+"""
 HUGGING_FACE = """
+import os, shutil
 import sagemaker
 from sagemaker.huggingface import HuggingFaceModel
 
@@ -172,6 +197,7 @@ model = HuggingFaceModel(
     transformers_version="4.49",
     pytorch_version="2.6",
     py_version="py312",
+    model_data=sagemaker.Session().upload_data(shutil.make_archive("model", "gztar", ".", "code")) if os.path.isdir("code") else None,
     env={"HF_MODEL_ID": "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "HF_TASK": "text-classification"},
 )
 predictor = model.deploy(1, "ml.m5.xlarge")
@@ -181,5 +207,8 @@ predictor.delete_endpoint()
 
 
 @pytest.mark.heavy
-def test_a_model_from_the_hub_is_served(server, tmp_path):
-    assert "POSITIVE" in launch_with(server, tmp_path, {"launch.py": HUGGING_FACE})
+@pytest.mark.parametrize(
+    "own", [{}, {"code/inference.py": OWN_MODEL_FN}], ids=["default", "model_fn"]
+)
+def test_a_model_from_the_hub_is_served(server, tmp_path, own):
+    assert "POSITIVE" in launch_with(server, tmp_path, {"launch.py": HUGGING_FACE, **own})

@@ -113,3 +113,8 @@ def test_each_framework_estimator_trains_in_its_own_versions(server, tmp_path, n
         "launch.py": f"{estimator}\nE({options}, **v).fit()",
     }
     assert f"ran {versions}" in launch_with(server, tmp_path, files)
+
+
+def test_telemetry_stays_off_when_a_notebook_names_its_own_defaults(server):
+    script = "from sagemaker.telemetry import telemetry_logging as t; print(t._requests_helper.__module__)"
+    assert "_trainshed.hooks.telemetry" in launch(server, "-c", script)

@@ -54,3 +54,22 @@ def test_a_model_is_downloaded_once_and_not_at_all_without_internet(trainer):
     assert first == second
     cut_off = trainer.run(script, "Failed", image=image, EnableNetworkIsolation=True, **UNCHECKED)
     assert "network-unreachable" in trainer.server.cli("explain", "--json", cut_off.name).stdout
+
+
+@pytest.mark.heavy
+def test_hosts_take_turns_to_unpack_a_torch_hub_repository(trainer):
+    script = """
+        import torch, zipfile
+        def download(url, path, **_):
+            report(downloaded=True)
+            with zipfile.ZipFile(path, "w") as archive:
+                archive.mkdir("repo")
+                archive.writestr("repo/hubconf.py", "def answer(): return 42")
+            time.sleep(2)
+        torch.hub.download_url_to_file = download
+        repository = f"owner/{os.environ['MARK']}:main"
+        report(answer=torch.hub.load(repository, "answer", trust_repo=True, skip_validation=True))
+    """
+    options = {"Environment": {"MARK": unique("repo")}, "ResourceConfig": {"InstanceCount": 2}}
+    reports = trainer.run(script, image="pytorch-training:2.8.0-cpu-py312", **options).reports()
+    assert reports.count({"downloaded": True}) == 1 and reports.count({"answer": 42}) == 2

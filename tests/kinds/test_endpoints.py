@@ -160,8 +160,12 @@ def test_a_model_that_will_not_load_gets_advice_for_serving(trainer, script, cau
 
 
 def test_commands_take_an_endpoint_as_a_whole(trainer):
-    model = create_model(trainer)
+    logs = (
+        "import logging; log = logging.getLogger('mine'); log.setLevel('INFO'); log.info('loaded')"
+    )
+    model = create_model(trainer, logs + SHOUT)
     endpoint = Endpoint(trainer, create_config(trainer, model, model)).wait()
+    wait_for(lambda: ".endpoint-2 | loaded" in endpoint.cli("logs"))
     refusal(endpoint.invoke, "bad", TargetVariant="v0")
     wait_for(
         lambda: f"{endpoint.name}.endpoint-1 | ValueError: a bad record" in endpoint.cli("logs")

@@ -74,6 +74,9 @@ def for_its_kind(finding: Finding, spec: JobSpec) -> Finding:
         summary, wrong = "the model's archive lacks a file that is loaded", Cause.INPUT_PATH_WRONG
         fix = finding.fix if finding.fix.endswith("which exists") else _IN_MODEL
         return amended(finding, cause=wrong, summary=summary, fix=fix)
+    if spec.serving and finding.cause is Cause.CHECKPOINT_INCOMPATIBLE:
+        fix = "serve it with the framework version, and the class, that saved it"
+        return amended(finding, summary="the model's files can't be loaded", fix=fix)
     if "SM_CHANNEL" in finding.fix or "in fit(" in finding.fix:
         places = ", ".join(filter(None, (channel.path for channel in spec.channels))) or "none"
         fix = f"read from an input's destination; this job's are: {places}"

@@ -201,6 +201,8 @@ class Planner:
         threads = max(min(cpus, self.machine.cpus // len(self.shares)), 1)
         if threads < self.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
+        if (spec.parent or "").endswith(Kind.TUNING.key("")):  # so do trials that run side by side
+            environment["OMP_WAIT_POLICY"] = "PASSIVE"
         if spec.serving:
             environment[PORT_VARIABLE] = "8080" if self._own_network else str(_free_port())
         if self.node_interface:

@@ -19,6 +19,12 @@ RULE = Rule(
             wins_ties=True,
         ),
         Sign(
+            r"XGBoostError: .*Check failed: t?param_?\.(?P<name>\w+)",
+            "XGBoost refuses the value of {name}",
+            "change that hyperparameter, or its range in the tuner",
+            wins_ties=True,
+        ),
+        Sign(
             r"error: unrecognized arguments: (?P<names>--?[\w-]+|\S+)",
             "the script's parser doesn't know {names}",
             "declare it with add_argument, or remove the hyperparameter\n"

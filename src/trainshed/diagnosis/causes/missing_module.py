@@ -40,6 +40,11 @@ RULE = Rule(
     r"|(package|module|library) .{0,40}not (found|available)|shared object",
     signs=[
         Sign(
+            r"Neither conda nor mamba is installed",
+            "the function's dependencies are a conda environment, and its image has no conda",
+            "give dependencies as a requirements.txt, or name an image_uri that has conda",
+        ),
+        Sign(
             r"(?P<module>[\w.]+) isn't in trainshed's stand-in for (?P<package>\w+)",
             "{module} isn't in trainshed's stand-in for {package}",
             "do without it, or add the real {package} to requirements.txt in source_dir",
