@@ -98,7 +98,7 @@ def test_setting_that_we_cannot_honour_is_refused(s3, bucket, setting, saying):
 
 
 @pytest.mark.parametrize(
-    "query", ["acl", "policy", "versions", "retention", "novelty", "versionId=3", "uploads=&acl="]
+    "query", ["acl", "policy", "cors", "retention", "novelty", "versionId=3", "uploads=&acl="]
 )
 def test_sub_resource_is_never_taken_for_the_resource(server, s3, bucket, query):
     s3.put_object(Bucket=bucket, Key="k", Body=b"kept")
