@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 import filelock
@@ -25,12 +25,15 @@ from trainshed.cluster.site import Cluster
 from trainshed.config import Config, CurrentConfig
 from trainshed.jobs.authority import permissions_of
 from trainshed.jobs.engine import Jobs
+from trainshed.jobs.garbage import tidy_after_crash
 from trainshed.listening import Listening, listen, own_certificate
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
+from trainshed.model.units import MIB
 from trainshed.overseers.hub import Hub
 from trainshed.store.layout import Home
+from trainshed.store.reserve import Reserve
 from trainshed.store.server_files import (
     Address,
     ServeOptions,
@@ -50,8 +53,10 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     home.create()
     settings = CurrentConfig(home.config)
-    with _only_server(home):
-        store = Store(home, lambda database: RoutedStore(database, home, settings))
+    with _only_server(home), ExitStack() as starting:
+        reserve = Reserve(home.database)
+        starting.enter_context(reserve.room_for(MIB))  # it takes a server to empty a full disk
+        store = Store(home, lambda database: RoutedStore(database, home, settings), reserve)
         keys, previous = provide_keys(home), read_address(home)
         options = _options_for(store, options, previous)
         listening = listen(options, previous)
@@ -62,6 +67,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
             cluster = Cluster(store, roster, name, own_certificate(options))
         write_address(home, address)
         jobs = Jobs(store, address, cluster)
+        tidy_after_crash(jobs.services)
         jobs.recover()
         hub = Hub(jobs, to_spec)
         services = [
@@ -83,6 +89,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
             cluster.watch()
         gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
         on_ready(address)
+        starting.close()
         uvloop.run(_serve_http(app, listening))
 
 

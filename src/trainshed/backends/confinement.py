@@ -1,5 +1,6 @@
 """Finds out, by trying, how much of the sandbox this machine allows."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 from trainshed.backends.base import Shortfall
 from trainshed.config import Sandbox
 from trainshed.model.plan import Confinement
+from trainshed.model.units import MIB
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.tools import installed_tool, provide_tool
 from trainshed.store.files import remove_tree
@@ -72,11 +74,12 @@ class Prober:
 
     def warm_up(self) -> None:
         """Spares the first job the wait."""
-        if self.obstacle(Sandbox()):
-            return
-        prefix = installed_tool(self._home.tools, BUBBLEWRAP)
-        if bubblewrap := self._system_bubblewrap or (prefix and str(prefix / "bin" / "bwrap")):
-            self._probe(bubblewrap, "overlay")
+        with suppress(OSError):  # a full disk, which that job will meet and report
+            if self.obstacle(Sandbox()):
+                return
+            prefix = installed_tool(self._home.tools, BUBBLEWRAP)
+            if bubblewrap := self._system_bubblewrap or (prefix and str(prefix / "bin" / "bwrap")):
+                self._probe(bubblewrap, "overlay")
 
     def _overlay_shortfall(self, settings: Sandbox, bubblewrap: str) -> Shortfall | None:
         if settings.mode == "no-overlays":
@@ -91,13 +94,16 @@ class Prober:
         with self._lock:
             if (bubblewrap, overlay) not in self._results:
                 self._home.work.mkdir(parents=True, exist_ok=True)
-                scratch = tempfile.mkdtemp(prefix="probe-", dir=self._home.work)
+                scratch = tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-", dir=self._home.work)
                 probe = [sys.executable, "-P", "-m", "trainshed.supervisor.probe"]
                 result = subprocess.run(
                     [*probe, bubblewrap, scratch, overlay], capture_output=True, text=True
                 )
                 remove_tree(Path(scratch))
                 lines = result.stderr.strip().splitlines() or [f"exit code {result.returncode}"]
+                if result.returncode and shutil.disk_usage(self._home.work).free < MIB:
+                    # A full disk will pass, and must not cost later jobs their sandbox.
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 self._results[bubblewrap, overlay] = lines[-1] if result.returncode else None
             return self._results[bubblewrap, overlay]
 

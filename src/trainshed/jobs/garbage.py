@@ -1,15 +1,19 @@
 """Gives back disk space that nothing needs. Objects, job records and kept models stay."""
 
+import threading
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import psutil
 
 from trainshed.jobs.services import Services
 from trainshed.model.account import LOCAL_BUCKET
 from trainshed.model.spec import S3Source
 from trainshed.store.files import remove_tree, tree_size
 from trainshed.store.jobs import JobQuery, NoSuchJob
+from trainshed.store.layout import Home
 from trainshed.store.store import Store
 
 IDLE = timedelta(days=30)
@@ -30,7 +34,7 @@ def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict
     else:
         caches = [c for c in caches if time.time() - c.stat().st_mtime > IDLE.total_seconds()]
     leftovers = [folder for folder in home.work.glob("[0-9]*") if _is_left_over(services, folder)]
-    leftovers += [*services.pools.abandoned_folders(), *store.logs.orphans()]
+    leftovers += [*services.pools.abandoned_folders(), *store.logs.orphans(), *_ownerless(home)]
     return {
         "runtimes": services.runtimes.collect_garbage(
             in_use=list(filter(None, in_use)), unused_for=idle, dry_run=dry_run
@@ -40,6 +44,24 @@ def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict
         "local_copies": _remove_local_copies(services.store, dry_run),
         "unfinished_uploads": store.objects.collect_garbage(dry_run),
     }
+
+
+def tidy_after_crash(services: Services) -> None:
+    """In the background. What the database doesn't know of waits for `gc`: it may be a backup's."""
+    home = services.store.home
+    folders = [f for f in home.work.glob("[0-9]*") if _is_left_over(services, f, if_unknown=False)]
+    threading.Thread(
+        target=_remove, args=([*folders, *_ownerless(home)], False), daemon=True
+    ).start()
+
+
+def _ownerless(home: Home) -> list[Path]:
+    """Scratch that is named after a process which has gone."""
+    scratch = [*home.work.glob("probe-*"), *home.memory_ledger.glob("*")]
+    owners = {path: path.name.removeprefix("probe-").partition("-")[0] for path in scratch}
+    return [
+        path for path, pid in owners.items() if not (pid.isdigit() and psutil.pid_exists(int(pid)))
+    ]
 
 
 def _remove_local_copies(store: Store, dry_run: bool) -> int:
@@ -61,21 +83,26 @@ def _remove_local_copies(store: Store, dry_run: bool) -> int:
     return sum(each.size for each in unused)
 
 
-def _is_left_over(services: Services, folder: Path) -> bool:
+def _is_left_over(services: Services, folder: Path, if_unknown: bool = True) -> bool:
     try:
         state = services.store.jobs.by_id(int(folder.name)).state
     except NoSuchJob:
-        return True
+        return if_unknown
     except ValueError:
         return False
     return state.status.ended and not state.attempt.upload_fault
+
+
+def _size_on_disk(file: Path) -> int:
+    status = file.stat()
+    return min(status.st_size, status.st_blocks * 512)  # the ledger's files are sparse
 
 
 def _remove(paths: Iterable[Path], dry_run: bool) -> int:
     freed = 0
     for path in paths:
         is_file = path.is_file()
-        freed += path.stat().st_size if is_file else tree_size(path)
+        freed += _size_on_disk(path) if is_file else tree_size(path)
         if not dry_run and is_file:
             path.unlink(missing_ok=True)
         elif not dry_run:

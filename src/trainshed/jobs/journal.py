@@ -26,10 +26,14 @@ class Journal:
         lines = self.lines[host or self._job.spec.hosts[0].name]
         lines += [(time.time(), notice(line)) for line in printable.splitlines()]
 
+    def discard(self) -> None:
+        """Forgets what has not been committed."""
+        self.lines, self.points = defaultdict(list), []
+
     @contextmanager
     def commit(self) -> Iterator[JobState]:
         lines, points = self.lines, self.points
-        self.lines, self.points = defaultdict(list), []
+        self.discard()
         streams = {stream.name: stream for stream in self._store.logs.streams_of(self._job.id)}
         appended = [
             self._store.logs.append(streams[self._job.log_stream(host)], texts)

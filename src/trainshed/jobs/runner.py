@@ -22,22 +22,26 @@ from trainshed.jobs.pending import Pending
 from trainshed.jobs.preparation import Launch, Reporter
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
-from trainshed.jobs.verdict import reach_verdict
+from trainshed.jobs.verdict import Verdict, reach_verdict
 from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, Stage, StopReason
 from trainshed.model.findings import Cause, Severity
-from trainshed.model.job import EndReason, Job, Phase, Status
+from trainshed.model.job import EndReason, Job, JobState, Phase, Status
 from trainshed.model.plan import Gpu, Plan
 from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.preflight.review import Review
 from trainshed.runtimes.errors import BuildCancelled
-from trainshed.store.files import remove_tree
+from trainshed.store.files import is_disk_full, remove_tree
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import new_keys
 
 RETRY_SECONDS = CONFIG_SECONDS = 2
 FRESH_SECONDS = 0.1  # after a longer wait, the channels are listed again
+DISK_FULL = (
+    "The disk that holds trainshed's data is full. Free some space and run the job again; "
+    "`trainshed gc` removes what is no longer needed."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +64,7 @@ class Runner:
 
     def start(self, job: Job, config: Config) -> None:
         # Here and not in the thread, so that jobs take their turns in the order that they came.
-        if not self._supervision and not job.state.attempt.upload_only:
+        if not (self._supervision or job.state.attempt.upload_only or _has_begun(job)):
             self._join_line(job, config)
         self._thread.start()
 
@@ -82,15 +86,20 @@ class Runner:
         return self._services.site.find(job, self._workspace(job))
 
     def _run(self, on_done: Callable[["Runner"], None]) -> None:
-        ended = False
+        ended, reported = False, ""
         while not ended:
             try:
                 ended = self._attempt(self._services.store.jobs.by_id(self.job_id))
             except NoSuchJob:
                 break
-            except Exception:
+            except Exception as error:
                 # A full disk, most likely. The supervisor carries on, and its spool loses nothing.
-                logger.exception("Can't record the progress of job %s; will try again", self.job_id)
+                self._journal.discard()
+                if repr(error) != reported:
+                    reported = repr(error)
+                    logger.exception(
+                        "Can't record job %s's progress; will keep trying", self.job_id
+                    )
                 time.sleep(RETRY_SECONDS)
         for folder in self._services.pools.abandoned_folders():
             remove_tree(folder)
@@ -102,6 +111,9 @@ class Runner:
             return True
         workspace = self._workspace(job)
         try:
+            if not self._supervision and _has_begun(job):
+                # A power cut or a restore has taken its folder. It must not just run again.
+                raise NeverStarted(judge(self._with_sudden_death_noted(workspace)))
             supervision = self._supervision = self._supervision or self._launch(job, workspace)
         except NeverStarted as refusal:
             job = self._conclude(job, refusal.outcome)
@@ -140,6 +152,8 @@ class Runner:
                 raise NeverStarted(judge(self._services.store.jobs.by_id(job.id))) from None
             if isinstance(error, UserError):
                 raise NeverStarted(Outcome(EndReason.BAD_INPUT, str(error))) from None
+            if is_disk_full(error):
+                raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, DISK_FULL)) from None
             logger.exception("Can't start %s", job.spec.name)
             raise NeverStarted(
                 Outcome(EndReason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
@@ -148,7 +162,7 @@ class Runner:
     def _start(self, job: Job, workspace: Workspace) -> Supervision:
         config = load_config(self._services.store.home.config)
         listings = Listings(self._services.store, job.spec)
-        if job.state.attempt.number == 1:
+        if len(job.state.transitions) == 1 and not job.state.predictions:  # not after a restart
             self._preflight(job, config, listings)
         began = time.monotonic()
         gpus = self._await_turn(job, config)
@@ -220,17 +234,27 @@ class Runner:
         attempt = job.state.attempt
         if attempt.finished:
             return job
-        said = workspace.supervisor_log.read_text(errors="replace").strip().splitlines()
+        said = []
+        with suppress(FileNotFoundError):
+            said = workspace.supervisor_log.read_text(errors="replace").strip().splitlines()
         cause = said[-1] if said else "it was killed, or the machine restarted"
         trained = attempt.upload_only or len(attempt.exits) == len(job.spec.hosts)
         packing = trained and attempt.stop_reason is not StopReason.INTERRUPTED
         message = f"the job's supervisor died: {cause}"
+        # One that said why it died would only do so again.
+        resumes = not (said or trained) and _may_resume(job)
+        if resumes:
+            self._journal.tell(
+                f"Spot interruption: {message}. The job will start again from its checkpoints."
+            )
         with self._journal.commit() as state:
             stopping = state.status is Status.STOPPING
             last = stopping or state.retries >= job.spec.max_retries
             saved = any(any(workspace.host(host.name).model.glob("*")) for host in job.spec.hosts)
             if stopping:
                 state.attempt.stop_reason = StopReason.REQUESTED
+            elif resumes:
+                state.attempt.stop_reason = StopReason.INTERRUPTED
             if not packing:
                 state.attempt.faults.append(Fault(Stage.SETUP, message))
             if packing or (
@@ -265,6 +289,18 @@ class Runner:
             self._journal.tell(preflight.HOW_TO_SKIP)
         if outcome.reason is not EndReason.UPLOAD_FAILED and (problem := upload_problem(job)):
             self._journal.tell(problem)
+        try:
+            state = self._record_end(job, outcome, verdict)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            # Without our lines in its log. Its reason says the same, and its folder can then go.
+            state = self._record_end(job, outcome, verdict)
+        self._services.queue.leave(job.id)
+        self._in_line = False
+        return structs.replace(job, state=state)
+
+    def _record_end(self, job: Job, outcome: Outcome, verdict: Verdict) -> JobState:
         with self._journal.commit() as state:
             reason = outcome.reason
             if state.status is Status.STOPPING and reason is not EndReason.UPLOAD_FAILED:
@@ -273,9 +309,19 @@ class Runner:
             at = state.attempt.last_event or time.time()
             lifecycle.end_attempt(state, job.spec, reason, verdict.failure_reason, at)
             state.findings = verdict.findings if state.status.ended else []
-        self._services.queue.leave(job.id)
-        self._in_line = False
-        return structs.replace(job, state=state)
+        return state
 
     def _workspace(self, job: Job) -> Workspace:
         return Workspace(self._services.store.home.attempt_folder(job.id, job.state.attempt.number))
+
+
+def _has_begun(job: Job) -> bool:
+    return job.state.attempt.last_event is not None
+
+
+def _may_resume(job: Job) -> bool:
+    """Losing its machine is what a spot job is written for."""
+    attempt = job.state.attempt
+    ending = attempt.stop_reason or not all(exit_.succeeded for exit_ in attempt.exits)
+    in_time = job.wait_deadline is None or time.time() < job.wait_deadline
+    return job.spec.spot and job.state.status is Status.IN_PROGRESS and in_time and not ending

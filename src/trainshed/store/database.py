@@ -3,20 +3,36 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from trainshed.model.errors import UserError
+from trainshed.model.units import KIB
+from trainshed.store.reserve import Reserve
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+# At most: a row is in a few indexes, each with a page to write in the log and in the database.
+COMMIT_BYTES, ROW_BYTES = 256 * KIB, 32 * KIB
+_DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
 class Database:
     """One writer and one reader, each shared by all threads. A commit is on disk when it ends."""
 
-    def __init__(self, path: Path, migrations: Path = MIGRATIONS) -> None:
-        self._writer = _connect(path)
+    def __init__(
+        self, path: Path, migrations: Path = MIGRATIONS, reserve: Reserve | None = None
+    ) -> None:
+        self._reserve = reserve
+        try:
+            self._writer = _connect(path)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in _DAMAGED:
+                raise
+            raise UserError(
+                f"{path} is damaged ({error}). Restore the home from a backup, or set "
+                "TRAINSHED_HOME to another folder."
+            ) from None
         self._writing = threading.Lock()
         self._migrate(path, sorted(migrations.glob("*.sql")))
         self._reader = _connect(path)
@@ -35,12 +51,22 @@ class Database:
         """All or nothing. Other writers wait, so do no file or network I/O inside."""
         with self._writing, self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
+            changes = self._writer.total_changes
             yield self._writer
+            if self._reserve:
+                self._commit(self._reserve, self._writer.total_changes - changes)
 
     def close(self) -> None:
         with self._writing, self._reading:
             self._reader.close()
             self._writer.close()
+
+    def _commit(self, reserve: Reserve, rows: int) -> None:
+        with reserve.room_for(COMMIT_BYTES + rows * ROW_BYTES) as short:
+            self._writer.commit()
+            if short:  # the next commit can then write over the log instead of adding to it
+                with suppress(sqlite3.OperationalError):
+                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _migrate(self, path: Path, scripts: list[Path]) -> None:
         (version,) = self._writer.execute("PRAGMA user_version").fetchone()
@@ -61,4 +87,5 @@ def _connect(path: Path) -> sqlite3.Connection:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA cache_spill = OFF")  # only a commit needs disk space
     return connection

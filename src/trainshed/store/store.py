@@ -9,6 +9,7 @@ from trainshed.store.layout import Home
 from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
 from trainshed.store.objects import ObjectStore
+from trainshed.store.reserve import Reserve
 from trainshed.store.resources import ResourceStore
 from trainshed.store.roles import RoleStore
 from trainshed.store.tracking import TrackingStore
@@ -17,9 +18,12 @@ from trainshed.store.users import UserStore
 
 class Store:
     def __init__(
-        self, home: Home, open_objects: Callable[[Database], ObjectStore] | None = None
+        self,
+        home: Home,
+        open_objects: Callable[[Database], ObjectStore] | None = None,
+        reserve: Reserve | None = None,
     ) -> None:
-        database = Database(home.database)
+        database = Database(home.database, reserve=reserve)
         self.home = home
         self.objects = (
             open_objects(database)

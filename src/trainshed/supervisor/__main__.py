@@ -25,8 +25,10 @@ def main(folder: str, doorbell_fd: str, control_fd: str) -> None:
         sys.exit("trainshed was upgraded under a running server. Restart it: trainshed down")
     spool = Spool(workspace.spool, plan.attempt, int(doorbell_fd))
     spool.record(Started(os.getpid()))
+    spool.flush()  # an empty spool must prove that nothing ran
     Attempt(plan, workspace, spool, int(control_fd)).run()
     spool.record(Finished())
+    spool.flush()
 
 
 main(*sys.argv[1:])

@@ -101,16 +101,23 @@ class Artifacts:
 
     def _pack(self, name: str, members: Mapping[str, Member]) -> None:
         archive = self._workspace.outbox / name
+        try:
+            with archive.open("wb") as file:
+                self._compress(members, file)
+                file.flush()
+                os.fsync(file.fileno())  # the event must not outlive the file in a power cut
+        except OSError:
+            archive.unlink(missing_ok=True)
+            raise
+        self._spool.record(FileReady(name, self._plan.output / name, artifact=True))
+
+    def _compress(self, members: Mapping[str, Member], file: BinaryIO) -> None:
         threads = min(os.cpu_count() or 1, 8)
-        with (
-            archive.open("wb") as file,
-            igzip_threaded.open(file, "wb", compresslevel=1, threads=threads) as compressor,
-        ):
+        with igzip_threaded.open(file, "wb", compresslevel=1, threads=threads) as compressor:
             sink = cast(IO[bytes], _Sink(compressor, file, self._advance))
             with tarfile.TarFile(fileobj=sink, mode="w", copybufsize=MIB) as tar:
                 for member_name, member in members.items():
                     _add_to_tar(tar, member_name, member)
-        self._spool.record(FileReady(name, self._plan.output / name, artifact=True))
 
     def _send_loose(self, folder: str, members: Mapping[str, Member]) -> None:
         for number, (name, member) in enumerate(members.items()):

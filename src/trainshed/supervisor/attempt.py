@@ -3,8 +3,8 @@
 import os
 import threading
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
 from typing import TYPE_CHECKING
@@ -12,18 +12,22 @@ from typing import TYPE_CHECKING
 from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, HostExited, Stage, StopReason, TrainingBegan
 from trainshed.model.plan import HostPlan, PipeInput, Plan
+from trainshed.model.units import MIB
 from trainshed.model.workspace import HostFolder, Workspace
 from trainshed.supervisor.crew import Crew
 from trainshed.supervisor.folders import largest_folders
 from trainshed.supervisor.host import RunningHost
+from trainshed.supervisor.meters import disk_free
 from trainshed.supervisor.namespaces import become_root_of_new_user_namespace
 from trainshed.supervisor.network import Network, NodeNetwork
 from trainshed.supervisor.setup import RUNTIME_OVERLAY, HostSetup, Launch
-from trainshed.supervisor.spool import Spool
+from trainshed.supervisor.spool import DISK_FULL, Spool
 from trainshed.supervisor.watch import Watch
 
 if TYPE_CHECKING:
     from trainshed.supervisor.sync import FolderSync
+
+LAST_WORDS_BYTES = 4 * MIB
 
 
 class Attempt:
@@ -40,9 +44,13 @@ class Attempt:
         self._proxy: dict[str, str] = {}
 
     def run(self) -> None:
-        self._workspace.outbox.mkdir(exist_ok=True)
-        stage = Stage.SETUP
+        with _room_kept(self._workspace.path / "reserve"):
+            self._train_and_pack()
+
+    def _train_and_pack(self) -> None:
+        stage = Stage.UPLOAD if self._plan.upload_only else Stage.SETUP
         try:
+            self._workspace.outbox.mkdir(exist_ok=True)
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
             packs = self._plan.packs and self._plan.lifeline_fd is None
@@ -53,8 +61,18 @@ class Attempt:
         except UserError as error:
             self._spool.record(Fault(stage, str(error), bad_input=True))
         except Exception as error:
-            traceback.print_exc()
+            if self._is_full_disk(error, stage):
+                self._spool.record(Fault(stage, "the disk that holds trainshed's data is full"))
+                return
             self._spool.record(Fault(stage, f"{type(error).__name__}: {error}"))
+            with suppress(OSError):
+                traceback.print_exc()
+
+    def _is_full_disk(self, error: Exception, stage: Stage) -> bool:
+        if not (isinstance(error, OSError) and error.errno in DISK_FULL):
+            return False
+        # A limit on namespaces gives the same error.
+        return stage is Stage.UPLOAD or disk_free(self._workspace.path) < MIB
 
     def _train(self) -> bool:
         """Whether the user's program was started."""
@@ -183,6 +201,17 @@ class Attempt:
             syncs.append(FolderSync(synced, folder, outbox, host.plan.name, self._spool))
             host.before_signal.append(syncs[-1].note_open_files)
         return syncs
+
+
+@contextmanager
+def _room_kept(path: Path) -> Iterator[None]:
+    """A job that fills the disk gives it back only once its end has been written down."""
+    with suppress(OSError, AttributeError), path.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, LAST_WORDS_BYTES)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _die_with(lifeline_fd: int) -> None:

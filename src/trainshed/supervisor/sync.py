@@ -131,6 +131,7 @@ class FolderSync:
             if self._synced.checkpoints and Version.of(os.fstat(file.fileno())) != version:
                 return
             copy.flush()
+            os.fsync(copy.fileno())  # or a power cut could put an empty file over a good one
             finished = Path(f"{copy.name}.ready")
             finished.hardlink_to(copy.name)
         finished.chmod(0o644)
