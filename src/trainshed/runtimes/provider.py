@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from trainshed.model.runtime import Contents, Runtime
+from trainshed.model.units import MIB
 from trainshed.runtimes import disk
 from trainshed.runtimes.building import Progress, ensure_built
 from trainshed.runtimes.catalogue import image_environment, stand_in_for
@@ -48,11 +49,18 @@ class Runtimes:
         return self._built(image, gpu, progress, cancelled)
 
     def unpack(
-        self, image_uri: str, archive: str | None, progress: Progress, cancelled: threading.Event
+        self,
+        image_uri: str,
+        archive: str | None,
+        progress: Progress,
+        cancelled: threading.Event,
+        keep_free_disk: int = 512 * MIB,
     ) -> Runtime:
         """The image itself, from the archive if one is named. Blocks."""
         image = parse_image(image_uri)
-        return provide_image(self._shelf, self._tools, image, archive, progress, cancelled)
+        return provide_image(
+            self._shelf, self._tools, image, archive, progress, cancelled, keep_free_disk
+        )
 
     def contents(self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool) -> Contents:
         """Builds nothing. Raises RuntimeUnavailable if they can't be known."""

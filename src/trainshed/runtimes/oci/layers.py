@@ -3,27 +3,35 @@
 import os
 import shutil
 import sys
+import tarfile
 import zlib
 from collections.abc import Callable
+from io import BufferedIOBase
 from pathlib import Path
 
+from trainshed.model.archives import BoundedMember
 from trainshed.model.units import MIB
 
 if sys.version_info >= (3, 14):
-    import tarfile
+    from compression import zstd
 else:
-    from backports.zstd import tarfile  # the same, with zstd
+    from backports import zstd
 
 WHITEOUT, OPAQUE = ".wh.", ".wh..wh..opq"
 MAX_LINKS = 40
-UNREADABLE = (tarfile.TarError, EOFError, zlib.error, OSError)
+MAX_MEMBERS = 2_000_000  # each is remembered until its layer ends
+UNREADABLE = (tarfile.TarError, EOFError, zlib.error, zstd.ZstdError, OSError)
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
-def apply_layer(layer: Path, root: Path, on_member: Callable[[], None]) -> None:
+def apply_layer(layer: Path, root: Path, before_member: Callable[[int], None]) -> None:
+    """`before_member` gets the size of each, and may refuse it by raising."""
     added: set[Path] = set()  # a whiteout hides only what lower layers have
-    with tarfile.open(layer) as tar:
-        for member in tar:
-            on_member()
+    with _open(layer) as file, tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
+        for count, member in enumerate(tar, start=1):
+            if count > MAX_MEMBERS:
+                raise tarfile.TarError(f"it holds more than {MAX_MEMBERS:,} files")
+            before_member(member.size)
             folder, name = os.path.split(os.path.normpath(f"/{member.name}"))
             if not name:
                 continue
@@ -56,6 +64,13 @@ def within(root: Path, path: str) -> Path:
         elif part not in ("", "."):
             parts.append(part)
     return root.joinpath(*parts)
+
+
+def _open(layer: Path) -> BufferedIOBase:
+    """tarfile undoes the other kinds of compression itself, and zstd only from Python 3.14."""
+    with layer.open("rb") as file:
+        is_zstd = file.read(len(_ZSTD_MAGIC)) == _ZSTD_MAGIC
+    return zstd.ZstdFile(layer) if is_zstd else layer.open("rb")
 
 
 def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) -> None:

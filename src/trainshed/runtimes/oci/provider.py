@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from trainshed.model.runtime import ImageSettings, Runtime
-from trainshed.runtimes.building import Progress, ensure_made
+from trainshed.model.units import format_size
+from trainshed.runtimes.building import Progress, Tick, ensure_made
 from trainshed.runtimes.catalogue import unavailable
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.images import Image
@@ -34,19 +35,29 @@ def provide_image(
     archive: str | None,
     progress: Progress,
     cancelled: threading.Event,
+    keep_free_disk: int,
 ) -> Runtime:
+    def heed_cancelling() -> None:
+        if cancelled.is_set():
+            raise BuildCancelled
+
     try:
         origin = find_origin(image.uri, archive)
         program = shutil.which("skopeo") or str(
             provide_tool(tools, "skopeo", progress=progress, cancelled=cancelled) / "bin/skopeo"
         )
         with tempfile.TemporaryDirectory() as scratch:
-            version = Skopeo(program, origin, Path(scratch), lambda: None, cancelled).version()
+            version = Skopeo(program, origin, Path(scratch), heed_cancelling).version()
         label = re.sub(r"[^\w.-]", "-", f"image-{image.repository}")[:60]
         slot = shelf.slot("images", f"{label}-{hashlib.sha256(version.encode()).hexdigest()[:16]}")
 
-        def make(locks: tuple[int, ...], tick: Callable[[str], None]) -> Manifest:
-            return _fetch(shelf, slot, program, origin, lambda: tick("Fetching"), cancelled)
+        def make(locks: tuple[int, ...], tick: Tick) -> Manifest:
+            def before_writing(size: int) -> None:
+                tick("Fetching")
+                heed_cancelling()
+                _require_room(slot.folder, size, keep_free_disk)
+
+            return _fetch(shelf, slot, program, origin, before_writing)
 
         ensure_made(shelf, slot, label, make, progress, cancelled)
     except NotFound as reason:
@@ -57,29 +68,19 @@ def provide_image(
 
 
 def _fetch(
-    shelf: Shelf,
-    slot: Slot,
-    program: str,
-    origin: Origin,
-    tick: Callable[[], None],
-    cancelled: threading.Event,
+    shelf: Shelf, slot: Slot, program: str, origin: Origin, before_writing: Callable[[int], None]
 ) -> Manifest:
-    def on_member() -> None:
-        tick()
-        if cancelled.is_set():
-            raise BuildCancelled
-
     blobs, scratch = shelf.caches / "layers", slot.folder / "scratch"
     slot.remove()
     for folder in (blobs, scratch, slot.prefix):
         folder.mkdir(parents=True, exist_ok=True)
     try:
         slot.set_status("copying its layers")
-        config, layers = Skopeo(program, origin, scratch, tick, cancelled).fetch(blobs)
+        config, layers = Skopeo(program, origin, scratch, lambda: before_writing(0)).fetch(blobs)
         _check_platform(config)
         for number, digest in enumerate(layers, start=1):
             slot.set_status(f"unpacking layer {number} of {len(layers)}")
-            _apply(blob_path(blobs, digest), slot.prefix, on_member)
+            _apply(blob_path(blobs, digest), slot.prefix, before_writing)
         for name in _REPLACED:
             (within(slot.prefix, "/etc") / name).unlink(missing_ok=True)
         (slot.folder / "config.json").write_text(json.dumps(config.get("config") or {}))
@@ -91,13 +92,22 @@ def _fetch(
     return manifest
 
 
-def _apply(layer: Path, root: Path, on_member: Callable[[], None]) -> None:
+def _require_room(folder: Path, size: int, keep_free: int) -> None:
+    """A layer doesn't say what it unpacks to, and may be a thousandth of that."""
+    if shutil.disk_usage(folder).free - size < keep_free:
+        raise Failed(
+            f"it would leave less than {format_size(keep_free)} of this machine's disk free. "
+            "Use a smaller image, or free some space, as with `trainshed gc --all`"
+        )
+
+
+def _apply(layer: Path, root: Path, before_writing: Callable[[int], None]) -> None:
     """A layer that fails is dropped from the cache, so the next try fetches it again."""
     try:
         with layer.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != layer.name:
                 raise OSError("it doesn't match its digest")
-        apply_layer(layer, root, on_member)
+        apply_layer(layer, root, before_writing)
     except UNREADABLE as error:
         layer.unlink(missing_ok=True)
         cause = str(error).splitlines()[0].rstrip(":")

@@ -6,13 +6,12 @@ import re
 import subprocess
 import tarfile
 import tempfile
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from trainshed.runtimes.errors import BuildCancelled
+from trainshed.model.archives import BoundedMember
 from trainshed.runtimes.oci.origins import Archive, Origin, Registry, Stored, docker_config
 
 _POLL_SECONDS = 0.05
@@ -32,21 +31,15 @@ class Failed(Exception):
 
 
 class Skopeo:
-    """`scratch` is a folder of this fetch's own."""
+    """`scratch` is a folder of this fetch's own. `tick` ends the work by raising."""
 
     def __init__(
-        self,
-        program: str,
-        origin: Origin,
-        scratch: Path,
-        tick: Callable[[], None],
-        cancelled: threading.Event,
+        self, program: str, origin: Origin, scratch: Path, tick: Callable[[], None]
     ) -> None:
         self._program = program
         self._origin = origin
         self._scratch = scratch
         self._tick = tick
-        self._cancelled = cancelled
 
     def version(self) -> str:
         """Changes whenever the image does."""
@@ -83,7 +76,7 @@ class Skopeo:
                 archive = self._scratch / "image.tar"  # to skopeo, a colon in a path ends it
                 archive.symlink_to(path)
         try:
-            with tarfile.open(archive) as tar:
+            with tarfile.open(archive, tarinfo=BoundedMember) as tar:
                 from_docker = any(os.path.normpath(each.name) == "manifest.json" for each in tar)
         except (tarfile.TarError, EOFError, OSError) as error:
             raise Failed(f"it isn't a whole tar file: {str(error).splitlines()[0]}") from None
@@ -113,13 +106,13 @@ class Skopeo:
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
             ) as process,
         ):
-            while process.poll() is None:
-                if self._cancelled.is_set():
-                    process.kill()
-                    raise BuildCancelled
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_POLL_SECONDS)
-                self._tick()
+            try:
+                while process.poll() is None:
+                    self._tick()
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_SECONDS)
+            finally:
+                process.kill()
             output.seek(0)
             errors.seek(0)
             if process.returncode:
