@@ -79,6 +79,16 @@ def test_what_is_not_private_stays_and_code_goes_even_without_its_indent(tmp_pat
     assert "secret_sauce" not in log
 
 
+def test_a_job_whose_source_is_no_archive_can_still_be_bundled(trainer, tmp_path):
+    request = trainer.request("print('never')")
+    trainer.put("broken/sourcedir.tar.gz", b"not an archive")
+    code = json.dumps(trainer.uri("broken/sourcedir.tar.gz"))
+    request["HyperParameters"]["sagemaker_submit_directory"] = code
+    job = trainer.submit(request).wait("Failed")
+    files, _ = bundled(trainer.server, job.name, tmp_path, "--source")
+    assert "entry-point-invalid" in files["report.md"]
+
+
 def test_a_jobs_bundle_has_its_request_meters_and_measured_cause(new_server, tmp_path):
     trainer = Trainer(new_server('[instance_types."ml.m5.large"]\nmemory = "200MiB"'))
     job = trainer.run(

@@ -1,6 +1,5 @@
 """Puts a support bundle together."""
 
-import io
 import json
 import platform
 import tarfile
@@ -8,8 +7,9 @@ import zipfile
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import click
 import msgspec
 
 from trainshed.cli.common import connect
@@ -20,6 +20,7 @@ from trainshed.diagnosis.reading.entries import Entry
 from trainshed.diagnosis.reading.files import BUNDLE_JOB, BUNDLE_LOG
 from trainshed.diagnosis.redaction import Redactor
 from trainshed.diagnosis.wording import describe
+from trainshed.model.archives import BoundedMember
 from trainshed.model.errors import UserError
 from trainshed.model.events import notice
 from trainshed.model.units import MIB, count
@@ -109,13 +110,20 @@ def _source(subject: Subject) -> Iterator[tuple[str, str]]:
     job = RemoteJob.here((subject.description or {})["TrainingJobName"], connect())
     for name, content in job.source_files():
         if name.endswith(".tar.gz"):
-            with tarfile.open(fileobj=content, mode="r|*") as archive:
-                for member in archive:
-                    if _is_program(member.name, member.size) and member.isfile():
-                        file = archive.extractfile(member) or io.BytesIO()
-                        yield _inside_bundle(member.name), file.read().decode(errors="replace")
+            yield from _programs_in(content)
         elif _is_program(name, 0):
             yield _inside_bundle(name), content.read(MAX_SOURCE_BYTES).decode(errors="replace")
+
+
+def _programs_in(content: IO[bytes]) -> Iterator[tuple[str, str]]:
+    try:
+        with tarfile.open(fileobj=content, mode="r|*", tarinfo=BoundedMember) as archive:
+            for member in archive:
+                wanted = member.isfile() and _is_program(member.name, member.size)
+                if wanted and (file := archive.extractfile(member)):
+                    yield _inside_bundle(member.name), file.read().decode(errors="replace")
+    except tarfile.TarError as error:  # which may be just why the job failed
+        click.echo(f"Warning: Can't read all of the job's source archive: {error}", err=True)
 
 
 def _is_program(name: str, size: int) -> bool:

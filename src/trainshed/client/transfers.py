@@ -18,6 +18,7 @@ from trainshed.client.aws_clients import local_client
 from trainshed.client.connection import Connection
 from trainshed.client.source_folder import SourceFolder
 from trainshed.model.account import LOCAL_BUCKET
+from trainshed.model.archives import BoundedMember
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 from trainshed.model.units import GIB, MIB, format_size
@@ -71,8 +72,14 @@ class Transfers:
             if earlier:
                 with suppress(ClientError, tarfile.TarError):  # then there is nothing to keep
                     body = self._s3.get_object(Bucket=earlier.bucket, Key=earlier.key)["Body"]
-                    old = stack.enter_context(tarfile.open(fileobj=body, mode="r|*"))
-            if kept := source.pack(archive, links, old):
+                    old = stack.enter_context(
+                        tarfile.open(fileobj=body, mode="r|*", tarinfo=BoundedMember)
+                    )
+            try:
+                kept = source.pack(archive, links, old)
+            except tarfile.TarError as error:
+                raise UserError(f"Can't read the first job's code, {earlier}: {error}") from error
+            if kept:
                 self.notes.append(
                     f"Kept from the first job, since {source.root} lacks them: {', '.join(kept)}"
                 )
@@ -94,7 +101,7 @@ class Transfers:
             return 0
         self._progress(f"Unpacking the model into {folder}")
         try:
-            with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB) as tar:
+            with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB, tarinfo=BoundedMember) as tar:
                 for member in tar:
                     is_itself = member.name == folder.name and folder.suffix and not folder.is_dir()
                     tar.extract(member, folder.parent if is_itself else folder, filter="data")

@@ -8,6 +8,7 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import BinaryIO
 
+from trainshed.model.archives import BoundedMember
 from trainshed.model.units import GIB, MIB, format_size
 
 MAX_FILE_BYTES = MIB
@@ -42,7 +43,7 @@ class Tree:
         contents: dict[str, bytes] = {}
         links, folders, unpacked, kept = set(), set(), 0, 0
         try:
-            with tarfile.open(fileobj=file) as tar:
+            with tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
                 for number, member in enumerate(tar):
                     unpacked += member.size
                     if unpacked > MAX_UNPACKED_BYTES or number >= MAX_MEMBERS:
