@@ -16,7 +16,6 @@ _JSON_FIELD = re.compile(
 _INSIGHTS_PAIR = re.compile(r'"field"\s*:\s*("@\w+")\s*,\s*"value"')
 _JSON_START = re.compile(r'[{\[]\s*["{\[]')
 _JSON_EVENT = re.compile(r'"@?(timestamp|ingestionTime|logStreamName|logStream)"\s*:')
-_CSV_HEADER = re.compile(r'(?i)(^|[,;\t])"?@?message"?\s*($|[,;\t])')
 _HOST = re.compile(r"algo-\d+")
 _TIME = re.compile(r'"@?timestamp"\s*:\s*"?([-0-9 :.TZ]+)')
 
@@ -37,8 +36,10 @@ def entries(text: str) -> list[Entry]:
         parts = text.split("\n") if header.endswith("}") else [text]
         found = [entry for part in parts for entry in list(_json_events(part)) or _plain(part)]
         return _oldest_first(found, _TIME.findall(text))
-    if len(header) < 200 and _CSV_HEADER.search(header) and re.search("[,;\t]", header):
-        return _csv_rows(text.lstrip(), header)
+    delimiter = max(",;\t", key=header.count)
+    names = [name.rstrip().strip('"').removeprefix("@").lower() for name in header.split(delimiter)]
+    if len(header) < 200 and len(names) > 1 and "message" in names:
+        return _csv_rows(text.lstrip(), delimiter, names)
     return _plain(text)
 
 
@@ -69,9 +70,7 @@ def _json_events(text: str) -> Iterator[Entry]:
             yield Entry(unescape(match[2]), _host_in("".join(streams)))
 
 
-def _csv_rows(text: str, header: str) -> list[Entry]:
-    delimiter = max(",;\t", key=header.count)
-    names = [name.strip('" @').lower() for name in header.split(delimiter)]
+def _csv_rows(text: str, delimiter: str, names: list[str]) -> list[Entry]:
     column = names.index("message")
     csv.field_size_limit(2**30)
     found, times = [], []

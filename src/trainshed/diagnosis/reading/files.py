@@ -2,11 +2,14 @@
 
 import gzip
 import itertools
+import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO
+from types import SimpleNamespace
 from typing import IO
 
 from trainshed.diagnosis.reading.excerpt import excerpt
@@ -17,6 +20,10 @@ BUNDLE_LOG, BUNDLE_JOB = "log.txt", "job.json"
 MAX_BUNDLE_BYTES = 64 * MIB
 _OUTPUTS = "cells.item.outputs.item."
 _NOTEBOOK_TEXT = ("text", "text.item", "data.text/plain", "data.text/plain.item")
+_MAX_JSON_PATH = 5000  # ijson keeps each level's, which is quadratic in the depth
+_ENDLESS_NUMBER = re.compile(rb"[0-9]{1000,}")  # past 4,300 digits, ijson crashes the process
+# zipfile has an error of its own for only some kinds of damage.
+_DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
 def read_text(file: BufferedReader, name: str) -> str:
@@ -34,7 +41,9 @@ def read_text(file: BufferedReader, name: str) -> str:
                 raise UserError(f"{name} is a notebook with no saved output.")
         else:
             text = excerpt(_text_chunks(file, name))
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (*_DAMAGED, OSError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the content's
+            raise
         raise UserError(f"{name} can't be unpacked: {error}") from error
     if not text.strip():
         raise UserError(f"{name} is empty.")
@@ -73,8 +82,12 @@ def _notebook_outputs(file: BufferedReader) -> Iterator[str]:
     """Never the cells' source. Parsed as a stream, because images make notebooks large."""
     import ijson
 
-    with suppress(ijson.JSONError):  # cut off: what came before is still good
-        for path, kind, value in ijson.parse(file):
+    source = SimpleNamespace(read=lambda size: _ENDLESS_NUMBER.sub(b"...", file.read(size)))
+    # Cut off or damaged: what came before is still good.
+    with suppress(ijson.JSONError, UnicodeError, ArithmeticError):
+        for path, kind, value in ijson.parse(ijson.basic_parse(source)):
+            if len(path) > _MAX_JSON_PATH:
+                return
             place = path.removeprefix(_OUTPUTS)
             if kind == "string" and place in _NOTEBOOK_TEXT:
                 yield value

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -70,7 +71,8 @@ def _unwrap(text: str, host: str | None, at: float | None) -> Iterator[Line]:
     if not text.isascii() or "\0" in text:
         text = text.translate(_TYPOGRAPHY)
     if "&quot;" in text or "&lt;" in text or "&#" in text:
-        text = html.unescape(text)
+        with suppress(ValueError):  # a character's number has thousands of digits
+            text = html.unescape(text)
     if wrapping := _WRAPPING.match(text):
         text, host = text[wrapping.end() :], wrapping[1] or wrapping[2] or host
     for rank, named, piece in _by_mpi_tag(text) if "<std" in text else [(None, None, text)]:
