@@ -119,11 +119,7 @@ class Matcher:
                 words = {m[0].lower() for m in _compiled(rule.topic or "(?!)").finditer(text)}
                 score = len(words) + 2 * bool(rule.home and _compiled(rule.home).search(place))
                 if score and (best is None or (score, rule.depth) > best[0]):
-                    sign = Sign(
-                        "",
-                        _as_summary(rule.meaning),
-                        strength=GUESS,
-                    )
+                    sign = Sign("", _as_summary(rule.meaning), strength=GUESS)
                     best = (score, rule.depth), Reading(rule, sign, raised, {})
         return best[1] if best else None
 

@@ -1,9 +1,9 @@
 """Decides, from an attempt's facts, why it ended."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trainshed.diagnosis.causes.collective_timeout import is_echo
 from trainshed.model.events import HostExited, Stage, StopReason
 from trainshed.model.findings import Finding
 from trainshed.model.job import EndReason, Job, Status
@@ -14,8 +14,6 @@ _STOPS = {
     StopReason.MAX_WAIT: EndReason.MAX_WAIT,
     StopReason.INTERRUPTED: EndReason.INTERRUPTED,
 }
-# What a rank prints when another has died.
-_ECHO = re.compile(r"Connection (reset|closed) by peer|Broken pipe|Socket Timeout|ncclRemoteError")
 
 
 class Outcome(NamedTuple):
@@ -66,7 +64,7 @@ def first_failure(exits: Sequence[HostExited]) -> HostExited | None:
     """The host that failed first; later failures are usually its echo."""
 
     def order(exit_: HostExited) -> tuple[bool, bool, float]:
-        echo = not exit_.breach and any(map(_ECHO.search, exit_.last_lines))
+        echo = not exit_.breach and any(map(is_echo, exit_.last_lines))
         return exit_.stopped_for is StopReason.PEER_FAILED, echo, exit_.failing_since
 
     return min((exit_ for exit_ in exits if not exit_.succeeded), key=order, default=None)

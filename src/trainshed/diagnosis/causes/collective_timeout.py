@@ -1,9 +1,6 @@
 import re
 
-from trainshed.diagnosis.findings import (
-    error,
-    place,
-)
+from trainshed.diagnosis.findings import error, place
 from trainshed.diagnosis.rules import ECHO, SYMPTOM, Rule, Sign
 from trainshed.model.events import Stalled
 from trainshed.model.evidence import Ending, Evidence
@@ -14,6 +11,12 @@ _WAITING = re.compile(
     r"distributed_c10d|nn/parallel/distributed|horovod|mpi4py|autograd|rendezvous"
 )
 _COLLECTIVE = re.compile(r"(?i)barrier|all_?(reduce|gather)|broadcast|bcast|\.recv\(")
+_PEER_GONE = r"Connection (reset|closed) by (remote )?peer|Broken ?pipe|ncclRemoteError"
+
+
+def is_echo(line: str) -> bool:
+    """Whether a rank prints this only when another has died or hangs."""
+    return bool(re.search(f"{_PEER_GONE}|Socket Timeout", line))
 
 
 def describe_stall(stall: Stalled) -> list[str]:
@@ -70,8 +73,7 @@ RULE = Rule(
             strength=SYMPTOM,
         ),
         Sign(
-            r"Connection (reset|closed) by (remote )?peer|Broken ?pipe|ncclRemoteError"
-            r"|remote process exited|Horovod has been shut down|HorovodInternalError"
+            rf"{_PEER_GONE}|remote process exited|Horovod has been shut down|HorovodInternalError"
             r"|SignalException|ProcessGroupWatchdog|NCCL error"
             r"|nccl(System|Internal|UnhandledCuda)Error|Socket closed|failed to recv, got 0 bytes"
             r"|Tracker.*(lost|fail)",

@@ -1,8 +1,6 @@
 import re
 
-from trainshed.diagnosis.findings import (
-    amended,
-)
+from trainshed.diagnosis.findings import amended
 from trainshed.diagnosis.rules import LIKELY, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding

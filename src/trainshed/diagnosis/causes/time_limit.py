@@ -1,9 +1,6 @@
 import re
 
-from trainshed.diagnosis.findings import (
-    amended,
-    error,
-)
+from trainshed.diagnosis.findings import amended, error
 from trainshed.diagnosis.rules import Rule, Sign
 from trainshed.model.evidence import Ending, Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
