@@ -12,7 +12,8 @@ from trainshed.jobs.services import Services
 from trainshed.model.account import LOCAL_BUCKET
 from trainshed.model.spec import S3Source
 from trainshed.store.files import remove_tree, tree_size
-from trainshed.store.jobs import JobQuery, NoSuchJob
+from trainshed.store.job_search import JobQuery
+from trainshed.store.jobs import NoSuchJob
 from trainshed.store.layout import Home
 from trainshed.store.store import Store
 

@@ -6,7 +6,8 @@ from itertools import count
 
 from trainshed.model.errors import UserError
 from trainshed.model.spec import Kind
-from trainshed.store.jobs import JobQuery, JobStore
+from trainshed.store.job_search import JobQuery
+from trainshed.store.jobs import JobStore
 from trainshed.store.resources import ResourceStore
 
 LAST = "last"

@@ -13,7 +13,7 @@ from trainshed.jobs.listings import Listings
 from trainshed.model.forecast import Measurement
 from trainshed.model.job import Job
 from trainshed.model.spec import FileSystemSource, JobSpec, S3Location, Trial
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 
 PREFIX = "trainshed-forecast-"
 

@@ -4,14 +4,14 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import json
 
 from trainshed.model.job import Job, JobState, Keys, Status
-from trainshed.model.spec import JobSpec, Kind
+from trainshed.model.spec import JobSpec
 from trainshed.store.database import Database
+from trainshed.store.job_search import JobQuery, JobSearch, Position
 from trainshed.store.logs import Appended
 from trainshed.store.metrics import MetricStore, Point
 
@@ -31,44 +31,10 @@ class TooManyTags(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class JobQuery:
-    status: str | None = None
-    kind: Kind | None = None
-    name_contains: str | None = None
-    name_resembles: str | None = None  # contains it, in any letter case
-    created_after: float | None = None
-    created_before: float | None = None
-    modified_after: float | None = None
-    modified_before: float | None = None
-    sort_by: Literal["created", "name", "status"] = "created"
-    descending: bool = True
-
-    def conditions(self) -> tuple[list[str], list[object]]:
-        filters: dict[str, object] = {
-            "status = ?": self.status,
-            "instr(name, '.') = ?": 0 if self.kind is Kind.TRAINING else None,
-            "instr(name, '.' || ?)": None if self.kind is Kind.TRAINING else self.kind,
-            "instr(substr(name, 1, instr(name || '.', '.') - 1), ?)": self.name_contains,
-            "instr(lower(name), lower(?))": self.name_resembles,
-            "created > ?": self.created_after,
-            "created < ?": self.created_before,
-            "modified > ?": self.modified_after,
-            "modified < ?": self.modified_before,
-        }
-        conditions = [condition for condition, value in filters.items() if value is not None]
-        parameters = [value for value in filters.values() if value is not None]
-        return conditions, parameters
-
-    def position(self, job: Job) -> tuple[str | int, int]:
-        """Where a page ends. Unlike an offset, it stays true while jobs come and go."""
-        keys: dict[str, str | int] = {"name": job.spec.name, "status": job.state.status}
-        return keys.get(self.sort_by, job.id), job.id
-
-
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._search = JobSearch(database)
         self.on_change: Callable[[Job], None] = lambda job: None
 
     def add(
@@ -153,34 +119,19 @@ class JobStore:
     def with_warm_pool(self) -> list[Job]:
         return self._select("pool_until > ? ORDER BY pool_until DESC", [time.time()])
 
-    def scan(self, query: JobQuery, after: tuple[str | int, int] | None = None) -> Iterator[Job]:
-        while page := self._search(query, SCAN_PAGE, after):
+    def scan(self, query: JobQuery, after: Position | None = None) -> Iterator[Job]:
+        while page := self._select(*self._search.page(query, SCAN_PAGE, after)):
             yield from page
             after = query.position(page[-1])
 
-    def _search(
-        self, query: JobQuery, limit: int, after: tuple[str | int, int] | None
-    ) -> list[Job]:
-        column = "id" if query.sort_by == "created" else query.sort_by
-        direction, beyond = ("DESC", "<") if query.descending else ("ASC", ">")
-        conditions, parameters = query.conditions()
-        if after:
-            conditions.append(f"({column}, id) {beyond} (?, ?)")
-            parameters += after
-        order = f"ORDER BY {column} {direction}, id {direction} LIMIT ?"
-        return self._select(f"{' AND '.join(conditions) or 1} {order}", [*parameters, limit])
-
     def counts(self, query: JobQuery) -> dict[str, int]:
         """By status."""
-        conditions, parameters = query.conditions()
-        sql = f"SELECT status, count(*) FROM jobs WHERE {' AND '.join(conditions) or 1} GROUP BY 1"
-        return {row[0]: row[1] for row in self._database.query(sql, parameters)}
+        return self._search.counts(query)
 
     def names(self, prefix: str, limit: int) -> list[str]:
         """The newest first."""
-        sql = (
-            "SELECT name FROM jobs WHERE substr(name, 1, length(?1)) = ?1 ORDER BY id DESC LIMIT ?2"
-        )
+        source = "jobs WHERE name BETWEEN ?1 AND ?1 || char(1114111)" if prefix else "jobs"
+        sql = f"SELECT name FROM {source} ORDER BY id DESC LIMIT ?2"
         return [row[0] for row in self._database.query(sql, (prefix, limit))]
 
     def delete(self, job_id: int) -> None:

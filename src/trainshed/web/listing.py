@@ -9,7 +9,7 @@ from starlette.responses import Response
 from trainshed.cluster.overview import overview
 from trainshed.cluster.site import Cluster
 from trainshed.model.job import Status
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 from trainshed.web.visits import Visit
 
 PAGE = 30
@@ -24,11 +24,9 @@ def jobs(visit: Visit) -> Response:
         name_resembles=visit.text("q") or None,
         created_after=time.time() - PERIODS[since] if since else None,
     )
-    older_than, newer_than, records = (
-        visit.number("before"),
-        visit.number("after"),
-        visit.jobs.records,
-    )
+    older_than = visit.number("before")
+    newer_than = visit.number("after")
+    records = visit.jobs.records
     edge = newer_than or older_than
     scanned = records.scan(
         replace(query, descending=not newer_than), (edge, edge) if edge else None

@@ -15,7 +15,7 @@ from trainshed.cluster.site import Cluster
 from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
 from trainshed.model.job import Phase, Status
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric

@@ -16,7 +16,7 @@ from trainshed.model.errors import UserError
 from trainshed.model.job import Job
 from trainshed.model.rerunning import training_request
 from trainshed.model.spec import Kind
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
 MOST_ARTIFACTS = 10_000

@@ -13,7 +13,7 @@ from trainshed.aws.service import Request
 from trainshed.jobs.engine import Jobs
 from trainshed.model.job import Job
 from trainshed.model.spec import Kind
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
 Item = TypeVar("Item")

@@ -25,7 +25,7 @@ from trainshed.model.spec import Kind
 from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
 from trainshed.overseers.hub import Hub
 from trainshed.overseers.model_packages import GROUP, PACKAGE
-from trainshed.store.jobs import JobQuery
+from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
 _JOBS: dict[Kind, Callable[[Job], Reply]] = {
