@@ -17,6 +17,7 @@ from starlette.applications import Starlette
 from trainshed.api import cloudwatch, control, iam, kms, logs, s3, sagemaker, sts
 from trainshed.api.sagemaker.translate import to_spec
 from trainshed.aws.app import build_app
+from trainshed.aws.heads import BoundedHeads
 from trainshed.aws.service import Caller
 from trainshed.cluster.ray_link import RayLink
 from trainshed.cluster.roster import Roster
@@ -97,6 +98,7 @@ async def _serve_http(app: Starlette, listening: Listening) -> None:
     configure = partial(
         uvicorn.Config,
         app,
+        http=BoundedHeads,
         log_config=None,
         access_log=False,
         server_header=False,

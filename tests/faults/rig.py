@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 from support.jobs import Trainer, unique
-from support.server import wait_for
+from support.server import wait_for, workspace_of
 
 SPOT = {"EnableManagedSpotTraining": True, "StoppingCondition": {"MaxWaitTimeInSeconds": 3600}}
 # The count of runs is kept outside the log, which is itself under test.
@@ -52,13 +52,14 @@ class Rig:
         self.server.kill()
         self.server.start()
 
-    def supervisors(self):
+    def supervisors(self, spare=False):
         home = self.server.base_environment["TRAINSHED_HOME"]
         return [
             process
             for process in psutil.process_iter()
             if "trainshed.supervisor" in (words := _command(process))
             and any(word.startswith(f"{home}/") for word in words)
+            and spare == (workspace_of(process) is None)
         ]
 
     def job_processes(self):

@@ -113,3 +113,23 @@ def test_a_power_cut_that_loses_unwritten_files_does_not_run_the_script_again(ne
     assert "the machine restarted" in job.wait("Failed").reason
     assert (rig.runs(job), numbered(job)) == (1, list(range(50)))
     rig.await_tidy()
+
+
+def test_a_spare_supervisor_takes_the_next_job_and_neither_its_death_nor_ours_matters(new_rig):
+    rig = new_rig()
+    rig.start("pass").wait()
+    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
+    job = rig.start("say('up'); until('go')")
+    rig.hear(job, "up")
+    assert rig.supervisors() == [spare]
+    rig.tell(job, "go")
+    job.wait()
+    rig.await_tidy()
+    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
+    spare.kill()
+    await_gone([spare])
+    assert rig.runs(rig.start("pass").wait()) == 1
+    rig.await_tidy()
+    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
+    rig.server.kill()
+    await_gone([spare])

@@ -68,6 +68,7 @@ def test_a_program_that_cannot_start_is_named(trainer, changes, expected):
     assert expected in trainer.run(files={"other.py": ""}, status="Failed", **changes).reason
 
 
+@pytest.mark.one_machine
 def test_requirements_are_installed_once_and_leave_the_runtime_alone(new_server, tmp_path):
     name = wheel(tmp_path)
     trainer = Trainer(new_server(environment={"PIP_FIND_LINKS": str(tmp_path)}))

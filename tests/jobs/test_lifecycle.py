@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 from support.jobs import Trainer, refusal, unique
-from support.server import wait_for
+from support.server import wait_for, workspace_of
 
 SAVE_MODEL = 'Path(os.environ["SM_MODEL_DIR"], "weights").write_text("trained")\n'
 SHORT_GRACE = "[limits]\nstop_grace_seconds = 1\n"
@@ -17,7 +17,7 @@ def processes_with(word):
 
 
 def supervisor_of(server):
-    (found,) = (p for p in psutil.Process(server.pid).children() if p.status() != "zombie")
+    (found,) = filter(workspace_of, psutil.Process(server.pid).children())
     return found
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def wait_for(condition, timeout=120):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
     return result
+
+
+def workspace_of(supervisor):
+    """None while it is a spare."""
+    with suppress(OSError):
+        log = Path(f"/proc/{supervisor.pid}/fd/2").readlink()
+        return None if log == Path("/dev/null") else log.parent
+    return None
 
 
 class Server:

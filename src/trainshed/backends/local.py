@@ -7,7 +7,6 @@ holds both open for as long as it lives.
 import os
 import select
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from msgspec import json
 from trainshed.backends.base import Machine, Shortfall
 from trainshed.backends.confinement import Prober
 from trainshed.backends.machine import this_machine
+from trainshed.backends.standby import Spare, Standby
 from trainshed.config import Sandbox
 from trainshed.model.events import StopReason
 from trainshed.model.plan import Confinement, Plan
@@ -62,7 +62,9 @@ class LocalSupervision:
 
 
 class LocalBackend:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, keep_spare: bool = False) -> None:
+        self._work = home.work
+        self._spare = Spare(home.work) if keep_spare else None
         self._prober = Prober(home)
         threading.Thread(target=self._prober.warm_up, daemon=True).start()
 
@@ -79,26 +81,23 @@ class LocalBackend:
 
     def start(self, workspace: Workspace, plan: Plan) -> LocalSupervision:
         workspace.plan.write_bytes(json.encode(plan))
-        fifos = []
+        fds = []
         try:
             for path in (workspace.doorbell, workspace.control):
                 path.unlink(missing_ok=True)
                 os.mkfifo(path, 0o600)
-                fifos.append(os.open(path, os.O_RDWR))
-            supervisor = [sys.executable, "-P", "-m", "trainshed.supervisor"]
-            with workspace.supervisor_log.open("wb") as log:
-                process = subprocess.Popen(
-                    [*supervisor, workspace.path, *map(str, fifos)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[*fifos, *plan.passed_fds],
-                    cwd="/",
-                    start_new_session=True,
-                )
+                fds.append(os.open(path, os.O_RDWR))
+            fds.append(
+                os.open(workspace.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            )
+            process = None
+            if self._spare and not plan.passed_fds:  # those must keep their numbers
+                process = self._spare.assign(workspace.path, fds)
+            if process is None:
+                process = Standby(self._work, fds[-1], plan.passed_fds).assign(workspace.path, fds)
             return LocalSupervision(workspace, process)
         finally:
-            for fd in fifos:
+            for fd in fds:
                 os.close(fd)
 
     def find(self, workspace: Workspace) -> LocalSupervision | None:

@@ -35,10 +35,8 @@ from trainshed.store.store import Store
 
 class Jobs:
     def __init__(self, store: Store, address: Address, site: Site | None = None) -> None:
-        backend, runtimes = (
-            LocalBackend(store.home),
-            Runtimes(store.home.runtimes, store.home.tools),
-        )
+        backend = LocalBackend(store.home, keep_spare=site is None)
+        runtimes = Runtimes(store.home.runtimes, store.home.tools)
         site = site or ThisMachine(Preparer(store.home, backend, runtimes, address))
         queue = Queue(site.gpus, site.usual_limit)
         self.services = Services(store, backend, site, address, runtimes, queue, Pools(store))

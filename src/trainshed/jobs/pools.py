@@ -57,7 +57,8 @@ class Pools:
 
     def abandoned_folders(self) -> list[Path]:
         with self._lock:
-            folders = list(self._store.home.pools.glob("*"))
+            if not (folders := list(self._store.home.pools.glob("*"))):
+                return []
             owners = [*self._store.jobs.unfinished(), *self._store.jobs.with_warm_pool()]
             kept = {self._store.home.pool_folder(job.id) for job in owners}
             return [folder for folder in folders if folder not in kept]

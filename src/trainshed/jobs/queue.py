@@ -14,11 +14,12 @@ class Queue:
     def __init__(self, gpus: Sequence[Gpu], usual_limit: float) -> None:
         self._usual_limit = usual_limit
         self._gpus = gpus
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
         self._limit = self._limit_per_user = 1.0
         self._owners: dict[int, str | None] = {}
         self._exempt: set[int] = set()
         self._waiting: dict[int, int] = {}  # job -> GPUs wanted
+        self._turns: dict[int, threading.Event] = {}  # one each, so that a turn wakes one job
         self._running: dict[int, list[Gpu]] = {}
 
     def exempt(self, job_id: int) -> None:
@@ -27,39 +28,43 @@ class Queue:
 
     def occupy(self, job_id: int, owner: str | None, gpus: list[Gpu]) -> None:
         """For a job that was running before this server started."""
-        with self._changed:
+        with self._lock:
             self._running[job_id], self._owners[job_id] = gpus, owner
 
     def join(self, job_id: int, owner: str | None, gpus: int, limits: Limits) -> None:
-        with self._changed:
+        with self._lock:
             self._waiting[job_id], self._owners[job_id] = gpus, owner
+            self._turns[job_id] = threading.Event()
             self.set_limits(limits)
+            self._admit()
 
     def set_limits(self, limits: Limits) -> None:
-        with self._changed:
-            self._limit = limits.max_running_jobs or self._usual_limit
-            self._limit_per_user = limits.max_running_jobs_per_user or math.inf
-            self._admit()
+        limit = limits.max_running_jobs or self._usual_limit
+        per_user = limits.max_running_jobs_per_user or math.inf
+        with self._lock:
+            if (limit, per_user) != (self._limit, self._limit_per_user):
+                self._limit, self._limit_per_user = limit, per_user
+                self._admit()
 
     def wait(self, job_id: int, deadline: float) -> list[Gpu] | None:
         """The job's GPUs once its turn has come; None if it left, or at the deadline."""
-        timeout = deadline - time.time()
-        with self._changed:
-            self._changed.wait_for(lambda: job_id not in self._waiting, timeout)
+        if turn := self._turns.get(job_id):
+            turn.wait(deadline - time.time())
+        with self._lock:
             return self._running.get(job_id)
 
     def obstacle(self, job_id: int) -> str:
-        with self._changed:
+        with self._lock:
             return self._limit_in_the_way(job_id) or "other jobs or endpoints have the GPUs"
 
     def withdraw(self, job_id: int) -> None:
         """Gives up a place in the line, but not a turn that has begun."""
-        with self._changed:
-            self._waiting.pop(job_id, None)
+        with self._lock:
+            self._end_wait(job_id)
             self._admit()
 
     def leave(self, job_id: int) -> None:
-        with self._changed:
+        with self._lock:
             self._running.pop(job_id, None)
             self.withdraw(job_id)
             self._owners.pop(job_id, None)
@@ -87,5 +92,9 @@ class Queue:
                 gpus_spoken_for = True
                 continue
             self._running[job_id] = free[:wanted]
-            del self._waiting[job_id]
-        self._changed.notify_all()
+            self._end_wait(job_id)
+
+    def _end_wait(self, job_id: int) -> None:
+        self._waiting.pop(job_id, None)
+        if turn := self._turns.pop(job_id, None):
+            turn.set()

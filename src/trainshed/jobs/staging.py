@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import tarfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import Item
 from trainshed.jobs.listings import Listings
 from trainshed.jobs.resources import instance_type
+from trainshed.model.archives import is_archive
 from trainshed.model.plan import FolderInput, Mount, PipeInput, PipePart
 from trainshed.model.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.model.units import MIB, format_size
@@ -92,7 +92,7 @@ class Staging:
             if wanted.is_relative_to(inside):
                 file = Path(outside, wanted.relative_to(inside)).resolve()
                 within = file.is_relative_to(Path(outside).resolve())
-                if within and file.is_file() and tarfile.is_tarfile(file):
+                if within and file.is_file() and is_archive(file):
                     self.code_archive = str(file)
 
     def _stage_objects(self, channel: Channel, source: S3Source, hosts: Sequence[str]) -> None:

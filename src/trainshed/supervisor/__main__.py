@@ -1,8 +1,14 @@
-"""`python -m trainshed.supervisor WORKSPACE DOORBELL_FD CONTROL_FD`"""
+"""`python -m trainshed.supervisor WORK`, which is told its workspace through standard input.
+
+The argument is only for `ps`, to show whose it is.
+"""
 
 import os
+import select
 import signal
+import socket
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from msgspec import json
@@ -13,22 +19,39 @@ from trainshed.model.workspace import Workspace
 from trainshed.supervisor.attempt import Attempt
 from trainshed.supervisor.spool import Spool
 
+WANTED_LATER = ("trainshed.supervisor.code", "trainshed.supervisor.artifacts")
 
-def main(folder: str, doorbell_fd: str, control_fd: str) -> None:
+
+def main() -> None:
     # A server started with nohup or `&` ignores these, and the job would inherit that.
     for inherited in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(inherited, signal.SIG_DFL)
     os.umask(0o022)
-    workspace = Workspace(Path(folder))
-    plan = json.decode(workspace.plan.read_bytes(), type=Plan)
+    decoder = json.Decoder(Plan)
+    workspace, doorbell_fd, control_fd = _await_assignment()
+    plan = decoder.decode(workspace.plan.read_bytes())
     if plan.version != PLAN_VERSION:
         sys.exit("trainshed was upgraded under a running server. Restart it: trainshed down")
-    spool = Spool(workspace.spool, plan.attempt, int(doorbell_fd))
+    spool = Spool(workspace.spool, plan.attempt, doorbell_fd)
     spool.record(Started(os.getpid()))
     spool.flush()  # an empty spool must prove that nothing ran
-    Attempt(plan, workspace, spool, int(control_fd)).run()
+    Attempt(plan, workspace, spool, control_fd).run()
     spool.record(Finished())
     spool.flush()
 
 
-main(*sys.argv[1:])
+def _await_assignment() -> tuple[Workspace, int, int]:
+    with socket.socket(fileno=os.dup(0)) as line:
+        for module in WANTED_LATER:
+            if not select.select([line], [], [], 0)[0]:
+                import_module(module)
+        folder, fds, _, _ = socket.recv_fds(line, 8192, 3)
+    if not folder:
+        sys.exit()
+    doorbell_fd, control_fd, log_fd = fds
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(log_fd, stream.fileno())
+    return Workspace(Path(os.fsdecode(folder))), doorbell_fd, control_fd
+
+
+main()

@@ -6,6 +6,7 @@ import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
 
+from trainshed.model.archives import BoundedMember, is_archive
 from trainshed.model.errors import UserError
 from trainshed.model.units import format_size
 
@@ -15,7 +16,7 @@ MAX_MEMBERS = 1_000_000
 def unpack_code(archive: Path, folder: Path, max_bytes: int) -> None:
     """Links are kept as links, and no member may be written through one."""
     try:
-        with tarfile.open(archive) as tar:
+        with tarfile.open(archive, tarinfo=BoundedMember) as tar:
             total = 0
             for count, member in enumerate(tar, start=1):
                 total += member.size
@@ -66,7 +67,7 @@ def _place(name: str, folder: Path) -> Path:
 def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
     """A key is also a prefix of longer ones, which come into the channel beside it."""
     archive = min(channel.iterdir(), key=lambda path: len(path.name))
-    if not (archive.is_file() and tarfile.is_tarfile(archive)):
+    if not (archive.is_file() and is_archive(archive)):
         raise UserError(
             f"The model data, {archive.name}, isn't a .tar.gz file. Pack it with: tar czf "
             "model.tar.gz -C FOLDER ."

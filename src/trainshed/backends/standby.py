@@ -1,0 +1,66 @@
+"""Supervisors that wait to be told their job. Python's start is a third of a job's."""
+
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+REPLACE_SECONDS = 1  # so that it doesn't compete with the job that took the last one
+
+
+class Standby:
+    """It exits unused when its line closes, as that does if we die."""
+
+    def __init__(
+        self, work: Path, log: int = subprocess.DEVNULL, inherited: Sequence[int] = ()
+    ) -> None:
+        self._line, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "trainshed.supervisor", work],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                pass_fds=inherited,
+                cwd="/",
+                start_new_session=True,
+            )
+
+    def assign(self, workspace: Path, fds: Sequence[int]) -> subprocess.Popen[bytes]:
+        """Raises ConnectionError if it has died."""
+        with self._line:
+            try:
+                socket.send_fds(self._line, [bytes(workspace)], fds)
+            except ConnectionError:
+                self._process.wait()
+                raise
+        return self._process
+
+
+class Spare:
+    """Keeps one supervisor ready, from the first job on."""
+
+    def __init__(self, work: Path) -> None:
+        self._work = work
+        self._lock = threading.Lock()
+        self._ready: Standby | None = None
+        self._coming = False
+
+    def assign(self, workspace: Path, fds: Sequence[int]) -> subprocess.Popen[bytes] | None:
+        with self._lock:
+            ready, self._ready = self._ready, None
+            if not self._coming:
+                self._coming, timer = True, threading.Timer(REPLACE_SECONDS, self._replace)
+                timer.daemon = True
+                timer.start()
+        with suppress(ConnectionError):
+            return ready.assign(workspace, fds) if ready else None
+        return None
+
+    def _replace(self) -> None:
+        with self._lock, suppress(OSError):  # the next job will meet that too, and report it
+            self._coming = False
+            self._ready = Standby(self._work)
