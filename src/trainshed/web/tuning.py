@@ -24,17 +24,7 @@ def tuning(visit: Visit) -> Response:
     found = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
     campaign = Campaign.of(found)
     ranked = campaign.ranked(campaign.trials)
-    ranges = {
-        name: each
-        for definition in campaign.definitions
-        for name, each in definition.ranges.items()
-    }
-    charts = [_progress(campaign)] if ranked else []
-    charts += [
-        _against(name, each, some)
-        for name, each in ranges.items()
-        if (some := [t for t in ranked if name in t.values])
-    ]
+    names = (name for definition in campaign.definitions for name in definition.ranges)
     return visit.render(
         "tuning.html",
         tuning=found,
@@ -43,8 +33,8 @@ def tuning(visit: Visit) -> Response:
             *ranked,
             *(each for each in campaign.trials if each.objective_status != "Succeeded"),
         ][:SHOWN_TRIALS],
-        names=list(ranges),
-        charts=charts,
+        names=list(dict.fromkeys(names)),
+        charts=charts_of(campaign),
         findings=[Linked(finding, {}) for finding in visit.hub.tuners.explain(found.name)],
     )
 
@@ -52,6 +42,20 @@ def tuning(visit: Visit) -> Response:
 def stop(visit: Visit) -> Response:
     visit.hub.tuners.stop(name := visit.request.path_params["name"])
     return RedirectResponse(link(f"/tuning/{name}"), 303)
+
+
+def charts_of(campaign: Campaign) -> list[Chart]:
+    """Definitions may give one name different ranges, and then each has an axis of its own."""
+    ranked = campaign.ranked(campaign.trials)
+    ranges = [pair for definition in campaign.definitions for pair in definition.ranges.items()]
+    charts = [_progress(campaign)] if ranked else []
+    for number, (name, range_) in enumerate(ranges):
+        trials = [
+            t for t in ranked if campaign.definitions[t.definition].ranges.get(name) == range_
+        ]
+        if trials and (name, range_) not in ranges[:number]:
+            charts.append(_against(name, range_, trials))
+    return charts
 
 
 def _progress(campaign: Campaign) -> Chart:
@@ -72,11 +76,7 @@ def _progress(campaign: Campaign) -> Chart:
 def _against(name: str, range_: Numbers | Choices, trials: Sequence[Trial]) -> Chart:
     def place(text: str | float) -> float:
         if isinstance(range_, Choices):
-            return (
-                (range_.values.index(str(text)) + 0.5) / len(range_.values)
-                if text in range_.values
-                else 0
-            )
+            return (range_.values.index(str(text)) + 0.5) / len(range_.values)
         scales = {"Logarithmic": math.log, "ReverseLogarithmic": lambda x: -math.log(1 - x)}
         low, value, high = map(
             scales.get(range_.scale, float), (range_.low, float(text), range_.high)

@@ -1,0 +1,22 @@
+from trainshed.overseers.tuning.plans import Campaign, Choices, Definition, Numbers, Trial
+from trainshed.web.tuning import charts_of
+
+
+def test_definitions_may_give_one_name_different_ranges():
+    shared = {"depth": Numbers(1, 9, "Linear", whole=True)}
+    rates = {"auto": Choices(["auto"]), "0.1": Numbers(0.01, 1, "Logarithmic", whole=False)}
+    campaign = Campaign(
+        strategy="Random",
+        definitions=[
+            Definition(None, "loss", False, shared | {"rate": r}, {}) for r in rates.values()
+        ],
+        budget=2,
+        parallel=1,
+        seed=0,
+        trials=[
+            Trial(f"trial-{n}", n, {"depth": "3", "rate": rate}, "search", "Completed", objective=n)
+            for n, rate in enumerate(rates)
+        ],
+    )
+    points = [(chart.title, len(chart.curves[0].points)) for chart in charts_of(campaign)]
+    assert points == [("loss", 2), ("by depth", 2), ("by rate", 1), ("by rate", 1)]
