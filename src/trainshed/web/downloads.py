@@ -55,7 +55,9 @@ def artifact(visit: Visit) -> Response:
 def bundle(visit: Visit) -> Response:
     """By the command itself, which reads the job as any client does."""
     name = visit.job().spec.name
-    environment = os.environ | {"TRAINSHED_HOME": str(visit.jobs.services.store.home.path)}
+    home = visit.jobs.services.store.home
+    # With the URL of a team's server, the command would ask that one and not this.
+    environment = os.environ | {"TRAINSHED_HOME": str(home.path), "TRAINSHED_URL": ""}
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "trainshed", "bundle", name, "-o", "bundle.zip"]
         result = subprocess.run(
