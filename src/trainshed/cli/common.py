@@ -61,6 +61,10 @@ def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
     return connection.call("trainshed", "DescribeJob", name=name)
 
 
+def describe_artifacts(connection: "Connection", job: str) -> dict[str, Any]:
+    return connection.call("trainshed", "DescribeArtifacts", name=job)
+
+
 def tuning_of(connection: "Connection", job: str) -> "Tuning | None":
     if not job.endswith(".tuning"):
         return None

@@ -17,13 +17,14 @@ from trainshed.cli import (
     server,
     team,
     train,
+    viewing,
 )
 from trainshed.model.errors import UserError
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run your code": [server.run, train.train, train.rerun, server.env],
     "Before a job": [check.check, forecast.forecast],
-    "Jobs": [server.ui, jobs.ls, jobs.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
+    "Jobs": [server.ui, viewing.ls, viewing.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
     "When a job fails or hangs": [
         explain.explain,
         inside.shell,
