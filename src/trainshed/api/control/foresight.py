@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from trainshed.api.control.registry import Context, operation
+from trainshed.api.control.registry import Context, name_in, operation
 from trainshed.api.sagemaker.translate import to_spec
 from trainshed.aws.service import Reply, Request
 from trainshed.config import load_config
@@ -87,12 +87,12 @@ def start_trial(request: Request, context: Context) -> Reply:
 
 @operation("MeasureTrial")
 def measure_trial(request: Request, context: Context) -> Reply:
-    doing = context.store.jobs.get(request["name"]).state.transitions[-1].message
-    measurement = trials.measure(context.jobs, request["name"])
+    doing = context.job(request).state.transitions[-1].message
+    measurement = trials.measure(context.jobs, name_in(request))
     return {"doing": doing, "measurement": msgspec.to_builtins(measurement)}
 
 
 @operation("DiscardTrial")
 def discard_trial(request: Request, context: Context) -> Reply:
-    trials.discard(context.jobs, request["name"])
+    trials.discard(context.jobs, name_in(request))
     return {}

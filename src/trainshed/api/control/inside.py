@@ -9,7 +9,7 @@ from trainshed.jobs import visiting
 
 @operation("LocateHost")
 def locate_host(request: Request, context: Context) -> Reply:
-    job = context.store.jobs.get(request["name"])
+    job = context.job(request)
     found = visiting.locate(context.jobs, job, request["host"])
     node = job.state.attempt.nodes.get(request["host"])
     return {"pid": found and found.pid, "machine": found and found.machine, "node": node}
@@ -17,14 +17,10 @@ def locate_host(request: Request, context: Context) -> Reply:
 
 @operation("DumpStacks")
 def dump_stacks(request: Request, context: Context) -> Reply:
-    job = context.store.jobs.get(request["name"])
+    job = context.job(request)
     return {"processes": msgspec.to_builtins(visiting.stacks(context.jobs, job))}
 
 
 @operation("RecreateJob")
 def recreate_job(request: Request, context: Context) -> Reply:
-    return {
-        "name": visiting.recreate(
-            context.jobs, context.store.jobs.get(request["name"]), request.caller.user
-        )
-    }
+    return {"name": visiting.recreate(context.jobs, context.job(request), request.caller.user)}

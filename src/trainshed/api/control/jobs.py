@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from trainshed.api.control.registry import Context, operation
+from trainshed.api.control.registry import Context, name_in, operation
 from trainshed.aws.service import Reply, Request
 from trainshed.jobs.garbage import collect_garbage
 from trainshed.jobs.outcome import upload_problem
@@ -49,7 +49,7 @@ def list_jobs(request: Request, context: Context) -> Reply:
 
 @operation("FindJob")
 def find_job(request: Request, context: Context) -> Reply:
-    return {"name": context.jobs.names.resolve(str(request.get("name")), request.caller.user)}
+    return {"name": context.jobs.names.resolve(name_in(request), request.caller.user)}
 
 
 @operation("CompleteName")
@@ -59,7 +59,7 @@ def complete_name(request: Request, context: Context) -> Reply:
 
 @operation("SummariseJob")
 def summarise_job(request: Request, context: Context) -> Reply:
-    job = context.store.jobs.get(str(request.get("name")))
+    job = context.job(request)
     streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
     return _row(job) | {"log_group": job.log_group, "log_streams": streams}
 
@@ -67,7 +67,7 @@ def summarise_job(request: Request, context: Context) -> Reply:
 @operation("DescribeRequest")
 def describe_request(request: Request, context: Context) -> Reply:
     """With a name that is free for running it again."""
-    job = context.store.jobs.get(str(request.get("name")))
+    job = context.job(request)
     return {
         "request": training_request(job),
         "next_name": context.jobs.names.next_after(job.spec.name),
@@ -76,7 +76,7 @@ def describe_request(request: Request, context: Context) -> Reply:
 
 @operation("ExplainJob")
 def explain_job(request: Request, context: Context) -> Reply:
-    name = str(request.get("name"))
+    name = name_in(request)
     prefix = context.store.jobs.get(name).state.attempt.runtime_prefix
     installed = Path(prefix).glob("lib/python*/site-packages/*.dist-info") if prefix else []
     return {
@@ -87,19 +87,19 @@ def explain_job(request: Request, context: Context) -> Reply:
 
 @operation("InterruptJob")
 def interrupt_job(request: Request, context: Context) -> Reply:
-    context.jobs.interrupt(str(request.get("name")))
+    context.jobs.interrupt(name_in(request))
     return {}
 
 
 @operation("RetryUpload")
 def retry_upload(request: Request, context: Context) -> Reply:
-    context.jobs.retry_upload(str(request.get("name")))
+    context.jobs.retry_upload(name_in(request))
     return {}
 
 
 @operation("DescribeArtifacts")
 def describe_artifacts(request: Request, context: Context) -> Reply:
-    job = context.store.jobs.get(str(request.get("name")))
+    job = context.job(request)
     found = islice(results_of(job, context.store.objects), MOST_ARTIFACTS)
     return {
         "artifacts": [{"uri": f"s3://{o.bucket}/{o.key}", "bytes": o.size} for o in found],
@@ -109,7 +109,7 @@ def describe_artifacts(request: Request, context: Context) -> Reply:
 
 @operation("DeleteArtifacts")
 def delete_artifacts(request: Request, context: Context) -> Reply:
-    job, objects = context.store.jobs.get(str(request.get("name"))), context.store.objects
+    job, objects = context.job(request), context.store.objects
     if job.spec.kind in (Kind.PROCESSING, Kind.TRANSFORM):
         raise UserError(
             "Its output folders may hold other data too, so delete them with `aws s3 rm`."

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from trainshed.api.control.registry import Context, operation
+from trainshed.api.control.registry import Context, name_in, operation
 from trainshed.api.sagemaker import (
     describe,
     endpoints,
@@ -27,7 +27,7 @@ from trainshed.store.resources import NoSuchResource
 @operation("DescribeJob")
 def describe_job(request: Request, context: Context) -> Reply:
     """As if it were a training job."""
-    job = context.store.jobs.get(str(request.get("name")))
+    job = context.job(request)
     return _plain(
         describe.description(job if job.spec.kind is Kind.TRAINING else _as_training(job))
     )
@@ -35,7 +35,7 @@ def describe_job(request: Request, context: Context) -> Reply:
 
 @operation("DescribeAsAws")
 def describe_as_aws(request: Request, context: Context) -> Reply:
-    job = context.store.jobs.get(str(request.get("name")))
+    job = context.job(request)
     if job.spec.kind is Kind.ENDPOINT and (
         endpoint := context.store.resources.find(Kind.ENDPOINT, job.spec.aws_name)
     ):
@@ -49,7 +49,7 @@ def describe_as_aws(request: Request, context: Context) -> Reply:
 
 @operation("DescribeTuning")
 def describe_tuning(request: Request, context: Context) -> Reply:
-    tuning = context.store.resources.get(Kind.TUNING, request["name"].partition(".")[0])
+    tuning = context.store.resources.get(Kind.TUNING, name_in(request).partition(".")[0])
     return {
         "job": _plain(tuning_jobs.description(tuning)),
         "trials": msgspec.to_builtins(Campaign.of(tuning).trials),
@@ -60,20 +60,20 @@ def describe_tuning(request: Request, context: Context) -> Reply:
 @operation("StopJob")
 def stop_job(request: Request, context: Context) -> Reply:
     with suppress(WrongStatus):  # it is stopping already, or has just ended
-        context.jobs.stop(str(request.get("name")))
+        context.jobs.stop(name_in(request))
     return {}
 
 
 @operation("DeleteJob")
 def delete_job(request: Request, context: Context) -> Reply:
-    context.jobs.delete(str(request.get("name")))
+    context.jobs.delete(name_in(request))
     return {}
 
 
 @operation("RemoveEndpoint")
 def remove_endpoint(request: Request, context: Context) -> Reply:
     with suppress(NoSuchResource):  # only its instances' logs were left
-        context.hub.endpoints.delete(str(request.get("name")))
+        context.hub.endpoints.delete(name_in(request))
     return {}
 
 

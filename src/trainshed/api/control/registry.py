@@ -9,6 +9,7 @@ from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
 from trainshed.cluster.site import Cluster
 from trainshed.jobs.engine import Jobs
 from trainshed.model.errors import UserError
+from trainshed.model.job import Job
 from trainshed.overseers.hub import Hub
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource
@@ -22,6 +23,14 @@ class Context:
     store: Store
     cluster: Cluster | None
     shut_down: Callable[[], None]
+
+    def job(self, request: Request) -> Job:
+        return self.store.jobs.get(name_in(request))
+
+
+def name_in(request: Request) -> str:
+    """No model of botocore's has checked our own requests."""
+    return str(request.get("name"))
 
 
 service: Service[Context] = Service(OWN_SERVICE)

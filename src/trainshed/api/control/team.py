@@ -2,14 +2,14 @@
 
 import msgspec
 
-from trainshed.api.control.registry import Context, operation
+from trainshed.api.control.registry import Context, name_in, operation
 from trainshed.aws.service import Reply, Request
 from trainshed.cluster.overview import overview
 
 
 @operation("AddUser", for_users=False)
 def add_user(request: Request, context: Context) -> Reply:
-    user, address = context.store.users.add(str(request.get("name"))), context.jobs.services.address
+    user, address = context.store.users.add(name_in(request)), context.jobs.services.address
     return {
         "name": user.name,
         "url": address.public_url or address.url,
@@ -29,7 +29,7 @@ def list_users(request: Request, context: Context) -> Reply:
 
 @operation("RevokeUser", for_users=False)
 def revoke_user(request: Request, context: Context) -> Reply:
-    context.store.users.revoke(name := str(request.get("name")))
+    context.store.users.revoke(name := name_in(request))
     context.jobs.captures.close_all_of(name)
     return {
         "unfinished_jobs": sum(job.spec.owner == name for job in context.store.jobs.unfinished())
