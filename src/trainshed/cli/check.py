@@ -70,11 +70,8 @@ def _review(
     except Refused as refusal:
         invalid = error(Cause.INVALID_REQUEST, str(refusal).rstrip("."), "correct the request")
         return [invalid], ["everything else: the request is invalid"], []
-    findings, skipped, jobs = (
-        [],
-        [],
-        [request["TrainingJobName"] for request, _ in captured.requests],
-    )
+    findings, skipped = [], []
+    jobs = [request["TrainingJobName"] for request, _ in captured.requests]
     for name, (request, region) in zip(jobs, captured.requests, strict=True):
         reply = connection.call("trainshed", "CheckJob", request=request, region=region, **options)
         found = msgspec.convert(reply["review"]["findings"], list[Finding])

@@ -118,10 +118,8 @@ class LocalScript:
         """A project that is installed as editable must be imported from the job's copy."""
         if not self.image.startswith(LOCAL_PYTHON):
             return {}
-        facts, root = (
-            Inspector().inspect(self.image.removeprefix(LOCAL_PYTHON), self.image)[0],
-            self.source.resolve(),
-        )
+        facts = Inspector().inspect(self.image.removeprefix(LOCAL_PYTHON), self.image)[0]
+        root = self.source.resolve()
         paths = [
             Path(each).resolve()
             for each in facts.import_paths

@@ -39,10 +39,8 @@ def node_route(cluster: Cluster) -> Route:
             answer = partial(_CALLS[call], *found, body := await request.body(), **query)
             quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
             return answer() if quick else await run_in_threadpool(answer)
-        except (
-            OSError,
-            ClientDisconnect,
-        ) as error:  # a full disk, most likely; the deputy tries again
+        except (OSError, ClientDisconnect) as error:
+            # A full disk, most likely. The deputy tries again.
             return Response(str(error), 503)
 
     return Route(f"{NODE_PATH}/{{call}}", endpoint, methods=["POST"])

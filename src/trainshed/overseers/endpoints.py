@@ -127,19 +127,13 @@ class Endpoints:
     def _see_to_coming(self, endpoint: Resource, fleet: Fleet, found: dict[str, Job | str]) -> None:
         jobs = [found[each.spec.name] for each in fleet.coming]
         if reason := next(filter(None, map(_why_gone, jobs)), None):
-            endpoint.status, endpoint.failure_reason = (
-                "InService" if fleet.live else "Failed",
-                reason,
-            )
+            endpoint.status = "InService" if fleet.live else "Failed"
+            endpoint.failure_reason = reason
             fleet.next_config, fleet.coming = None, []
         elif fleet.next_config and all(isinstance(job, Job) and _is_serving(job) for job in jobs):
             endpoint.status = "InService"
-            fleet.config, fleet.live, fleet.next_config, fleet.coming = (
-                fleet.next_config,
-                fleet.coming,
-                None,
-                [],
-            )
+            fleet.config, fleet.live = fleet.next_config, fleet.coming
+            fleet.next_config, fleet.coming = None, []
 
     def _see_to_live(self, endpoint: Resource, fleet: Fleet, found: dict[str, Job | str]) -> None:
         """One that has served and then failed is replaced. One that someone has stopped isn't."""

@@ -137,10 +137,8 @@ class RemoteBucket:
         try:
             yield
         except exceptions.ClientError as error:
-            code, status = (
-                error.response["Error"].get("Code"),
-                error.response["ResponseMetadata"]["HTTPStatusCode"],
-            )
+            code = error.response["Error"].get("Code")
+            status = error.response["ResponseMetadata"]["HTTPStatusCode"]
             if status == 404:
                 raise (
                     NoSuchKey(key) if key and code != "NoSuchBucket" else NoSuchBucket(self._name)

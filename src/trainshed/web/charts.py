@@ -71,10 +71,8 @@ def draw(
     if len(set(labels)) < len(labels):
         labels = [f"{mark:.9g}" for mark in y_marks]
     note = f"peak {shown(max(ys))} of {shown(limit)}" if limit else ""
-    x_ticks, y_ticks = (
-        [(across(x), x_shown(x)) for x in x_marks],
-        list(zip(map(up, y_marks), labels, strict=True)),
-    )
+    x_ticks = [(across(x), x_shown(x)) for x in x_marks]
+    y_ticks = list(zip(map(up, y_marks), labels, strict=True))
     return Chart(title, note, curves, x_ticks, y_ticks, up(limit) if limit else None)
 
 

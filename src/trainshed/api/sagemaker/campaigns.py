@@ -68,9 +68,8 @@ def _inherit(campaign: Campaign, name: str, resources: ResourceStore) -> None:
         raise BadRequest(
             f"WarmStartConfig: {name} is {parent.status}, and a parent must have ended."
         )
-    if {(each.metric, each.maximize) for each in (*theirs.definitions, *campaign.definitions)} != {
-        (ours.metric, ours.maximize)
-    }:
+    definitions = (*theirs.definitions, *campaign.definitions)
+    if len({(each.metric, each.maximize) for each in definitions}) > 1:
         raise BadRequest(f"WarmStartConfig: {name} has another objective than {ours.metric}.")
     campaign.inherited += theirs.ranked(theirs.trials)
 
@@ -134,16 +133,12 @@ def _range(kind: str, given: dict[str, Any]) -> Numbers | Choices:
     scale = given.get("ScalingType", "Auto")
     if scale == "Auto":
         scale = "Logarithmic" if low > 0 and high >= LOGARITHMIC_RATIO * low else "Linear"
-    problems = {
-        "MinValue must not be above MaxValue, and both must be finite": not -1e300
-        < low
-        <= high
-        < 1e300,
-        "a Logarithmic range must lie above 0": scale == "Logarithmic" and low <= 0,
-        "a ReverseLogarithmic range must be continuous, from 0 up to but not 1": scale
-        == "ReverseLogarithmic"
-        and (whole or low < 0 or high >= 1),
-    }
-    if problem := next((text for text, holds in problems.items() if holds), None):
-        raise BadRequest(f"{field}: {problem}.")
+    if not -1e300 < low <= high < 1e300:
+        raise BadRequest(f"{field}: MinValue must not be above MaxValue, and both must be finite.")
+    if scale == "Logarithmic" and low <= 0:
+        raise BadRequest(f"{field}: a Logarithmic range must lie above 0.")
+    if scale == "ReverseLogarithmic" and (whole or low < 0 or high >= 1):
+        raise BadRequest(
+            f"{field}: a ReverseLogarithmic range must be continuous, from 0 up to but not 1."
+        )
     return Numbers(low, high, scale, whole)

@@ -149,10 +149,8 @@ def description(endpoint: Resource) -> Reply:
 def _instances(
     endpoint: Resource, config: Resource, hub: Hub, notices: list[str]
 ) -> list[Instance]:
-    notices, variants = (
-        [*notices, *fields.review(config.request, FIELDS)],
-        config.request["ProductionVariants"],
-    )
+    notices = [*notices, *fields.review(config.request, FIELDS)]
+    variants = config.request["ProductionVariants"]
     refuse_repeats("ProductionVariants.VariantName", [each["VariantName"] for each in variants])
     counts = [each.get("InitialInstanceCount", 1) for each in variants]
     if sum(counts) > MAX_INSTANCES:

@@ -51,11 +51,8 @@ FIELDS = fields.table_of(
 @operation("CreateProcessingJob")
 def create_processing_job(request: Request, hub: Hub) -> Reply:
     hub.experiments.admit(request.get("ExperimentConfig", {}))
-    return {
-        "ProcessingJobArn": hub.jobs.create(
-            _to_spec(request), request.params, tags_of(request)
-        ).spec.arn
-    }
+    job = hub.jobs.create(_to_spec(request), request.params, tags_of(request))
+    return {"ProcessingJobArn": job.spec.arn}
 
 
 @operation("DescribeProcessingJob", for_jobs=True)
@@ -95,14 +92,10 @@ def description(job: Job) -> Reply:
 def _to_spec(request: Request) -> JobSpec:
     notices = fields.review(request.params, FIELDS)
     name, app = request["ProcessingJobName"], request["AppSpecification"]
-    cluster, network = (
-        request["ProcessingResources"]["ClusterConfig"],
-        request.get("NetworkConfig", {}),
-    )
-    outputs, arn = (
-        request.get("ProcessingOutputConfig", {}),
-        job_arn(request.region, name, "processing-job"),
-    )
+    cluster = request["ProcessingResources"]["ClusterConfig"]
+    network = request.get("NetworkConfig", {})
+    outputs = request.get("ProcessingOutputConfig", {})
+    arn = job_arn(request.region, name, "processing-job")
     channels = [
         _channel(number, each) for number, each in enumerate(request.get("ProcessingInputs", []))
     ]

@@ -33,11 +33,8 @@ FIELDS = fields.table_of(
 @operation("CreateTransformJob")
 def create_transform_job(request: Request, hub: Hub) -> Reply:
     hub.experiments.admit(request.get("ExperimentConfig", {}))
-    return {
-        "TransformJobArn": hub.jobs.create(
-            _to_spec(request, hub), request.params, tags_of(request)
-        ).spec.arn
-    }
+    job = hub.jobs.create(_to_spec(request, hub), request.params, tags_of(request))
+    return {"TransformJobArn": job.spec.arn}
 
 
 @operation("DescribeTransformJob", for_jobs=True)
@@ -120,15 +117,11 @@ def _batch(request: dict[str, Any]) -> Batch:
         raise BadRequest(
             f"MaxConcurrentTransforms times MaxPayloadInMB may be at most {MAX_PAYLOAD_MB}."
         )
-    if (
-        not f"{batch.content_type}{batch.accept}".isprintable()
-        or not f"{batch.content_type}{batch.accept}".isascii()
-    ):
+    headers = f"{batch.content_type}{batch.accept}"
+    if not (headers.isascii() and headers.isprintable()):
         raise BadRequest("ContentType and Accept may hold only printable ASCII.")
-    reshapes_input, reshapes_output = (
-        bool(parse_path(f)) for f in (batch.input_filter, batch.output_filter)
-    )
-    reshapes_output = reshapes_output or batch.joins
+    reshapes_input = bool(parse_path(batch.input_filter))
+    reshapes_output = bool(parse_path(batch.output_filter)) or batch.joins
     if batch.max_payload_mb == 0 and (batch.split != "None" or reshapes_input or reshapes_output):
         raise BadRequest(
             "MaxPayloadInMB of 0 streams whole files, with no SplitType or DataProcessing."

@@ -46,10 +46,8 @@ def to_spec(
     if not algorithm or not algorithm.get("TrainingImage"):
         raise BadRequest("AlgorithmSpecification.TrainingImage is required.")
     output, stopping = request["OutputDataConfig"], request.get("StoppingCondition", {})
-    hyperparameters, environment = (
-        request.get("HyperParameters", {}),
-        request.get("Environment", {}),
-    )
+    hyperparameters = request.get("HyperParameters", {})
+    environment = request.get("Environment", {})
     hosts, command = read_hosts(resources), _command(algorithm)
     channels = [
         read_channel(channel, algorithm["TrainingInputMode"], hosts, notices)

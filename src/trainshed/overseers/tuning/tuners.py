@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # In a row, for one cause. Once a trial has worked, it may be only part of the ranges that fails.
 FAILURES_AT_FIRST, FAILURES_LATER = 3, 8
+MAX_REASON = 1024
 NO_OBJECTIVE = "no-objective"
 UNFINISHED = ("InProgress", "Stopping")
 
@@ -201,26 +202,15 @@ def _ending(campaign: Campaign, created: float) -> tuple[str | None, str | None]
     """The status that it should end with, if it should, and the FailureReason."""
     ended = sorted((t for t in campaign.trials if not t.running), key=lambda t: t.ended or 0)
     ranked, spent = campaign.ranked(ended), len(ended) == campaign.budget
-    last = ended[-(streak := FAILURES_LATER if ranked else FAILURES_AT_FIRST) :]
-    if (
-        len(last) == streak
-        and len({t.cause for t in last}) == 1
-        and last[-1].cause
-        and not (spent and ranked)
-    ):
-        return (
-            "Failed",
-            f"{streak} trials in a row failed for one cause. {last[-1].name}: {last[-1].reason}"[
-                :1024
-            ],
-        )
+    streak = FAILURES_LATER if ranked else FAILURES_AT_FIRST
+    last = ended[-streak:]
+    alike = len(last) == streak and len({t.cause for t in last}) == 1 and last[-1].cause
+    if alike and not (spent and ranked):
+        lead = f"{streak} trials in a row failed for one cause."
+        return "Failed", f"{lead} {last[-1].name}: {last[-1].reason}"[:MAX_REASON]
     if spent and not ranked:
-        return (
-            "Failed",
-            f"No training job succeeded. {last[-1].name}: {last[-1].reason or last[-1].status}"[
-                :1024
-            ],
-        )
+        why = last[-1].reason or last[-1].status
+        return "Failed", f"No training job succeeded. {last[-1].name}: {why}"[:MAX_REASON]
     sign = 1 if campaign.definitions[0].maximize else -1
     reached = (
         ranked

@@ -25,10 +25,8 @@ _SUPPLIED = ("smdistributed", "mpi4py", "pip", "_trainshed", "sitecustomize", "_
 def check(case: Case) -> Iterator[Finding]:
     contents = case.prospect.contents
     for missing in case.trace.missing_names:
-        summary, fix = (
-            f"{missing.module} has no {missing.name}",
-            "define it there, or correct the import",
-        )
+        summary = f"{missing.module} has no {missing.name}"
+        fix = "define it there, or correct the import"
         yield from failure(missing.site, CAUSE, summary, fix, raises=_RAISES, certain=False)
     for each in case.trace.imports:
         top = each.module.partition(".")[0]

@@ -102,15 +102,12 @@ def array_to_npy(array: "Any") -> bytes:
 
 
 def npy_to_numpy(data: bytes) -> "Any":
-    numpy, layout, stream = (
-        import_module("numpy"),
-        import_module("numpy.lib.format"),
-        io.BytesIO(data),
-    )
+    numpy = import_module("numpy")
+    layout = import_module("numpy.lib.format")
+    stream = io.BytesIO(data)
     short = layout.read_magic(stream) == (1, 0)
-    shape, _, dtype = (layout.read_array_header_1_0 if short else layout.read_array_header_2_0)(
-        stream
-    )
+    read_header = layout.read_array_header_1_0 if short else layout.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if not dtype.hasobject:
         return numpy.load(io.BytesIO(data), allow_pickle=False)
     # The SDK pickles a DataFrame that has text in it.
