@@ -93,6 +93,10 @@ def test_a_stop_ends_its_trials_and_a_target_ends_the_search(trainer):
     ("options", "says"),
     [
         ({"Strategy": "Grid"}, "only categorical"),
+        (
+            {"Strategy": "Grid", "ranges": choices(**dict.fromkeys("abcdefghijklmn", range(30)))},
+            "Use Random",
+        ),
         ({"HyperParameterTuningJobObjective": {"MetricName": "other"}}, "which has: loss"),
         ({"ranges": {"ContinuousParameterRanges": [between("x", 0, 1, "Logarithmic")]}}, "above 0"),
         ({"ranges": {"IntegerParameterRanges": [between("x", 0.5, 1)]}}, "whole numbers"),

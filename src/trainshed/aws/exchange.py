@@ -1,8 +1,6 @@
 """One request's way from its headers to a response, whatever goes wrong on it."""
 
-import errno
 import logging
-import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -13,6 +11,7 @@ from trainshed.aws.errors import AwsError, Fault, WireError, not_offered
 from trainshed.aws.messages import HttpRequest, HttpResponse
 from trainshed.aws.protocols import choose_protocol
 from trainshed.aws.service import METRICS, RUNTIME, BoundService, Caller, Request
+from trainshed.model.full_disk import is_disk_full
 
 FindCaller = Callable[[str], Caller | None]
 
@@ -82,7 +81,7 @@ class Exchange:
         return self._protocol.serialize_error(error)
 
     def _unexpected(self, error: Exception) -> WireError:
-        if _is_disk_full(error):
+        if is_disk_full(error):
             log.error("%s failed because the disk is full", self.operation)
             return WireError(
                 Fault.DISK_FULL,
@@ -104,9 +103,3 @@ def _service_name(claim: Claim, request: HttpRequest) -> str:
         if request.path in ("/BatchPutMetrics", "/BatchGetMetrics"):
             return METRICS
     return claim.service
-
-
-def _is_disk_full(error: Exception) -> bool:
-    if isinstance(error, sqlite3.Error):
-        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

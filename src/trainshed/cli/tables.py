@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-from trainshed.diagnosis.wording import printable, shorten
+from trainshed.diagnosis.wording import printable
+from trainshed.model.text import shorten
 
 _COLOURS = {
     **dict.fromkeys(("Completed", "InService", "ok", "ready"), "green"),

@@ -17,6 +17,7 @@ from trainshed.cluster.messages import NODE_PATH
 from trainshed.cluster.posts import Post
 from trainshed.cluster.site import Cluster
 from trainshed.jobs.inspection import Answer
+from trainshed.model.errors import UserError
 from trainshed.model.units import MIB
 from trainshed.store.blobs import read_blocks
 
@@ -39,6 +40,8 @@ def node_route(cluster: Cluster) -> Route:
             answer = partial(_CALLS[call], *found, body := await request.body(), **query)
             quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
             return answer() if quick else await run_in_threadpool(answer)
+        except UserError as error:
+            return Response(str(error), 422)
         except (OSError, ClientDisconnect) as error:
             # A full disk, most likely. The deputy tries again.
             return Response(str(error), 503)

@@ -4,9 +4,9 @@ from trainshed.diagnosis.findings import amended, error, failed_host, place
 from trainshed.diagnosis.ranking import Candidate, Standing, rank
 from trainshed.diagnosis.rules import Strength, all_rules
 from trainshed.diagnosis.silence import explain_silence
-from trainshed.diagnosis.wording import shorten
 from trainshed.model.evidence import Ending, Evidence, Kind
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
+from trainshed.model.text import shorten
 
 MAX_OTHERS = 2
 _CONFIDENCE = {Strength.CERTAIN: Confidence.CERTAIN, Strength.LIKELY: Confidence.LIKELY}

@@ -2,9 +2,9 @@
 
 from trainshed.diagnosis.findings import error
 from trainshed.diagnosis.rules import all_rules
-from trainshed.diagnosis.wording import shorten
 from trainshed.model.evidence import Evidence, Kind
 from trainshed.model.findings import Cause, Confidence, Finding
+from trainshed.model.text import shorten
 
 NEARLY_FULL = 85
 WHERE_TO_LOOK = "read the job's whole log: trainshed explain JOB --profile NAME"

@@ -3,23 +3,17 @@
 import re
 
 from trainshed.model.findings import Confidence, Finding, Severity
+from trainshed.model.text import shorten
 
 INDENT = " " * 10
 ONLY_HERE = "only on this machine"
 _LABELS = ("where", "why", "fix")
-_ELLIPSIS = "..."
 # Control characters, and the marks that reorder text, could forge or hide part of a report.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
-
-
-def shorten(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return (text[: max(limit - len(_ELLIPSIS), 0)].rstrip() + _ELLIPSIS)[: max(limit, 0)]
 
 
 def describe(finding: Finding) -> list[str]:

@@ -26,7 +26,8 @@ def provide_runtime(
 ) -> Runtime:
     if runs_as_it_is(image, config):
         found = config.mapping_for(image)
-        return runtimes.unpack(image, found and found[1].archive, progress, cancelled)
+        archive, keep_free = found and found[1].archive, config.limits.keep_free_disk
+        return runtimes.unpack(image, archive, progress, cancelled, keep_free)
     mappings = _interpreters(image, config)
     return runtimes.provide(image, mappings, gpu=gpu, progress=progress, cancelled=cancelled)
 

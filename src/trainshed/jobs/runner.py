@@ -26,13 +26,14 @@ from trainshed.jobs.verdict import Verdict, reach_verdict
 from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, Stage, StopReason
 from trainshed.model.findings import Cause, Severity
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.job import EndReason, Job, JobState, Phase, Status
 from trainshed.model.plan import Gpu, Plan
 from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.preflight.review import Review
 from trainshed.runtimes.errors import BuildCancelled
-from trainshed.store.files import is_disk_full, remove_tree
+from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import new_keys
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 from packaging.requirements import Requirement
 
+from trainshed.model.text import shorten
 from trainshed.runtimes import conda
-from trainshed.runtimes.errors import shorten
 from trainshed.runtimes.recipe import Manifest, Recipe
 from trainshed.runtimes.shelf import LIBPYTHON_FOLDER, Slot
 from trainshed.runtimes.wheels import CommandFailed, Installer

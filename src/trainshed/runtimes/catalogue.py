@@ -10,7 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.version import Version
 
-from trainshed.runtimes.errors import RuntimeUnavailable, shorten
+from trainshed.model.text import shorten
+from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.images import Image
 from trainshed.runtimes.package_lists import (
     PackageList,

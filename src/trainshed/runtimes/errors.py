@@ -1,4 +1,5 @@
 from trainshed.model.errors import UserError
+from trainshed.model.text import shorten
 
 # A job's FailureReason holds 1,024 characters, and its owner adds a few words in front.
 MESSAGE_LIMIT = 900
@@ -13,7 +14,3 @@ class RuntimeUnavailable(UserError):
 
 class BuildCancelled(Exception):
     """The caller gave up while its environment was being built."""
-
-
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"

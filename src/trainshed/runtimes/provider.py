@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from trainshed.model.runtime import Contents, Runtime
-from trainshed.model.units import MIB
 from trainshed.runtimes import disk
 from trainshed.runtimes.building import Progress, ensure_built
 from trainshed.runtimes.catalogue import image_environment, stand_in_for
@@ -54,7 +53,7 @@ class Runtimes:
         archive: str | None,
         progress: Progress,
         cancelled: threading.Event,
-        keep_free_disk: int = 512 * MIB,
+        keep_free_disk: int,
     ) -> Runtime:
         """The image itself, from the archive if one is named. Blocks."""
         image = parse_image(image_uri)

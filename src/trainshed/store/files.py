@@ -1,9 +1,7 @@
 """File operations that must cope with crashes, and with whatever a job left behind."""
 
-import errno
 import os
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,12 +21,6 @@ def write_atomically(path: Path, content: bytes) -> None:
     except OSError:
         os.unlink(draft)
         raise
-
-
-def is_disk_full(error: Exception) -> bool:
-    if isinstance(error, sqlite3.Error):
-        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def remove_tree(path: Path) -> None:

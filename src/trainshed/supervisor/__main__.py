@@ -19,7 +19,7 @@ from trainshed.model.workspace import Workspace
 from trainshed.supervisor.attempt import Attempt
 from trainshed.supervisor.spool import Spool
 
-WANTED_LATER = ("trainshed.supervisor.code", "trainshed.supervisor.artifacts")
+WANTED_LATER = ("trainshed.supervisor.unpacking", "trainshed.supervisor.artifacts")
 
 
 def main() -> None:

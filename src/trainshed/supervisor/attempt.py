@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from trainshed.model.errors import UserError
 from trainshed.model.events import Fault, HostExited, Stage, StopReason, TrainingBegan
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.plan import HostPlan, PipeInput, Plan
 from trainshed.model.units import MIB
 from trainshed.model.workspace import HostFolder, Workspace
@@ -21,7 +22,7 @@ from trainshed.supervisor.meters import disk_free
 from trainshed.supervisor.namespaces import become_root_of_new_user_namespace
 from trainshed.supervisor.network import Network, NodeNetwork
 from trainshed.supervisor.setup import RUNTIME_OVERLAY, HostSetup, Launch
-from trainshed.supervisor.spool import DISK_FULL, Spool
+from trainshed.supervisor.spool import Spool
 from trainshed.supervisor.watch import Watch
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Attempt:
                 traceback.print_exc()
 
     def _is_full_disk(self, error: Exception, stage: Stage) -> bool:
-        if not (isinstance(error, OSError) and error.errno in DISK_FULL):
+        if not is_disk_full(error):
             return False
         # A limit on namespaces gives the same error.
         return stage is Stage.UPLOAD or disk_free(self._workspace.path) < MIB
@@ -111,7 +112,7 @@ class Attempt:
     def _set_up(self, host: HostPlan, folder: HostFolder) -> HostSetup:
         setup = HostSetup(self._plan, host, folder, self._network)
         if self._plan.code_archive:
-            from trainshed.supervisor.code import unpack_code
+            from trainshed.supervisor.unpacking import unpack_code
 
             unpack_code(Path(self._plan.code_archive), folder.code, host.disk_bytes)
         return setup

@@ -114,7 +114,7 @@ class HostSetup:
     def _add_model(self, channel: FolderInput, serving: Serving) -> None:
         """A transform job's input reaches the model in requests, and not as files."""
         if channel.channel == "model" and serving.packed:
-            from trainshed.supervisor.code import unpack_model
+            from trainshed.supervisor.unpacking import unpack_model
 
             unpack_model(Path(channel.folder), self.folder.model, self._host.disk_bytes)
         elif channel.channel == "model":

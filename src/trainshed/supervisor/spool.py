@@ -1,6 +1,5 @@
 """The file of numbered events that the server reads, now or whenever it is next up."""
 
-import errno
 import os
 import threading
 import time
@@ -10,11 +9,11 @@ from pathlib import Path
 from msgspec import json
 
 from trainshed.model.events import EVENTS_VERSION, Event, Output, Record, notice
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.units import MIB
 
 MAX_BACKLOG_BYTES = 16 * MIB
 RETRY_SECONDS = 0.2
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Spool:
@@ -61,7 +60,7 @@ class Spool:
             while self._backlog:
                 del self._backlog[: self._file.write(self._backlog)]
         except OSError as error:
-            if error.errno not in DISK_FULL:
+            if not is_disk_full(error):
                 self._backlog.clear()  # or `flush` would wait for ever
                 raise
         finally:

@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from starlette.responses import JSONResponse, Response
 
-from trainshed.diagnosis.wording import printable, shorten
+from trainshed.diagnosis.wording import printable
 from trainshed.model.errors import UserError
 from trainshed.model.events import notice
 from trainshed.model.job import Job
+from trainshed.model.text import shorten
 from trainshed.store.logs import Line, LogStore, Stream
 from trainshed.web.visits import Visit
 

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import sys
 from typing import Any
 
 from trainshed.api.sagemaker.translate import refuse_repeats
@@ -79,6 +80,8 @@ def _budget(config: dict[str, Any], definitions: list[Definition]) -> int:
     if config["Strategy"] == "Grid":
         if (size := sum(each.grid_size() for each in definitions)) == math.inf:
             raise BadRequest("The Grid strategy takes only categorical ranges.")
+        if size > sys.maxsize:
+            raise BadRequest(f"The grid has more than {sys.maxsize:,} points. Use Random.")
         budget = min(budget or size, size)
     if not budget or budget > MAX_TRIALS:
         raise BadRequest(f"MaxNumberOfTrainingJobs must be from 1 to {MAX_TRIALS:,}.")

@@ -24,7 +24,7 @@ from trainshed.model.workspace import Workspace
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
-from trainshed.supervisor.code import unpack_code
+from trainshed.supervisor.unpacking import unpack
 
 
 def outfit(
@@ -46,7 +46,7 @@ def outfit(
     fetched = fetch(link, order.files, workspace.path, cache, fetching)
     threading.Thread(target=cache.keep, args=(fetched, workspace.path)).start()
     for archive in workspace.pool.glob("*.tar"):
-        unpack_code(archive, workspace.pool, archive.stat().st_size)
+        unpack(archive, workspace.pool, archive.stat().st_size, "The warm pool's cache")
     here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in order.cpus])
     shares = {
         host: replace(share, cpus=min(share.cpus, order.cpus[host]))

@@ -8,6 +8,7 @@ import time
 from urllib.parse import urlencode, urlsplit
 
 from trainshed.cluster.messages import NODE_PATH, Ticket
+from trainshed.model.errors import UserError
 from trainshed.store.server_files import LOOPBACK, Address
 
 RETRY_SECONDS = 0.25
@@ -55,6 +56,8 @@ class ServerLink:
         except (OSError, http.client.HTTPException):
             connection.close()
             return None
+        if response.status == http.HTTPStatus.UNPROCESSABLE_ENTITY:  # it never will succeed
+            raise UserError(content.decode())
         if response.status == http.HTTPStatus.GONE:
             self.dismissed.set()
         return content if response.status == http.HTTPStatus.OK else None

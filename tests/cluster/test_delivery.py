@@ -1,0 +1,36 @@
+"""A deputy's link and the server's route, with no Ray between them."""
+
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+import uvicorn
+from starlette.applications import Starlette
+from support.jobs import tarball
+
+from trainshed.cluster.messages import Ticket
+from trainshed.cluster.node.server_link import ServerLink
+from trainshed.cluster.posts import Post, Posting
+from trainshed.cluster.routes import node_route
+from trainshed.model.errors import UserError
+from trainshed.model.workspace import Workspace
+
+
+def test_output_that_can_never_be_unpacked_is_refused_and_not_sent_for_ever(tmp_path):
+    listener = socket.create_server(("127.0.0.1", 0))
+    ticket = Ticket("id", f"http://127.0.0.1:{listener.getsockname()[1]}", "token", None, [])
+    post = Post(Posting([], ticket), Workspace(tmp_path), 0, lambda: None)
+    post.reach("begun")
+    app = Starlette(routes=[node_route(SimpleNamespace(post_of=lambda token: (None, post)))])
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    thread = threading.Thread(target=server.run, args=([listener],))
+    thread.start()
+    try:
+        link = ServerLink(ticket)
+        link.call("upload", tarball({"../out": "1"}), name="", offset=0)
+        with pytest.raises(UserError, match=r"output's member .* would land outside"):
+            link.call("reached", step="delivered")
+    finally:
+        server.should_exit = True
+        thread.join()
