@@ -7,6 +7,9 @@ from support.isolation import keep_clients_off_aws
 
 NAMES = (
     "start",
+    "training",
+    "s3",
+    "scale",
     "waiting",
     "server",
     "packing",

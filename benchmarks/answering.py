@@ -6,15 +6,9 @@ import sys
 from collections.abc import Callable
 from urllib.request import urlopen
 
-from msgspec import structs
 from support.jobs import Trainer
-from support.server import Server
 
-from benchmarks.common import report, running_server, timed
-from trainshed.store.database import Database
-from trainshed.store.jobs import JobStore
-from trainshed.store.layout import Home
-from trainshed.store.server_files import new_keys
+from benchmarks.common import copy_job, report, running_server, timed
 
 JOBS, LINES = 10_000, 1_000_000
 
@@ -32,7 +26,7 @@ def measure() -> None:
             return lambda: urlopen(f"{base}{path}&{token}").read()
 
         few = median(fetch("/?"))
-        copy_job(server, short)
+        copy_job(server, short, JOBS)
         python = median(lambda: subprocess.run([sys.executable, "-c", "pass"]))
         report("trainshed --help", median(lambda: server.cli("--help")), python, "python -c pass")
         report("ls, 10,000 jobs", median(lambda: server.cli("ls")), python, "the same")
@@ -58,11 +52,3 @@ def measure() -> None:
 
 def median(action: Callable[[], object]) -> float:
     return statistics.median(timed(action) for _ in range(7))
-
-
-def copy_job(server: Server, name: str) -> None:
-    records = JobStore(Database(Home(server.home).database))
-    job = records.get(name)
-    for number in range(JOBS):
-        spec = structs.replace(job.spec, name=f"copy-{number}")
-        records.add(spec, job.request, new_keys(), job.state, {})

@@ -4,9 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import structs
 from support.server import CACHE, Server
 
+from trainshed.store.database import Database
 from trainshed.store.files import remove_tree
+from trainshed.store.jobs import JobStore
+from trainshed.store.layout import Home
+from trainshed.store.server_files import new_keys
 
 
 @contextmanager
@@ -28,6 +33,18 @@ def running_server() -> Iterator[Server]:
             yield server
         finally:
             server.close()
+
+
+def copy_job(server: Server, name: str, times: int) -> None:
+    """Straight into the store, because running them isn't what is measured."""
+    database = Database(Home(server.home).database)
+    database._writer.execute("PRAGMA synchronous = OFF")
+    records = JobStore(database)
+    job = records.get(name)
+    for number in range(times):
+        spec = structs.replace(job.spec, name=f"copy-{number}")
+        records.add(spec, job.request, new_keys(), job.state, {})
+    database.close()
 
 
 def timed(action: Callable[[], object]) -> float:

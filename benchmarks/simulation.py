@@ -43,6 +43,7 @@ def measure_simulated_hosts(cluster: RayCluster) -> None:
         leave_running(store, request, number)
     process, job = psutil.Process(server.start().pid), Job(trainer, requests[0]["TrainingJobName"])
     try:
+        time.sleep(8)  # it is taking the jobs up
         quiet = statistics.median(timed(job.describe) for _ in range(50))
         command = [
             *cluster.network.enter,
