@@ -112,6 +112,17 @@ def test_the_usual_ways_of_saving_are_kept(server, project, out, saving, saved):
     assert (code / saved).read_text() == "12"
 
 
+def test_a_model_is_unpacked_through_a_linked_folder_without_tarfiles_filters(server, project):
+    (project / "elsewhere").mkdir()
+    (project / "m").symlink_to("elsewhere")
+    (project / "t.py").write_text("open('/opt/ml/model/w', 'w').write('1')")
+    (project / "old/sitecustomize.py").parent.mkdir()
+    (project / "old/sitecustomize.py").write_text("import tarfile; tarfile._NAMED_FILTERS = {}")
+    words = ("train", "t.py", "--out", "m", "--python", sys.executable)
+    server.cli(*words, cwd=project, environment={"PYTHONPATH": str(project / "old")})
+    assert (project / "elsewhere/w").read_text() == "1"
+
+
 def test_a_waiting_job_keeps_the_data_that_it_was_given(new_server, project):
     trainer = Trainer(new_server("[limits]\nmax_running_jobs = 1"))
     running, jobs = trainer.start("sleep_forever()"), []

@@ -1,7 +1,10 @@
 """Processing, tuning, hosting and @remote, through the unchanged SDKs."""
 
+import json
+
 import pytest
 from support.clients import SDK2, SDK3, launch_with
+from support.server import wait_for
 
 REMOTE = """
 from {module} import RemoteExecutor, remote
@@ -91,6 +94,10 @@ def test_a_remote_function_returns_and_raises(server, tmp_path, python, module):
         server, tmp_path, {"launch.py": REMOTE.format(module=module)}, python=python
     )
     assert "raised division by zero" in printed and "returned 49" in printed
+    squared = server.client("sagemaker").list_training_jobs(NameContains="square")
+    name = squared["TrainingJobSummaries"][0]["TrainingJobName"]
+    wait_for(lambda: json.loads(server.cli("show", name, "--json").stdout).get("TrainingEndTime"))
+    assert "model-not-saved" not in server.cli("explain", name).stdout
 
 
 def test_script_and_framework_processors_run(server, tmp_path):

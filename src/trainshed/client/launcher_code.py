@@ -109,7 +109,8 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
             "",
             "sagemaker.s3.S3Downloader.download(estimator.model_data, str(code))",
             "with tarfile.open(code / 'model.tar.gz') as model:",
-            f"    model.extractall({str(folder)!r}, filter='data')",
+            "    model.extraction_filter = getattr(tarfile, 'data_filter', None)",
+            f"    model.extractall({str(folder)!r})",
         ]
     return "\n".join(lines)
 

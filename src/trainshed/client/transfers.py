@@ -22,6 +22,7 @@ from trainshed.model.archives import BoundedMember
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 from trainshed.model.units import GIB, MIB, format_size
+from trainshed.supervisor.unpacking import unpack_member
 
 ROOT = S3Location(LOCAL_BUCKET, "")
 THREADS = 8
@@ -104,7 +105,8 @@ class Transfers:
             with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB, tarinfo=BoundedMember) as tar:
                 for member in tar:
                     is_itself = member.name == folder.name and folder.suffix and not folder.is_dir()
-                    tar.extract(member, folder.parent if is_itself else folder, filter="data")
+                    into = folder.parent if is_itself else folder
+                    unpack_member(tar, member, into.resolve(), "The model", str(folder))
                 return sum(member.isfile() for member in tar.getmembers())
         except (tarfile.TarError, OSError) as error:
             raise UserError(f"Can't unpack {location} into {folder}: {error}") from error

@@ -8,7 +8,7 @@ from posixpath import basename, dirname, splitext
 from typing import BinaryIO, TypeVar
 
 from trainshed.jobs.inputs import Item
-from trainshed.model.spec import Trial
+from trainshed.model.spec import REMOTE_FUNCTION_CHANNEL, Trial
 from trainshed.model.units import MIB, format_size
 from trainshed.store.blobs import read_blocks
 from trainshed.store.object_types import ObjectFile
@@ -17,7 +17,7 @@ MANY_FILES, FEWEST_FILES = 40, 8
 FEWEST_LINES = 200
 _TABLES = (".csv", ".tsv")
 _LINES = (*_TABLES, ".jsonl", ".ndjson", ".json", ".txt", ".libsvm", ".data", "")
-_NOT_DATA = ("code", "sm_drivers", "sagemaker_remote_function_bootstrap", "sm_rf_user_ws")
+_NOT_DATA = ("code", "sm_drivers", REMOTE_FUNCTION_CHANNEL, "sm_rf_user_ws")
 _WEIGHTS = (".safetensors", ".ckpt")
 _WORD_LISTS = ("vocab.txt", "merges.txt", "classes.txt", "vocab.json")
 _MODEL_FILES = (*_WEIGHTS, ".bin", ".pt", ".pth", ".h5")

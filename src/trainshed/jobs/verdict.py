@@ -53,7 +53,7 @@ def reach_verdict(
         fix = advice or findings[0].fix
         findings[0] = amended(findings[0], summary=said, fix=fix, confidence=Confidence.CERTAIN)
     if outcome.reason is EndReason.COMPLETED and (
-        job.state.attempt.model_saved or not job.spec.packs_model
+        job.state.attempt.model_saved or not job.spec.owes_model
     ):
         # It exited with 0 and left a model, so whatever it printed may have been caught.
         findings = [
@@ -92,11 +92,7 @@ def _diagnosed(
         ending = Ending.FAILED if failure else ending
         evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
         findings = diagnose(evidence)
-        if (
-            ending is Ending.COMPLETED
-            and job.spec.packs_model
-            and not job.state.attempt.model_saved
-        ):
+        if ending is Ending.COMPLETED and job.spec.owes_model and not job.state.attempt.model_saved:
             rule = all_rules()[Cause.MODEL_NOT_SAVED]
             summary = "the job completed with nothing in /opt/ml/model"
             findings.append(warning(rule.cause, summary, rule.fix))

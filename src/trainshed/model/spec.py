@@ -7,6 +7,7 @@ from msgspec import Struct
 ML_ROOT = "/opt/ml"
 DATA_ROOT = f"{ML_ROOT}/input/data"
 SINGLE_GROUP = "homogeneousCluster"
+REMOTE_FUNCTION_CHANNEL = "sagemaker_remote_function_bootstrap"
 
 
 class Kind(StrEnum):
@@ -194,6 +195,14 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     @property
     def packs_model(self) -> bool:
         return self.kind is Kind.TRAINING and not self.idle
+
+    @property
+    def is_remote_function(self) -> bool:
+        return any(channel.name == REMOTE_FUNCTION_CHANNEL for channel in self.channels)
+
+    @property
+    def owes_model(self) -> bool:
+        return self.packs_model and not self.is_remote_function
 
     @property
     def model_location(self) -> S3Location:

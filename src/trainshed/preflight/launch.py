@@ -4,13 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainshed.model.spec import DATA_ROOT, ML_ROOT, JobSpec
+from trainshed.model.spec import DATA_ROOT, ML_ROOT, REMOTE_FUNCTION_CHANNEL, JobSpec
 from trainshed.preflight.files import Tree
 from trainshed.preflight.prospect import Prospect
 from trainshed.runtimes.images import parse_image
 
 DRIVERS_CHANNEL, CODE_CHANNEL = "sm_drivers", "code"
-_REMOTE_FUNCTION_CHANNEL = "sagemaker_remote_function_bootstrap"
 _RANK_LAUNCHERS = ("mpi", "pytorch_ddp", "torch_distributed", "distributed_dataparallel")
 _OTHER_LAUNCHERS = ("parameter_server", "multi_worker_mirrored_strategy")
 _NOT_ARGUMENTS = ("sagemaker_", "_tuning_objective_metric", "default_user_module_name")
@@ -39,7 +38,7 @@ def read_launch(prospect: Prospect) -> Launch | None:
     if spec.command is None:
         return _by_toolkit(prospect) if spec.program else None
     for_entry_point = prospect.contents is None and not spec.replaces_entry_point
-    if for_entry_point or _REMOTE_FUNCTION_CHANNEL in prospect.channels:
+    if for_entry_point or REMOTE_FUNCTION_CHANNEL in prospect.channels:
         return None
     if DRIVERS_CHANNEL not in prospect.channels:
         return Launch(root="/", command=spec.command, variables=spec.environment)

@@ -61,20 +61,19 @@ def unpack(
                 if total > max_bytes or count > MAX_MEMBERS:
                     limit = f"{format_size(max_bytes)} or {MAX_MEMBERS:,} files"
                     raise TooLarge(f"{what} unpacks to more than {limit}.")
-                _unpack_member(tar, member, folder, what)
-    except _Outside as error:
-        raise UserError(
-            f"{what}'s member {error.args[0]!r} would land outside {seen_as}."
-        ) from None
+                unpack_member(tar, member, folder, what, seen_as)
     except (tarfile.TarError, EOFError, zlib.error, KeyError) as error:
         raise Unreadable(f"{what} can't be unpacked: {_first_line(error)}") from error
 
 
-def _unpack_member(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, what: str) -> None:
-    path = _place(member.name, folder)
-    if path.is_symlink():
-        path.unlink()
+def unpack_member(
+    tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, what: str, seen_as: str
+) -> None:
+    """Not with tarfile's filters, which Debian 12's Python 3.11.2 lacks."""
     try:
+        path = _place(member.name, folder)
+        if path.is_symlink():
+            path.unlink()
         path.parent.mkdir(parents=True, exist_ok=True)
         if member.isdir():
             path.mkdir(exist_ok=True)
@@ -87,6 +86,10 @@ def _unpack_member(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, 
                 shutil.copyfileobj(content, file)
             path.chmod(member.mode & 0o755 | 0o600)
             os.utime(path, (member.mtime, member.mtime))
+    except _Outside as error:
+        raise UserError(
+            f"{what}'s member {error.args[0]!r} would land outside {seen_as}."
+        ) from None
     except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise UserError(
             f"{what}'s member {member.name!r} can't be unpacked: {error.strerror}"
