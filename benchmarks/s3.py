@@ -19,7 +19,8 @@ from benchmarks.common import report, running_server, scratch, timed
 from trainshed.runtimes.tools import provide_tool
 
 BUCKET, PEER = "measured", "SeaweedFS"
-LARGE, SMALL, COUNT, THREADS, ROUNDS = 2**30, 4096, 1000, 10, 5
+LARGE, SMALL, COUNT, THREADS = 2**30, 4096, 200, 10
+LARGE_ROUNDS, SMALL_ROUNDS = 5, 21  # short turns, so that a busy moment hits both servers
 
 
 def measure() -> None:
@@ -55,13 +56,14 @@ def compare(weed: str) -> None:
         cases = {
             "S3: upload_file of 1 GiB": lambda s3: s3.upload_file(large, BUCKET, "large"),
             "  download_file": lambda s3: s3.download_file(BUCKET, "large", os.devnull),
-            "  1,000 puts of 4 KiB, one at a time": many(put, 1),
-            "  1,000 gets": many(get, 1),
-            f"  1,000 puts, {THREADS} at a time": many(put, THREADS),
-            "  1,000 gets, likewise": many(get, THREADS),
+            f"  {COUNT} puts of 4 KiB, one at a time": many(put, 1),
+            f"  {COUNT} gets": many(get, 1),
+            f"  {COUNT} puts, {THREADS} at a time": many(put, THREADS),
+            f"  {COUNT} gets, likewise": many(get, THREADS),
         }
         for what, action in cases.items():
-            rounds = [[settled(action, s3) for s3 in (ours, theirs)] for _ in range(ROUNDS)]
+            turns = LARGE_ROUNDS if "_file" in what else SMALL_ROUNDS
+            rounds = [[settled(action, s3) for s3 in (ours, theirs)] for _ in range(turns)]
             report(what, *map(median, zip(*rounds, strict=True)), PEER)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import time
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from urllib.parse import parse_qsl, quote
 
 ALGORITHM = "AWS4-HMAC-SHA256"
@@ -16,9 +17,7 @@ class Signer:
     def __init__(self, secret_key: str, timestamp: str, region: str, service: str) -> None:
         self._timestamp = timestamp
         self.scope = f"{timestamp[:8]}/{region}/{service}/aws4_request"
-        self._key = to_bytes(f"AWS4{secret_key}")
-        for part in self.scope.split("/"):
-            self._key = hmac.digest(self._key, to_bytes(part), "sha256")
+        self._key = _signing_key(secret_key, self.scope)
 
     def sign(self, algorithm: str, *lines: str) -> str:
         text = "\n".join((algorithm, self._timestamp, self.scope, *lines))
@@ -44,6 +43,14 @@ class Signer:
             payload_hash,
         )
         return self.sign(ALGORITHM, sha256_hex(to_bytes("\n".join(lines))))
+
+
+@lru_cache(256)
+def _signing_key(secret_key: str, scope: str) -> bytes:
+    key = to_bytes(f"AWS4{secret_key}")
+    for part in scope.split("/"):
+        key = hmac.digest(key, to_bytes(part), "sha256")
+    return key
 
 
 def sign_headers(

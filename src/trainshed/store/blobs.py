@@ -38,7 +38,7 @@ class NewBlob:
 class Blobs:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._durable_folders: set[Path] = set()
+        self._durable_folders: set[str] = set()
         root.mkdir(parents=True, exist_ok=True)
         _sync_folder(root.parent)
 
@@ -115,7 +115,7 @@ class Blobs:
     def _create(self, fill: Callable[[NewBlob, BinaryIO], None]) -> Iterator[NewBlob]:
         while True:
             blob = NewBlob(self._new_name())
-            with self._unless_claimed(blob), self.path(blob.name).open("xb") as file:
+            with self._unless_claimed(blob), open(self.path_text(blob.name), "xb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH)
                 if os.fstat(file.fileno()).st_nlink == 0:
                     continue  # a sweep came between creating and locking
@@ -135,18 +135,17 @@ class Blobs:
 
     def _new_name(self) -> str:
         name = uuid.uuid4().hex
-        folder = self.path(name).parent
-        if folder not in self._durable_folders:
-            folder.mkdir(exist_ok=True)
+        if name[:2] not in self._durable_folders:
+            self.path(name).parent.mkdir(exist_ok=True)
             _sync_folder(self._root)
-            self._durable_folders.add(folder)
+            self._durable_folders.add(name[:2])
         return name
 
     def _make_durable(self, blob: NewBlob, file: BinaryIO) -> None:
         if os.fstat(file.fileno()).st_mode & 0o7777 != _MODE:
             os.fchmod(file.fileno(), _MODE)
         os.fsync(file.fileno())
-        _sync_folder(self.path(blob.name).parent)
+        _sync_folder(os.path.dirname(self.path_text(blob.name)))
 
 
 def read_blocks(file: BinaryIO, start: int, length: int) -> Iterator[bytes]:
@@ -186,7 +185,7 @@ def _start_writeback(file: BinaryIO, start: int) -> None:
         os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
