@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
 
-.PHONY: demo test test-all test-ray lint bench lock docs
+.PHONY: demo test test-slow test-all test-ray lint bench lock docs
 
 demo: .venv/ready
 	$(BIN)/trainshed run -- $(BIN)/python examples/digits/launch.py
 
 test: .venv/ready .venv-sdk3/ready
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup -m "not heavy"
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup -m "not heavy and not slow"
+
+test-slow: .venv/ready .venv-sdk3/ready
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m "slow and not heavy"
 
 # Downloads about 10 GB, and builds about 35 GB of runtimes under .cache/.
 test-all: .venv/ready .venv-sdk3/ready

@@ -3,13 +3,16 @@
 import os
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+import psutil
 from support.jobs import REGISTRY, Trainer
 from support.server import REPOSITORY
 
 from benchmarks.common import report, running_server, scratch, timed
+from trainshed.backends.standby import REPLACE_SECONDS
 from trainshed.store.layout import Home
 from trainshed.store.store import Store
 
@@ -23,7 +26,9 @@ def measure() -> None:
     with running_server() as server, scratch() as folder:
         trainer = Trainer(server)
         seconds_to_first_line(trainer)  # builds the runtime
+        os.sync()
         report("Start of a job", typical(trainer), ray, "Ray Jobs")
+        report("  with no spare supervisor", median(without_spare(trainer)), ray, "Ray Jobs")
         fill(trainer, folder, "large", count=10, size=10**9)
         report("Start with a 10 GB channel", typical(trainer, "large"), ray, "Ray Jobs")
         fill(trainer, folder, "many", count=100_000, size=100)
@@ -35,12 +40,23 @@ def typical(trainer: Trainer, prefix: str | None = None, runs: int = RUNS) -> fl
     return median(seconds_to_first_line(trainer, prefix) for _ in range(runs))
 
 
+def without_spare(trainer: Trainer) -> Iterator[float]:
+    """As for a server's first job, or one within a second of the last."""
+    for _ in range(RUNS):
+        time.sleep(2 * REPLACE_SECONDS)
+        for spare in psutil.Process(trainer.server.pid).children():
+            if "trainshed.supervisor" in spare.cmdline():
+                spare.kill()
+        yield seconds_to_first_line(trainer)
+
+
 def seconds_to_first_line(trainer: Trainer, prefix: str | None = None) -> float:
     channels = [trainer.channel("train", prefix)] if prefix else None
     files = {"train.py": "import time; print('began', time.time())"}
     request = trainer.request(files=files, image=IMAGE, InputDataConfig=channels)
     while list((trainer.server.home / "work").glob("[0-9]*")):  # the last job is being tidied
         time.sleep(0.1)
+    time.sleep(2 * REPLACE_SECONDS)
     submitted = time.time()
     job = trainer.submit(request)
     time.sleep(0.5)  # polling would compete with the job

@@ -3,13 +3,17 @@
 import json
 import subprocess
 import sys
+import time
 from statistics import median
 
+import psutil
 from support.jobs import Trainer
+from support.server import wait_for
 
 from benchmarks.common import report, running_server, scratch
 
 LINES, LINES_A_SECOND = 1_000_000, 100_000
+WATCHED_SECONDS = 30
 LOSS = {"MetricDefinitions": [{"Name": "loss", "Regex": r"validation loss=(\S+)"}]}
 TRAINING = """
 import json, time, warnings
@@ -42,6 +46,7 @@ def measure() -> None:
             report(
                 f"Training a network in a job, threads: {threads}", ours, peer, "the script, bare"
             )
+        report("  our own CPU time meanwhile", *cpu_seconds(trainer), "the script's")
         ours, peer = compare(trainer, PRINTING, {"WORK": str(work_for_rate())}, rounds=5)
         report("A script that prints 100,000 lines a second", ours, peer, "bare, into a file")
         job = trainer.run(PRINTING, AlgorithmSpecification=LOSS, Environment={"WORK": "0"})
@@ -55,8 +60,23 @@ def compare(
     trainer: Trainer, script: str, variables: dict[str, str], rounds: int
 ) -> tuple[float, float]:
     pairs = [(in_job(trainer, script, variables), bare(script, variables)) for _ in range(rounds)]
-    ours, peer = map(median, zip(*pairs, strict=True))
+    ours, peer = map(min, zip(*pairs, strict=True))  # other load only ever adds time
     return ours, peer
+
+
+def cpu_seconds(trainer: Trainer) -> tuple[float, float]:
+    """Of the server and its helpers, and of the script. A busy machine disturbs this far less."""
+    script = f"while True: exec({TRAINING!r})"
+    job = trainer.start(script, AlgorithmSpecification=LOSS, Environment={"OMP_NUM_THREADS": "1"})
+    wait_for(lambda: "REPORT" in job.log())
+    server = psutil.Process(trainer.server.pid)
+    processes = [server, *server.children(recursive=True)]
+    before = [sum(process.cpu_times()[:2]) for process in processes]
+    time.sleep(WATCHED_SECONDS)
+    used = [sum(each.cpu_times()[:2]) - then for each, then in zip(processes, before, strict=True)]
+    job.stop()
+    job.wait("Stopped")
+    return sum(used) - max(used), max(used)
 
 
 def in_job(trainer: Trainer, script: str, variables: dict[str, str]) -> float:

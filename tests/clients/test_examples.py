@@ -25,12 +25,14 @@ def final(job, metric):
     )
 
 
+@pytest.mark.slow
 def test_a_large_csv_is_learnt_in_chunks(new_server):
     job = run_example(new_server(SMALL_INSTANCE), "csv-larger-than-memory")
     assert "rows=700000 accuracy=1.00" in job.lines()
     assert list(job.files()) == ["model.joblib"]
 
 
+@pytest.mark.slow
 def test_raw_data_becomes_a_prediction(new_server):
     printed = launch(new_server(), EXAMPLES / "raw-data-to-prediction/launch.py")
     assert "kept 169 rows" in printed and "predicted [0 1 2] for [0 1 2]" in printed
@@ -125,6 +127,7 @@ def heavy(*values):
         heavy("training-compiler", "--broken", "xla-misconfigured", "def _mp_fn(index):"),
     ],
 )
+@pytest.mark.slow
 def test_each_broken_variant_is_diagnosed(new_server, name, flag, cause, says):
     server = new_server(SMALL_INSTANCE)
     job = run_example(server, name, flag, check=cause == "artifact-too-large")

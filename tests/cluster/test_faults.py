@@ -98,6 +98,7 @@ def test_every_line_arrives_once_across_server_restarts(trainer):
         assert lines == [f"line {n}" for n in range(job.reported(host)["lines"])]
 
 
+@pytest.mark.slow
 def test_a_job_outlives_the_head_and_the_next_one_waits_for_it(cluster, trainer):
     done, job = trainer.run("pass"), start_resuming(trainer)
     node = cluster.node_of(job)

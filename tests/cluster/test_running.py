@@ -144,6 +144,7 @@ def test_an_isolated_job_reaches_neither_its_node_nor_the_server(cluster, traine
     )
 
 
+@pytest.mark.slow
 def test_with_no_tunnel_a_protected_job_goes_on_one_node_or_is_refused(
     cluster, trainer, new_server
 ):

@@ -68,7 +68,7 @@ def put_until_refused(trainer, size):
         stored[key] = body
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_store_that_filled_its_disk_loses_nothing_and_can_be_emptied(rig):
     trainer = rig.trainer
     stored = put_until_refused(trainer, 2**20) | put_until_refused(trainer, 2**14)
@@ -107,7 +107,7 @@ def test_a_job_prints_through_a_full_disk_and_no_line_is_lost(rig, disk):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_job_can_be_stopped_while_the_disk_is_full(rig, disk):
     script = "say('waiting'); until('full')\nwhile True: print('x' * 9999); say('printing')"
     job = rig.start(script)
@@ -124,7 +124,7 @@ def test_a_job_can_be_stopped_while_the_disk_is_full(rig, disk):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_server_with_no_room_for_a_log_records_it_later(rig, disk):
     job = rig.start(CHATTY)
     rig.hear(job, "waiting")
@@ -140,7 +140,7 @@ def test_a_server_with_no_room_for_a_log_records_it_later(rig, disk):
     assert numbered(job) == list(range(100_000))
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_model_with_no_room_to_be_packed_is_kept(rig, disk):
     script = "(model / 'w').write_bytes(os.urandom(2**23)); say('saved'); until('finish')"
     job = rig.start(script)
@@ -156,7 +156,7 @@ def test_a_model_with_no_room_to_be_packed_is_kept(rig, disk):
     assert (len(job.wait().files()["w"]), rig.runs(job)) == (2**23, 1)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_job_that_fills_the_disk_itself_ends_and_gives_it_back(rig):
     script = """
 with open("/tmp/hog", "wb", buffering=0) as hog:
@@ -168,7 +168,7 @@ with open("/tmp/hog", "wb", buffering=0) as hog:
     rig.trainer.put("after", bytes(2**23))
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_job_sent_to_a_full_disk_says_so_and_the_next_one_runs(rig, disk):
     request = rig.trainer.request("print('hello')")
     rig.server.kill()

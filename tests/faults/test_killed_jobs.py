@@ -47,7 +47,7 @@ def test_after_a_reboot_every_job_ends_or_goes_on(new_rig):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_spot_job_resumes_when_only_its_supervisor_is_killed(new_rig):
     rig = new_rig()
     job = start_spot_job(rig)
@@ -56,7 +56,7 @@ def test_a_spot_job_resumes_when_only_its_supervisor_is_killed(new_rig):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["auto", "off"])
 def test_a_killed_supervisor_leaves_no_process_even_with_no_server(new_rig, mode):
     rig = new_rig(f'[sandbox]\nmode = "{mode}"')
@@ -71,7 +71,7 @@ def test_a_killed_supervisor_leaves_no_process_even_with_no_server(new_rig, mode
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, SPOT], ids=["on demand", "spot"])
 def test_a_reboot_during_the_upload_costs_no_training(new_rig, options):
     rig = new_rig()
@@ -100,7 +100,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_power_cut_that_loses_unwritten_files_does_not_run_the_script_again(new_rig, damage):
     rig = new_rig()

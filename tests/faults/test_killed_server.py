@@ -22,7 +22,7 @@ def assert_ran_once(rig, job, status="Completed"):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_ten_kills_during_one_job(new_rig):
     rig = new_rig()
     script = """
@@ -54,7 +54,7 @@ while not told("finish"):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_as_soon_as_the_job_is_accepted(new_rig):
     rig = new_rig()
     job = rig.start(COUNT + SAVE)
@@ -62,7 +62,7 @@ def test_a_kill_as_soon_as_the_job_is_accepted(new_rig):
     assert_ran_once(rig, job)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_while_pending_keeps_the_order_of_the_line(new_rig):
     rig = new_rig("[limits]\nmax_running_jobs = 1")
     running = rig.start("until('finish')")
@@ -77,7 +77,7 @@ def test_a_kill_while_pending_keeps_the_order_of_the_line(new_rig):
     assert_ran_once(rig, first)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_while_downloading(new_rig, tmp_path):
     python, gate = tmp_path / "python", tmp_path / "gate"
     python.write_text(
@@ -95,7 +95,7 @@ def test_a_kill_while_downloading(new_rig, tmp_path):
     assert_ran_once(rig, job)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_while_uploading(new_rig):
     rig = new_rig()
     job = rig.start(COUNT + "say('trained'); until('finish')\n" + SAVE)
@@ -115,7 +115,7 @@ until("finish")
 """
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_while_stopping(new_rig):
     rig = new_rig()
     job = rig.start(ON_SIGTERM + COUNT + SAVE)
@@ -127,7 +127,7 @@ def test_a_kill_while_stopping(new_rig):
     assert_ran_once(rig, job, "Stopped")
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_kill_during_a_spot_interruption(new_rig):
     rig = new_rig()
     job = rig.start(ON_SIGTERM + SAVE, **SPOT)
@@ -143,7 +143,7 @@ def test_a_kill_during_a_spot_interruption(new_rig):
     rig.await_tidy()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_max_run_and_its_grace_period_hold_with_no_server(new_rig):
     rig = new_rig("[limits]\nstop_grace_seconds = 1")
     job = rig.start(COUNT + SAVE + ON_SIGTERM, StoppingCondition={"MaxRuntimeInSeconds": 10})

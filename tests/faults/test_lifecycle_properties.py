@@ -126,7 +126,7 @@ class Machine:
             assert each.job.files() == {"run": str(each.runs).encode()}
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_jobs_do_as_the_model_says(new_rig, seed):
     machine = Machine(new_rig(f"[limits]\nmax_running_jobs = {LIMIT}"), seed)

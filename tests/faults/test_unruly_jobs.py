@@ -49,7 +49,7 @@ raise KeyError("label")
     assert "whole €" in rig.server.cli("logs", job.name).stdout
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_one_line_of_100_mb_arrives_in_pieces_and_is_never_held_whole(rig):
     before = peak_memory(rig.server)
     job = rig.start("print('~' * 10**8); raise KeyError('label')").wait("Failed")
@@ -59,7 +59,7 @@ def test_one_line_of_100_mb_arrives_in_pieces_and_is_never_held_whole(rig):
     assert (sum(pieces), max(pieces)) == (10**8, 2**18)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_flood_of_lines_holds_up_no_other_job(rig):
     script = """
 number = 0
@@ -77,7 +77,7 @@ while not told("enough"):
     assert numbered(job) == list(range(count))
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_millions_of_empty_lines_take_little_memory(rig):
     before = peak_memory(rig.server)
     job = rig.start("print('\\n' * 3_000_000 + 'the last')").wait()
@@ -85,7 +85,7 @@ def test_millions_of_empty_lines_take_little_memory(rig):
     assert "the last" in last_lines(job, 10)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_daemons_that_ignore_sigterm_and_hold_the_log_open_go_with_the_job(rig):
     script = """
 import signal

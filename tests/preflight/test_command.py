@@ -141,5 +141,6 @@ open("{tmp_path}/went-on", "w")
         ("checkpoints-pile-up", [], set()),
     ],
 )
+@pytest.mark.slow
 def test_each_scenarios_traps_are_flagged(unbuilt, example, flags, expected):
     assert found(check(unbuilt, "--", SDK2, EXAMPLES / example / "launch.py", *flags)) == expected
