@@ -8,6 +8,7 @@ import os
 import select
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ from trainshed.model.plan import Confinement, Plan
 from trainshed.model.workspace import Workspace
 from trainshed.store.layout import Home
 
+PROMPT_SECONDS, GATHERING_SECONDS = 3, 0.25
+
 
 class LocalSupervision:
     node_spools: Sequence[Path] = ()
@@ -32,8 +35,22 @@ class LocalSupervision:
         self._workspace = workspace
         self._process = process
         self._doorbell = os.open(workspace.doorbell, os.O_RDONLY | os.O_NONBLOCK)
+        self._began = self._rang = time.monotonic()
 
     def wait(self) -> bool:
+        self._let_events_gather()
+        alive = self._await_bell()
+        self._rang = time.monotonic()
+        return alive
+
+    def _let_events_gather(self) -> None:
+        """Each commit syncs the disk twice, which is too dear for every line of a chatty job."""
+        if self._rang - self._began > PROMPT_SECONDS:
+            gone = select.poll()
+            gone.register(self._doorbell, select.POLLHUP)
+            gone.poll(1000 * max(self._rang + GATHERING_SECONDS - time.monotonic(), 0))
+
+    def _await_bell(self) -> bool:
         ready = select.poll()
         ready.register(self._doorbell)
         while True:
