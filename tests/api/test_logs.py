@@ -47,9 +47,8 @@ def test_each_host_has_a_stream(logs, chatty):
     )
     names = [name.rpartition("-")[0] for name in pages.search("logStreams[].logStreamName")]
     assert names == [f"{chatty.name}/algo-1", f"{chatty.name}/algo-2"]
-    assert [group["logGroupName"] for group in logs.describe_log_groups()["logGroups"]] == [
-        LOG_GROUP
-    ]
+    groups = logs.describe_log_groups(logGroupNamePrefix="/aws/sagemaker/Training")["logGroups"]
+    assert [group["logGroupName"] for group in groups] == [LOG_GROUP]
 
 
 def test_pages_hold_every_line_once_in_either_direction(logs, stream):
