@@ -13,6 +13,7 @@ from trainshed.model.units import KIB, MIB
 from trainshed.supervisor.spool import Spool
 
 MAX_LINE_CHARACTERS = 256 * KIB  # longer lines are split
+LINES_PER_EVENT = 10_000  # the server reads whole events, and each line costs it memory
 UNFINISHED_LINE_SECONDS = 2
 BATCH_MILLISECONDS = 20
 RECENT_TRACEBACK_SECONDS = 30
@@ -73,4 +74,5 @@ class OutputReader:
         if any(TRACEBACK in piece for piece in pieces):
             self._tracebacks.append(time.time())
         self._last_lines.extend(pieces)
-        self._spool.record(Output(self._host, pieces))
+        for start in range(0, len(pieces), LINES_PER_EVENT):
+            self._spool.record(Output(self._host, pieces[start : start + LINES_PER_EVENT]))
