@@ -1,6 +1,6 @@
 """`python -m benchmarks [NAME...]`"""
 
-import importlib
+import subprocess
 import sys
 
 from support.isolation import keep_clients_off_aws
@@ -26,6 +26,8 @@ NAMES = (
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"No benchmark is named {min(unknown)}. There are: {', '.join(NAMES)}")
 keep_clients_off_aws()
-print(f"{'':58}{'trainshed':>11}{'peer':>11}{'ratio':>8}  peer is")
+print(f"{'':58}{'trainshed':>11}{'peer':>11}{'ratio':>8}  peer is", flush=True)
 for name in sys.argv[1:] or NAMES:
-    importlib.import_module(f"benchmarks.{name}").measure()
+    # A process each, or a group would inherit the last one's variables and peak memory.
+    script = f"import benchmarks.{name} as group; group.measure()"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -34,7 +34,7 @@ def measure() -> None:
     ray = ray_jobs_seconds()
     python = (
         Runtimes(CACHE / "runtimes")
-        .provide(IMAGE, {}, gpu=False, progress=print, cancelled=threading.Event())
+        .provide(IMAGE, {}, gpu=False, progress=lambda line: None, cancelled=threading.Event())
         .python
     )
     with ray_cluster() as cluster:
