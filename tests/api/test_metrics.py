@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from support.jobs import LOG_GROUP, refusal
+from support.server import wait_for
 
 
 def metrics(**regexes):
@@ -46,11 +47,11 @@ def test_regexes_give_final_values_and_series(trainer):
 
 
 def test_each_host_is_metered(trainer):
-    script = "held = os.urandom(2**28)\nwhile time.process_time() < 1.5: pass"
-    job = trainer.run(script, ResourceConfig={"InstanceCount": 2})
+    script = "held = os.urandom(2**28)\nwhile True: sum(range(10**5)); time.sleep(0.02)"
+    job = trainer.start(script, ResourceConfig={"InstanceCount": 2})
 
     def peak(name):
-        (point,) = trainer.server.client("cloudwatch").get_metric_statistics(
+        points = trainer.server.client("cloudwatch").get_metric_statistics(
             Namespace=LOG_GROUP,
             MetricName=name,
             Dimensions=[{"Name": "Host", "Value": f"{job.name}/algo-2"}],
@@ -58,10 +59,14 @@ def test_each_host_is_metered(trainer):
             Statistics=["Maximum"],
             **window(),
         )["Datapoints"]
-        return point["Maximum"]
+        return max((point["Maximum"] for point in points), default=0)
 
+    # Meters are sampled, so the job lives until a sample has seen what it holds.
+    try:
+        wait_for(lambda: peak("MemoryUtilization") > 3.1 and peak("CPUUtilization") > 0)
+    finally:
+        job.stop()
     assert 3.1 < peak("MemoryUtilization") < 4  # 256 MiB, and Python itself, of 8 GiB
-    assert peak("CPUUtilization") > 0
     assert 0 < peak("DiskUtilization") < 1
 
 

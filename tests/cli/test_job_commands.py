@@ -24,7 +24,7 @@ def test_a_mistyped_name_gets_a_suggestion(trainer, command):
     job = trainer.run("pass")
     result = trainer.server.cli(command, job.name[:-1] + "_", check=False)
     assert result.returncode == 1
-    assert f"Did you mean {job.name}?" in result.stderr
+    assert f"Did you mean {job.name}" in result.stderr  # first; other tests' jobs may follow
 
 
 def test_logs_names_the_hosts_and_can_pick_one(trainer):
