@@ -133,11 +133,11 @@ def test_the_wheel_trains_beside_sdk_v2(user, wheel):
     user.install(shutil.copy(wheel, user.folder), "sagemaker<3", "scikit-learn")
     assert held_out_accuracy(user.train()) > 90
     assert "digits-" in user.console()
-    (user.project / "save.py").write_text("open('weights', 'w').write('learnt')")
+    (user.project / "save.py").write_text("open('w.pkl', 'w').write('learnt')")
     user.run(
-        "trainshed", "train", "save.py", "--out", "weights", "--python", user.venv / "bin/python"
+        "trainshed", "train", "save.py", "--out", "w.pkl", "--python", user.venv / "bin/python"
     )
-    assert (user.project / "weights").read_text() == "learnt"
+    assert (user.project / "w.pkl").read_text() == "learnt"
 
 
 def test_a_git_install_trains_beside_sdk_v2(user):
