@@ -165,7 +165,7 @@ FRAMEWORKS = {
         tripled = tf.function(lambda x: x * 3, input_signature=[tf.TensorSpec([None], tf.float32)])
         tf.saved_model.save(tf.Module(), "/opt/ml/model/1", tripled)
         """,
-        "predictor.predict([1.0])['predictions'][0]",
+        "predictor.predict({'instances': [1.0]})['predictions'][0]",
     ),
 }
 DEPLOY = """
