@@ -2,8 +2,10 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from trainshed.model.errors import Problem
+from trainshed.model.findings import Cause
 from trainshed.model.spec import S3Location
 
 EVENTS_VERSION = 1
@@ -154,12 +156,37 @@ class Stage(StrEnum):
 
 
 class Fault(Struct, tag="fault"):
-    """The supervisor couldn't do part of its work."""
+    """Records that the supervisor couldn't do part of its work."""
 
     stage: Stage
-    message: str
+    summary: str = field(name="message")
     bad_input: bool = False
     node_lost: bool = False
+    cause: Cause | None = None
+    fix: str = ""
+    only_here: bool = False
+
+    @classmethod
+    def of(cls, stage: Stage, problem: Problem) -> "Fault":
+        """Makes the fault for a problem that the user can put right, such as a UserError's."""
+        return cls(
+            stage,
+            problem.summary,
+            bad_input=True,
+            cause=problem.cause,
+            fix=problem.fix,
+            only_here=problem.only_here,
+        )
+
+    @property
+    def problem(self) -> Problem:
+        """Says what went wrong. A fault that names no cause gets the most general one."""
+        general = Cause.INVALID_REQUEST if self.bad_input else Cause.SERVICE_ERROR
+        return Problem(self.cause or general, self.summary, self.fix, self.only_here)
+
+    @property
+    def message(self) -> str:
+        return self.problem.message
 
 
 class Finished(Struct, tag="finished"):
