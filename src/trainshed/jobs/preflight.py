@@ -17,10 +17,10 @@ from trainshed.model.instances import InstanceType
 from trainshed.model.runtime import Contents
 from trainshed.model.spec import DATA_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source
 from trainshed.model.units import format_size
-from trainshed.preflight.files import NotAnArchive, TooLarge, Tree
-from trainshed.preflight.launch import CODE_CHANNEL, DRIVERS_CHANNEL
-from trainshed.preflight.prospect import Prospect
-from trainshed.preflight.review import Review, review
+from trainshed.preflight.entry_point import CODE_CHANNEL, DRIVERS_CHANNEL
+from trainshed.preflight.files import FileTree, NotAnArchive, TooLarge
+from trainshed.preflight.input import PreflightInput
+from trainshed.preflight.run import PreflightReport, run_checks
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.object_types import ObjectFile
 
@@ -42,25 +42,25 @@ def examine(
     on_aws: bool = False,
     skip_s3: bool = False,
     source: Path | None = None,
-) -> Review:
+) -> PreflightReport:
     """`skip_s3` excuses what isn't in our S3, and `source` stands in for the job's code."""
     spec, gathering = listings.spec, _Gathering(listings, on_aws, skip_s3)
     instances = {h.name: resources.instance_type(h.instance_type, config) for h in spec.hosts}
     channels = {channel.name: gathering.channel(channel) for channel in spec.channels}
-    prospect = Prospect(
+    job = PreflightInput(
         spec=spec,
         instances=instances,
         channels=channels,
         code=gathering.code(channels, source),
-        contents=gathering.contents(runtimes, config),
+        installed=gathering.contents(runtimes, config),
         cut_off_by=config.cut_off_by(spec),
         on_aws=on_aws,
     )
     gathering.check_the_rest(instances)
-    return review(prospect, gathering.findings, gathering.skipped)
+    return run_checks(job, gathering.findings, gathering.skipped)
 
 
-def shipped_code(listings: Listings) -> Tree | None:
+def shipped_code(listings: Listings) -> FileTree | None:
     gathering = _Gathering(listings, on_aws=False, skip_s3=True)
     spec, names = listings.spec, (CODE_CHANNEL, DRIVERS_CHANNEL)
     holding = [c for c in spec.channels if c.name in names or f"/{c.name}/" in f"{spec.code}/"]
@@ -77,7 +77,7 @@ class _Gathering:
         self.findings: list[Finding] = []
         self.skipped: list[str] = []
 
-    def channel(self, channel: Channel) -> Tree | None:
+    def channel(self, channel: Channel) -> FileTree | None:
         if not isinstance(channel.source, S3Source):
             return None
         with self._from_s3(f'the files of channel "{channel.name}"'):
@@ -92,13 +92,13 @@ class _Gathering:
                 with self._listings.open(files[path]) as file:
                     return file.read()
 
-            return Tree({path: stored.size for path, stored in files.items()}, read)
+            return FileTree({path: stored.size for path, stored in files.items()}, read)
         return None
 
-    def code(self, channels: dict[str, Tree | None], source: Path | None) -> Tree | None:
+    def code(self, channels: dict[str, FileTree | None], source: Path | None) -> FileTree | None:
         with self._from_s3("the program"):
             try:
-                return Tree.from_folder(source) if source else self._shipped_code(channels)
+                return FileTree.from_folder(source) if source else self._shipped_code(channels)
             except TooLarge as reason:
                 self.skipped.append(f"the program: {reason}")
             except NotAnArchive as reason:
@@ -164,7 +164,7 @@ class _Gathering:
             sum(map(channel.reaches, self._spec.hosts)) if channel.source.sharded else 1
         )
 
-    def _shipped_code(self, channels: dict[str, Tree | None]) -> Tree | None:
+    def _shipped_code(self, channels: dict[str, FileTree | None]) -> FileTree | None:
         archive = self._listings.code_object()
         place = normpath(self._spec.code or "")
         if DRIVERS_CHANNEL in channels:
@@ -176,7 +176,7 @@ class _Gathering:
             archive = self._files.get(name, {}).get(path)
         if archive:
             with self._listings.open(archive) as file:
-                return Tree.from_archive(file)
+                return FileTree.from_archive(file)
         code = None if path else channels.get(name)
         if code is None and self._spec.program:
             self.skipped.append("the program: its code isn't in S3")

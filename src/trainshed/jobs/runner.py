@@ -31,7 +31,7 @@ from trainshed.model.job import EndReason, Job, JobState, Phase, Status
 from trainshed.model.plan import Gpu, Plan
 from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
-from trainshed.preflight.review import Review
+from trainshed.preflight.run import PreflightReport
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
@@ -196,7 +196,9 @@ class Runner:
             review = preflight.examine(listings, config, self._services.runtimes)
         except Exception:  # a fault of ours must not stop a job that would work
             logger.exception("Can't check %s", job.spec.name)
-            review = Review([], ["everything: it met an error, which is in the server's log"])
+            review = PreflightReport(
+                [], ["everything: it met an error, which is in the server's log"]
+            )
         if review.errors:
             raise NeverStarted(Outcome(EndReason.BAD_INPUT, foreseen=review.findings))
         if review.findings or review.skipped:

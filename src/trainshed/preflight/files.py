@@ -24,7 +24,7 @@ class NotAnArchive(Exception):
     pass
 
 
-class Tree:
+class FileTree:
     def __init__(
         self,
         sizes: Mapping[str, int],
@@ -38,7 +38,7 @@ class Tree:
         self._empty_folders = empty_folders
 
     @classmethod
-    def from_archive(cls, file: BinaryIO) -> "Tree":
+    def from_archive(cls, file: BinaryIO) -> "FileTree":
         sizes: dict[str, int] = {}
         contents: dict[str, bytes] = {}
         links, folders, unpacked, kept = set(), set(), 0, 0
@@ -64,7 +64,7 @@ class Tree:
         return cls(sizes, contents.get, frozenset(links), frozenset(folders))
 
     @classmethod
-    def from_folder(cls, folder: Path) -> "Tree":
+    def from_folder(cls, folder: Path) -> "FileTree":
         sizes, links = {}, set()
         for number, path in enumerate(folder.rglob("*")):
             if number >= MAX_MEMBERS:

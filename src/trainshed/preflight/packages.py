@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from trainshed.model.runtime import Contents
-from trainshed.preflight.tracing.facts import Install
+from trainshed.preflight.interpreter.facts import Install
 from trainshed.runtimes.packages import modules_of, with_dependencies
 
 
@@ -27,25 +27,25 @@ def parse_requirement(text: str) -> Requirement | None:
     return None
 
 
-def is_met(contents: Contents, text: str) -> bool | None:
+def is_met(installed: Contents, text: str) -> bool | None:
     """Whether pip would find it already there."""
     wanted = parse_requirement(text)
     if wanted is None or wanted.marker:
         return None
     name = canonicalize_name(wanted.name)
-    if name not in contents.versions:
-        return None if name in contents.packages else False
-    version = _version(contents.versions[name])
+    if name not in installed.versions:
+        return None if name in installed.packages else False
+    version = _version(installed.versions[name])
     if wanted.specifier and version and not wanted.specifier.contains(version, prereleases=True):
         return False
     return None if wanted.extras or (wanted.specifier and not version) else True
 
 
-def may_change_anything(contents: Contents, installs: Sequence[Install]) -> bool:
+def may_change_anything(installed: Contents, installs: Sequence[Install]) -> bool:
     return any(
         install.upgrades
         or not install.complete
-        or not all(is_met(contents, text) for text in install.requirements)
+        or not all(is_met(installed, text) for text in install.requirements)
         for install in installs
     )
 
@@ -62,9 +62,9 @@ def seems_installed(module: str, installs: Sequence[Install]) -> bool:
 
 
 def release_of(
-    package: str, contents: Contents | None, installs: Sequence[Install]
+    package: str, installed: Contents | None, installs: Sequence[Install]
 ) -> Release | None:
-    version = _version(contents.versions.get(package)) if contents else None
+    version = _version(installed.versions.get(package)) if installed else None
     certain = True
     for install in installs:
         wanted = [each for each in map(parse_requirement, install.requirements) if each]
@@ -74,10 +74,10 @@ def release_of(
             return None
         if pins:
             version = _version(pins[-1].removesuffix(".*"))
-            certain = not install.site.regions
+            certain = not install.point.branches
         elif own and (install.upgrades or not version or version not in own[-1].specifier):
             version = None
-        elif contents is None or may_change_anything(contents, [install]):
+        elif installed is None or may_change_anything(installed, [install]):
             certain = False
     return Release(version, certain) if version else None
 

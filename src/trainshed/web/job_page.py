@@ -15,7 +15,7 @@ from trainshed.model.errors import UserError
 from trainshed.model.events import notice
 from trainshed.model.findings import Finding
 from trainshed.model.job import Job
-from trainshed.preflight.files import Tree
+from trainshed.preflight.files import FileTree
 from trainshed.store.object_types import ObjectFile
 from trainshed.web import log_view, series
 from trainshed.web.guard import Refusal
@@ -89,11 +89,11 @@ def artifacts_of(visit: Visit, job: Job, most: int) -> list[ObjectFile]:
     return []
 
 
-def _code(visit: Visit, job: Job) -> Tree | None:
+def _code(visit: Visit, job: Job) -> FileTree | None:
     return shipped_code(Listings(visit.jobs.services.store, job.spec))
 
 
-def _lines(code: Tree, path: str) -> list[str] | None:
+def _lines(code: FileTree, path: str) -> list[str] | None:
     with suppress(UserError):
         content = code.read(path)
         if content is not None:
@@ -101,7 +101,7 @@ def _lines(code: Tree, path: str) -> list[str] | None:
     return None
 
 
-def _linked(visit: Visit, job: Job, finding: Finding, code: Tree | None) -> Linked:
+def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> Linked:
     here, logs = f"/jobs/{job.spec.name}", visit.jobs.services.store.logs
     host = finding.host or job.spec.hosts[0].name
     stream = log_view.stream_of(logs, job, host)

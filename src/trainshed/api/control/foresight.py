@@ -15,7 +15,7 @@ from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.listings import Listings
 from trainshed.model.findings import Cause
 from trainshed.model.forecast import Limits
-from trainshed.preflight.review import Review
+from trainshed.preflight.run import PreflightReport
 
 
 @operation("OpenCapture")
@@ -58,7 +58,7 @@ def check_job(request: Request, context: Context) -> Reply:
         )
     except BadRequest as refusal:
         finding = error(Cause.INVALID_REQUEST, str(refusal).rstrip("."), "correct the request")
-        review = Review([finding], ["everything else: the request is invalid"])
+        review = PreflightReport([finding], ["everything else: the request is invalid"])
     return {"review": msgspec.to_builtins(review)}
 
 

@@ -6,30 +6,32 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from trainshed.model.findings import Cause, Finding
-from trainshed.preflight.case import Case, failure, risk
-from trainshed.preflight.tracing.facts import Parse
+from trainshed.preflight.context import CheckContext, predict_failure, warn_of_risk
+from trainshed.preflight.interpreter.facts import ParseResult
 
 CAUSE = Cause.BAD_ARGUMENTS
 _AS_BOOLEAN = "declare it with type=lambda text: text.lower() == 'true'"
 
 
-def check(case: Case) -> Iterator[Finding]:
-    understood = {option for parse in case.trace.parses for option in parse.declared}
-    for parse in case.trace.parses:
+def check(context: CheckContext) -> Iterator[Finding]:
+    understood = {option for parse in context.facts.parses for option in parse.declared}
+    for parse in context.facts.parses:
         if parse.error:
-            yield from _refused(parse, parse.error, certain=not _may_be_split(case))
+            yield from _refused(parse, parse.error, certain=not _may_be_split(context))
         for option, value, how in parse.misread:
             summary = f"{option} is given as {value}, and {how} makes that True"
             because = "any text but the empty one is true, and a flag that is there is on"
-            yield risk(parse.declared[option], CAUSE, summary, _AS_BOOLEAN, because)
+            yield warn_of_risk(parse.declared[option], CAUSE, summary, _AS_BOOLEAN, because)
         for option in set(parse.ignored) - understood:
             if meant := [other for other in understood if _letters(other) == _letters(option)]:
                 summary = f"{option} is ignored, because the script declares {meant[0]}"
-                yield risk(parse.site, CAUSE, summary, f"name the hyperparameter {meant[0][2:]}")
-    for missing in case.trace.missing_variables:
+                yield warn_of_risk(
+                    parse.point, CAUSE, summary, f"name the hyperparameter {meant[0][2:]}"
+                )
+    for missing in context.facts.missing_variables:
         if missing.name.startswith("SM_HP_"):
-            yield from failure(
-                missing.site,
+            yield from predict_failure(
+                missing.point,
                 CAUSE,
                 f"{missing.name} isn't set, because the job has no such hyperparameter",
                 "add the hyperparameter, or use os.environ.get with a default",
@@ -38,17 +40,17 @@ def check(case: Case) -> Iterator[Finding]:
             )
 
 
-def _may_be_split(case: Case) -> bool:
+def _may_be_split(context: CheckContext) -> bool:
     """Some versions of AWS's toolkit pass arguments through a shell, which splits or drops them."""
-    words = case.launch.arguments if case.launch and case.prospect.on_aws else []
-    return case.prospect.spec.command is None and any(len(word.split()) != 1 for word in words)
+    words = context.entry_point.arguments if context.entry_point and context.job.on_aws else []
+    return context.job.spec.command is None and any(len(word.split()) != 1 for word in words)
 
 
-def _refused(parse: Parse, error: str, certain: bool) -> Iterator[Finding]:
+def _refused(parse: ParseResult, error: str, certain: bool) -> Iterator[Finding]:
     options = re.findall(r"(?<![\w-])--?[A-Za-z][\w.-]*", error)
-    site, fix = parse.site, "make the hyperparameters match the script's arguments"
+    point, fix = parse.point, "make the hyperparameters match the script's arguments"
     if options and (declared := parse.declared.get(options[0])):
-        site = replace(site, file=declared.file, line=declared.line, code=declared.code)
+        point = replace(point, file=declared.file, line=declared.line, code=declared.code)
     if error.startswith("unrecognized") and options:
         near = get_close_matches(options[0], parse.declared, 1, 0.75)
         fix = f"declare {options[0]} with add_argument, or remove the hyperparameter"
@@ -62,7 +64,7 @@ def _refused(parse: Parse, error: str, certain: bool) -> Iterator[Finding]:
     elif "invalid" in error:
         fix = "correct the hyperparameter, or the argument's type or choices"
     summary = f"the script's parser refuses its arguments: {error[:300]}"
-    yield from failure(site, CAUSE, summary, fix, raises=("SystemExit",), certain=certain)
+    yield from predict_failure(point, CAUSE, summary, fix, raises=("SystemExit",), certain=certain)
 
 
 def _letters(option: str) -> str:

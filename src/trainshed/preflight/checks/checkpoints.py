@@ -6,11 +6,11 @@ from packaging.version import Version
 
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.spec import ML_ROOT
-from trainshed.preflight.case import Case, risk
+from trainshed.preflight.context import CheckContext, warn_of_risk
+from trainshed.preflight.interpreter.facts import Call, Command
+from trainshed.preflight.interpreter.models.programs import LAUNCHERS
+from trainshed.preflight.interpreter.values import UNKNOWN_PART, to_text, truth
 from trainshed.preflight.packages import release_of
-from trainshed.preflight.tracing.facts import Call, Command
-from trainshed.preflight.tracing.programs import LAUNCHERS
-from trainshed.preflight.tracing.values import HOLE, text_of, truth
 
 MODEL, CHECKPOINTS = f"{ML_ROOT}/model", f"{ML_ROOT}/checkpoints"
 _LOOKS_BEFORE_LOADING = Version("4.8")
@@ -18,26 +18,28 @@ _SAVES = ("save", "save_pretrained", "save_model", "save_weights", "save_checkpo
 _UPLOADED = f"all that is in {MODEL} is packed and uploaded when the job ends, however large"
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for call in case.training_arguments():
-        yield from _best_model(case, call)
+def check(context: CheckContext) -> Iterator[Finding]:
+    for call in context.training_arguments():
+        yield from _best_model(context, call)
         yield from _trainer_piles_up(call)
-    yield from _script_piles_up(case)
-    yield from _spot(case)
+    yield from _script_piles_up(context)
+    yield from _spot(context)
 
 
-def _best_model(case: Case, call: Call) -> Iterator[Finding]:
-    release = release_of("transformers", case.prospect.contents, call.installs)
-    together = case.launch and (case.launch.launcher or any(map(_launches, case.trace.commands)))
+def _best_model(context: CheckContext, call: Call) -> Iterator[Finding]:
+    release = release_of("transformers", context.job.installed, call.installs)
+    together = context.entry_point and (
+        context.entry_point.launcher or any(map(_launches, context.facts.commands))
+    )
     if (
-        len(case.prospect.instances) > 1
+        len(context.job.instances) > 1
         and together
         and truth(call.arguments.named.get("load_best_model_at_end")) is True
         and release
         and release.version < _LOOKS_BEFORE_LOADING
     ):
-        yield risk(
-            call.site,
+        yield warn_of_risk(
+            call.point,
             Cause.CHECKPOINT_MISSING,
             f"with load_best_model_at_end, every host loads a checkpoint that only the first one "
             f"saved (transformers {release.version})",
@@ -56,9 +58,9 @@ def _trainer_piles_up(call: Call) -> Iterator[Finding]:
     saves = strategy is None or (isinstance(strategy, str) and strategy != "no")
     unlimited = truth(given.get(None, "save_total_limit")) is False
     as_given = call.changed.isdisjoint(("output_dir", "save_strategy", "save_total_limit"))
-    if _in_model(text_of(given.get(0, "output_dir"))) and saves and unlimited and as_given:
-        yield risk(
-            call.site,
+    if _in_model(to_text(given.get(0, "output_dir"))) and saves and unlimited and as_given:
+        yield warn_of_risk(
+            call.point,
             Cause.ARTIFACT_TOO_LARGE,
             f"Trainer keeps every checkpoint in {MODEL}",
             f'set output_dir="{CHECKPOINTS}" and save_total_limit=2, and end with '
@@ -67,14 +69,14 @@ def _trainer_piles_up(call: Call) -> Iterator[Finding]:
         )
 
 
-def _script_piles_up(case: Case) -> Iterator[Finding]:
-    if any(case.calls("remove", "unlink", "rmtree")):
+def _script_piles_up(context: CheckContext) -> Iterator[Finding]:
+    if any(context.calls("remove", "unlink", "rmtree")):
         return
-    for call in case.calls(*_SAVES, "ModelCheckpoint"):
+    for call in context.calls(*_SAVES, "ModelCheckpoint"):
         files = (getattr(value, "origin", None) for value in call.arguments.values)
         opened = [each.path or "" for each in files if each and each.function == "open"]
         paths = [
-            text for text in (*map(text_of, call.arguments.values), *opened) if _in_model(text)
+            text for text in (*map(to_text, call.arguments.values), *opened) if _in_model(text)
         ]
         if call.function == "ModelCheckpoint":
             named = call.arguments.named
@@ -82,10 +84,10 @@ def _script_piles_up(case: Case) -> Iterator[Finding]:
             piles = truth(named.get("save_best_only")) is not True and numbered
             piles |= bool(paths) and named.get("save_top_k") == -1
         else:
-            piles = call.site.repeats and any(HOLE in path for path in paths)
+            piles = call.point.repeats and any(UNKNOWN_PART in path for path in paths)
         if piles:
-            yield risk(
-                call.site,
+            yield warn_of_risk(
+                call.point,
                 Cause.ARTIFACT_TOO_LARGE,
                 f"checkpoints are saved in {MODEL} under ever new names, and none is removed",
                 f"save them in {CHECKPOINTS}, and only the final model in {MODEL}",
@@ -94,18 +96,18 @@ def _script_piles_up(case: Case) -> Iterator[Finding]:
             return
 
 
-def _spot(case: Case) -> Iterator[Finding]:
-    spec = case.prospect.spec
+def _spot(context: CheckContext) -> Iterator[Finding]:
+    spec = context.job.spec
     folder = next((each.path for each in spec.synced_folders if each.checkpoints), None)
     fix = f"save checkpoints in {folder or CHECKPOINTS}, and resume from the newest at the start"
     if spec.spot and folder is None:
         summary = "a spot job with no checkpoint_s3_uri starts from nothing after an interruption"
-        yield risk(None, Cause.CHECKPOINT_MISSING, summary, f"set checkpoint_s3_uri, {fix}")
-    elif spec.spot and folder and case.trace.sources and not case.trace.skipped:
+        yield warn_of_risk(None, Cause.CHECKPOINT_MISSING, summary, f"set checkpoint_s3_uri, {fix}")
+    elif spec.spot and folder and context.facts.sources and not context.facts.skipped:
         settings = [*spec.hyperparameters.values(), *spec.environment.values()]
-        if not any(folder.rpartition("/")[2] in text for text in (case.text, *settings)):
+        if not any(folder.rpartition("/")[2] in text for text in (context.text, *settings)):
             summary = f"nothing names {folder}, so this spot job has no checkpoint to resume from"
-            yield risk(None, Cause.CHECKPOINT_MISSING, summary, fix)
+            yield warn_of_risk(None, Cause.CHECKPOINT_MISSING, summary, fix)
 
 
 def _in_model(path: str) -> bool:

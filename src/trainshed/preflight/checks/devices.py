@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from trainshed.model.findings import Cause, Finding
-from trainshed.preflight.case import Case, failure
+from trainshed.preflight.context import CheckContext, predict_failure
+from trainshed.preflight.interpreter.facts import Call, ProgramPoint
+from trainshed.preflight.interpreter.values import to_text, truth
 from trainshed.preflight.packages import release_of
-from trainshed.preflight.tracing.facts import Call, Site
-from trainshed.preflight.tracing.values import text_of, truth
 
 _ASKS_FIRST = r"cuda|gpu|device|cpu|nccl"
 _REFUSES_FP16_BEFORE = Version("4.42")
@@ -16,14 +16,14 @@ _MAKE_TENSORS = ("tensor", "as_tensor", "zeros", "ones", "empty", "full", "rand"
 _CHOOSE_DEVICE = 'choose the device with "cuda" if torch.cuda.is_available() else "cpu"'
 
 
-def check(case: Case) -> Iterator[Finding]:
-    instance = case.prospect.instance
-    if case.prospect.has_gpu is not False or instance.family.startswith(("trn", "inf")):
+def check(context: CheckContext) -> Iterator[Finding]:
+    instance = context.job.instance
+    if context.job.has_gpu is not False or instance.family.startswith(("trn", "inf")):
         return
 
-    def needs_gpu(site: Site, what: str, instead: str, certain: bool) -> Iterator[Finding]:
-        return failure(
-            site,
+    def needs_gpu(point: ProgramPoint, what: str, instead: str, certain: bool) -> Iterator[Finding]:
+        return predict_failure(
+            point,
             Cause.GPU_UNAVAILABLE,
             f"{what} needs a GPU, and {instance.name} has none",
             f"use a GPU type such as ml.g5.xlarge, or {instead}",
@@ -32,27 +32,27 @@ def check(case: Case) -> Iterator[Finding]:
             certain=certain,
         )
 
-    for call in case.training_arguments():
+    for call in context.training_arguments():
         if truth(call.arguments.named.get("fp16")) is True:
-            release = release_of("transformers", case.prospect.contents, call.installs)
+            release = release_of("transformers", context.job.installed, call.installs)
             refuses = bool(release and release.certain and release.version < _REFUSES_FP16_BEFORE)
-            yield from needs_gpu(call.site, "fp16=True", "turn it off", refuses)
-    for call in case.trace.calls:
-        if call.package == "xgboost" and "gpu_hist" in map(text_of, _settings(call)):
-            yield from needs_gpu(call.site, "tree_method gpu_hist", 'use "hist"', False)
-    if not case.imports("torch") and not case.imports("transformers"):
+            yield from needs_gpu(call.point, "fp16=True", "turn it off", refuses)
+    for call in context.facts.calls:
+        if call.package == "xgboost" and "gpu_hist" in map(to_text, _settings(call)):
+            yield from needs_gpu(call.point, "tree_method gpu_hist", 'use "hist"', False)
+    if not context.imports("torch") and not context.imports("transformers"):
         return
-    for call in case.calls("cuda", "to", "set_device", "init_process_group", *_MAKE_TENSORS):
+    for call in context.calls("cuda", "to", "set_device", "init_process_group", *_MAKE_TENSORS):
         if what := _use_of_gpu(call):
             instead = 'use "gloo"' if "nccl" in what else _CHOOSE_DEVICE
-            yield from needs_gpu(call.site, what, instead, _is_pytorchs(call))
+            yield from needs_gpu(call.point, what, instead, _is_pytorchs(call))
             return  # the rest would say the same
 
 
 def _use_of_gpu(call: Call) -> str | None:
-    first = text_of(call.arguments.get(0, "device", "backend"))
+    first = to_text(call.arguments.get(0, "device", "backend"))
     if call.function in _MAKE_TENSORS:
-        device = text_of(call.arguments.named.get("device"))
+        device = to_text(call.arguments.named.get("device"))
         return 'device="cuda"' if call.package == "torch" and device.startswith("cuda") else None
     if call.function == "cuda":
         return ".cuda()"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.spec import S3Source
-from trainshed.preflight.case import Case, failure, risk
-from trainshed.preflight.tracing.values import text_of
+from trainshed.preflight.context import CheckContext, predict_failure, warn_of_risk
+from trainshed.preflight.interpreter.values import to_text
 
 CAUSE = Cause.DISTRIBUTED_MISCONFIGURED
 _ADD_LAUNCHER = (
@@ -19,53 +19,53 @@ _KNOWS_ITS_PEERS = re.compile(
 )
 
 
-def check(case: Case) -> Iterator[Finding]:
+def check(context: CheckContext) -> Iterator[Finding]:
     flagged = False
-    for call in case.calls("init_process_group"):
+    for call in context.calls("init_process_group"):
         given = call.arguments
         needed = {"RANK": given.get(4, "rank"), "WORLD_SIZE": given.get(3, "world_size")}
         lacking = [name for name in needed if needed[name] is None and name in call.unset]
         by_environment = given.get(1, "init_method") in (None, "env://")
         if lacking and by_environment and call.name.startswith("torch.distributed"):
             flagged = True
-            yield from failure(
-                call.site,
+            yield from predict_failure(
+                call.point,
                 CAUSE,
                 f"init_process_group needs {' and '.join(lacking)}, and no launcher sets them",
                 _ADD_LAUNCHER,
                 raises=("ValueError", "RuntimeError"),
                 topic=r"rank|world|dist|host|gpu|device_count|environ",
-                certain=text_of(given.get(0, "backend")) in ("gloo", "nccl", "None"),
+                certain=to_text(given.get(0, "backend")) in ("gloo", "nccl", "None"),
             )
-    for missing in case.trace.missing_variables:
+    for missing in context.facts.missing_variables:
         if missing.name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"):
             flagged = True
-            yield from failure(
-                missing.site,
+            yield from predict_failure(
+                missing.point,
                 CAUSE,
                 f"{missing.name} isn't set, because the job has no launcher",
                 _ADD_LAUNCHER,
                 raises=("KeyError", "LookupError"),
                 topic=r"rank|world|dist|host|gpu|device_count|environ",
             )
-    if not flagged and _hosts_train_alone(case):
-        yield risk(
+    if not flagged and _hosts_train_alone(context):
+        yield warn_of_risk(
             None,
             CAUSE,
-            f"the job has {len(case.prospect.instances)} hosts and no launcher, so each trains "
+            f"the job has {len(context.job.instances)} hosts and no launcher, so each trains "
             "the same model alone",
             f"{_ADD_LAUNCHER}\nor use one instance",
             "the script never looks at SM_HOSTS, and the hosts' models overwrite each other",
         )
 
 
-def _hosts_train_alone(case: Case) -> bool:
-    spec, launch = case.prospect.spec, case.launch
+def _hosts_train_alone(context: CheckContext) -> bool:
+    spec, entry_point = context.job.spec, context.entry_point
     sharded = any(isinstance(c.source, S3Source) and c.source.sharded for c in spec.channels)
     return bool(
         len(spec.hosts) > 1
-        and launch
-        and not (launch.launcher or sharded or case.trace.skipped)
-        and case.trace.sources
-        and not _KNOWS_ITS_PEERS.search(case.text)
+        and entry_point
+        and not (entry_point.launcher or sharded or context.facts.skipped)
+        and context.facts.sources
+        and not _KNOWS_ITS_PEERS.search(context.text)
     )

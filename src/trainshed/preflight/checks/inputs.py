@@ -6,11 +6,11 @@ from posixpath import basename, dirname
 
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.spec import DATA_ROOT, S3Source
-from trainshed.preflight.case import Case, failure, listed, risk
-from trainshed.preflight.files import Tree
-from trainshed.preflight.tracing.effects import only_reads
-from trainshed.preflight.tracing.facts import Call
-from trainshed.preflight.tracing.values import HOLE, Absent
+from trainshed.preflight.context import CheckContext, join_names, predict_failure, warn_of_risk
+from trainshed.preflight.files import FileTree
+from trainshed.preflight.interpreter.facts import Call
+from trainshed.preflight.interpreter.models.effects import only_reads
+from trainshed.preflight.interpreter.values import UNKNOWN_PART, UnsetVariable
 
 CAUSE = Cause.INPUT_PATH_WRONG
 _NOT_FOUND = ("FileNotFoundError", "OSError", "IOError", "EnvironmentError")
@@ -26,38 +26,40 @@ _STRICT_PACKAGES = {
 }
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for missing in case.trace.missing_variables:
+def check(context: CheckContext) -> Iterator[Finding]:
+    for missing in context.facts.missing_variables:
         if missing.name.startswith("SM_CHANNEL_"):
-            summary, fix = _no_channel(case, missing.name)
+            summary, fix = _no_channel(context, missing.name)
             raises = ("KeyError", "LookupError")
-            yield from failure(missing.site, CAUSE, summary, fix, raises=raises, topic=_ASKS_FIRST)
-    for call in case.trace.calls:
+            yield from predict_failure(
+                missing.point, CAUSE, summary, fix, raises=raises, topic=_ASKS_FIRST
+            )
+    for call in context.facts.calls:
         first = call.arguments.get(0)
-        if isinstance(first, Absent) and first.variable.startswith("SM_CHANNEL_"):
-            yield from _none_as_path(case, call, first.variable)
+        if isinstance(first, UnsetVariable) and first.variable.startswith("SM_CHANNEL_"):
+            yield from _none_as_path(context, call, first.variable)
         elif call.path and call.path_exists is False and only_reads(call):
-            yield from _not_there(case, call, call.path)
+            yield from _not_there(context, call, call.path)
         elif call.path_exists and call.function in ("read_csv", "read_json") and _is_strict(call):
-            yield from _folder_as_file(case, call, call.path or "")
-    yield from _whole_buckets(case)
+            yield from _folder_as_file(context, call, call.path or "")
+    yield from _whole_buckets(context)
 
 
-def _no_channel(case: Case, variable: str) -> tuple[str, str]:
+def _no_channel(context: CheckContext, variable: str) -> tuple[str, str]:
     name = variable.removeprefix("SM_CHANNEL_").lower()
-    return f"{variable} isn't set, because the job has no such channel", _add_channel(case, name)
+    return f"{variable} isn't set, because the job has no such channel", _add_channel(context, name)
 
 
-def _add_channel(case: Case, name: str) -> str:
-    names = listed(sorted(case.prospect.channels))
+def _add_channel(context: CheckContext, name: str) -> str:
+    names = join_names(sorted(context.job.channels))
     return f'pass it, as in fit({{"{name}": ...}}), or read one that the job has ({names})'
 
 
-def _none_as_path(case: Case, call: Call, variable: str) -> Iterator[Finding]:
+def _none_as_path(context: CheckContext, call: Call, variable: str) -> Iterator[Finding]:
     if call.name == "os.path.join" or (only_reads(call) and call.function != "listdir"):
-        summary, fix = _no_channel(case, variable)
-        yield from failure(
-            call.site,
+        summary, fix = _no_channel(context, variable)
+        yield from predict_failure(
+            call.point,
             CAUSE,
             summary,
             fix,
@@ -68,24 +70,24 @@ def _none_as_path(case: Case, call: Call, variable: str) -> Iterator[Finding]:
         )
 
 
-def _not_there(case: Case, call: Call, path: str) -> Iterator[Finding]:
+def _not_there(context: CheckContext, call: Call, path: str) -> Iterator[Finding]:
     channel, _, inner = path.removeprefix(f"{DATA_ROOT}/").partition("/")
-    root = case.launch.root if case.launch else HOLE
-    shown = path.replace(HOLE, "*")
+    root = context.entry_point.root if context.entry_point else UNKNOWN_PART
+    shown = path.replace(UNKNOWN_PART, "*")
     evidence: list[str] = []
     if path.startswith(f"{root}/"):
         if not _is_strict(call) or (call.function == "load" and call.package == "datasets"):
             return
         summary = f"{shown.removeprefix(f'{root}/')} isn't in source_dir, where the script runs"
         fix = "read it from a channel, as os.environ['SM_CHANNEL_...'] names it, or ship it"
-    elif tree := case.prospect.channels.get(channel):
+    elif tree := context.job.channels.get(channel):
         summary = f'the channel "{channel}" has no {shown.removeprefix(f"{DATA_ROOT}/{channel}/")}'
         evidence, fix = _what_is_there(tree, f"{DATA_ROOT}/{channel}", inner)
     else:
         summary = f'{shown} doesn\'t exist, because the job has no channel "{channel}"'
-        fix = _add_channel(case, channel)
-    yield from failure(
-        call.site,
+        fix = _add_channel(context, channel)
+    yield from predict_failure(
+        call.point,
         CAUSE,
         summary,
         fix,
@@ -97,11 +99,11 @@ def _not_there(case: Case, call: Call, path: str) -> Iterator[Finding]:
     )
 
 
-def _folder_as_file(case: Case, call: Call, path: str) -> Iterator[Finding]:
-    if tree := case.prospect.channels.get(path.removeprefix(f"{DATA_ROOT}/")):
+def _folder_as_file(context: CheckContext, call: Call, path: str) -> Iterator[Finding]:
+    if tree := context.job.channels.get(path.removeprefix(f"{DATA_ROOT}/")):
         entries = tree.entries("")
-        yield from failure(
-            call.site,
+        yield from predict_failure(
+            call.point,
             CAUSE,
             f"{call.function} takes a file, and {path} is the channel's folder",
             f"add the file's name, as in {path}/{entries[0]}",
@@ -114,7 +116,7 @@ def _is_strict(call: Call) -> bool:
     return call.function in _STRICT and call.package in _STRICT_PACKAGES
 
 
-def _what_is_there(tree: Tree, root: str, wanted: str) -> tuple[list[str], str]:
+def _what_is_there(tree: FileTree, root: str, wanted: str) -> tuple[list[str], str]:
     folder = dirname(wanted)
     while folder not in tree.folders:
         folder = dirname(folder)
@@ -123,16 +125,16 @@ def _what_is_there(tree: Tree, root: str, wanted: str) -> tuple[list[str], str]:
     near = [f"{folder}/{n}".lstrip("/") for n in get_close_matches(basename(wanted), entries[:500])]
     similar = next(iter([*same, *near]), None)
     fix = f"use {root}/{similar}, which exists" if similar else "correct the path, or the S3 URI"
-    return [f"{root}/{folder}".rstrip("/") + f" holds {listed(entries)}"], fix
+    return [f"{root}/{folder}".rstrip("/") + f" holds {join_names(entries)}"], fix
 
 
-def _whole_buckets(case: Case) -> Iterator[Finding]:
+def _whole_buckets(context: CheckContext) -> Iterator[Finding]:
     roots: dict[str, list[str]] = {}
-    for channel in case.prospect.spec.channels:
+    for channel in context.job.spec.channels:
         if isinstance(channel.source, S3Source) and not channel.source.location.key:
             roots.setdefault(channel.source.location.bucket, []).append(f'"{channel.name}"')
     for bucket, names in roots.items():
-        yield risk(
+        yield warn_of_risk(
             None,
             CAUSE,
             f"the whole of s3://{bucket}/ goes into the channel {' and into '.join(names)}",

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from posixpath import basename
 
 from trainshed.model.findings import Cause, Finding
-from trainshed.preflight.case import Case, failure, listed
-from trainshed.preflight.checks.requirements import site_of
+from trainshed.preflight.checks.requirements import requirement_point
+from trainshed.preflight.context import CheckContext, join_names, predict_failure
+from trainshed.preflight.interpreter.facts import Call, ProgramPoint
+from trainshed.preflight.interpreter.values import UNKNOWN_PART, to_text, truth
 from trainshed.preflight.packages import is_met
-from trainshed.preflight.tracing.facts import Call, Site
-from trainshed.preflight.tracing.values import HOLE, text_of, truth
 
 CAUSE = Cause.NETWORK_UNREACHABLE
 _RAISES = (
@@ -42,45 +42,45 @@ _FETCHERS = {"get", "post", "urlopen", "urlretrieve", "download", "get_file", "r
 _BRING_IT = "download it beforehand and pass it as a channel, or ship it in source_dir"
 
 
-def check(case: Case) -> Iterator[Finding]:
-    if not case.prospect.cut_off_by:
+def check(context: CheckContext) -> Iterator[Finding]:
+    if not context.job.cut_off_by:
         return
-    yield from _installs(case)
-    for call in case.trace.calls:
+    yield from _installs(context)
+    for call in context.facts.calls:
         if name := _hub_name(call):
-            yield from _from_hub(case, call, name)
-        elif _uses_s3(call) and not case.prospect.spec.isolated:
+            yield from _from_hub(context, call, name)
+        elif _uses_s3(call) and not context.job.spec.isolated:
             continue  # a subnet with no internet still has S3
-        elif (_uses_s3(call) or _downloads(call)) and call.function not in case.trace.patched:
-            yield from _offline(case, call.site, f"{call.function}() downloads", _BRING_IT)
-    for command in case.trace.commands:
+        elif (_uses_s3(call) or _downloads(call)) and call.function not in context.facts.patched:
+            yield from _offline(context, call.point, f"{call.function}() downloads", _BRING_IT)
+    for command in context.facts.commands:
         program, words = basename(command.words[0]), command.words[1:]
         fetches = program in ("wget", "curl", "git") and any(map(_OUTSIDE_URL.match, words))
         if fetches or (program in ("apt", "apt-get", "conda") and "install" in words):
-            yield from _offline(case, command.site, f"{program} downloads", _BRING_IT)
+            yield from _offline(context, command.point, f"{program} downloads", _BRING_IT)
 
 
 def _offline(
-    case: Case, site: Site, what: str, fix: str, certain: bool = False
+    context: CheckContext, point: ProgramPoint, what: str, fix: str, certain: bool = False
 ) -> Iterator[Finding]:
-    summary = f"{what}, and {case.prospect.cut_off_by} leaves the job no internet"
-    yield from failure(
-        site, CAUSE, summary, fix, raises=_RAISES, topic=_ASKS_FIRST, certain=certain
+    summary = f"{what}, and {context.job.cut_off_by} leaves the job no internet"
+    yield from predict_failure(
+        point, CAUSE, summary, fix, raises=_RAISES, topic=_ASKS_FIRST, certain=certain
     )
 
 
-def _installs(case: Case) -> Iterator[Finding]:
-    contents, environment = case.prospect.contents, case.prospect.spec.environment
-    redirected = "PIP_" in case.text or any(name.startswith("PIP_") for name in environment)
+def _installs(context: CheckContext) -> Iterator[Finding]:
+    installed, environment = context.job.installed, context.job.spec.environment
+    redirected = "PIP_" in context.text or any(name.startswith("PIP_") for name in environment)
     earlier = False  # an install from files may have met it
-    for install in case.trace.installs:
-        met = {text: contents and is_met(contents, text) for text in install.requirements}
+    for install in context.facts.installs:
+        met = {text: installed and is_met(installed, text) for text in install.requirements}
         wanted = [text for text in met if met[text] is False] or [t for t in met if not met[t]]
         if install.from_index and wanted and not (redirected or earlier):
             yield from _offline(
-                case,
-                site_of(case, install, wanted[0]),
-                f"pip must download {listed(wanted, 4)}",
+                context,
+                requirement_point(context, install, wanted[0]),
+                f"pip must download {join_names(wanted, 4)}",
                 "ship the wheels in source_dir, and add these lines to requirements.txt:\n"
                 "  --no-index\n  --find-links wheels",
                 certain=met[wanted[0]] is False and install.complete,
@@ -99,25 +99,25 @@ def _hub_name(call: Call) -> str | None:
     return name if call.path_exists is False and name not in _BUILT_IN_FORMATS else None
 
 
-def _from_hub(case: Case, call: Call, name: str) -> Iterator[Finding]:
-    settings = " ".join([case.text, *case.prospect.spec.environment])
+def _from_hub(context: CheckContext, call: Call, name: str) -> Iterator[Finding]:
+    settings = " ".join([context.text, *context.job.spec.environment])
     cached = call.arguments.get(None, "cache_dir", "cache_folder") is not None
     if not cached and not _CACHE_SETTINGS.search(settings):
         yield from _offline(
-            case,
-            call.site,
+            context,
+            call.point,
             f"{name} isn't a folder in source_dir, so it would come from the Hugging Face Hub",
             "save it beforehand, pass it as a channel named model, and load "
             "os.environ['SM_CHANNEL_MODEL']\nor put a folder of that name in source_dir",
             # An image that we don't know may have it in its cache.
             certain=call.package == _HUB_LOADERS.get(call.function)
-            and case.prospect.contents is not None
-            and call.function not in case.trace.patched,
+            and context.job.installed is not None
+            and call.function not in context.facts.patched,
         )
 
 
 def _uses_s3(call: Call) -> bool:
-    reads_uri = call.function in _FETCHERS and text_of(call.arguments.get(0)).startswith("s3://")
+    reads_uri = call.function in _FETCHERS and to_text(call.arguments.get(0)).startswith("s3://")
     return reads_uri or bool(_S3_CALL.fullmatch(call.name))
 
 
@@ -134,7 +134,9 @@ def _downloads(call: Call) -> bool:
         if remote or truth(named.get("pretrained")) is True:
             return True
     if truth(named.get("download")) is True:
-        root = text_of(call.arguments.get(0, "root"))
-        return HOLE not in root and call.path_exists is not True and "/input/data/" not in root
-    url = _OUTSIDE_URL.match(text_of(call.arguments.get(0, "url")))
+        root = to_text(call.arguments.get(0, "root"))
+        return (
+            UNKNOWN_PART not in root and call.path_exists is not True and "/input/data/" not in root
+        )
+    url = _OUTSIDE_URL.match(to_text(call.arguments.get(0, "url")))
     return bool(_ALWAYS_ONLINE.fullmatch(call.name) or (url and call.function in _FETCHERS))

@@ -8,9 +8,9 @@ from trainshed.model.findings import Cause, Confidence, Finding
 from trainshed.model.instances import smallest_with
 from trainshed.model.spec import DATA_ROOT, S3Source
 from trainshed.model.units import format_size
-from trainshed.preflight.case import Case, risk
-from trainshed.preflight.tracing.facts import Call
-from trainshed.preflight.tracing.values import HOLE
+from trainshed.preflight.context import CheckContext, warn_of_risk
+from trainshed.preflight.interpreter.facts import Call
+from trainshed.preflight.interpreter.values import UNKNOWN_PART
 
 # Memory for each byte on disk: a table takes about five, with the copies that fitting makes.
 _EXPANSION = {
@@ -27,24 +27,24 @@ _IN_PIECES = (
 _LAZY = ("dask", "pyspark", "ray", "vaex", "modin")
 
 
-def check(case: Case) -> Iterator[Finding]:
-    instance = case.prospect.instance
-    for call in case.calls(*_EXPANSION):
+def check(context: CheckContext) -> Iterator[Finding]:
+    instance = context.job.instance
+    for call in context.calls(*_EXPANSION):
         if call.package in _LAZY or any(
             call.arguments.get(None, n) is not None for n in _IN_PIECES
         ):
             continue
         if call.function == "open" and not call.read_whole:
             continue
-        channel, size = _bytes_read(case, call)
+        channel, size = _bytes_read(context, call)
         needed = int(size * _EXPANSION[call.function])
         if needed <= instance.memory_bytes:
             continue
         larger = smallest_with(needed, instance)
         fix = "read it in pieces" + ", with chunksize=100_000" * (call.function == "read_csv")
         fix += f"\nor use {larger.name} ({format_size(larger.memory_bytes)})" if larger else ""
-        finding = risk(
-            call.site,
+        finding = warn_of_risk(
+            call.point,
             Cause.HOST_OUT_OF_MEMORY,
             f'{format_size(size)} of the channel "{channel}" is read into memory at once, and '
             f"{instance.name} has {format_size(instance.memory_bytes)}",
@@ -55,23 +55,23 @@ def check(case: Case) -> Iterator[Finding]:
         yield amended(finding, confidence=Confidence.POSSIBLE) if fits_raw else finding
 
 
-def _bytes_read(case: Case, call: Call) -> tuple[str, int]:
+def _bytes_read(context: CheckContext, call: Call) -> tuple[str, int]:
     source = call if call.path else call.reads_from
     if source is None or (call.function in ("read", "readlines") and call.arguments.values):
         return "", 0
     channel, _, wanted = (source.path or "").removeprefix(f"{DATA_ROOT}/").partition("/")
-    tree = case.prospect.channels.get(channel)
+    tree = context.job.channels.get(channel)
     if tree is None:
         return "", 0
-    if HOLE not in wanted:
+    if UNKNOWN_PART not in wanted:
         folder = f"{wanted}/" if wanted else ""
         whole = (size for path, size in tree.sizes.items() if path.startswith(folder))
         return channel, tree.sizes[wanted] if wanted in tree.sizes else sum(whole)
-    pattern = wanted.replace("[", "?").replace(HOLE, "*")
+    pattern = wanted.replace("[", "?").replace(UNKNOWN_PART, "*")
     sizes = [size for path, size in tree.sizes.items() if fnmatchcase(path, pattern)] or [0]
     if not (call.kept or source.kept):
         return channel, max(sizes)
-    spec = case.prospect.spec
+    spec = context.job.spec
     given = next(each.source for each in spec.channels if each.name == channel)
     shares = len(spec.hosts) if isinstance(given, S3Source) and given.sharded else 1
     return channel, sum(sizes) // shares

@@ -8,9 +8,9 @@ from functools import cache
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.inside import INSIDE_FOLDER
 from trainshed.model.runtime import Contents
-from trainshed.preflight.case import Case, failure
+from trainshed.preflight.context import CheckContext, predict_failure
+from trainshed.preflight.interpreter.facts import Import
 from trainshed.preflight.packages import may_change_anything, seems_installed
-from trainshed.preflight.tracing.facts import Import
 from trainshed.runtimes.contents import left_out
 from trainshed.runtimes.images import parse_image
 from trainshed.runtimes.packages import package_for
@@ -22,37 +22,39 @@ _ASKS_FIRST = r"avail|install|ha(s|ve)_|spec|version|import|platform|"
 _SUPPLIED = ("smdistributed", "mpi4py", "pip", "_trainshed", "sitecustomize", "__main__")
 
 
-def check(case: Case) -> Iterator[Finding]:
-    contents = case.prospect.contents
-    for missing in case.trace.missing_names:
+def check(context: CheckContext) -> Iterator[Finding]:
+    installed = context.job.installed
+    for missing in context.facts.missing_names:
         summary = f"{missing.module} has no {missing.name}"
         fix = "define it there, or correct the import"
-        yield from failure(missing.site, CAUSE, summary, fix, raises=_RAISES, certain=False)
-    for each in case.trace.imports:
+        yield from predict_failure(
+            missing.point, CAUSE, summary, fix, raises=_RAISES, certain=False
+        )
+    for each in context.facts.imports:
         top = each.module.partition(".")[0]
         if not top:
             summary = "a script that is run directly can't import relative to itself"
             fix = f"leave out the dot: from {each.module.lstrip('.') or 'MODULE'} import ..."
-            yield from failure(each.site, CAUSE, summary, fix, raises=_RAISES)
-        elif each.path_changed or each.site.prepared_for(_RAISES, _ASKS_FIRST + re.escape(top)):
+            yield from predict_failure(each.point, CAUSE, summary, fix, raises=_RAISES)
+        elif each.path_changed or each.point.is_guarded(_RAISES, _ASKS_FIRST + re.escape(top)):
             continue
         elif each.in_own_package:
             summary = f"the package {top} in source_dir has no module {each.module}"
             fix = "add it, or correct the import"
-            yield from failure(
-                each.site,
+            yield from predict_failure(
+                each.point,
                 CAUSE,
                 summary,
                 fix,
                 raises=_RAISES,
-                certain=not _files(case, each.module.rpartition(".")[2]) and not each.installs,
+                certain=not _files(context, each.module.rpartition(".")[2]) and not each.installs,
             )
-        elif contents and _is_lacking(case, contents, each, top):
-            stood_in = top in _stand_ins() and not case.prospect.on_aws
+        elif installed and _is_lacking(context, installed, each, top):
+            stood_in = top in _stand_ins() and not context.job.on_aws
             yield from (
-                _beyond_stand_in(contents, each)
+                _beyond_stand_in(installed, each)
                 if stood_in
-                else _missing(case, contents, each, top)
+                else _missing(context, installed, each, top)
             )
 
 
@@ -62,35 +64,37 @@ def _stand_ins() -> dict[str, str | None]:
     return dict(json.loads((INSIDE_FOLDER / "_trainshed/stand_ins/modules.json").read_text()))
 
 
-def _beyond_stand_in(contents: Contents, each: Import) -> Iterator[Finding]:
+def _beyond_stand_in(installed: Contents, each: Import) -> Iterator[Finding]:
     known, top = _stand_ins(), each.module.partition(".")[0]
     only_modules = each.module in known and known[each.module] is None
     members = [f"{each.module}.{name}" for name in each.names if only_modules and name != "*"]
     for name in (each.module, *members):
         if name not in known:
-            yield from failure(
-                each.site,
+            yield from predict_failure(
+                each.point,
                 CAUSE,
                 f"{name} isn't in trainshed's stand-in for {top}",
                 f"do without it, or add the real {top} to requirements.txt in source_dir",
                 raises=_RAISES,
-                certain=not may_change_anything(contents, each.installs),
+                certain=not may_change_anything(installed, each.installs),
                 only_here=True,
             )
 
 
-def _is_lacking(case: Case, contents: Contents, each: Import, top: str) -> bool:
-    if top.lower() in contents.modules or top in _SUPPLIED or seems_installed(top, each.installs):
+def _is_lacking(context: CheckContext, installed: Contents, each: Import, top: str) -> bool:
+    if top.lower() in installed.modules or top in _SUPPLIED or seems_installed(top, each.installs):
         return False
     compiled = any(
-        re.search(rf"(^|/){top}\.([\w.-]*so|py[cx])$", path) for path in _files(case, top)
+        re.search(rf"(^|/){top}\.([\w.-]*so|py[cx])$", path) for path in _files(context, top)
     )
     unseen = any(not install.complete for install in each.installs)
-    return not (compiled or unseen or contents.finds_module(top))
+    return not (compiled or unseen or installed.finds_module(top))
 
 
-def _missing(case: Case, contents: Contents, each: Import, top: str) -> Iterator[Finding]:
-    shipped = [path for path in _files(case, top) if re.search(rf"(^|/){top}(/|\.py$)", path)]
+def _missing(
+    context: CheckContext, installed: Contents, each: Import, top: str
+) -> Iterator[Finding]:
+    shipped = [path for path in _files(context, top) if re.search(rf"(^|/){top}(/|\.py$)", path)]
     evidence, only_here = [], False
     fix = (
         f"if it is a package, add {package_for(top)} to requirements.txt in source_dir\n"
@@ -100,29 +104,27 @@ def _missing(case: Case, contents: Contents, each: Import, top: str) -> Iterator
         folder = re.split(rf"(?:^|/){top}(?:/|\.py$)", shipped[0])[0] or "source_dir"
         evidence.append(f"source_dir has {shipped[0]}, but {folder} isn't on sys.path")
         fix = f"import it by its full name, or add {folder} to sys.path"
-    elif _ignores_requirements(case):
+    elif _ignores_requirements(context):
         evidence.append("requirements.txt is there, but nothing installs it for this entry point")
         fix = "install it first: pip install -r requirements.txt"
-    elif not case.prospect.on_aws and top in left_out(parse_image(case.prospect.spec.image)):
+    elif not context.job.on_aws and top in left_out(parse_image(context.job.spec.image)):
         evidence.append("AWS's image may have it; this runtime doesn't")
         fix, only_here = f"guard the import of {top}, or add it to requirements.txt", True
-    yield from failure(
-        each.site,
+    yield from predict_failure(
+        each.point,
         CAUSE,
         f"there is no module named {top}",
         fix,
         raises=_RAISES,
-        certain=not may_change_anything(contents, each.installs),
+        certain=not may_change_anything(installed, each.installs),
         evidence=evidence or ["the image, the requirements and source_dir all lack it"],
         only_here=only_here,
     )
 
 
-def _files(case: Case, name: str) -> list[str]:
-    return [
-        path for path in (case.prospect.code.sizes if case.prospect.code else ()) if name in path
-    ]
+def _files(context: CheckContext, name: str) -> list[str]:
+    return [path for path in (context.job.code.sizes if context.job.code else ()) if name in path]
 
 
-def _ignores_requirements(case: Case) -> bool:
-    return "requirements.txt" in _files(case, "requirements.txt") and not case.trace.installs
+def _ignores_requirements(context: CheckContext) -> bool:
+    return "requirements.txt" in _files(context, "requirements.txt") and not context.facts.installs

@@ -7,8 +7,8 @@ from posixpath import basename
 from trainshed.diagnosis.rules import all_rules
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.units import MIB, format_size
-from trainshed.preflight.case import Case, listed, risk
-from trainshed.preflight.tracing.facts import Site
+from trainshed.preflight.context import CheckContext, join_names, warn_of_risk
+from trainshed.preflight.interpreter.facts import ProgramPoint
 
 CAUSE = Cause.PRIVATE_FILES_SHIPPED
 MAX_SEARCHED_BYTES = 2 * MIB
@@ -27,18 +27,20 @@ _SECRETS = {
 _UPLOADED = "all of source_dir is put in S3, where anyone who can read the bucket can read it"
 
 
-def check(case: Case) -> Iterator[Finding]:
-    code = case.prospect.code
+def check(context: CheckContext) -> Iterator[Finding]:
+    code = context.job.code
     if code is None:
         return
     fix = all_rules()[CAUSE].fix
     history = [size for path, size in code.sizes.items() if "/.git/" in f"/{path}"]
     if history:
         summary = f"source_dir holds a .git folder ({format_size(sum(history))})"
-        yield risk(None, CAUSE, summary, "keep the job's code in a folder of its own", _UPLOADED)
+        yield warn_of_risk(
+            None, CAUSE, summary, "keep the job's code in a folder of its own", _UPLOADED
+        )
     if private := [path for path in code.sizes if _PRIVATE_NAME.fullmatch(basename(path))]:
-        site = Site(private[0], None, "", sure=False)
-        yield risk(site, CAUSE, f"source_dir holds {listed(private)}", fix, _UPLOADED)
+        point = ProgramPoint(private[0], None, "", sure=False)
+        yield warn_of_risk(point, CAUSE, f"source_dir holds {join_names(private)}", fix, _UPLOADED)
     searched = 0
     for path in (path for path in code.sizes if path.endswith(_SEARCHED)):
         if (searched := searched + code.sizes[path]) > MAX_SEARCHED_BYTES:
@@ -47,5 +49,9 @@ def check(case: Case) -> Iterator[Finding]:
         for what, pattern in _SECRETS.items():
             if found := pattern.search(content):
                 # Without the line itself, which would put the secret in the log.
-                site = Site(path, content[: found.start()].count(b"\n") + 1, "", sure=False)
-                yield risk(site, CAUSE, f"{path} holds what looks like {what}", fix, _UPLOADED)
+                point = ProgramPoint(
+                    path, content[: found.start()].count(b"\n") + 1, "", sure=False
+                )
+                yield warn_of_risk(
+                    point, CAUSE, f"{path} holds what looks like {what}", fix, _UPLOADED
+                )

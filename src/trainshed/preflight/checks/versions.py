@@ -9,10 +9,10 @@ import msgspec
 from packaging.version import Version
 
 from trainshed.model.findings import Cause, Finding
-from trainshed.preflight.case import Case, failure
-from trainshed.preflight.checks.requirements import site_of
+from trainshed.preflight.checks.requirements import requirement_point
+from trainshed.preflight.context import CheckContext, predict_failure
+from trainshed.preflight.interpreter.facts import Call
 from trainshed.preflight.packages import release_of
-from trainshed.preflight.tracing.facts import Call
 
 CAUSE = Cause.VERSION_MISMATCH
 OLDEST_KNOWN, NEWEST_KNOWN = Version("4.0"), Version("5.27")
@@ -28,50 +28,50 @@ class _Table(msgspec.Struct):
     keywords: dict[str, dict[str, str]]
 
 
-def check(case: Case) -> Iterator[Finding]:
-    yield from _python_too_old(case)
-    yield from _torch_too_old(case)
-    yield from _names(case)
-    for call in case.calls(*_table().keywords):
+def check(context: CheckContext) -> Iterator[Finding]:
+    yield from _python_too_old(context)
+    yield from _torch_too_old(context)
+    yield from _names(context)
+    for call in context.calls(*_table().keywords):
         if call.package == "transformers":
-            yield from _keywords(case, call)
+            yield from _keywords(context, call)
 
 
-def _python_too_old(case: Case) -> Iterator[Finding]:
-    contents = case.prospect.contents
-    for install in case.trace.installs:
+def _python_too_old(context: CheckContext) -> Iterator[Finding]:
+    installed = context.job.installed
+    for install in context.facts.installs:
         pins = [text for text in install.requirements if text.startswith("transformers==")]
         release = release_of("transformers", None, [install]) if pins else None
         floor = release and _floor(_table().python_floors, release.version)
-        if contents and release and floor and floor.release > contents.python:
-            yield from failure(
-                site_of(case, install, pins[0]),
+        if installed and release and floor and floor.release > installed.python:
+            yield from predict_failure(
+                requirement_point(context, install, pins[0]),
                 CAUSE,
                 f"transformers {release.version} needs Python {floor}, and the image has "
-                + "{}.{}".format(*contents.python),
+                + "{}.{}".format(*installed.python),
                 "choose a newer image, or an older transformers",
                 raises=("CalledProcessError",),
                 certain=install.from_index,
             )
 
 
-def _torch_too_old(case: Case) -> Iterator[Finding]:
-    uses = [each for each in case.trace.imports if each.module.startswith("transformers")]
+def _torch_too_old(context: CheckContext) -> Iterator[Finding]:
+    uses = [each for each in context.facts.imports if each.module.startswith("transformers")]
     if not uses:
         return
     transformers, torch = (
-        release_of(name, case.prospect.contents, uses[0].installs)
+        release_of(name, context.job.installed, uses[0].installs)
         for name in ("transformers", "torch")
     )
     floor = transformers and _floor(_table().torch_floors, transformers.version)
     if not (transformers and torch and floor and _minor(torch.version) < floor):
         return
-    models = (call for call in case.calls("from_pretrained") if "Model" in call.name)
-    model = next((call for call in models if ".TF" not in call.name and call.site.sure), None)
+    models = (call for call in context.calls("from_pretrained") if "Model" in call.name)
+    model = next((call for call in models if ".TF" not in call.name and call.point.sure), None)
     hard_floor = _floor(_table().hard_torch_floors, transformers.version)
     disabled = bool(model and hard_floor and _minor(torch.version) < hard_floor)
-    yield from failure(
-        model.site if model and disabled else uses[0].site,
+    yield from predict_failure(
+        model.point if model and disabled else uses[0].point,
         CAUSE,
         f"transformers {transformers.version} needs PyTorch {floor}, and the job has "
         f"{torch.version}",
@@ -87,16 +87,16 @@ def _torch_too_old(case: Case) -> Iterator[Finding]:
     )
 
 
-def _names(case: Case) -> Iterator[Finding]:
-    for each in case.trace.imports:
+def _names(context: CheckContext) -> Iterator[Finding]:
+    for each in context.facts.imports:
         imported = [each.module, *(f"{each.module}.{name}" for name in each.names)]
         for package, ranges in _table().names.items():
             spans = _spans(ranges)
             for name in (n for n in spans if any(f"{i}.".startswith(f"{n}.") for i in imported)):
-                release = release_of(package, case.prospect.contents, each.installs)
+                release = release_of(package, context.job.installed, each.installs)
                 if release and (why := _outside(spans[name], release.version)):
-                    yield from failure(
-                        each.site,
+                    yield from predict_failure(
+                        each.point,
                         CAUSE,
                         f"{package} {release.version} has no {name}: {why}",
                         _fix(name, package),
@@ -106,8 +106,8 @@ def _names(case: Case) -> Iterator[Finding]:
                     )
 
 
-def _keywords(case: Case, call: Call) -> Iterator[Finding]:
-    release, tables = release_of("transformers", case.prospect.contents, call.installs), _table()
+def _keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
+    release, tables = release_of("transformers", context.job.installed, call.installs), _table()
     if release is None or release.version < OLDEST_KNOWN:
         return
     spans = _spans(tables.keywords[call.function])
@@ -119,8 +119,8 @@ def _keywords(case: Case, call: Call) -> Iterator[Finding]:
             near = get_close_matches(name, spans, 1, 0.75)
             why, fix = "no version has it", f"use {near[0]}" if near else "remove it"
         if why:
-            yield from failure(
-                call.site,
+            yield from predict_failure(
+                call.point,
                 CAUSE if name in spans else Cause.BAD_ARGUMENTS,
                 f"{call.function} in transformers {release.version} doesn't take {name}: {why}",
                 fix,

@@ -6,22 +6,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from trainshed.preflight.tracing import access, operators
-from trainshed.preflight.tracing.course import Names, Region
-from trainshed.preflight.tracing.facts import keep, keep_lines
-from trainshed.preflight.tracing.objects import Arguments, Function, Scope
-from trainshed.preflight.tracing.process import Process
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter import attributes, operators
+from trainshed.preflight.interpreter.branches import Bindings, Branch
+from trainshed.preflight.interpreter.facts import mark_read_whole, mark_retained
+from trainshed.preflight.interpreter.objects import Arguments, Function, Scope
+from trainshed.preflight.interpreter.state import Process
+from trainshed.preflight.interpreter.values import (
     CONSTANTS,
-    HOLE,
-    Table,
+    UNKNOWN_PART,
+    DictValue,
     Unknown,
     Value,
     from_text,
     member_of,
     members,
     merge,
-    text_of,
+    to_text,
     truth,
 )
 
@@ -37,7 +37,7 @@ class Evaluator(Process):
         """Whether each member was visited, and exactly once."""
 
     def evaluate(self, node: ast.expr) -> Value:
-        self.world.step()
+        self.state.step()
         return _HANDLERS.get(type(node), Evaluator._parts_only)(self, node)
 
     def assign(self, target: ast.expr, value: Value) -> None:
@@ -45,9 +45,9 @@ class Evaluator(Process):
             case ast.Name(name):
                 self.scope.shared.get(name, self.scope.names).set(name, value)
             case ast.Attribute(owner, name):
-                access.set_attribute(self, self.evaluate(owner), name, value)
+                attributes.set_attribute(self, self.evaluate(owner), name, value)
             case ast.Subscript(owner, key):
-                access.set_item(self, self.evaluate(owner), self.evaluate(key), value)
+                attributes.set_item(self, self.evaluate(owner), self.evaluate(key), value)
             case ast.Starred(inner):
                 self.assign(inner, Unknown())
             case ast.Tuple(targets) | ast.List(targets):
@@ -68,19 +68,19 @@ class Evaluator(Process):
         value = node.value
         if isinstance(value, str):
             return from_text(value)
-        return self.course.adopt(value) if isinstance(value, CONSTANTS) else Unknown()
+        return self.branches.new_value(value) if isinstance(value, CONSTANTS) else Unknown()
 
     def _name(self, node: ast.Name) -> Value:
-        holder = self.scope.holder_of(node.id)
+        holder = self.scope.bindings_with(node.id)
         return holder[node.id] if holder is not None else Unknown(node.id)
 
     def _attribute(self, node: ast.Attribute) -> Value:
-        return access.attribute(self, self.evaluate(node.value), node.attr)
+        return attributes.attribute(self, self.evaluate(node.value), node.attr)
 
     def _subscript(self, node: ast.Subscript) -> Value:
         owner, key = self.evaluate(node.value), self.evaluate(node.slice)
         self.line = node.lineno
-        return access.item(self, owner, key)
+        return attributes.item(self, owner, key)
 
     def _slice(self, node: ast.Slice) -> Value:
         bounds = [part and self.evaluate(part) for part in (node.lower, node.upper, node.step)]
@@ -95,7 +95,7 @@ class Evaluator(Process):
             value = self.evaluate(keyword.value)
             if keyword.arg:
                 arguments.named[keyword.arg] = value
-            elif isinstance(value, Table) and not value.open:
+            elif isinstance(value, DictValue) and not value.incomplete:
                 arguments.named |= {str(name): item for name, item in value.items()}
             else:
                 arguments.complete = False
@@ -119,31 +119,33 @@ class Evaluator(Process):
     def _sequence(self, node: ast.List | ast.Tuple) -> Value:
         values, complete = self._spread(node.elts)
         as_tuple = isinstance(node, ast.Tuple) and complete
-        return self.course.adopt(tuple(values) if as_tuple else values, complete)
+        return self.branches.new_value(tuple(values) if as_tuple else values, complete)
 
     def _dict(self, node: ast.Dict) -> Value:
         entries: dict[Value, Value] = {}
         complete = True
         for key_node, value_node in zip(node.keys, node.values, strict=True):
             key, value = key_node and self.evaluate(key_node), self.evaluate(value_node)
-            if key_node is None and isinstance(value, Table) and not value.open:
+            if key_node is None and isinstance(value, DictValue) and not value.incomplete:
                 entries |= value
             elif key_node is not None and isinstance(key, CONSTANTS):
                 entries[key] = value
             else:
                 entries[object()], complete = value, False
-        return self.course.adopt(entries, complete)
+        return self.branches.new_value(entries, complete)
 
     def _text(self, node: ast.JoinedStr) -> Value:
-        return from_text("".join(text_of(self.evaluate(part)) for part in node.values))
+        return from_text("".join(to_text(self.evaluate(part)) for part in node.values))
 
     def _field(self, node: ast.FormattedValue) -> Value:
         value = self.evaluate(node.value)
-        return from_text(text_of(value) if node.conversion < 0 and not node.format_spec else HOLE)
+        return from_text(
+            to_text(value) if node.conversion < 0 and not node.format_spec else UNKNOWN_PART
+        )
 
     def _binary(self, node: ast.BinOp) -> Value:
         left, right = self.evaluate(node.left), self.evaluate(node.right)
-        return operators.binary(self.course, node.op, left, right)
+        return operators.binary(self.branches, node.op, left, right)
 
     def _unary(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
@@ -159,7 +161,7 @@ class Evaluator(Process):
         if truth(value) is not None:
             return self._boolean(node, first + 1)
         rest: Value = Unknown()
-        with self.perhaps(Region(node.values[first])):
+        with self.maybe_run(Branch(node.values[first])):
             rest = self._boolean(node, first + 1)
         # `unknown and False` is false either way.
         return False if not stops_at and rest is False else merge(value, rest)
@@ -180,14 +182,14 @@ class Evaluator(Process):
         if holds is not None:
             return self.evaluate(node.body if holds else node.orelse)
         results: list[Value] = [Unknown(), Unknown()]
-        for index, branch in enumerate((node.body, node.orelse)):
-            with self.perhaps(Region(node.test)):
-                results[index] = self.evaluate(branch)
+        for index, side in enumerate((node.body, node.orelse)):
+            with self.maybe_run(Branch(node.test)):
+                results[index] = self.evaluate(side)
         return merge(*results)
 
     def _walrus(self, node: ast.NamedExpr) -> Value:
         value, scope = self.evaluate(node.value), self.scope
-        (scope.holder_of(node.target.id) or scope.names).set(node.target.id, value)
+        (scope.bindings_with(node.target.id) or scope.names).set(node.target.id, value)
         return value
 
     def _comprehension(self, node: Comprehension) -> Value:
@@ -200,7 +202,7 @@ class Evaluator(Process):
             if tests:
                 if (holds := truth(self.evaluate(tests[0]))) is None:
                     exact = False
-                    with self.perhaps(Region(tests[0])):
+                    with self.maybe_run(Branch(tests[0])):
                         step(loops, tests[1:])
                 elif holds:
                     step(loops, tests[1:])
@@ -212,25 +214,25 @@ class Evaluator(Process):
 
                 collection = self.evaluate(loops[0].iter)
                 if isinstance(node, ast.ListComp) and not loops[0].ifs:
-                    keep_lines(collection)
+                    mark_read_whole(collection)
                 exact = self.for_each(collection, body) and exact
             else:
                 results.append(self.evaluate(parts))
 
-        scope = Scope(self.scope.module, Names(self.course), self.scope)
+        scope = Scope(self.scope.module, Bindings(self.branches), self.scope)
         with self.inside(scope):
             if isinstance(node, ast.GeneratorExp):  # whoever gets it may stop early
-                with self.perhaps():
+                with self.maybe_run():
                     step(node.generators, [])
             else:
                 step(node.generators, [])
                 for result in results:
-                    keep(result[-1] if isinstance(result, tuple) and result else result)
+                    mark_retained(result[-1] if isinstance(result, tuple) and result else result)
         if not isinstance(node, ast.DictComp):
-            return self.course.adopt(results, exact)
+            return self.branches.new_value(results, exact)
         with suppress(TypeError):
             exact = exact and all(isinstance(key, CONSTANTS) for key, _ in results)
-            return self.course.adopt(dict(results), exact)
+            return self.branches.new_value(dict(results), exact)
         return Unknown()
 
 

@@ -4,24 +4,30 @@ import ast
 from collections.abc import Iterator, Sequence
 from posixpath import dirname
 
+from trainshed.preflight.interpreter import attributes, syntax
+from trainshed.preflight.interpreter.branches import Bindings
+from trainshed.preflight.interpreter.facts import (
+    BadSyntax,
+    Import,
+    MissingName,
+    ProgramPoint,
+    Script,
+)
+from trainshed.preflight.interpreter.models.disk import absolute
+from trainshed.preflight.interpreter.objects import Module, Scope
+from trainshed.preflight.interpreter.state import Process, Program, Raised
+from trainshed.preflight.interpreter.values import UNKNOWN_PART, Unknown, Value, to_text
 from trainshed.preflight.packages import seems_installed
-from trainshed.preflight.tracing import access, syntax
-from trainshed.preflight.tracing.course import Names
-from trainshed.preflight.tracing.disk import absolute
-from trainshed.preflight.tracing.facts import BadSyntax, Import, MissingName, Script, Site
-from trainshed.preflight.tracing.objects import Module, Scope
-from trainshed.preflight.tracing.process import Process, Program, Raised
-from trainshed.preflight.tracing.values import HOLE, Unknown, Value, text_of
 
 # Python has these before it looks at any folder.
 _PRELOADED = ("sys", "os", "builtins", "time", "io", "abc", "site", "__future__", "__main__")
 
 
-def run_main(process: Process, site: Site, program: Program) -> Module | None:
+def run_main(process: Process, point: ProgramPoint, program: Program) -> Module | None:
     path = absolute(program.target, process.cwd)
     process.search_path = [process.cwd if program.is_module else dirname(path)]
-    for folder in text_of(process.environment.get("PYTHONPATH")).split(":"):
-        if HOLE not in folder:
+    for folder in to_text(process.environment.get("PYTHONPATH")).split(":"):
+        if UNKNOWN_PART not in folder:
             process.search_path.append(absolute(folder, process.cwd))
         else:
             process.path_changed |= process.environment.mentions("PYTHONPATH")
@@ -32,11 +38,11 @@ def run_main(process: Process, site: Site, program: Program) -> Module | None:
         folders = parent.folders if isinstance(parent, Module) else process.search_path
         found = _find(process, name, folders) if isinstance(parent, Module) or not package else None
         if found is None or found[1]:  # a library's, or a package's __main__
-            process.world.anything_may_change(site)
+            process.state.assume_any_change(point)
             return None
         path = found[0]
-    elif (exists := process.world.disk.exists(path)) is not None:
-        process.trace.scripts.append(Script(site, path, exists))
+    elif (exists := process.state.disk.exists(path)) is not None:
+        process.facts.scripts.append(Script(point, path, exists))
     return _load(process, program.name, path, [], package)
 
 
@@ -50,7 +56,7 @@ def run_import(process: Process, node: ast.Import | ast.ImportFrom) -> Iterator[
         return
     name = node.module or ""
     if node.level:
-        package = text_of(process.scope.module.names["__package__"])
+        package = to_text(process.scope.module.names["__package__"])
         if not package:
             _record(process, "." * node.level + name, ())
             yield from ((alias.asname or alias.name, Unknown()) for alias in node.names)
@@ -61,10 +67,10 @@ def run_import(process: Process, node: ast.Import | ast.ImportFrom) -> Iterator[
         if alias.name != "*":
             yield alias.asname or alias.name, _member(process, module, alias.name)
         elif isinstance(module, Module):
-            process.scope.names.open |= module.names.open
+            process.scope.names.incomplete |= module.names.incomplete
             yield from ((n, module.names[n]) for n in module.names if not n.startswith("__"))
         else:
-            process.scope.names.open = True
+            process.scope.names.incomplete = True
 
 
 def import_module(process: Process, dotted: str, names: tuple[str, ...] = ()) -> Value:
@@ -83,10 +89,10 @@ def import_module(process: Process, dotted: str, names: tuple[str, ...] = ()) ->
 def _member(process: Process, module: Value, name: str) -> Value:
     if isinstance(module, Module) and name not in module.names and module.folders:
         _child(process, module, name)
-    whole = isinstance(module, Module) and module.loaded and not module.names.open
+    whole = isinstance(module, Module) and module.loaded and not module.names.incomplete
     if whole and not (name in module.names or "__getattr__" in module.names or name[:2] == "__"):
-        process.trace.missing_names.append(MissingName(process.site(), module.name, name))
-    return access.attribute(process, module, name)
+        process.facts.missing_names.append(MissingName(process.point(), module.name, name))
+    return attributes.attribute(process, module, name)
 
 
 def _child(process: Process, parent: Module | None, name: str) -> Module | None:
@@ -106,14 +112,14 @@ def _child(process: Process, parent: Module | None, name: str) -> Module | None:
 
 
 def _may_be_installed(process: Process, name: str) -> bool:
-    contents = process.world.contents
-    in_image = contents is None or name.lower() in contents.modules
-    return in_image or seems_installed(name, process.trace.installs)
+    installed = process.state.installed
+    in_image = installed is None or name.lower() in installed.modules
+    return in_image or seems_installed(name, process.facts.installs)
 
 
 def _find(process: Process, name: str, folders: Sequence[str]) -> tuple[str, list[str]] | None:
     """Its file, which a namespace package lacks, and a package's folders."""
-    disk, portions = process.world.disk, []
+    disk, portions = process.state.disk, []
     for path in (f"{folder}/{name}" for folder in folders):
         if disk.was_shipped(f"{path}/__init__.py"):
             return f"{path}/__init__.py", [path]
@@ -125,8 +131,8 @@ def _find(process: Process, name: str, folders: Sequence[str]) -> tuple[str, lis
 
 
 def _load(process: Process, name: str, path: str, folders: list[str], package: str) -> Module:
-    world = process.world
-    module = process.modules[name] = Module(name, path, Names(process.course), folders=folders)
+    state = process.state
+    module = process.modules[name] = Module(name, path, Bindings(process.branches), folders=folders)
     for special, value in (("__name__", name), ("__file__", path), ("__package__", package)):
         module.names.set(special, value)
     if not path:
@@ -136,36 +142,36 @@ def _load(process: Process, name: str, path: str, folders: list[str], package: s
             process.run_block(_parse(process, module).body)
             module.loaded = True
         except syntax.Unreadable as reason:
-            if world.disk.was_shipped(path):
-                process.trace.skipped.append(f"{process.site().file}: {reason}")
-            module.names.open = world.lost = True
-            world.anything_may_change(process.site())
+            if state.disk.was_shipped(path):
+                process.facts.skipped.append(f"{process.point().file}: {reason}")
+            module.names.incomplete = state.ran_unknown_code = True
+            state.assume_any_change(process.point())
     return module
 
 
 def _parse(process: Process, module: Module) -> ast.Module:
-    trace, source = process.trace, process.world.disk.read(module.path)
+    facts, source = process.facts, process.state.disk.read(module.path)
     if source is None:
         raise syntax.Unreadable("it is too large, or the job changes it")
-    text = trace.sources[module.path] = source.decode("utf-8-sig", errors="replace")
+    text = facts.sources[module.path] = source.decode("utf-8-sig", errors="replace")
     module.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if module.path not in trace.trees:
-        process.world.step(len(source) // 40)
+    if module.path not in facts.trees:
+        process.state.step(len(source) // 40)
         try:
-            trace.trees[module.path] = syntax.parse(source, module.lines, process.world.contents)
+            facts.trees[module.path] = syntax.parse(source, module.lines, process.state.installed)
         except SyntaxError as error:
             process.line = error.lineno or 1
-            trace.bad_syntax.append(BadSyntax(process.site(), error.msg))
+            facts.bad_syntax.append(BadSyntax(process.point(), error.msg))
             raise Raised from None
-    return trace.trees[module.path]
+    return facts.trees[module.path]
 
 
 def _record(process: Process, module: str, names: tuple[str, ...], own: bool = False) -> None:
-    disk, stem = process.world.disk, module.replace(".", "/") if own else module.partition(".")[0]
+    disk, stem = process.state.disk, module.replace(".", "/") if own else module.partition(".")[0]
     elsewhere = process.path_changed or any(
         disk.exists(f"{folder}/{stem}{ending}") is None
         for folder in process.search_path
         for ending in ("", ".py")
     )
-    installs = tuple(process.trace.installs)
-    process.trace.imports.append(Import(process.site(), module, names, installs, elsewhere, own))
+    installs = tuple(process.facts.installs)
+    process.facts.imports.append(Import(process.point(), module, names, installs, elsewhere, own))

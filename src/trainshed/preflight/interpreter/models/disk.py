@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from posixpath import join, normpath
 
 from trainshed.model.spec import DATA_ROOT
-from trainshed.preflight.files import Tree
-from trainshed.preflight.tracing.values import HOLE
+from trainshed.preflight.files import FileTree
+from trainshed.preflight.interpreter.values import UNKNOWN_PART
 
 
 class Disk:
-    def __init__(self, trees: Mapping[str, Tree | None]) -> None:
+    def __init__(self, trees: Mapping[str, FileTree | None]) -> None:
         """By the folder that each is in. None is a folder whose contents we can't list."""
         self._trees = trees
         self._written: set[str] = set()  # how the paths start that the program may have made
 
-    def may_write(self, path: str) -> None:
-        self._written.add(path.partition(HOLE)[0])
+    def mark_written(self, path: str) -> None:
+        self._written.add(path.partition(UNKNOWN_PART)[0])
 
-    def locate(self, path: str) -> tuple[Tree | None, str]:
+    def locate(self, path: str) -> tuple[FileTree | None, str]:
         for root, tree in self._trees.items():
             if f"{path}/".startswith(f"{root}/"):
                 return tree, path[len(root) + 1 :]
@@ -37,8 +37,8 @@ class Disk:
         return bool(tree and inner in tree.folders)
 
     def exists(self, path: str) -> bool | None:
-        if HOLE in path:
-            folder = path.partition(HOLE)[0].rpartition("/")[0]
+        if UNKNOWN_PART in path:
+            folder = path.partition(UNKNOWN_PART)[0].rpartition("/")[0]
             return False if self.exists(folder) is False else None
         if any(path.startswith(start) or start.startswith(f"{path}/") for start in self._written):
             return None
@@ -50,9 +50,9 @@ class Disk:
 
 
 def absolute(path: str, cwd: str) -> str:
-    if path.startswith((HOLE, "~", "$")) or "://" in path:
-        return HOLE
-    start, hole, rest = join(cwd, path).partition(HOLE)
+    if path.startswith((UNKNOWN_PART, "~", "$")) or "://" in path:
+        return UNKNOWN_PART
+    start, hole, rest = join(cwd, path).partition(UNKNOWN_PART)
     folder, slash, name = start.rpartition("/")
     return (
         normpath(start) if not hole else (folder and normpath(folder)) + slash + name + hole + rest

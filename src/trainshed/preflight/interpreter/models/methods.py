@@ -3,27 +3,28 @@
 from contextlib import suppress
 from posixpath import join
 
-from trainshed.preflight.tracing import access, library, operators
-from trainshed.preflight.tracing.argparsing import Parser
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import keep
-from trainshed.preflight.tracing.objects import Arguments
-from trainshed.preflight.tracing.process import Process
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter import attributes, operators
+from trainshed.preflight.interpreter.facts import mark_retained
+from trainshed.preflight.interpreter.models import library
+from trainshed.preflight.interpreter.models.argparse import Parser
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import Arguments
+from trainshed.preflight.interpreter.state import Process
+from trainshed.preflight.interpreter.values import (
     CONSTANTS,
     MAX_ITEMS,
-    Items,
-    PathText,
-    Table,
+    DictValue,
+    ListValue,
+    PathValue,
     Unknown,
     Value,
     any_of,
+    as_operand,
     from_text,
-    known,
+    is_constant,
     member_of,
     members,
-    plain,
-    text_of,
+    to_text,
 )
 
 _OF_TEXT = {
@@ -41,9 +42,9 @@ def call_method(process: Process, receiver: Value, name: str, arguments: Argumen
         return receiver.call(process, name, arguments)
     if isinstance(receiver, Environment):
         return _of_environment(process, receiver, name, arguments)
-    if isinstance(receiver, Table):
+    if isinstance(receiver, DictValue):
         return _of_table(process, receiver, name, arguments)
-    if isinstance(receiver, Items | tuple):
+    if isinstance(receiver, ListValue | tuple):
         return _of_sequence(process, receiver, name, arguments)
     if isinstance(receiver, str | Unknown):
         return _of_text(process, receiver, name, arguments)
@@ -52,69 +53,74 @@ def call_method(process: Process, receiver: Value, name: str, arguments: Argumen
 
 def _of_text(process: Process, text: str | Unknown, name: str, arguments: Arguments) -> Value:
     given = arguments.positional
-    if name in _OF_PATHS or (isinstance(text, PathText) and name == "replace"):
+    if name in _OF_PATHS or (isinstance(text, PathValue) and name == "replace"):
         with_path = Arguments([text, *given], arguments.named, arguments.complete)
         return library.call_library(process, Unknown(f"pathlib.Path.{name}"), with_path)
     if name in ("resolve", "absolute"):
         return operators.as_path(process.path(text))
-    if name in ("expanduser", "as_posix") and not text_of(text).startswith("~"):
-        return text if name == "expanduser" else from_text(str(text_of(text)))
+    if name in ("expanduser", "as_posix") and not to_text(text).startswith("~"):
+        return text if name == "expanduser" else from_text(str(to_text(text)))
     if name == "joinpath":
-        return operators.as_path(join(*map(text_of, [text, *given])))
+        return operators.as_path(join(*map(to_text, [text, *given])))
     if name == "format":
-        return operators.format_text(text_of(text), arguments)
+        return operators.format_text(to_text(text), arguments)
     if name == "join" and given:
         parts = members(given[0])
-        if parts is None and isinstance(given[0], Items):
+        if parts is None and isinstance(given[0], ListValue):
             parts = [*given[0], Unknown()]
-        return Unknown() if parts is None else from_text(text_of(text).join(map(text_of, parts)))
+        return Unknown() if parts is None else from_text(to_text(text).join(map(to_text, parts)))
     if name == "split" and isinstance(text, Unknown) and given in ([], [" "]):
-        return process.course.adopt(list(map(from_text, text.text.split())), complete=False)
-    if name in _OF_TEXT and known((text, given)) and not arguments.named and arguments.complete:
+        return process.branches.new_value(list(map(from_text, text.text.split())), complete=False)
+    if (
+        name in _OF_TEXT
+        and is_constant((text, given))
+        and not arguments.named
+        and arguments.complete
+    ):
         with suppress(TypeError, ValueError):
-            return process.course.adopt(getattr(str(text), name)(*given))
+            return process.branches.new_value(getattr(str(text), name)(*given))
     return Unknown()
 
 
 def _of_sequence(
-    process: Process, items: Items | tuple[Value, ...], name: str, arguments: Arguments
+    process: Process, items: ListValue | tuple[Value, ...], name: str, arguments: Arguments
 ) -> Value:
     first = arguments.get(0)
-    if name in ("index", "count") or not isinstance(items, Items):
+    if name in ("index", "count") or not isinstance(items, ListValue):
         with suppress(ValueError):
             if (
                 name in ("index", "count")
-                and known((items, first))
+                and is_constant((items, first))
                 and not arguments.positional[1:]
             ):
                 return getattr(items, name)(first)
         return Unknown()
     if name == "copy":
-        return process.course.adopt(list(items), not items.open)
+        return process.branches.new_value(list(items), not items.incomplete)
     added = [first] if name == "append" else members(first) if name == "extend" else None
-    access.change(process, items, followed=added is not None and len(items) < MAX_ITEMS)
+    attributes.change(process, items, followed=added is not None and len(items) < MAX_ITEMS)
     if name in ("append", "extend") and len(items) < MAX_ITEMS:
         items += [member_of(first)] if added is None else added
-        keep(first)
+        mark_retained(first)
         return None
     return member_of(items)
 
 
-def _of_table(process: Process, table: Table, name: str, arguments: Arguments) -> Value:
-    key, default = plain(arguments.get(0)), arguments.get(1)
-    readable = not table.open and isinstance(key, CONSTANTS)
+def _of_table(process: Process, table: DictValue, name: str, arguments: Arguments) -> Value:
+    key, default = as_operand(arguments.get(0)), arguments.get(1)
+    readable = not table.incomplete and isinstance(key, CONSTANTS)
     if name == "get":
         return table.get(key, default) if readable else any_of([*table.values(), default])
     if name in ("keys", "values", "items"):
-        return process.course.adopt(list(getattr(table, name)()), not table.open)
+        return process.branches.new_value(list(getattr(table, name)()), not table.incomplete)
     if name == "copy":
-        return process.course.adopt(dict(table), not table.open)
-    if name == "update" and arguments.complete and isinstance(key or Table(), Table):
+        return process.branches.new_value(dict(table), not table.incomplete)
+    if name == "update" and arguments.complete and isinstance(key or DictValue(), DictValue):
         for each, value in {**(key or {}), **arguments.named}.items():
-            access.set_item(process, table, each, value)
+            attributes.set_item(process, table, each, value)
         return None
     followed = readable and name in ("pop", "setdefault")
-    access.change(process, table, followed)
+    attributes.change(process, table, followed)
     return getattr(table, name)(key, default) if followed else any_of([*table.values(), default])
 
 
@@ -129,7 +135,11 @@ def _of_environment(
         return value
     if name == "copy":
         return environment.copy()
-    if name == "update" and arguments.complete and isinstance(plain(variable) or Table(), Table):
+    if (
+        name == "update"
+        and arguments.complete
+        and isinstance(as_operand(variable) or DictValue(), DictValue)
+    ):
         for each, value in {**(variable or {}), **arguments.named}.items():
             environment.set(each, value)
     elif name not in ("items", "keys", "values"):

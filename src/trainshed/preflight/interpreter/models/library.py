@@ -8,26 +8,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trainshed.preflight.tracing import access, argparsing, effects, imports, shell
-from trainshed.preflight.tracing.course import Names
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import keep, keep_lines
-from trainshed.preflight.tracing.objects import Arguments, Class, Instance, Module
-from trainshed.preflight.tracing.operators import as_path
-from trainshed.preflight.tracing.process import Exited, Process, Raised
-from trainshed.preflight.tracing.values import (
-    HOLE,
-    Absent,
-    Items,
-    Table,
+from trainshed.preflight.interpreter import attributes, imports
+from trainshed.preflight.interpreter.branches import Bindings
+from trainshed.preflight.interpreter.facts import mark_read_whole, mark_retained
+from trainshed.preflight.interpreter.models import argparse, effects, shell
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import Arguments, Class, Instance, Module
+from trainshed.preflight.interpreter.operators import as_path
+from trainshed.preflight.interpreter.state import Exited, Process, Raised
+from trainshed.preflight.interpreter.values import (
+    UNKNOWN_PART,
+    DictValue,
+    ListValue,
     Unknown,
+    UnsetVariable,
     Value,
+    as_operand,
     from_text,
-    known,
+    is_constant,
     member_of,
     members,
-    plain,
-    text_of,
+    to_text,
     truth,
 )
 
@@ -50,16 +51,16 @@ def call_library(process: Process, callee: Unknown, arguments: Arguments) -> Val
     name = callee.name
     if name in PURE:
         return _pure(process, PURE[name], arguments)
-    model = _MODELS.get(name) or argparsing.MODELS.get(name) or shell.MODELS.get(name)
+    model = _MODELS.get(name) or argparse.MODELS.get(name) or shell.MODELS.get(name)
     return model(process, arguments) if model else effects.record(process, callee, arguments)
 
 
 def _pure(process: Process, function: Callable[..., Any], arguments: Arguments) -> Value:
-    given = list(map(plain, arguments.positional))
-    if known(given) and arguments.complete and not arguments.named:
+    given = list(map(as_operand, arguments.positional))
+    if is_constant(given) and arguments.complete and not arguments.named:
         with suppress(Exception):  # the program would raise it; that isn't ours to predict
             result = function(*given)
-            return process.course.adopt(result) if known(result) else Unknown()
+            return process.branches.new_value(result) if is_constant(result) else Unknown()
     return Unknown()
 
 
@@ -73,14 +74,14 @@ def _models(*names: str) -> Callable[[Model], Model]:
 
 @_models("os.path.join")
 def _join(process: Process, arguments: Arguments) -> Value:
-    if isinstance(arguments.get(0), Absent):
+    if isinstance(arguments.get(0), UnsetVariable):
         return effects.record(process, Unknown("os.path.join"), arguments)
-    return from_text(posixpath.join("", *map(text_of, arguments.positional)))
+    return from_text(posixpath.join("", *map(to_text, arguments.positional)))
 
 
 @_models("pathlib.Path", "pathlib.PurePath", "pathlib.PosixPath")
 def _path(process: Process, arguments: Arguments) -> Value:
-    return as_path(text_of(_join(process, arguments)) or ".")
+    return as_path(to_text(_join(process, arguments)) or ".")
 
 
 @_models("os.path.abspath", "os.path.realpath")
@@ -95,12 +96,14 @@ def _cwd(process: Process, arguments: Arguments) -> Value:
 
 @_models("os.chdir")
 def _change_folder(process: Process, arguments: Arguments) -> Value:
-    process.cwd = HOLE if process.course.regions else process.path(arguments.get(0, "path"))
+    process.cwd = (
+        UNKNOWN_PART if process.branches.entered else process.path(arguments.get(0, "path"))
+    )
 
 
 @_models("str", "os.fspath")
 def _text(process: Process, arguments: Arguments) -> Value:
-    return from_text(text_of(arguments.get(0))) if len(arguments.values) == 1 else Unknown()
+    return from_text(to_text(arguments.get(0))) if len(arguments.values) == 1 else Unknown()
 
 
 @_models("os.getenv")
@@ -119,15 +122,19 @@ def _set_anything(process: Process, arguments: Arguments) -> Value:
     *(f"pathlib.Path.{name}" for name in ("exists", "is_dir", "is_file")),
 )
 def _exists(process: Process, arguments: Arguments) -> Value:
-    exists = process.world.disk.exists(process.path(arguments.get(0, "path")))
-    return False if exists is False and not isinstance(arguments.get(0), Absent) else Unknown()
+    exists = process.state.disk.exists(process.path(arguments.get(0, "path")))
+    return (
+        False if exists is False and not isinstance(arguments.get(0), UnsetVariable) else Unknown()
+    )
 
 
 @_models("list", "tuple", "sorted", "reversed", "set")
 def _collection(process: Process, arguments: Arguments) -> Value:
     """Their order and repeats aren't followed, so the result is only like its members."""
-    keep_lines(arguments.get(0))
-    return member_of(arguments.get(0)) if arguments.values else process.course.adopt([], False)
+    mark_read_whole(arguments.get(0))
+    return (
+        member_of(arguments.get(0)) if arguments.values else process.branches.new_value([], False)
+    )
 
 
 @_models("range")
@@ -143,10 +150,10 @@ def _one_by_one(process: Process, arguments: Arguments) -> Value:
 @_models("map")
 def _map(process: Process, arguments: Arguments) -> Value:
     results = []
-    with process.perhaps():
+    with process.maybe_run():
         given = Arguments(list(map(member_of, arguments.positional[1:])))
         results.append(process.call(arguments.get(0), given))
-    return process.course.adopt(results, complete=False)
+    return process.branches.new_value(results, complete=False)
 
 
 @_models("dict")
@@ -154,14 +161,14 @@ def _dict(process: Process, arguments: Arguments) -> Value:
     first = arguments.get(0)
     if isinstance(first, Environment):
         return first.copy() if not arguments.named and arguments.complete else Unknown()
-    whole = arguments.complete and (first is None or isinstance(plain(first), Table))
-    return process.course.adopt({**(first or {}), **arguments.named}) if whole else Unknown()
+    whole = arguments.complete and (first is None or isinstance(as_operand(first), DictValue))
+    return process.branches.new_value({**(first or {}), **arguments.named}) if whole else Unknown()
 
 
 @_models("vars")
 def _vars(process: Process, arguments: Arguments) -> Value:
     owner = arguments.get(0)
-    return access.as_table(process, owner) if isinstance(owner, Instance) else Unknown()
+    return attributes.as_dict_value(process, owner) if isinstance(owner, Instance) else Unknown()
 
 
 @_models("getattr")
@@ -169,29 +176,29 @@ def _getattr(process: Process, arguments: Arguments) -> Value:
     owner, name = arguments.get(0), arguments.get(1)
     if not isinstance(name, str):
         for each in owner.names if isinstance(owner, Module) else ():
-            process.hand_over(owner.names[each])
-        process.hand_over(owner)
+            process.escape(owner.names[each])
+        process.escape(owner)
         return Unknown()
     has_default = len(arguments.positional) > 2
     sure = isinstance(owner, Instance | Module | Class) and name in owner.names
-    return access.attribute(process, owner, name) if sure or not has_default else Unknown()
+    return attributes.attribute(process, owner, name) if sure or not has_default else Unknown()
 
 
 @_models("setattr")
 def _setattr(process: Process, arguments: Arguments) -> Value:
     owner, name = arguments.get(0), arguments.get(1)
     if isinstance(name, str):
-        access.set_attribute(process, owner, name, arguments.get(2))
+        attributes.set_attribute(process, owner, name, arguments.get(2))
     elif isinstance(owner, Instance | Module | Class):
         owner.names.forget_values()
     else:
-        access.set_attribute(process, owner, HOLE, Unknown())
+        attributes.set_attribute(process, owner, UNKNOWN_PART, Unknown())
 
 
 @_models("globals", "locals")
 def _own_names(process: Process, arguments: Arguments) -> Value:
     process.scope.module.names.forget_values()
-    process.world.lost = True  # it may call anything
+    process.state.ran_unknown_code = True  # it may call anything
     return Unknown()
 
 
@@ -200,8 +207,8 @@ def _super(process: Process, arguments: Arguments) -> Value:
     scope = process.scope
     if scope.method_of is None or not isinstance(scope.receiver, Instance):
         return Unknown()
-    parents = Class(Names(process.course), scope.method_of.bases)
-    return Instance(parents, Names(process.course), stands_for=scope.receiver)
+    parents = Class(Bindings(process.branches), scope.method_of.bases)
+    return Instance(parents, Bindings(process.branches), super_of=scope.receiver)
 
 
 @_models("sys.exit", "exit", "quit", "os._exit")
@@ -211,8 +218,8 @@ def _exit(process: Process, arguments: Arguments) -> Value:
 
 @_models("exec", "runpy.run_path", "runpy.run_module", "importlib.util.module_from_spec")
 def _run_anything(process: Process, arguments: Arguments) -> Value:
-    process.world.lost = True
-    process.world.anything_may_change(process.site())
+    process.state.ran_unknown_code = True
+    process.state.assume_any_change(process.point())
     return Unknown()
 
 
@@ -231,23 +238,23 @@ def _extend_path(process: Process, arguments: Arguments) -> Value:
     folder = process.path(given[-1] if given else Unknown())
     process.search_path.insert(0 if given[1:] else len(process.search_path), folder)
     # It may be a zip file, or a place that we can't list.
-    process.path_changed |= not process.world.disk.is_folder(folder)
+    process.path_changed |= not process.state.disk.is_folder(folder)
 
 
 @_models("torch.cuda.is_available", "torch.cuda.device_count", "torch.cuda.is_bf16_supported")
 def _count_gpus(process: Process, arguments: Arguments) -> Value:
-    return False if process.world.has_gpu is False else Unknown()
+    return False if process.state.has_gpu is False else Unknown()
 
 
 @_models("torch.device")
 def _device(process: Process, arguments: Arguments) -> Value:
-    return Unknown("torch.device()", text_of(arguments.get(0, "type")).strip(HOLE))
+    return Unknown("torch.device()", to_text(arguments.get(0, "type")).strip(UNKNOWN_PART))
 
 
 @_models("torch.multiprocessing.spawn", "torch_xla.distributed.xla_multiprocessing.spawn")
 def _spawn(process: Process, arguments: Arguments) -> Value:
     rest = members(arguments.get(1, "args") or ())
-    with process.perhaps():
+    with process.maybe_run():
         given = Arguments([Unknown(), *(rest or [])], complete=rest is not None)
         process.call(arguments.get(0, "fn"), given)
     return Unknown()
@@ -256,5 +263,5 @@ def _spawn(process: Process, arguments: Arguments) -> Value:
 @_models("pandas.concat", "numpy.concatenate", "numpy.vstack", "numpy.stack", "torch.cat")
 def _concatenate(process: Process, arguments: Arguments) -> Value:
     parts = arguments.get(0)
-    keep(Items(parts) if isinstance(parts, tuple) else parts)
+    mark_retained(ListValue(parts) if isinstance(parts, tuple) else parts)
     return Unknown()

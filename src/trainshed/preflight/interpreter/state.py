@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from trainshed.model.runtime import Contents
-from trainshed.preflight.tracing.course import Course, Names, Region
-from trainshed.preflight.tracing.disk import Disk, absolute
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import Install, Site, Trace
-from trainshed.preflight.tracing.objects import Arguments, Module, Scope
-from trainshed.preflight.tracing.values import Value, text_of
+from trainshed.preflight.interpreter.branches import Bindings, Branch, BranchStack
+from trainshed.preflight.interpreter.facts import Facts, Install, ProgramPoint
+from trainshed.preflight.interpreter.models.disk import Disk, absolute
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import Arguments, Module, Scope
+from trainshed.preflight.interpreter.values import Value, to_text
 
 MAX_STEPS = 100_000
 
 
-class OutOfSteps(Exception):
+class StepLimitExceeded(Exception):
     pass
 
 
@@ -46,38 +46,46 @@ class Exited(Jump):
 
 
 @dataclass
-class World:
+class AnalysisState:
     disk: Disk
-    contents: Contents | None
+    installed: Contents | None
     code_root: str
     has_gpu: bool | None
-    run_python: Callable[["World", "Start", "Program"], Module | None]
-    trace: Trace = field(default_factory=Trace)
-    course: Course = field(default_factory=Course)
+    run_python: Callable[["AnalysisState", "ProcessStart", "Program"], Module | None]
+    facts: Facts = field(default_factory=Facts)
+    branches: BranchStack = field(default_factory=BranchStack)
     steps: int = 0
     depth: int = 0  # of processes
-    lost: bool = False  # code has run that we couldn't follow, so nothing is sure any more
+    ran_unknown_code: bool = (
+        False  # code has run that we couldn't follow, so nothing is sure any more
+    )
 
     def step(self, count: int = 1) -> None:
         self.steps += count
         if self.steps > MAX_STEPS:
-            raise OutOfSteps
+            raise StepLimitExceeded
 
-    def site(self, path: str, line: int | None, code: str, sure: bool = True) -> Site:
-        regions = tuple(self.course.regions)
+    def point(self, path: str, line: int | None, code: str, sure: bool = True) -> ProgramPoint:
+        branches = tuple(self.branches.entered)
         file = path.removeprefix(f"{self.code_root}/")
-        return Site(file, line, code.strip()[:200], sure and not (regions or self.lost), regions)
+        return ProgramPoint(
+            file,
+            line,
+            code.strip()[:200],
+            sure and not (branches or self.ran_unknown_code),
+            branches,
+        )
 
-    def anything_may_change(self, site: Site) -> None:
-        self.disk.may_write("")
-        self.trace.installs.append(Install(site, complete=False, from_index=False))
+    def assume_any_change(self, point: ProgramPoint) -> None:
+        self.disk.mark_written("")
+        self.facts.installs.append(Install(point, complete=False, from_index=False))
 
 
 @dataclass
-class Start:
+class ProcessStart:
     """What a process inherits."""
 
-    site: Site
+    point: ProgramPoint
     cwd: str
     environment: Environment
 
@@ -92,18 +100,18 @@ class Program:
 
 
 class Process(ABC):
-    def __init__(self, world: World, start: Start, argv: list[Value]) -> None:
-        self.world = world
-        self.course = world.course
-        self.trace = world.trace
+    def __init__(self, state: AnalysisState, start: ProcessStart, argv: list[Value]) -> None:
+        self.state = state
+        self.branches = state.branches
+        self.facts = state.facts
         self.cwd = start.cwd
         self.environment = start.environment
-        self.argv = self.course.adopt(argv)
+        self.argv = self.branches.new_value(argv)
         self.search_path: list[str] = []
         self.path_changed = False  # in a way that wasn't followed
-        self.may_have_exited = not start.site.sure
+        self.may_have_exited = not start.point.sure
         self.modules: dict[str, Module] = {}
-        names = Names(self.course)
+        names = Bindings(self.branches)
         self.scope = Scope(Module("", "", names), names)
         self.line = 0
 
@@ -117,39 +125,39 @@ class Process(ABC):
     def call(self, callee: Value, arguments: Arguments) -> Value: ...
 
     @abstractmethod
-    def hand_over(self, value: Value) -> None:
+    def escape(self, value: Value) -> None:
         """A library has got hold of it, and may call or change it."""
 
-    def site(self) -> Site:
+    def point(self) -> ProgramPoint:
         module = self.scope.module
         code = module.lines[self.line - 1] if 0 < self.line <= len(module.lines) else ""
-        return self.world.site(module.path, self.line, code, not self.may_have_exited)
+        return self.state.point(module.path, self.line, code, not self.may_have_exited)
 
     def path(self, value: Value) -> str:
-        return absolute(text_of(value), self.cwd)
+        return absolute(to_text(value), self.cwd)
 
     @contextmanager
-    def perhaps(self, region: Region | None = None) -> Iterator[None]:
+    def maybe_run(self, branch: Branch | None = None) -> Iterator[None]:
         """For code that may not run. If it may jump away, what follows it is unsure too."""
-        region, scope, depth = region or Region(), self.scope, len(self.course.regions)
+        branch, scope, depth = branch or Branch(), self.scope, len(self.branches.entered)
         jumps = len(scope.returned), scope.loop_exits
-        self.course.enter(region)
+        self.branches.enter(branch)
         try:
             yield
         except Exited:
             self.may_have_exited = True
         except Jump:
             pass
-        self.course.leave_to(depth)
+        self.branches.leave_to(depth)
         if jumps != (len(scope.returned), scope.loop_exits):
-            self.course.enter(Region(region.condition))
+            self.branches.enter(Branch(branch.condition))
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
-        outer, line, depth = self.scope, self.line, len(self.course.regions)
+        outer, line, depth = self.scope, self.line, len(self.branches.entered)
         self.scope = scope
         try:
             yield
         finally:
             self.scope, self.line = outer, line
-            self.course.leave_to(depth)
+            self.branches.leave_to(depth)

@@ -10,20 +10,20 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NoReturn
 
-from trainshed.preflight.tracing import effects
-from trainshed.preflight.tracing.course import Names
-from trainshed.preflight.tracing.facts import Call, Parse, Site
-from trainshed.preflight.tracing.objects import Arguments, Class, Instance
-from trainshed.preflight.tracing.process import Process, Raised
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter.branches import Bindings
+from trainshed.preflight.interpreter.facts import Call, ParseResult, ProgramPoint
+from trainshed.preflight.interpreter.models import effects
+from trainshed.preflight.interpreter.objects import Arguments, Class, Instance
+from trainshed.preflight.interpreter.state import Process, Raised
+from trainshed.preflight.interpreter.values import (
     CONSTANTS,
-    Items,
+    ListValue,
     Mutable,
     Unknown,
     Value,
-    known,
+    as_operand,
+    is_constant,
     members,
-    plain,
     truth,
 )
 
@@ -47,7 +47,7 @@ class _RealParser(argparse.ArgumentParser):
 
 @dataclass(frozen=True)
 class _Declaration:
-    site: Site
+    point: ProgramPoint
     flags: list[str]
     settings: dict[str, Value]
     sure: bool
@@ -57,26 +57,26 @@ class Parser(Mutable):
     """`open` means that it may know arguments that we don't."""
 
     def __init__(self, process: Process, arguments: Arguments) -> None:
-        self.born = process.course.clock
+        self.created_at = process.branches.clock
         self._declarations: list[_Declaration] = []
         self._defaults: dict[str, Value] = {}
         self._registers_types = False
         self._abbreviations = truth(arguments.named.get("allow_abbrev", True)) is not False
         others = arguments.named.keys() - _COSMETIC - {"allow_abbrev", "add_help", "parents"}
         parents = members(arguments.named.get("parents", ()))
-        self.open = bool(others) or not arguments.complete or parents is None
+        self.incomplete = bool(others) or not arguments.complete or parents is None
         for parent in parents or []:
-            self.open |= not isinstance(parent, Parser) or parent.open
+            self.incomplete |= not isinstance(parent, Parser) or parent.incomplete
             if isinstance(parent, Parser):
                 self._declarations += parent._declarations
                 self._defaults |= parent._defaults
 
     def call(self, process: Process, name: str, arguments: Arguments) -> Value:
-        sure = process.course.doubt_since(self.born) is None
-        if name == "add_argument" and known(arguments.positional) and arguments.complete:
+        sure = process.branches.entered_since(self.created_at) is None
+        if name == "add_argument" and is_constant(arguments.positional) and arguments.complete:
             settings = {k: v for k, v in arguments.named.items() if k in _SETTINGS}
             flags = list(map(str, arguments.positional))
-            self._declarations.append(_Declaration(process.site(), flags, settings, sure))
+            self._declarations.append(_Declaration(process.point(), flags, settings, sure))
             return Unknown(could_be=(self,))  # to change the action is to change the parser
         if name in ("add_argument_group", "add_mutually_exclusive_group"):
             return self
@@ -88,7 +88,7 @@ class Parser(Mutable):
         elif name == "error":
             raise Raised
         elif not name.startswith(("print_", "format_")):
-            self.open = True
+            self.incomplete = True
             self._registers_types |= name == "register"
         return Unknown()
 
@@ -99,43 +99,45 @@ class Parser(Mutable):
         if words is None or self._registers_types or not all(isinstance(w, str) for w in words):
             return Unknown(), Unknown()
         if arguments.get(1, "namespace") is not None:
-            process.hand_over(namespace := arguments.get(1, "namespace"))
+            process.escape(namespace := arguments.get(1, "namespace"))
             if isinstance(namespace, Instance):
                 namespace.names.forget_values()
             return Unknown(), Unknown()
-        site = process.site()
-        declared = {flag: each.site for each in self._declarations for flag in each.flags}
+        point = process.point()
+        declared = {flag: each.point for each in self._declarations for flag in each.flags}
         try:
             real = self._build(process)
             values, rest = real.parse_known_args(words)
-            if strict and rest and not self.open:
+            if strict and rest and not self.incomplete:
                 real.error(f"unrecognized arguments: {' '.join(rest)}")
         except (AttributeError, TypeError):  # so would the script's own, with such a default
             return Unknown(), Unknown()
         except _Refused as refusal:
-            if not self.open:
-                process.trace.parses.append(Parse(site, str(refusal), declared))
+            if not self.incomplete:
+                process.facts.parses.append(ParseResult(point, str(refusal), declared))
             return Unknown(), Unknown()
-        ignored = tuple(word for word in rest if word.startswith("--") and not self.open)
-        process.trace.parses.append(Parse(site, None, declared, ignored, self._misread(words)))
-        namespace = Instance(None, Names(process.course))
+        ignored = tuple(word for word in rest if word.startswith("--") and not self.incomplete)
+        process.facts.parses.append(
+            ParseResult(point, None, declared, ignored, self._misread(words))
+        )
+        namespace = Instance(None, Bindings(process.branches))
         for name, value in vars(values).items():
-            namespace.names.set(name, process.course.adopt(value))
-        return namespace, process.course.adopt(rest, not self.open)
+            namespace.names.set(name, process.branches.new_value(value))
+        return namespace, process.branches.new_value(rest, not self.incomplete)
 
     def _build(self, process: Process) -> _RealParser:
         real = _RealParser(
             prog="",
             add_help=False,
             conflict_handler="resolve",
-            allow_abbrev=self._abbreviations and not self.open,
+            allow_abbrev=self._abbreviations and not self.incomplete,
         )
         real.add_argument("-h", "--help", action="store_true")
         for declaration in self._declarations:
             try:
                 real.add_argument(*declaration.flags, **_real_settings(process, declaration))
             except (TypeError, ValueError, IndexError):
-                self.open = True
+                self.incomplete = True
         real.set_defaults(**self._defaults)
         return real
 
@@ -161,14 +163,14 @@ def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any
     action, kind = settings.get("action"), settings.get("type")
     if getattr(action, "name", "") == "argparse.BooleanOptionalAction":
         settings["action"] = argparse.BooleanOptionalAction
-    elif action in ("help", "version") or not known(
+    elif action in ("help", "version") or not is_constant(
         [action, *map(settings.get, ("nargs", "dest"))]
     ):
         raise ValueError(action)
     real_type = _TYPES.get(kind.name) if isinstance(kind, Unknown) else None
     if kind is not None:
         settings["type"] = real_type or partial(_convert, process, kind)
-    if not known(settings.get("choices")) or (kind is not None and real_type is None):
+    if not is_constant(settings.get("choices")) or (kind is not None and real_type is None):
         settings.pop("choices", None)
     if "required" in settings:
         settings["required"] = declaration.sure and truth(settings["required"]) is True
@@ -181,9 +183,9 @@ def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any
         )
     if action in ("append", "extend", "count", "append_const"):
         default = settings.get("default")
-        if not known(default):
+        if not is_constant(default):
             raise ValueError(default)
-        settings["default"] = list(default) if isinstance(default, Items | tuple) else default
+        settings["default"] = list(default) if isinstance(default, ListValue | tuple) else default
     return settings
 
 
@@ -200,11 +202,11 @@ class DataclassParser(Parser):
         super().__init__(process, Arguments())
         given = arguments.get(0, "dataclass_types")
         self._classes = members(given) or [given]
-        self.open = True
+        self.incomplete = True
 
     def call(self, process: Process, name: str, arguments: Arguments) -> Value:
         argv = members(process.argv)
-        whole = argv is not None and known(argv) and not arguments.values and len(argv) % 2
+        whole = argv is not None and is_constant(argv) and not arguments.values and len(argv) % 2
         if name != "parse_args_into_dataclasses" or not argv or not whole or self._declarations:
             return super().call(process, name, arguments) if name == "add_argument" else Unknown()
         given = {
@@ -217,9 +219,9 @@ class DataclassParser(Parser):
             if isinstance(cls, Class)
         }
         libraries = [cls for cls in self._classes if isinstance(cls, Unknown)]
-        derived = any(each.cls and each.cls.foreign_base for each in own.values())
+        derived = any(each.cls and each.cls.library_base for each in own.values())
         if len(libraries) == 1 and not derived:
-            with process.perhaps():  # it also takes abbreviations, and --no_ before a name
+            with process.maybe_run():  # it also takes abbreviations, and --no_ before a name
                 named = {k: v for k, v in given.items() if not k.startswith("no_")}
                 effects.record(process, libraries[0], Arguments(named=named))
         return tuple(own.get(index, Unknown()) for index in range(len(self._classes)))
@@ -227,17 +229,17 @@ class DataclassParser(Parser):
 
 def _fill(process: Process, cls: Class, given: dict[str, Value]) -> Instance:
     """Takes its fields out of `given`."""
-    instance = Instance(cls, Names(process.course))
-    for each in cls.lineage():
+    instance = Instance(cls, Bindings(process.branches))
+    for each in cls.with_ancestors():
         for name in each.fields:
             default = each.names[name] if name in each.names else Unknown()
             if isinstance(default, Unknown) and isinstance(default.origin, Call):
                 default = default.origin.arguments.named.get("default", Unknown())
             if name not in instance.names:
                 instance.names.set(name, given.pop(name, default))
-    if cls.holder_of("__post_init__") is not None:
-        with process.perhaps():
-            function = (cls.holder_of("__post_init__") or instance.names)["__post_init__"]
+    if cls.bindings_with("__post_init__") is not None:
+        with process.maybe_run():
+            function = (cls.bindings_with("__post_init__") or instance.names)["__post_init__"]
             process.call(function, Arguments([instance]))
     return instance
 
@@ -245,7 +247,7 @@ def _fill(process: Process, cls: Class, given: dict[str, Value]) -> Instance:
 def _literal(text: str) -> Value:
     with suppress(ValueError, SyntaxError, MemoryError, RecursionError, TypeError):
         value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-        return value if isinstance(plain(value), CONSTANTS) else Unknown()
+        return value if isinstance(as_operand(value), CONSTANTS) else Unknown()
     return text
 
 

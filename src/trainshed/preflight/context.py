@@ -6,36 +6,36 @@ from functools import cached_property
 
 from trainshed.diagnosis.findings import error, warning
 from trainshed.model.findings import Cause, Confidence, Finding
-from trainshed.preflight.launch import Launch
-from trainshed.preflight.prospect import Prospect
-from trainshed.preflight.tracing.facts import Call, Site, Trace
+from trainshed.preflight.entry_point import EntryPoint
+from trainshed.preflight.input import PreflightInput
+from trainshed.preflight.interpreter.facts import Call, Facts, ProgramPoint
 
 
 @dataclass(frozen=True)
-class Case:
-    prospect: Prospect
-    launch: Launch | None
-    trace: Trace
+class CheckContext:
+    job: PreflightInput
+    entry_point: EntryPoint | None
+    facts: Facts
 
     def calls(self, *functions: str) -> Iterator[Call]:
-        wanted = set(functions) - self.trace.patched
-        return (call for call in self.trace.calls if call.function in wanted)
+        wanted = set(functions) - self.facts.patched
+        return (call for call in self.facts.calls if call.function in wanted)
 
     def training_arguments(self) -> Iterator[Call]:
         calls = self.calls("TrainingArguments", "Seq2SeqTrainingArguments", "SFTConfig")
         return (call for call in calls if call.package in ("transformers", "trl"))
 
     def imports(self, package: str) -> bool:
-        return any(each.module.partition(".")[0] == package for each in self.trace.imports)
+        return any(each.module.partition(".")[0] == package for each in self.facts.imports)
 
     @cached_property
     def text(self) -> str:
         """All the source that was followed."""
-        return "\n".join(self.trace.sources.values())
+        return "\n".join(self.facts.sources.values())
 
 
-def failure(
-    site: Site,
+def predict_failure(
+    point: ProgramPoint,
     cause: Cause,
     summary: str,
     fix: str,
@@ -50,29 +50,31 @@ def failure(
 
     An error only if the job surely gets there, and it is `certain` to fail then.
     """
-    if site.prepared_for(raises, topic):
+    if point.is_guarded(raises, topic):
         return
-    details = {**place(site), "evidence": list(evidence), "only_here": only_here}
-    if site.sure and certain:
+    details = {**place(point), "evidence": list(evidence), "only_here": only_here}
+    if point.sure and certain:
         yield error(cause, summary, fix, **details)
     else:
-        conditional = any(region.condition for region in site.regions)
-        likely = (site.sure or certain) and not conditional
+        conditional = any(branch.condition for branch in point.branches)
+        likely = (point.sure or certain) and not conditional
         confidence = Confidence.LIKELY if likely else Confidence.POSSIBLE
         yield warning(cause, summary, fix, confidence=confidence, **details)
 
 
-def risk(site: Site | None, cause: Cause, summary: str, fix: str, *evidence: str) -> Finding:
-    details = place(site) if site else {}
+def warn_of_risk(
+    point: ProgramPoint | None, cause: Cause, summary: str, fix: str, *evidence: str
+) -> Finding:
+    details = place(point) if point else {}
     return warning(
         cause, summary, fix, confidence=Confidence.LIKELY, evidence=list(evidence), **details
     )
 
 
-def place(site: Site) -> dict[str, str | None]:
-    return {"location": site.location or None, "code": site.code or None}
+def place(point: ProgramPoint) -> dict[str, str | None]:
+    return {"location": point.location or None, "code": point.code or None}
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def join_names(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return (", ".join(names[:most]) + more) or "nothing"

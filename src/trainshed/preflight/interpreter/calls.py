@@ -5,12 +5,13 @@ from abc import ABC
 from contextlib import suppress
 from functools import cached_property, reduce
 
-from trainshed.preflight.tracing import access, effects, library, methods
-from trainshed.preflight.tracing.argparsing import Parser
-from trainshed.preflight.tracing.course import Names
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.expressions import Evaluator
-from trainshed.preflight.tracing.objects import (
+from trainshed.preflight.interpreter import attributes
+from trainshed.preflight.interpreter.branches import Bindings
+from trainshed.preflight.interpreter.expressions import Evaluator
+from trainshed.preflight.interpreter.models import effects, library, methods
+from trainshed.preflight.interpreter.models.argparse import Parser
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import (
     Arguments,
     Class,
     Function,
@@ -18,8 +19,8 @@ from trainshed.preflight.tracing.objects import (
     Method,
     Scope,
 )
-from trainshed.preflight.tracing.process import Returned
-from trainshed.preflight.tracing.values import Items, Table, Unknown, Value, merge
+from trainshed.preflight.interpreter.state import Returned
+from trainshed.preflight.interpreter.values import DictValue, ListValue, Unknown, Value, merge
 
 MAX_DEPTH = 24
 _KINDS = {"staticmethod", "classmethod", "property"}
@@ -36,7 +37,7 @@ class Caller(Evaluator, ABC):
         return []
 
     @cached_property
-    def _handed_over(self) -> set[object]:
+    def _escaped(self) -> set[object]:
         return set()
 
     def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Function:
@@ -53,7 +54,7 @@ class Caller(Evaluator, ABC):
 
     def define_class(self, node: ast.ClassDef) -> Class:
         bases = [self.evaluate(base) for base in node.bases]
-        cls = Class(Names(self.course), [*bases, *(Unknown() for _ in node.keywords)])
+        cls = Class(Bindings(self.branches), [*bases, *(Unknown() for _ in node.keywords)])
         annotated = (each.target for each in node.body if isinstance(each, ast.AnnAssign))
         cls.fields = [target.id for target in annotated if isinstance(target, ast.Name)]
         with self.inside(Scope(self.scope.module, cls.names, self.scope, owner=cls)):
@@ -78,7 +79,7 @@ class Caller(Evaluator, ABC):
     def call(self, callee: Value, arguments: Arguments) -> Value:
         match callee:
             case Function(wrapped=True) | Method(function=Function(wrapped=True)):
-                self.hand_over(callee)
+                self.escape(callee)
             case Function():
                 return self._run(callee, arguments)
             case Method(receiver, function=Function() as function):
@@ -91,53 +92,53 @@ class Caller(Evaluator, ABC):
             case Class():
                 return self._instantiate(callee, arguments)
             case Instance():
-                return self.call(access.attribute(self, callee, "__call__"), arguments)
+                return self.call(attributes.attribute(self, callee, "__call__"), arguments)
             case Unknown(could_be=()):
                 return library.call_library(self, callee, arguments)
             case Unknown():
                 results = [Unknown()]
                 for each in callee.could_be:
-                    with self.perhaps():
+                    with self.maybe_run():
                         results.append(self.call(each, arguments))
                 return reduce(merge, results)
         return Unknown()
 
-    def hand_over(self, value: Value) -> None:
-        if isinstance(value, Items | Table | Parser):
-            if value.open and not isinstance(value, Parser):
+    def escape(self, value: Value) -> None:
+        if isinstance(value, ListValue | DictValue | Parser):
+            if value.incomplete and not isinstance(value, Parser):
                 return
-            value.open = True
+            value.incomplete = True
         if isinstance(value, Unknown) and value.name and not value.name.endswith(")"):
-            effects.hand_over(self, value.name)
+            effects.escape(self, value.name)
         if isinstance(value, Environment):
             value.forget_values()
         elif isinstance(value, list | tuple | dict | Unknown):
             inner = value.could_be if isinstance(value, Unknown) else value
-            self.world.step(len(inner))
+            self.state.step(len(inner))
             for each in inner.values() if isinstance(inner, dict) else inner:
-                self.hand_over(each)
+                self.escape(each)
         elif isinstance(value, Method) and value.function is None:
-            self.hand_over(value.receiver)
+            self.escape(value.receiver)
         elif isinstance(value, Function | Method | Class | Instance):
-            self._call_blindly(value)
+            self._call_as_library(value)
 
-    def _call_blindly(self, value: Function | Method | Class | Instance) -> None:
+    def _call_as_library(self, value: Function | Method | Class | Instance) -> None:
         """As a library might, once."""
         function = value.function if isinstance(value, Method) else value
-        if function is None or function in self._handed_over:
+        if function is None or function in self._escaped:
             return
-        self._handed_over.add(function)
+        self._escaped.add(function)
         if isinstance(function, Instance):
-            for cls in function.cls.lineage() if function.cls else ():
+            for cls in function.cls.with_ancestors() if function.cls else ():
                 for name in cls.names:
                     if isinstance(method := cls.names[name], Function) and name != "__init__":
                         bound = not method.kind or method.kind == "property"
-                        self.hand_over(Method(function, name, method) if bound else method)
+                        self.escape(Method(function, name, method) if bound else method)
             return
         receiver = [value.receiver] if isinstance(value, Method) else []
-        with self.perhaps():
+        with self.maybe_run():
             if isinstance(function, Class):
-                self.hand_over(self._instantiate(function, Arguments(complete=False)))
+                self.escape(self._instantiate(function, Arguments(complete=False)))
             else:
                 self._run(function, Arguments(receiver, complete=False))
 
@@ -145,10 +146,10 @@ class Caller(Evaluator, ABC):
         if function in self._running:
             return Unknown()
         if len(self._running) >= MAX_DEPTH:
-            self.world.lost = True
+            self.state.ran_unknown_code = True
             return Unknown()
         node, module = function.node, function.scope.module
-        scope = Scope(module, Names(self.course), function.scope, method_of=function.owner)
+        scope = Scope(module, Bindings(self.branches), function.scope, method_of=function.owner)
         scope.receiver = arguments.get(0)
         self._bind(function, arguments, scope.names)
         self._running.append(function)
@@ -157,7 +158,7 @@ class Caller(Evaluator, ABC):
                 if isinstance(node, ast.Lambda):
                     return self.evaluate(node.body)
                 if _runs_later(node, module.lines):
-                    with self.perhaps():
+                    with self.maybe_run():
                         self.run_block(node.body)
                     return Unknown()
                 with suppress(Returned):
@@ -167,7 +168,7 @@ class Caller(Evaluator, ABC):
         finally:
             self._running.pop()
 
-    def _bind(self, function: Function, arguments: Arguments, names: Names) -> None:
+    def _bind(self, function: Function, arguments: Arguments, names: Bindings) -> None:
         signature, named = function.node.args, dict(arguments.named)
         positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
         given = dict(zip(positional, arguments.positional, strict=False))
@@ -176,28 +177,32 @@ class Caller(Evaluator, ABC):
             names.set(name, named.pop(name, given.get(name, default)))
         if signature.vararg:
             rest = arguments.positional[len(positional) :]
-            whole = tuple(rest) if arguments.complete else self.course.adopt(rest, complete=False)
+            whole = (
+                tuple(rest) if arguments.complete else self.branches.new_value(rest, complete=False)
+            )
             names.set(signature.vararg.arg, whole)
         if signature.kwarg:
-            names.set(signature.kwarg.arg, self.course.adopt(named, arguments.complete))
+            names.set(signature.kwarg.arg, self.branches.new_value(named, arguments.complete))
 
     def _instantiate(self, cls: Class, arguments: Arguments) -> Value:
-        instance = Instance(cls, Names(self.course))
+        instance = Instance(cls, Bindings(self.branches))
         # Whatever else sets its attributes, such as a dataclass's __init__, isn't followed.
-        instance.names.open = cls.holder_of("__init__") is None or cls.foreign_base is not None
-        if cls.holder_of("__init__") is not None:
-            self.call(access.class_attribute(self, cls, "__init__", instance), arguments)
-        elif cls.foreign_base is None:
+        instance.names.incomplete = (
+            cls.bindings_with("__init__") is None or cls.library_base is not None
+        )
+        if cls.bindings_with("__init__") is not None:
+            self.call(attributes.class_attribute(self, cls, "__init__", instance), arguments)
+        elif cls.library_base is None:
             for name, value in arguments.named.items():
                 instance.names.set(name, value)
         else:
             for value in arguments.values:
-                self.hand_over(value)
-        if cls.holder_of("__post_init__") is not None:
-            self.call(access.attribute(self, instance, "__post_init__"), Arguments())
+                self.escape(value)
+        if cls.bindings_with("__post_init__") is not None:
+            self.call(attributes.attribute(self, instance, "__post_init__"), Arguments())
         special = ("__new__", "__getattr__", "__setattr__", "__enter__", "__iter__", "__getitem__")
-        if cls.foreign_base is not None or any(cls.holder_of(n) is not None for n in special):
-            self.hand_over(instance)
+        if cls.library_base is not None or any(cls.bindings_with(n) is not None for n in special):
+            self.escape(instance)
         return instance
 
 

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter.values import (
     MAX_ITEMS,
     MAX_TEXT,
-    Items,
+    DictValue,
+    ListValue,
     Mutable,
-    Table,
     Unknown,
     Value,
     merge,
@@ -19,36 +19,38 @@ UNSET = object()
 
 
 @dataclass(eq=False)
-class Region:
+class Branch:
     """Code that may not run, or not to its end."""
 
     condition: ast.expr | None = None
     catches: frozenset[str] = frozenset()
     repeats: bool = False
     fallback: bool = False  # it runs only after something else has failed
-    entered: int = 0
+    entered_at: int = 0
     active: bool = True
 
 
-class Course:
+class BranchStack:
     def __init__(self) -> None:
-        self.regions: list[Region] = []
+        self.entered: list[Branch] = []
         self.clock = 0
 
-    def enter(self, region: Region) -> None:
+    def enter(self, branch: Branch) -> None:
         self.clock += 1
-        region.entered = self.clock
-        self.regions.append(region)
+        branch.entered_at = self.clock
+        self.entered.append(branch)
 
     def leave_to(self, depth: int) -> None:
-        while len(self.regions) > depth:
-            self.regions.pop().active = False
+        while len(self.entered) > depth:
+            self.entered.pop().active = False
 
-    def doubt_since(self, born: int) -> Region | None:
+    def entered_since(self, created_at: int) -> Branch | None:
         """What makes a change unsure, to an object of this age."""
-        return self.regions[-1] if self.regions and self.regions[-1].entered > born else None
+        return (
+            self.entered[-1] if self.entered and self.entered[-1].entered_at > created_at else None
+        )
 
-    def adopt(self, value: Value, complete: bool = True) -> Value:
+    def new_value(self, value: Value, complete: bool = True) -> Value:
         """Makes a result of Python's own into a value of the trace's."""
         if isinstance(value, str | bytes) and len(value) > MAX_TEXT:
             return Unknown()
@@ -59,29 +61,29 @@ class Course:
         if type(value) not in (list, dict):
             return value
         adopted: Mutable = (
-            Items(map(self.adopt, value))
+            ListValue(map(self.new_value, value))
             if isinstance(value, list)
-            else Table({key: self.adopt(item) for key, item in value.items()})
+            else DictValue({key: self.new_value(item) for key, item in value.items()})
         )
-        adopted.born, adopted.open = self.clock, not complete
+        adopted.created_at, adopted.incomplete = self.clock, not complete
         return adopted
 
 
 @dataclass
 class _Binding:
     value: Value
-    region: Region | None
+    branch: Branch | None
     before: "_Binding | None"
 
 
-class Names:
+class Bindings:
     """What a region assigns holds inside it. After it, the name may also be as it was before."""
 
-    def __init__(self, course: Course) -> None:
-        self._course = course
-        self._born = course.clock
+    def __init__(self, branches: BranchStack) -> None:
+        self._branches = branches
+        self._born = branches.clock
         self._bindings: dict[str, _Binding] = {}
-        self.open = False  # names may have been set in ways that weren't followed
+        self.incomplete = False  # names may have been set in ways that weren't followed
 
     def __contains__(self, name: str) -> bool:
         return name in self._bindings
@@ -91,21 +93,21 @@ class Names:
 
     def __getitem__(self, name: str) -> Value:
         binding = self._bindings[name]
-        while binding.region and not binding.region.active and (before := binding.before):
-            binding = _Binding(merge(binding.value, before.value), before.region, before.before)
+        while binding.branch and not binding.branch.active and (before := binding.before):
+            binding = _Binding(merge(binding.value, before.value), before.branch, before.before)
         self._bindings[name] = binding
         return binding.value
 
     def set(self, name: str, value: Value, otherwise: Value = UNSET) -> None:
         """`otherwise` is what the name gives while it isn't set."""
-        region, before = self._course.doubt_since(self._born), self._bindings.get(name)
+        branch, before = self._branches.entered_since(self._born), self._bindings.get(name)
         if before is None and otherwise is not UNSET:
             before = _Binding(otherwise, None, None)
-        elif before and before.region is region:
+        elif before and before.branch is branch:
             before = before.before
-        self._bindings[name] = _Binding(value, region, before if region else None)
+        self._bindings[name] = _Binding(value, branch, before if branch else None)
 
     def forget_values(self) -> None:
-        self.open = True
+        self.incomplete = True
         for name in self._bindings:
             self._bindings[name] = _Binding(merge(self[name], Unknown()), None, None)

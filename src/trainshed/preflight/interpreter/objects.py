@@ -4,15 +4,15 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from trainshed.preflight.tracing.course import Names
-from trainshed.preflight.tracing.values import Unknown, Value
+from trainshed.preflight.interpreter.branches import Bindings
+from trainshed.preflight.interpreter.values import Unknown, Value
 
 
 @dataclass(eq=False)
 class Module:
     name: str
     path: str
-    names: Names
+    names: Bindings
     lines: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)  # of a package
     loaded: bool = False
@@ -21,21 +21,21 @@ class Module:
 @dataclass(eq=False)
 class Scope:
     module: Module
-    names: Names
+    names: Bindings
     outer: "Scope | None" = None
-    shared: dict[str, Names] = field(default_factory=dict)  # by `global` and `nonlocal`
+    shared: dict[str, Bindings] = field(default_factory=dict)  # by `global` and `nonlocal`
     owner: "Class | None" = None  # whose body this is
     receiver: Value = None  # a method's first argument
     method_of: "Class | None" = None
     returned: list[Value] = field(default_factory=list)
     loop_exits: int = 0
 
-    def holder_of(self, name: str) -> Names | None:
+    def bindings_with(self, name: str) -> Bindings | None:
         if name in self.shared:
             return self.shared[name] if name in self.shared[name] else None
         if name in self.names:
             return self.names
-        return self.outer.holder_of(name) if self.outer else None
+        return self.outer.bindings_with(name) if self.outer else None
 
 
 @dataclass(eq=False)
@@ -50,11 +50,11 @@ class Function:
 
 @dataclass(eq=False)
 class Class:
-    names: Names
+    names: Bindings
     bases: list[Value]
     fields: list[str] = field(default_factory=list)  # annotated names, as a dataclass has
 
-    def lineage(self) -> Iterator["Class"]:
+    def with_ancestors(self) -> Iterator["Class"]:
         waiting, seen = [self], set()
         for each in waiting:
             if each not in seen:
@@ -62,13 +62,13 @@ class Class:
                 waiting += [base for base in each.bases if isinstance(base, Class)]
                 yield each
 
-    def holder_of(self, name: str) -> Names | None:
-        return next((each.names for each in self.lineage() if name in each.names), None)
+    def bindings_with(self, name: str) -> Bindings | None:
+        return next((each.names for each in self.with_ancestors() if name in each.names), None)
 
     @property
-    def foreign_base(self) -> str | None:
+    def library_base(self) -> str | None:
         """A library's class that it derives from, which may do anything with it."""
-        bases = (base for each in self.lineage() for base in each.bases)
+        bases = (base for each in self.with_ancestors() for base in each.bases)
         names = (base.name for base in bases if isinstance(base, Unknown))
         return next((name for name in names if name not in ("object", "abc.ABC")), None)
 
@@ -76,8 +76,8 @@ class Class:
 @dataclass(eq=False)
 class Instance:
     cls: Class | None  # None: argparse's Namespace
-    names: Names
-    stands_for: "Instance | None" = None  # when it is what super() returned
+    names: Bindings
+    super_of: "Instance | None" = None  # when it is what super() returned
 
 
 @dataclass(eq=False)

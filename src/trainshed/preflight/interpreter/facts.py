@@ -4,22 +4,22 @@ import ast
 import re
 from dataclasses import dataclass, field
 
-from trainshed.preflight.tracing.course import Region
-from trainshed.preflight.tracing.objects import Arguments
-from trainshed.preflight.tracing.values import Items, Unknown, Value
+from trainshed.preflight.interpreter.branches import Branch
+from trainshed.preflight.interpreter.objects import Arguments
+from trainshed.preflight.interpreter.values import ListValue, Unknown, Value
 
 ANY_ERROR = frozenset({"Exception", "BaseException"})
 
 
 @dataclass(frozen=True)
-class Site:
+class ProgramPoint:
     """A place in the source, and how surely the job gets there."""
 
     file: str
     line: int | None
     code: str
     sure: bool  # it is reached, and a failure there fails the job
-    regions: tuple[Region, ...] = ()
+    branches: tuple[Branch, ...] = ()
 
     @property
     def location(self) -> str:
@@ -27,15 +27,15 @@ class Site:
 
     @property
     def repeats(self) -> bool:
-        return any(region.repeats for region in self.regions)
+        return any(branch.repeats for branch in self.branches)
 
-    def prepared_for(self, errors: tuple[str, ...], topic: str) -> bool:
+    def is_guarded(self, errors: tuple[str, ...], topic: str) -> bool:
         """Whether the code around it catches these errors, or asks about this topic first."""
         return any(
-            region.fallback
-            or not region.catches.isdisjoint((*errors, *ANY_ERROR))
-            or (region.condition and re.search(topic, ast.unparse(region.condition), re.I))
-            for region in self.regions
+            branch.fallback
+            or not branch.catches.isdisjoint((*errors, *ANY_ERROR))
+            or (branch.condition and re.search(topic, ast.unparse(branch.condition), re.I))
+            for branch in self.branches
         )
 
 
@@ -43,7 +43,7 @@ class Site:
 class Install:
     """A run of pip, or of something that may install anything."""
 
-    site: Site
+    point: ProgramPoint
     requirements: tuple[str, ...] = ()
     complete: bool = True  # False: it may install more than that
     from_index: bool = True
@@ -54,7 +54,7 @@ class Install:
 class Import:
     """Of a module that isn't among the job's own files."""
 
-    site: Site
+    point: ProgramPoint
     module: str
     names: tuple[str, ...]
     installs: tuple[Install, ...]  # that came before it
@@ -66,7 +66,7 @@ class Import:
 class Call:
     """Of a library's function or method."""
 
-    site: Site
+    point: ProgramPoint
     name: str
     arguments: Arguments
     installs: tuple[Install, ...]
@@ -87,14 +87,14 @@ class Call:
         return self.name.partition(".")[0]
 
 
-def keep(value: Value) -> None:
+def mark_retained(value: Value) -> None:
     """Notes that it is being collected."""
-    for each in value if isinstance(value, Items) else [value]:
+    for each in value if isinstance(value, ListValue) else [value]:
         if isinstance(each, Unknown) and isinstance(each.origin, Call):
             each.origin.kept = True
 
 
-def keep_lines(value: Value) -> None:
+def mark_read_whole(value: Value) -> None:
     """Notes that all of it is being collected, if it is an open file or reads one."""
     call = value.origin if isinstance(value, Unknown) else None
     if isinstance(call, Call) and call.function in ("open", "reader", "DictReader"):
@@ -103,7 +103,7 @@ def keep_lines(value: Value) -> None:
 
 @dataclass(frozen=True)
 class MissingVariable:
-    site: Site
+    point: ProgramPoint
     name: str
 
 
@@ -111,31 +111,31 @@ class MissingVariable:
 class MissingName:
     """Imported from a module of the job's own that doesn't define it."""
 
-    site: Site
+    point: ProgramPoint
     module: str
     name: str
 
 
 @dataclass(frozen=True)
-class Parse:
+class ParseResult:
     """What argparse makes of the program's arguments."""
 
-    site: Site
+    point: ProgramPoint
     error: str | None = None
-    declared: dict[str, Site] = field(default_factory=dict)  # by option
+    declared: dict[str, ProgramPoint] = field(default_factory=dict)  # by option
     ignored: tuple[str, ...] = ()
     misread: tuple[tuple[str, str, str], ...] = ()  # option, value, and how it is declared
 
 
 @dataclass(frozen=True)
 class BadSyntax:
-    site: Site
+    point: ProgramPoint
     message: str
 
 
 @dataclass(frozen=True)
 class Command:
-    site: Site
+    point: ProgramPoint
     words: tuple[str, ...]
 
 
@@ -143,7 +143,7 @@ class Command:
 class Script:
     """A file that is run as a program."""
 
-    site: Site  # of whatever starts it
+    point: ProgramPoint  # of whatever starts it
     path: str
     exists: bool
     through_shebang: bool = False
@@ -151,20 +151,20 @@ class Script:
 
 @dataclass(frozen=True)
 class XlaSpawn:
-    site: Site
+    point: ProgramPoint
     script: str
     has_mp_fn: bool
     devices_set: bool
 
 
 @dataclass
-class Trace:
+class Facts:
     imports: list[Import] = field(default_factory=list)
     installs: list[Install] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     missing_variables: list[MissingVariable] = field(default_factory=list)
     missing_names: list[MissingName] = field(default_factory=list)
-    parses: list[Parse] = field(default_factory=list)
+    parses: list[ParseResult] = field(default_factory=list)
     bad_syntax: list[BadSyntax] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     scripts: list[Script] = field(default_factory=list)

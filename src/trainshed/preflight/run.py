@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from trainshed.model.findings import Confidence, Finding, Severity
-from trainshed.preflight.case import Case
+from trainshed.preflight.analyze import analyze
 from trainshed.preflight.checks import CHECKS
-from trainshed.preflight.following import follow
-from trainshed.preflight.launch import read_launch
-from trainshed.preflight.prospect import Prospect
-from trainshed.preflight.tracing.facts import Trace
+from trainshed.preflight.context import CheckContext
+from trainshed.preflight.entry_point import read_entry_point
+from trainshed.preflight.input import PreflightInput
+from trainshed.preflight.interpreter.facts import Facts
 from trainshed.runtimes.images import parse_image
 
 MOST_PER_CAUSE = 5
 
 
-class Review(Struct):
+class PreflightReport(Struct):
     findings: list[Finding]
     skipped: list[str]  # each as "what: why"
 
@@ -26,20 +26,20 @@ class Review(Struct):
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
 
 
-def review(
-    prospect: Prospect, found: Iterable[Finding] = (), skipped: Iterable[str] = ()
-) -> Review:
+def run_checks(
+    job: PreflightInput, found: Iterable[Finding] = (), skipped: Iterable[str] = ()
+) -> PreflightReport:
     """`found` and `skipped` are from gathering the prospect."""
-    launch = read_launch(prospect)
-    readable = launch and (prospect.code or launch.command)
-    trace = follow(prospect, launch) if launch and readable else Trace()
-    spec = prospect.spec
+    entry_point = read_entry_point(job)
+    readable = entry_point and (job.code or entry_point.command)
+    facts = analyze(job, entry_point) if entry_point and readable else Facts()
+    spec = job.spec
     built_in = parse_image(spec.image).framework == "xgboost" and not spec.command
-    if launch is None and not built_in:
-        trace.skipped.append("the program: the job names no script of yours that can be read")
-    case = Case(prospect, launch, trace)
-    findings = [*found, *(finding for check in CHECKS for finding in check(case))]
-    return Review(_ordered(findings), list(dict.fromkeys([*skipped, *trace.skipped])))
+    if entry_point is None and not built_in:
+        facts.skipped.append("the program: the job names no script of yours that can be read")
+    context = CheckContext(job, entry_point, facts)
+    findings = [*found, *(finding for check in CHECKS for finding in check(context))]
+    return PreflightReport(_ordered(findings), list(dict.fromkeys([*skipped, *facts.skipped])))
 
 
 def _ordered(findings: list[Finding]) -> list[Finding]:

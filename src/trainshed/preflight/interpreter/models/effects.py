@@ -2,18 +2,18 @@
 
 import re
 
-from trainshed.preflight.tracing.environment import RANK_VARIABLES
-from trainshed.preflight.tracing.facts import Call
-from trainshed.preflight.tracing.objects import Arguments
-from trainshed.preflight.tracing.process import Exited, Process
-from trainshed.preflight.tracing.values import (
-    HOLE,
-    Absent,
+from trainshed.preflight.interpreter.facts import Call
+from trainshed.preflight.interpreter.models.environ import RANK_VARIABLES
+from trainshed.preflight.interpreter.objects import Arguments
+from trainshed.preflight.interpreter.state import Exited, Process
+from trainshed.preflight.interpreter.values import (
+    UNKNOWN_PART,
     Unknown,
+    UnsetVariable,
     Value,
     from_text,
-    has_text,
-    text_of,
+    is_text,
+    to_text,
 )
 
 _HARMLESS = re.compile(
@@ -47,16 +47,16 @@ def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
     name, function = callee.name, callee.name.rpartition(".")[2]
     if _HARMLESS.fullmatch(function) or name.endswith("().write"):
         return Unknown(f"{name}()")
-    call = Call(process.site(), name, arguments, tuple(process.trace.installs))
+    call = Call(process.point(), name, arguments, tuple(process.facts.installs))
     first = (
         arguments.get(1, "model")
         if name == "transformers.pipeline"
         else arguments.get(0, *_PATH_NAMES)
     )
-    if has_text(first):
+    if is_text(first):
         call.path = process.path(first)
-        call.path_exists = process.world.disk.exists(_before_wildcard(call.path))
-        if function == "load_dataset" and process.world.disk.was_shipped(f"{call.path}.py"):
+        call.path_exists = process.state.disk.exists(_before_wildcard(call.path))
+        if function == "load_dataset" and process.state.disk.was_shipped(f"{call.path}.py"):
             call.path_exists = None
     origins = (callee.origin, getattr(first, "origin", None))
     call.reads_from = next(
@@ -64,13 +64,15 @@ def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
     )
     if function == "init_process_group":
         variables = process.environment
-        call.unset = frozenset(v for v in RANK_VARIABLES if isinstance(variables.get(v), Absent))
-    process.trace.calls.append(call)
+        call.unset = frozenset(
+            v for v in RANK_VARIABLES if isinstance(variables.get(v), UnsetVariable)
+        )
+    process.facts.calls.append(call)
     if not only_reads(call):
         _note_writes(process, call)
         _note_other_changes(process, name)
     for value in arguments.values:
-        process.hand_over(value)
+        process.escape(value)
     if name.startswith("os.exec") or function in ("kill", "killpg"):
         process.may_have_exited = True
     if name.startswith("os.exec"):
@@ -83,17 +85,17 @@ def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
     return Unknown(f"{name}()", origin=callee.origin if from_data else call)
 
 
-def hand_over(process: Process, name: str) -> None:
+def escape(process: Process, name: str) -> None:
     """A library's function has gone where we can't see what it is called with."""
     function = name.rpartition(".")[2]
     if (
         name.startswith(("subprocess.", "os.system", "os.popen")) and function.islower()
     ) or function == "Popen":
-        process.world.anything_may_change(process.site())
+        process.state.assume_any_change(process.point())
     elif name.startswith(("sys.path.", "sys.exit", "os.chdir", "setattr", "importlib.")):
-        process.world.lost = True
+        process.state.ran_unknown_code = True
     elif name.startswith("shutil.") or _FETCHES.search(function) or _WRITES.search(function):
-        process.world.disk.may_write("")
+        process.state.disk.mark_written("")
 
 
 def only_reads(call: Call) -> bool:
@@ -104,27 +106,27 @@ def only_reads(call: Call) -> bool:
 
 
 def _before_wildcard(path: str) -> str:
-    return re.sub(r"[*?\[].*", HOLE, path)
+    return re.sub(r"[*?\[].*", UNKNOWN_PART, path)
 
 
 def _note_writes(process: Process, call: Call) -> None:
-    disk, given = process.world.disk, call.arguments.values
-    paths = [value for value in given if has_text(value)]
+    disk, given = process.state.disk, call.arguments.values
+    paths = [value for value in given if is_text(value)]
     fetches = _FETCHES.search(call.function) or "download" in call.arguments.named
     fetches = fetches or call.name in ("shutil.copy", "os.replace", "pathlib.Path.replace")
     writes = fetches or call.function == "open" or _WRITES.search(call.function)
     labels = [v for k, v in call.arguments.named.items() if _LABEL.fullmatch(k)]
     for path in paths:
-        if writes or (_MAY_BE_PATH.fullmatch(text_of(path)) and path not in labels):
-            disk.may_write(process.path(path))
+        if writes or (_MAY_BE_PATH.fullmatch(to_text(path)) and path not in labels):
+            disk.mark_written(process.path(path))
     if fetches:
-        disk.may_write(process.cwd)
+        disk.mark_written(process.cwd)
     unsure = not call.arguments.complete or any(
         isinstance(value, Unknown) and not value.text for value in given
     )
     opens_anything = call.function == "open" and call.path is None
     if unsure and (fetches or opens_anything or (writes and not paths)):
-        disk.may_write("")
+        disk.mark_written("")
 
 
 def _note_other_changes(process: Process, name: str) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainshed.model.spec import DATA_ROOT, ML_ROOT, REMOTE_FUNCTION_CHANNEL, JobSpec
-from trainshed.preflight.files import Tree
-from trainshed.preflight.prospect import Prospect
+from trainshed.preflight.files import FileTree
+from trainshed.preflight.input import PreflightInput
 from trainshed.runtimes.images import parse_image
 
 DRIVERS_CHANNEL, CODE_CHANNEL = "sm_drivers", "code"
@@ -16,37 +16,37 @@ _NOT_ARGUMENTS = ("sagemaker_", "_tuning_objective_metric", "default_user_module
 
 
 @dataclass(frozen=True, kw_only=True)
-class Launch:
+class EntryPoint:
     root: str  # where the code is, and the program starts
-    entry: str | None = None
+    script: str | None = None
     command: list[str] | None = None  # instead of an entry point
     arguments: list[str] = field(default_factory=list)
     requirements: str | None = None
     installs_package: bool = False  # the folder is pip-installed, and the entry run as a module
     launcher: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    closed: tuple[str, ...] = ()  # how the names start that nothing else sets
+    known_prefixes: tuple[str, ...] = ()  # how the names start that nothing else sets
 
     @property
     def sets_ranks(self) -> bool:
         return self.launcher is not None and self.launcher not in _OTHER_LAUNCHERS
 
 
-def read_launch(prospect: Prospect) -> Launch | None:
+def read_entry_point(job: PreflightInput) -> EntryPoint | None:
     """None if the program is the image's own, or the SDK's."""
-    spec = prospect.spec
+    spec = job.spec
     if spec.command is None:
-        return _by_toolkit(prospect) if spec.program else None
-    for_entry_point = prospect.contents is None and not spec.replaces_entry_point
-    if for_entry_point or REMOTE_FUNCTION_CHANNEL in prospect.channels:
+        return _by_toolkit(job) if spec.program else None
+    for_entry_point = job.installed is None and not spec.replaces_entry_point
+    if for_entry_point or REMOTE_FUNCTION_CHANNEL in job.channels:
         return None
-    if DRIVERS_CHANNEL not in prospect.channels:
-        return Launch(root="/", command=spec.command, variables=spec.environment)
-    drivers = prospect.channels[DRIVERS_CHANNEL]
-    return _by_drivers(prospect, drivers) if drivers else None
+    if DRIVERS_CHANNEL not in job.channels:
+        return EntryPoint(root="/", command=spec.command, variables=spec.environment)
+    drivers = job.channels[DRIVERS_CHANNEL]
+    return _by_drivers(job, drivers) if drivers else None
 
 
-def drivers_settings(drivers: Tree, name: str) -> dict[str, Any]:
+def drivers_settings(drivers: FileTree, name: str) -> dict[str, Any]:
     settings = _decoded((drivers.read(f"{name}.json") or b"").decode(errors="replace"))
     return settings if isinstance(settings, dict) else {}
 
@@ -55,64 +55,64 @@ def hyperparameters(spec: JobSpec) -> dict[str, Any]:
     return {name: _decoded(text) for name, text in spec.hyperparameters.items()}
 
 
-def _by_toolkit(prospect: Prospect) -> Launch:
-    spec, entry = prospect.spec, prospect.spec.program or ""
+def _by_toolkit(job: PreflightInput) -> EntryPoint:
+    spec, script = job.spec, job.spec.program or ""
     given = {k: v for k, v in hyperparameters(spec).items() if not k.startswith(_NOT_ARGUMENTS)}
     arguments = []
     for name, value in sorted(given.items()):
         if isinstance(value, dict):
             value = ",".join(f"{key}={item}" for key, item in sorted(value.items()))
         arguments += ["-" * min(len(name), 2) + name, "" if value is None else str(value)]
-    files = prospect.code.sizes if prospect.code else {}
-    package = "setup.py" in files and not entry.endswith(".sh")
-    installs = "requirements.txt" in files and (package or entry.endswith(".py"))
+    files = job.code.sizes if job.code else {}
+    package = "setup.py" in files and not script.endswith(".sh")
+    installs = "requirements.txt" in files and (package or script.endswith(".py"))
     launchers = (*_RANK_LAUNCHERS, "pytorch_xla_multi_worker", *_OTHER_LAUNCHERS)
-    variables = _variables(prospect, given, {name: name for name in given})
+    variables = _variables(job, given, {name: name for name in given})
     variables["SM_OUTPUT_INTERMEDIATE_DIR"] = f"{ML_ROOT}/output/intermediate"
     variables["PYTHONPATH"] = ":".join(
         filter(None, (f"{ML_ROOT}/code", variables.get("PYTHONPATH")))
     )
     if parse_image(spec.image).framework == "pytorch":
         variables = {"MASTER_ADDR": "algo-1", "MASTER_PORT": "7777"} | variables
-    return Launch(
+    return EntryPoint(
         root=f"{ML_ROOT}/code",
-        entry=entry,
+        script=script,
         arguments=arguments,
         requirements="requirements.txt" if installs else None,
         installs_package=package,
         launcher=next(filter(spec.enables, launchers), None),
         variables=variables,
-        closed=_closed(prospect),
+        known_prefixes=_known_prefixes(job),
     )
 
 
-def _by_drivers(prospect: Prospect, drivers: Tree) -> Launch | None:
-    source, given = drivers_settings(drivers, "sourcecode"), hyperparameters(prospect.spec)
-    script = (drivers.read("sm_train.sh") or b"").decode(errors="replace")
-    command, entry, requirements = map(source.get, ("command", "entry_script", "requirements"))
-    if source.get("args") or not (command or entry):
+def _by_drivers(job: PreflightInput, drivers: FileTree) -> EntryPoint | None:
+    source, given = drivers_settings(drivers, "sourcecode"), hyperparameters(job.spec)
+    train_sh = (drivers.read("sm_train.sh") or b"").decode(errors="replace")
+    command, script, requirements = map(source.get, ("command", "entry_script", "requirements"))
+    if source.get("args") or not (command or script):
         return None
-    distributed = not command and "basic_script_driver" not in script
+    distributed = not command and "basic_script_driver" not in train_sh
     names = {name: name.replace("-", "_") for name in given}
-    return Launch(
+    return EntryPoint(
         root=f"{DATA_ROOT}/{CODE_CHANNEL}" if source.get("source_dir") else "/",
-        entry=None if command else str(entry),
+        script=None if command else str(script),
         command=["sh", "-c", str(command)] if command else None,
         arguments=[word for k, v in given.items() for word in (f"--{k}", _encoded(v))],
         requirements=str(requirements) if requirements else None,
         launcher="driver" if distributed else None,
-        variables=_variables(prospect, given, names),
-        closed=_closed(prospect),
+        variables=_variables(job, given, names),
+        known_prefixes=_known_prefixes(job),
     )
 
 
-def _closed(prospect: Prospect) -> tuple[str, ...]:
-    ranks = ("RANK", "WORLD_SIZE", "LOCAL_RANK") if prospect.contents else ()
+def _known_prefixes(job: PreflightInput) -> tuple[str, ...]:
+    ranks = ("RANK", "WORLD_SIZE", "LOCAL_RANK") if job.installed else ()
     return "SM_CHANNEL_", "SM_HP_", *ranks
 
 
-def _variables(prospect: Prospect, given: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
-    hosts = sorted(prospect.instances)
+def _variables(job: PreflightInput, given: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
+    hosts = sorted(job.instances)
     values: dict[str, object] = {
         "MODEL_DIR": f"{ML_ROOT}/model",
         "INPUT_DIR": f"{ML_ROOT}/input",
@@ -120,14 +120,14 @@ def _variables(prospect: Prospect, given: dict[str, Any], names: dict[str, str])
         "OUTPUT_DATA_DIR": f"{ML_ROOT}/output/data",
         "HOSTS": hosts,
         "HPS": given,
-        "CHANNELS": sorted(prospect.channels),
-        **{f"CHANNEL_{name.upper()}": f"{DATA_ROOT}/{name}" for name in prospect.channels},
+        "CHANNELS": sorted(job.channels),
+        **{f"CHANNEL_{name.upper()}": f"{DATA_ROOT}/{name}" for name in job.channels},
         **{f"HP_{names[name].upper()}": value for name, value in given.items()},
         **({"CURRENT_HOST": hosts[0]} if len(hosts) == 1 else {}),
-        **({"NUM_GPUS": 0} if prospect.has_gpu is False else {}),
+        **({"NUM_GPUS": 0} if job.has_gpu is False else {}),
     }
     own = {f"SM_{name}": "" if v is None else _encoded(v) for name, v in values.items()}
-    return prospect.spec.environment | own
+    return job.spec.environment | own
 
 
 def _decoded(text: str) -> Any:

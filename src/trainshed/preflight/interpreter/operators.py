@@ -9,22 +9,22 @@ from posixpath import join
 from string import Formatter
 from typing import Any
 
-from trainshed.preflight.tracing.course import Course
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.objects import Arguments
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter.branches import BranchStack
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import Arguments
+from trainshed.preflight.interpreter.values import (
     CONSTANTS,
-    HOLE,
-    Absent,
-    Items,
-    PathText,
+    UNKNOWN_PART,
+    ListValue,
+    PathValue,
     Unknown,
+    UnsetVariable,
     Value,
+    as_operand,
     from_text,
-    has_text,
-    known,
-    plain,
-    text_of,
+    is_constant,
+    is_text,
+    to_text,
 )
 
 _ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
@@ -46,19 +46,19 @@ _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
 _PERCENT_FIELD = re.compile(r"%(\(\w*\))?[-+ #\d.*]*[a-zA-Z%]")
 
 
-def binary(course: Course, op: ast.operator, left: Value, right: Value) -> Value:
-    if isinstance(op, ast.Add) and (isinstance(left, Items) or isinstance(right, Items)):
-        sides = [side if isinstance(side, Items) else [Unknown()] for side in (left, right)]
-        complete = all(isinstance(side, Items) and not side.open for side in sides)
-        return course.adopt([*sides[0], *sides[1]], complete)
-    left, right = plain(left), plain(right)
+def binary(branches: BranchStack, op: ast.operator, left: Value, right: Value) -> Value:
+    if isinstance(op, ast.Add) and (isinstance(left, ListValue) or isinstance(right, ListValue)):
+        sides = [side if isinstance(side, ListValue) else [Unknown()] for side in (left, right)]
+        complete = all(isinstance(side, ListValue) and not side.incomplete for side in sides)
+        return branches.new_value([*sides[0], *sides[1]], complete)
+    left, right = as_operand(left), as_operand(right)
     if isinstance(left, int | float) and isinstance(right, int | float):
         with suppress(KeyError, ArithmeticError):
-            return course.adopt(_ARITHMETIC[type(op)](left, right))
-    elif isinstance(op, ast.Add) and (has_text(left) or has_text(right)):
-        return from_text(text_of(left) + text_of(right))
-    elif isinstance(op, ast.Div) and (has_text(left) or has_text(right)):
-        return as_path(join(text_of(left), text_of(right)))
+            return branches.new_value(_ARITHMETIC[type(op)](left, right))
+    elif isinstance(op, ast.Add) and (is_text(left) or is_text(right)):
+        return from_text(to_text(left) + to_text(right))
+    elif isinstance(op, ast.Div) and (is_text(left) or is_text(right)):
+        return as_path(join(to_text(left), to_text(right)))
     elif isinstance(op, ast.Mod) and isinstance(left, str):
         return _percent(left, list(right) if isinstance(right, tuple) else [right])
     return Unknown()
@@ -66,11 +66,11 @@ def binary(course: Course, op: ast.operator, left: Value, right: Value) -> Value
 
 def as_path(text: str) -> Value:
     value = from_text(text)
-    return PathText(value.rstrip("/") or value) if isinstance(value, str) else value
+    return PathValue(value.rstrip("/") or value) if isinstance(value, str) else value
 
 
 def compare(op: ast.cmpop, left: Value, right: Value) -> bool | None:
-    left, right = plain(left), plain(right)
+    left, right = as_operand(left), as_operand(right)
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(right, left)
         return None if found is None else found == isinstance(op, ast.In)
@@ -79,7 +79,7 @@ def compare(op: ast.cmpop, left: Value, right: Value) -> bool | None:
         if not singleton or isinstance(left, Unknown) or isinstance(right, Unknown):
             return None
         return (left is right) == isinstance(op, ast.Is)
-    if known((left, right)) and isinstance(left, PathText) == isinstance(right, PathText):
+    if is_constant((left, right)) and isinstance(left, PathValue) == isinstance(right, PathValue):
         with suppress(TypeError):
             return bool(_COMPARISONS[type(op)](left, right))
     return None
@@ -95,7 +95,7 @@ def format_text(template: str, arguments: Arguments) -> Value:
             index = int(name) if name.isdecimal() else None if name else position
             position += not name
             value = arguments.get(index, name)
-            text += HOLE if spec or conversion or value is None else text_of(value)
+            text += UNKNOWN_PART if spec or conversion or value is None else to_text(value)
         return from_text(text)
     return Unknown()
 
@@ -106,7 +106,7 @@ def _percent(template: str, values: list[Value]) -> Value:
             return "%"
         value = values.pop(0) if values else Unknown()
         exact = field[0] == "%s" or (field[0] == "%d" and type(value) is int)
-        return text_of(value) if exact else HOLE
+        return to_text(value) if exact else UNKNOWN_PART
 
     return from_text(_PERCENT_FIELD.sub(fill, template))
 
@@ -114,9 +114,13 @@ def _percent(template: str, values: list[Value]) -> Value:
 def _contains(collection: Value, wanted: Value) -> bool | None:
     if isinstance(collection, Environment):
         value = collection.get(wanted)
-        return False if isinstance(value, Absent) else True if isinstance(value, str) else None
+        return (
+            False if isinstance(value, UnsetVariable) else True if isinstance(value, str) else None
+        )
     if not isinstance(wanted, CONSTANTS):
         return None
-    if isinstance(collection, dict) or (known(collection) and isinstance(collection, list | tuple)):
+    if isinstance(collection, dict) or (
+        is_constant(collection) and isinstance(collection, list | tuple)
+    ):
         return wanted in collection
     return wanted in collection if isinstance(collection, str) and isinstance(wanted, str) else None

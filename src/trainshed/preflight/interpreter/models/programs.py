@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainshed.preflight.tracing.course import Region
-from trainshed.preflight.tracing.disk import absolute
-from trainshed.preflight.tracing.environment import RANK_VARIABLES
-from trainshed.preflight.tracing.facts import Install, XlaSpawn
-from trainshed.preflight.tracing.process import Program, Start, World
-from trainshed.preflight.tracing.values import HOLE, Unknown, Value, from_text
+from trainshed.preflight.interpreter.branches import Branch
+from trainshed.preflight.interpreter.facts import Install, XlaSpawn
+from trainshed.preflight.interpreter.models.disk import absolute
+from trainshed.preflight.interpreter.models.environ import RANK_VARIABLES
+from trainshed.preflight.interpreter.state import AnalysisState, ProcessStart, Program
+from trainshed.preflight.interpreter.values import UNKNOWN_PART, Unknown, Value, from_text
 
 MAX_INCLUDES = 5
 # Those marked True pass the script's arguments on as they are.
@@ -27,27 +27,27 @@ _WITH_VALUE = {
 _LOCAL_OPTIONS = ("--no-index", "-f", "--find-links", "-i", "--index-url")
 
 
-def run_known(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
+def run_known(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[str]) -> bool:
     """Whether it is a program that we know."""
     if re.fullmatch(r"python[\d.]*", name):
         while words and re.fullmatch("-[uBO]+", words[0]):
             words = words[1:]
         if words[:1] == ["-m"] and len(words) > 1:
-            return run_known(world, start, words[1], words[2:]) or _python(
-                world, start, Program(words[1], _values(words[2:]), is_module=True)
+            return run_known(state, start, words[1], words[2:]) or _python(
+                state, start, Program(words[1], _values(words[2:]), is_module=True)
             )
         runs_file = bool(words) and not words[0].startswith("-")
-        return runs_file and _python(world, start, Program(words[0], _values(words[1:])))
+        return runs_file and _python(state, start, Program(words[0], _values(words[1:])))
     if re.fullmatch(r"pip[\d.]*", name):
         if "install" in words:
-            install(world, start, words[list(words).index("install") + 1 :])
-        return HOLE not in words[:1] and not {"download", "wheel"} & set(words)
+            install(state, start, words[list(words).index("install") + 1 :])
+        return UNKNOWN_PART not in words[:1] and not {"download", "wheel"} & set(words)
     if name in LAUNCHERS or name == XLA_SPAWN or name.endswith("xla_spawn.py"):
-        return _launch(world, start, name, words)
+        return _launch(state, start, name, words)
     return False
 
 
-def install(world: World, start: Start, words: Sequence[str]) -> None:
+def install(state: AnalysisState, start: ProcessStart, words: Sequence[str]) -> None:
     """`words` are what follows `pip install`."""
     requirements: list[str] = []
     complete, from_index = True, True
@@ -58,22 +58,22 @@ def install(world: World, start: Start, words: Sequence[str]) -> None:
         from_index &= not option.startswith(_LOCAL_OPTIONS)
         if option in ("-r", "--requirement") and (value or waiting):
             path = absolute(value or waiting.pop(0)[0], folder)
-            content = world.disk.read(path) if depth < MAX_INCLUDES else None
+            content = state.disk.read(path) if depth < MAX_INCLUDES else None
             complete &= content is not None
             listed = _requirement_words(content or b"")
-            world.step(len(listed))
+            state.step(len(listed))
             waiting += [(each, path.rpartition("/")[0], depth + 1) for each in listed]
         elif option in _WITH_VALUE and not value:
             waiting = waiting[1:]
         elif word.startswith("-"):
             complete &= not re.match(r"-[ertcf]|--(editable|target|prefix|constraint|find)", word)
-        elif HOLE in word or re.search(r"[/@]|^\.|\.(whl|zip|gz)$", word.partition(";")[0]):
+        elif UNKNOWN_PART in word or re.search(r"[/@]|^\.|\.(whl|zip|gz)$", word.partition(";")[0]):
             complete = False
         else:
             requirements.append(word)
     upgrades = bool({"-U", "-qU", "--upgrade", "--force-reinstall"} & set(words))
-    recorded = Install(start.site, tuple(requirements), complete, from_index, upgrades)
-    world.trace.installs.append(recorded)
+    recorded = Install(start.point, tuple(requirements), complete, from_index, upgrades)
+    state.facts.installs.append(recorded)
 
 
 def _requirement_words(content: bytes) -> list[str]:
@@ -82,44 +82,44 @@ def _requirement_words(content: bytes) -> list[str]:
     return [word for line in lines if line for word in (line.split() if line[0] == "-" else [line])]
 
 
-def with_ranks(start: Start) -> Start:
+def with_ranks(start: ProcessStart) -> ProcessStart:
     start = replace(start, environment=start.environment.copy())
     for variable in RANK_VARIABLES:
         start.environment.set(variable, Unknown())
     return start
 
 
-def launch(world: World, start: Start, program: Program, xla: bool) -> None:
+def run_as_rank(state: AnalysisState, start: ProcessStart, program: Program, xla: bool) -> None:
     """Runs a program as one of several ranks."""
     devices_set = start.environment.mentions("GPU_NUM_DEVICES")
     start = with_ranks(start)
     if not xla:
-        world.run_python(world, start, program)
+        state.run_python(state, start, program)
         return
     name = program.target.rpartition("/")[2].removesuffix(".py")
-    module = world.run_python(world, start, replace(program, name=name, then_call="_mp_fn"))
-    if module and module.lines and not module.names.open:
-        spawn = XlaSpawn(start.site, module.path, "_mp_fn" in module.names, devices_set)
-        world.trace.xla_spawns.append(spawn)
+    module = state.run_python(state, start, replace(program, name=name, then_call="_mp_fn"))
+    if module and module.lines and not module.names.incomplete:
+        spawn = XlaSpawn(start.point, module.path, "_mp_fn" in module.names, devices_set)
+        state.facts.xla_spawns.append(spawn)
 
 
-def _launch(world: World, start: Start, name: str, words: Sequence[str]) -> bool:
+def _launch(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[str]) -> bool:
     scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
-    if not scripts or HOLE in words[scripts[0]] or _NOT_A_SCRIPT & set(words[: scripts[0]]):
+    if not scripts or UNKNOWN_PART in words[scripts[0]] or _NOT_A_SCRIPT & set(words[: scripts[0]]):
         return False
     xla = "xla_spawn" in name
     exact = LAUNCHERS.get(name, xla)
-    arguments = _values([*words[scripts[0] + 1 :], *[HOLE] * (not exact)])
+    arguments = _values([*words[scripts[0] + 1 :], *[UNKNOWN_PART] * (not exact)])
     if name not in ("torchrun", "torch.distributed.run", XLA_SPAWN):  # we know less of its ways
-        world.course.enter(Region())
-        start = replace(start, site=replace(start.site, sure=False))
-    launch(world, start, Program(words[scripts[0]], arguments), xla)
+        state.branches.enter(Branch())
+        start = replace(start, point=replace(start.point, sure=False))
+    run_as_rank(state, start, Program(words[scripts[0]], arguments), xla)
     return True
 
 
-def _python(world: World, start: Start, program: Program) -> bool:
-    if HOLE not in program.target and not program.target.endswith("setup.py"):
-        world.run_python(world, start, program)
+def _python(state: AnalysisState, start: ProcessStart, program: Program) -> bool:
+    if UNKNOWN_PART not in program.target and not program.target.endswith("setup.py"):
+        state.run_python(state, start, program)
         return True
     return False
 

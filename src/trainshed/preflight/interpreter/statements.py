@@ -5,24 +5,32 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from trainshed.preflight.tracing import access, imports, methods, operators
-from trainshed.preflight.tracing.calls import Caller
-from trainshed.preflight.tracing.course import Region
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import ANY_ERROR, Call
-from trainshed.preflight.tracing.objects import Arguments, Module
-from trainshed.preflight.tracing.process import (
+from trainshed.preflight.interpreter import attributes, imports, operators
+from trainshed.preflight.interpreter.branches import Branch
+from trainshed.preflight.interpreter.calls import Caller
+from trainshed.preflight.interpreter.facts import ANY_ERROR, Call
+from trainshed.preflight.interpreter.models import methods
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import Arguments, Module
+from trainshed.preflight.interpreter.state import (
+    AnalysisState,
     Broke,
     Continued,
     Exited,
     Jump,
+    ProcessStart,
     Program,
     Raised,
     Returned,
-    Start,
-    World,
 )
-from trainshed.preflight.tracing.values import Items, Unknown, Value, member_of, members, truth
+from trainshed.preflight.interpreter.values import (
+    ListValue,
+    Unknown,
+    Value,
+    member_of,
+    members,
+    truth,
+)
 
 MAX_UNROLLED, MAX_REPEATED_LOOPS = 64, 2
 _EXITS = ("exit", "_exit", "quit")
@@ -31,13 +39,13 @@ _EXITS = ("exit", "_exit", "quit")
 class Interpreter(Caller):
     def run_block(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
-            self.world.step()
+            self.state.step()
             self.line = statement.lineno
             if handler := _HANDLERS.get(type(statement)):
                 handler(self, statement)
 
     def for_each(self, collection: Value, body: Callable[[Value], None]) -> bool:
-        scope, depth = self.scope, len(self.course.regions)
+        scope, depth = self.scope, len(self.branches.entered)
         returns, loop_exits = len(scope.returned), scope.loop_exits
         values = members(collection)
         if unrolled := values is not None and len(values) <= MAX_UNROLLED:
@@ -47,12 +55,12 @@ class Interpreter(Caller):
                         body(value)
         else:
             # The second pass sees what the first may have changed.
-            nesting = sum(region.repeats for region in self.course.regions)
+            nesting = sum(branch.repeats for branch in self.branches.entered)
             for _ in range(2 if nesting < MAX_REPEATED_LOOPS else 1):
-                with self.perhaps(Region(repeats=True)):
+                with self.maybe_run(Branch(repeats=True)):
                     body(member_of(collection))
         if len(scope.returned) == returns:
-            self.course.leave_to(depth)
+            self.branches.leave_to(depth)
         whole, scope.loop_exits = unrolled and scope.loop_exits == loop_exits, loop_exits
         return whole
 
@@ -67,18 +75,18 @@ class Interpreter(Caller):
 
     def _augmented(self, node: ast.AugAssign) -> None:
         before, value = self.evaluate(node.target), self.evaluate(node.value)
-        if isinstance(before, Items) and isinstance(node.op, ast.Add):
+        if isinstance(before, ListValue) and isinstance(node.op, ast.Add):
             methods.call_method(self, before, "extend", Arguments([value]))
             return
-        self.hand_over(before)
-        self.assign(node.target, operators.binary(self.course, node.op, before, value))
+        self.escape(before)
+        self.assign(node.target, operators.binary(self.branches, node.op, before, value))
 
     def _delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):
                 owner, key = self.evaluate(target.value), self.evaluate(target.slice)
                 key = key if isinstance(owner, Environment) else Unknown()
-                access.set_item(self, owner, key, Unknown())
+                attributes.set_item(self, owner, key, Unknown())
             else:
                 self.assign(target, Unknown())
 
@@ -87,9 +95,9 @@ class Interpreter(Caller):
         if holds is not None:
             self.run_block(node.body if holds else node.orelse)
             return
-        for branch in filter(None, (node.body, node.orelse)):
-            with self.perhaps(Region(node.test)):
-                self.run_block(branch)
+        for block in filter(None, (node.body, node.orelse)):
+            with self.maybe_run(Branch(node.test)):
+                self.run_block(block)
 
     def _for(self, node: ast.For | ast.AsyncFor) -> None:
         def body(member: Value) -> None:
@@ -97,17 +105,17 @@ class Interpreter(Caller):
             self.run_block(node.body)
 
         self.for_each(self.evaluate(node.iter), body)
-        self._perhaps_block(node.orelse)
+        self._maybe_run_block(node.orelse)
 
     def _while(self, node: ast.While) -> None:
         if truth(self.evaluate(node.test)) is not False:
             self.for_each(Unknown(), lambda _: self.run_block(node.body))
-        self._perhaps_block(node.orelse)
+        self._maybe_run_block(node.orelse)
 
     def _match(self, node: ast.Match) -> None:
         self.evaluate(node.subject)
         for case in node.cases:
-            with self.perhaps(Region(node.subject)):
+            with self.maybe_run(Branch(node.subject)):
                 for pattern in ast.walk(case.pattern):
                     if name := getattr(pattern, "name", None):
                         self.scope.names.set(name, Unknown())
@@ -122,10 +130,10 @@ class Interpreter(Caller):
             if not caught:
                 self.run_block([*node.body, *node.orelse])
                 return
-            with self.perhaps(Region(catches=frozenset(caught))):
+            with self.maybe_run(Branch(catches=frozenset(caught))):
                 self.run_block([*node.body, *node.orelse])
             for handler in survived:
-                with self.perhaps(Region(fallback=True)):
+                with self.maybe_run(Branch(fallback=True)):
                     if handler.name:
                         self.scope.names.set(handler.name, Unknown())
                     self.run_block(handler.body)
@@ -142,7 +150,7 @@ class Interpreter(Caller):
                     each.optional_vars, manager if isinstance(manager, Unknown) else Unknown()
                 )
         if caught:
-            with self.perhaps(Region(catches=frozenset(caught))):
+            with self.maybe_run(Branch(catches=frozenset(caught))):
                 self.run_block(node.body)
         else:
             self.run_block(node.body)
@@ -170,25 +178,27 @@ class Interpreter(Caller):
     def _share(self, node: ast.Global | ast.Nonlocal) -> None:
         scope = self.scope
         for name in node.names:
-            outer = isinstance(node, ast.Nonlocal) and scope.outer and scope.outer.holder_of(name)
+            outer = (
+                isinstance(node, ast.Nonlocal) and scope.outer and scope.outer.bindings_with(name)
+            )
             scope.shared[name] = outer or scope.module.names
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         for name, value in imports.run_import(self, node):
             self.assign(ast.Name(name), value)
 
-    def _perhaps_block(self, statements: Sequence[ast.stmt]) -> None:
+    def _maybe_run_block(self, statements: Sequence[ast.stmt]) -> None:
         if statements:
-            with self.perhaps():
+            with self.maybe_run():
                 self.run_block(statements)
 
 
-def run_python(world: World, start: Start, program: Program) -> Module | None:
+def run_python(state: AnalysisState, start: ProcessStart, program: Program) -> Module | None:
     """Returns its main module, if that was followed to the end."""
-    interpreter = Interpreter(world, start, [program.target, *program.arguments])
-    depth = len(world.course.regions)
+    interpreter = Interpreter(state, start, [program.target, *program.arguments])
+    depth = len(state.branches.entered)
     try:
-        module = imports.run_main(interpreter, start.site, program)
+        module = imports.run_main(interpreter, start.point, program)
         if module and program.then_call in module.names:
             with suppress(Jump):
                 interpreter.call(module.names[program.then_call], Arguments([Unknown()]))
@@ -196,7 +206,7 @@ def run_python(world: World, start: Start, program: Program) -> Module | None:
     except Jump:
         return None
     finally:
-        world.course.leave_to(depth)
+        state.branches.leave_to(depth)
 
 
 def _caught_by(handler: ast.ExceptHandler) -> set[str]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from trainshed.model.instances import InstanceType
 from trainshed.model.runtime import Contents
 from trainshed.model.spec import JobSpec
-from trainshed.preflight.files import Tree
+from trainshed.preflight.files import FileTree
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prospect:
+class PreflightInput:
     spec: JobSpec
     instances: Mapping[str, InstanceType]  # by host
-    channels: Mapping[str, Tree | None]  # None: it couldn't be listed
-    code: Tree | None  # the source archive or folder, unpacked
-    contents: Contents | None  # None: we don't know the image
+    channels: Mapping[str, FileTree | None]  # None: it couldn't be listed
+    code: FileTree | None  # the source archive or folder, unpacked
+    installed: Contents | None  # None: we don't know the image
     cut_off_by: str | None  # the setting that leaves the job no internet
     on_aws: bool  # the job is meant for AWS, and not for this machine
 

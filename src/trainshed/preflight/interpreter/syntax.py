@@ -26,9 +26,9 @@ class Unreadable(Exception):
     """It may be valid where it will run. The argument says why we can't read it."""
 
 
-def parse(source: bytes, lines: list[str], contents: Contents | None) -> ast.Module:
+def parse(source: bytes, lines: list[str], installed: Contents | None) -> ast.Module:
     """Raises SyntaxError only if the job's own Python would."""
-    theirs = contents.python if contents else None
+    theirs = installed.python if installed else None
     try:
         tree = _parse_as(source, min(theirs or _OURS, _OURS))
         compile(tree, _FILE, "exec", dont_inherit=True)  # finds `return` outside a function, etc.
@@ -37,7 +37,7 @@ def parse(source: bytes, lines: list[str], contents: Contents | None) -> ast.Mod
     except ValueError as error:  # NUL bytes, as in a file saved as UTF-16
         raise SyntaxError(f"{error}; save it as UTF-8") from None
     except SyntaxError as error:
-        refused = contents and contents.refuses_syntax(source)
+        refused = installed and installed.refuses_syntax(source)
         if refused or (refused is None and not _may_be_valid(error, lines, theirs)):
             raise
         ours = ".".join(map(str, _OURS))

@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import reduce
 from pathlib import PurePosixPath
 
-from trainshed.preflight.tracing.course import UNSET
-from trainshed.preflight.tracing.environment import Environment
-from trainshed.preflight.tracing.facts import Call, MissingVariable, keep
-from trainshed.preflight.tracing.objects import (
+from trainshed.preflight.interpreter.branches import UNSET
+from trainshed.preflight.interpreter.facts import Call, MissingVariable, mark_retained
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.objects import (
     Arguments,
     Class,
     Function,
@@ -15,19 +15,19 @@ from trainshed.preflight.tracing.objects import (
     Method,
     Module,
 )
-from trainshed.preflight.tracing.process import Process
-from trainshed.preflight.tracing.values import (
+from trainshed.preflight.interpreter.state import Process
+from trainshed.preflight.interpreter.values import (
     CONSTANTS,
-    Absent,
-    Items,
-    PathText,
-    Table,
+    DictValue,
+    ListValue,
+    PathValue,
     Unknown,
+    UnsetVariable,
     Value,
     any_of,
+    as_operand,
     member_of,
     merge,
-    plain,
 )
 
 _MAX_NAME = 200
@@ -49,18 +49,18 @@ def attribute(process: Process, owner: Value, name: str) -> Value:
             return _of_instance(process, owner, name)
         case Class():
             return class_attribute(process, owner, name, owner)
-        case PathText() if name in ("parent", "name", "stem", "suffix"):
+        case PathValue() if name in ("parent", "name", "stem", "suffix"):
             part = getattr(PurePosixPath(owner), name)
-            return part if isinstance(part, str) else PathText(part)
-        case PathText() if name in ("parents", "parts", "suffixes"):
+            return part if isinstance(part, str) else PathValue(part)
+        case PathValue() if name in ("parents", "parts", "suffixes"):
             return Unknown()
-        case Function() | Method() | int() | float() | None | Absent():
+        case Function() | Method() | int() | float() | None | UnsetVariable():
             return Unknown()
     return Method(owner, name)
 
 
 def class_attribute(process: Process, cls: Class, name: str, receiver: Value) -> Value:
-    holder, base = cls.holder_of(name), cls.foreign_base
+    holder, base = cls.bindings_with(name), cls.library_base
     if holder is None:
         return Unknown(f"{base or ''}().{name}")
     value = holder[name]
@@ -75,10 +75,10 @@ def class_attribute(process: Process, cls: Class, name: str, receiver: Value) ->
     return process.call(method, Arguments()) if value.kind == "property" else method
 
 
-def as_table(process: Process, instance: Instance) -> Value:
+def as_dict_value(process: Process, instance: Instance) -> Value:
     names = instance.names
-    table = process.course.adopt({name: names[name] for name in names}, not names.open)
-    if isinstance(table, Table):
+    table = process.branches.new_value({name: names[name] for name in names}, not names.incomplete)
+    if isinstance(table, DictValue):
         table.view_of = names
     return table
 
@@ -87,32 +87,32 @@ def set_attribute(process: Process, owner: Value, name: str, value: Value) -> No
     if isinstance(owner, Instance) and name == "__dict__":
         owner.names.forget_values()
     elif isinstance(owner, Instance):
-        holder = owner.cls and owner.cls.holder_of(name)
+        holder = owner.cls and owner.cls.bindings_with(name)
         owner.names.set(name, value, otherwise=holder[name] if holder else UNSET)
     elif isinstance(owner, Module | Class):
         owner.names.set(name, value)
     elif isinstance(owner, Unknown):
         for each in owner.could_be:
-            with process.perhaps():
+            with process.maybe_run():
                 set_attribute(process, each, name, value)
         if isinstance(owner.origin, Call):
             owner.origin.changed.add(name)
         _set_in_library(process, f"{owner.name}.{name}", value)
-    elif hasattr(owner, "open"):
-        owner.open = True
+    elif hasattr(owner, "incomplete"):
+        owner.incomplete = True
 
 
 def item(process: Process, owner: Value, key: Value) -> Value:
     if isinstance(owner, Environment):
         value = owner.get(key)
-        if not isinstance(value, Absent):
+        if not isinstance(value, UnsetVariable):
             return value
-        process.trace.missing_variables.append(MissingVariable(process.site(), value.variable))
+        process.facts.missing_variables.append(MissingVariable(process.point(), value.variable))
         return Unknown()
-    owner, key = plain(owner), plain(key)
+    owner, key = as_operand(owner), as_operand(key)
     if isinstance(owner, str | list | tuple | dict) and isinstance(key, (*CONSTANTS, slice)):
         with suppress(LookupError, TypeError, ValueError):
-            return process.course.adopt(owner[key])  # type: ignore[index]
+            return process.branches.new_value(owner[key])  # type: ignore[index]
         return Unknown()
     if isinstance(owner, Unknown):
         # What is left of a text after cutting it is unknown, but a list's member is like the rest.
@@ -124,29 +124,31 @@ def item(process: Process, owner: Value, key: Value) -> Value:
 def set_item(process: Process, owner: Value, key: Value, value: Value) -> None:
     if isinstance(owner, Environment):
         owner.set(key, value)
-    elif isinstance(owner, Table):
+    elif isinstance(owner, DictValue):
         named = isinstance(key, CONSTANTS)
         if not named:
-            keep(value)
+            mark_retained(value)
         if named and key in owner and not owner.view_of:
-            unsure = process.course.doubt_since(owner.born)
+            unsure = process.branches.entered_since(owner.created_at)
             owner[key] = merge(owner[key], value) if unsure else value
         else:
             change(process, owner, followed=named)
             owner[key if named else None] = value
-    elif isinstance(owner, Items):
+    elif isinstance(owner, ListValue):
         change(process, owner, followed=False)
     elif isinstance(owner, Unknown):
         for each in owner.could_be:
-            with process.perhaps():
+            with process.maybe_run():
                 set_item(process, each, key, value)
         process.path_changed |= owner.name == "sys.path"
-        process.hand_over(value)
+        process.escape(value)
 
 
-def change(process: Process, container: Items | Table, followed: bool) -> None:
-    container.open |= not followed or process.course.doubt_since(container.born) is not None
-    if isinstance(container, Table) and container.view_of:
+def change(process: Process, container: ListValue | DictValue, followed: bool) -> None:
+    container.incomplete |= (
+        not followed or process.branches.entered_since(container.created_at) is not None
+    )
+    if isinstance(container, DictValue) and container.view_of:
         container.view_of.forget_values()
 
 
@@ -154,11 +156,11 @@ def _of_instance(process: Process, instance: Instance, name: str) -> Value:
     if name in instance.names:
         return instance.names[name]
     if name == "__dict__":
-        return as_table(process, instance)
+        return as_dict_value(process, instance)
     if instance.cls is None:
         return Unknown()
-    value = class_attribute(process, instance.cls, name, instance.stands_for or instance)
-    overridden = instance.names.open and not isinstance(value, Function | Method | Unknown)
+    value = class_attribute(process, instance.cls, name, instance.super_of or instance)
+    overridden = instance.names.incomplete and not isinstance(value, Function | Method | Unknown)
     return merge(value, Unknown()) if overridden else value
 
 
@@ -192,6 +194,6 @@ def _set_in_library(process: Process, dotted: str, value: Value) -> None:
         and "()" not in dotted
         and not isinstance(value, CONSTANTS)
     ):
-        process.world.lost = True
-        process.trace.patched.add(dotted.rpartition(".")[2])
-    process.hand_over(value)
+        process.state.ran_unknown_code = True
+        process.facts.patched.add(dotted.rpartition(".")[2])
+    process.escape(value)

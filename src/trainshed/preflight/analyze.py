@@ -1,0 +1,95 @@
+"""Traces a job from its launch: what is installed first, then the program, then named scripts."""
+
+from posixpath import normpath
+
+from trainshed.model.spec import DATA_ROOT, InputMode
+from trainshed.preflight.entry_point import EntryPoint, hyperparameters
+from trainshed.preflight.input import PreflightInput
+from trainshed.preflight.interpreter.branches import Branch
+from trainshed.preflight.interpreter.facts import Facts
+from trainshed.preflight.interpreter.models import programs, shell
+from trainshed.preflight.interpreter.models.disk import Disk
+from trainshed.preflight.interpreter.models.environ import Environment
+from trainshed.preflight.interpreter.state import (
+    AnalysisState,
+    ProcessStart,
+    Program,
+    StepLimitExceeded,
+)
+from trainshed.preflight.interpreter.statements import run_python
+from trainshed.preflight.interpreter.values import Unknown, from_text
+
+
+def analyze(job: PreflightInput, entry_point: EntryPoint) -> Facts:
+    trees = {f"{DATA_ROOT}/{name}": tree for name, tree in job.channels.items()}
+    trees |= {entry_point.root: job.code} if entry_point.root != "/" else {}
+    disk = Disk(trees)
+    for folder in job.spec.synced_folders:
+        disk.mark_written(folder.path)
+    for channel in job.spec.channels:  # beside its folder, AWS puts a manifest or the pipes
+        disk.mark_written(
+            f"{DATA_ROOT}/{channel.name}" + ("_" if channel.mode is InputMode.PIPE else "-manifest")
+        )
+    state = AnalysisState(disk, job.installed, entry_point.root, job.has_gpu, run_python)
+    # An image that we don't know may do anything with the script that it is told of.
+    state.ran_unknown_code = job.installed is None and job.spec.command is None
+    given = {name: from_text(value) for name, value in entry_point.variables.items()}
+    point = state.point(entry_point.script or "", None, "")
+    start = ProcessStart(
+        point, entry_point.root, Environment(state.branches, given, entry_point.known_prefixes)
+    )
+    try:
+        _install(state, start, entry_point)
+        _start(state, start, entry_point)
+        _follow_named_scripts(state, start, job)
+    except (StepLimitExceeded, RecursionError):
+        state.facts.skipped.append("the rest of the program: it is too large to follow")
+    return state.facts
+
+
+def _install(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint) -> None:
+    if entry_point.requirements:
+        point = state.point(entry_point.requirements, None, "")
+        programs.install(
+            state, ProcessStart(point, start.cwd, start.environment), ["-r", point.file]
+        )
+    if entry_point.installs_package:
+        point = state.point("setup.py", None, "")
+        programs.install(state, ProcessStart(point, start.cwd, start.environment), ["."])
+
+
+def _start(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint) -> None:
+    script = entry_point.script or ""
+    program = Program(script, list(map(from_text, entry_point.arguments)))
+    if entry_point.installs_package:
+        program = Program(script.removesuffix(".py"), program.arguments, is_module=True)
+    if entry_point.command:
+        shell.run_command(state, start, entry_point.command)
+    elif not (script.endswith(".py") or entry_point.installs_package):
+        if entry_point.sets_ranks:
+            start = programs.with_ranks(start)
+        shell.run_command(state, start, [f"./{script}", *entry_point.arguments])
+    elif entry_point.sets_ranks:
+        programs.run_as_rank(
+            state, start, program, xla=entry_point.launcher == "pytorch_xla_multi_worker"
+        )
+    else:
+        state.run_python(state, start, program)
+
+
+def _follow_named_scripts(state: AnalysisState, start: ProcessStart, job: PreflightInput) -> None:
+    """A launcher that we couldn't follow probably runs them."""
+    xla = any("xla_spawn" in text for text in state.facts.sources.values())
+    for value in hyperparameters(job.spec).values():
+        path = normpath(f"{start.cwd}/{value}")
+        is_script = (
+            isinstance(value, str) and value.endswith(".py") and state.disk.was_shipped(path)
+        )
+        if (
+            is_script
+            and path not in state.facts.sources
+            and path != f"{start.cwd}/{start.point.file}"
+        ):
+            state.branches.enter(Branch())
+            unsure = ProcessStart(state.point(path, None, ""), start.cwd, start.environment)
+            programs.run_as_rank(state, unsure, Program(path, [Unknown()]), xla)

@@ -1,0 +1,1 @@
+"""Models of what a job's code uses: libraries, the shell, files and environment variables."""
