@@ -1,16 +1,14 @@
 """What takes up a host's disk."""
 
-import os
 import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from trainshed.file_trees import Entry, walk_path
 from trainshed.model.workspace import HostFolder
-from trainshed.supervisor.safe_files import Entry, open_folder, walk
 
 MAX_MODEL_ENTRIES = 20_000  # it is looked at every few seconds
 _NUMBERED_SAVE = re.compile(r"(?i)(?:^|/)[^/]{0,80}?(?:checkpoint|ckpt|epoch|step)[^/\d]{0,9}\d+")
@@ -29,7 +27,7 @@ def model_contents(folder: HostFolder) -> tuple[int, int]:
 def largest_folders(folder: HostFolder) -> dict[str, int]:
     sizes: Counter[str] = Counter()
     for entry in _files(folder.root):
-        parts = entry.path.encode(errors="replace").decode().split("/")[:-1]
+        parts = entry.path.encode(errors="replace").decode().split("/", 3)[:-1]
         sizes["/" + "/".join(parts[:3])] += entry.status.st_blocks * 512
     changed = sum(entry.status.st_blocks * 512 for entry in _files(folder.overlays))
     sizes["what the job installed or wrote into its channels"] = changed
@@ -37,9 +35,4 @@ def largest_folders(folder: HostFolder) -> dict[str, int]:
 
 
 def _files(root: Path) -> Iterator[Entry]:
-    with suppress(OSError):
-        fd = open_folder(root)
-        try:
-            yield from (entry for entry in walk(fd) if stat.S_ISREG(entry.status.st_mode))
-        finally:
-            os.close(fd)
+    return (entry for entry in walk_path(root) if stat.S_ISREG(entry.status.st_mode))

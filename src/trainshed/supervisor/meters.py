@@ -1,10 +1,12 @@
 """Readings of a process tree and of the machine, from /proc."""
 
 import os
+import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from trainshed.file_trees import walk_path
 from trainshed.model.plan import Gpu
 from trainshed.model.units import KIB
 
@@ -64,13 +66,9 @@ def disk_free(path: Path) -> int:
 
 
 def disk_used(path: Path) -> int:
-    sizes = {}
-    for folder, _, files in os.walk(path):
-        for name in files:
-            with suppress(OSError):
-                status = os.lstat(os.path.join(folder, name))
-                sizes[status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())
+    statuses = (entry.status for entry in walk_path(path))
+    files = (status for status in statuses if not stat.S_ISDIR(status.st_mode))
+    return sum({status.st_ino: status.st_blocks * 512 for status in files}.values())
 
 
 def gpu_percentages(gpus: Sequence[Gpu]) -> tuple[float | None, float | None]:
