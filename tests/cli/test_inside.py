@@ -92,7 +92,7 @@ def test_a_job_is_found_by_a_prefix_and_completed_by_the_shell(trainer):
         trainer.run("pass", TrainingJobName=name)
     for typed, meant in ((stem, stem), (f"{stem}-a", f"{stem}-ab"), ("last", f"{stem}-cd")):
         assert json.loads(cli("show", typed, "--json").stdout)["TrainingJobName"] == meant
-    assert f"{stem}-cd, {stem}-ab." in cli("rm", f"{stem}-", check=False).stderr
+    assert f"{stem}-cd, {stem}-ab." in cli("logs", f"{stem}-", check=False).stderr
     typing = f"""
         eval "$(trainshed completion bash)"
         COMP_WORDS=(trainshed logs {stem}-) COMP_CWORD=2

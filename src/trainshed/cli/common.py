@@ -37,15 +37,21 @@ def connect() -> "Connection":
     return daemon.connect(Home.from_environment())
 
 
-def open_job(typed: str) -> tuple["Connection", str]:
-    """With the whole name of the job that is meant."""
+def open_job(typed: str, exact: bool = False, allow_last: bool = True) -> tuple["Connection", str]:
+    """Connects to the server, and returns the id of the job that `typed` means.
+
+    A command that destroys something passes `exact`, so the start of a name isn't enough.
+    """
     connection = connect()
-    return connection, connection.call("trainshed", "FindJob", name=typed)["name"]
+    reply = connection.call("trainshed", "FindJob", name=typed, exact=exact, allow_last=allow_last)
+    return connection, reply["name"]
 
 
-def open_jobs(typed: str) -> tuple["Connection", list[str]]:
-    """One job, or an endpoint's instances, the newest first, unless one of them was named."""
-    connection, job = open_job(typed)
+def open_jobs(
+    typed: str, exact: bool = False, allow_last: bool = True
+) -> tuple["Connection", list[str]]:
+    """Works like `open_job`, but an endpoint's name means all its instances, the newest first."""
+    connection, job = open_job(typed, exact, allow_last)
     if job == typed or not (endpoint := endpoint_of(job)):
         return connection, [job]
     reply = connection.call("trainshed", "CompleteName", prefix=f"{endpoint}.endpoint-")

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @no_wait_option
 def stop(job: str, no_wait: bool) -> None:
     """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
-    connection, jobs = open_jobs(job)
+    connection, jobs = open_jobs(job, exact=True)
     if tuning := tuning_of(connection, jobs[0]):
         click.echo(f"{jobs[0]} is {tuning.stop(wait=not no_wait)}.")
         return
@@ -52,7 +52,9 @@ def stop(job: str, no_wait: bool) -> None:
 )
 def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
     """Delete jobs, with their logs and metrics. An endpoint goes with its instances."""
-    connection, meant = connect(), {typed: open_jobs(typed)[1] for typed in jobs}
+    connection = connect()
+    # Not `last` either: it would mean another job each time the command is repeated.
+    meant = {typed: open_jobs(typed, exact=True, allow_last=False)[1] for typed in jobs}
     tunings = {job: tuning_of(connection, job) for found in meant.values() for job in found}
     described = {job: describe_job(connection, job) for job in tunings if not tunings[job]}
     for job in [] if force else described:
@@ -82,7 +84,7 @@ def interrupt(job: str) -> None:
     The job gets SIGTERM, and SIGKILL two minutes later. It then starts again on empty disks, with
     its checkpoints restored.
     """
-    connection, job = open_job(job)
+    connection, job = open_job(job, exact=True)
     connection.call("trainshed", "InterruptJob", name=job)
     click.echo(f"Interrupted {job}. It will start again from its checkpoints.")
 

@@ -64,5 +64,6 @@ def main() -> None:
     Start with your usual SageMaker code, unchanged:
       trainshed run -- python launch.py
 
-    JOB is a job's name, the start of one, or `last`.
+    JOB is a job's name, the start of one, or `last`. `stop` and `interrupt` take a whole name or
+    `last`, and `rm` only a whole name.
     """

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from trainshed.backends.local import LocalBackend
 from trainshed.config import Config, load_config
 from trainshed.diagnosis.diagnose import diagnose
@@ -17,6 +19,7 @@ from trainshed.jobs.pools import Pools, pool_status
 from trainshed.jobs.preparation import Preparer
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.request_errors import latest_request_error
+from trainshed.jobs.results import set_aside_earlier_results
 from trainshed.jobs.runner import Runner
 from trainshed.jobs.services import Services
 from trainshed.jobs.sites import Site, ThisMachine
@@ -62,6 +65,9 @@ class Jobs:
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
         config = self.admit(spec)
         with self._lock:
+            if not self.records.exists(spec.name):
+                moves = set_aside_earlier_results(spec, self.services.store.objects)
+                spec = replace(spec, notices=[*spec.notices, *moves])
             job = self.records.add(spec, request, new_keys(), lifecycle.new_state(spec), tags)
             if spec.trial:
                 self.services.store.objects.buckets.create(spec.trial.scratch_bucket, spec.region)

@@ -41,6 +41,39 @@ class Names:
             raise UserError(f"There is no job named {typed!r}. {self.advice(typed)}")
         return matches[0]
 
+    def resolve_exactly(self, typed: str, user: str | None, allow_last: bool) -> str:
+        """Finds the job that has exactly this id or name, for a command that can't be undone."""
+        if self._records.exists(typed):
+            return typed
+        by_kind = self._of_other_kinds(typed)
+        if len(by_kind) > 1:
+            ids = " or ".join(by_kind)
+            raise UserError(f"Several kinds of job are named {typed!r}.", fix=f"Give {ids}.")
+        if by_kind:
+            return next(iter(by_kind.values()))
+        if typed != LAST:
+            raise UserError(
+                f"There is no job named {typed!r}, and this command takes a whole name. "
+                + self.advice(typed)
+            )
+        newest = self.resolve(LAST, user)
+        if not allow_last:
+            raise UserError(f"This command takes a job's name. The last job is {newest}.")
+        return newest
+
+    def _of_other_kinds(self, typed: str) -> dict[str, str]:
+        """Maps each id that `typed` can mean to its job, for an endpoint the newest instance."""
+        name = typed.partition(".")[0]
+        found = {}
+        for kind in (Kind.PROCESSING, Kind.TRANSFORM):
+            if self._records.exists(kind.key(name)):
+                found[kind.key(name)] = kind.key(name)
+        if self._resources.find(Kind.TUNING, name):
+            found[Kind.TUNING.key(name)] = Kind.TUNING.key(name)
+        if instances := self._records.names(f"{Kind.ENDPOINT.key(name)}-", 1):
+            found[Kind.ENDPOINT.key(name)] = instances[0]
+        return {key: job for key, job in found.items() if typed in (name, key)}
+
     def advice(self, typed: str) -> str:
         names, wanted = self._records.names("", 2000), typed.lower()[:MAX_NAME]
         near = [name for name in names if wanted in name.lower()][:3]

@@ -7,7 +7,7 @@ can therefore leave a file without a row, which `collect_garbage` removes, but n
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -224,6 +224,14 @@ class ObjectStore:
             require_bucket(db, bucket)
             removed = [blob for key in keys for blob in self._remove_row(db, bucket, key, None)]
         self.blobs.remove(removed)
+
+    def rename_many(self, bucket: str, new_keys: Mapping[str, str]) -> None:
+        """Gives all the objects their new keys, or none. No new key may be in use."""
+        with self._database.transaction() as db:
+            db.executemany(
+                "UPDATE objects SET key = ? WHERE bucket = ? AND key = ?",
+                [(new.encode(), bucket, old.encode()) for old, new in new_keys.items()],
+            )
 
     def collect_garbage(self, dry_run: bool = False) -> int:
         """Removes abandoned uploads and what crashes left. Returns how many bytes that was."""

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
+from trainshed.jobs.results import is_result_of
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 from trainshed.store.blobs import read_blocks
@@ -34,11 +35,14 @@ def log(visit: Visit) -> Response:
 
 def artifact(visit: Visit) -> Response:
     path = visit.request.query_params.get("uri", "")
+    job, objects = visit.job(), visit.jobs.services.store.objects
     try:
-        if not any(path.startswith(str(folder / "")) for folder in visit.job().spec.result_folders):
+        if not any(path.startswith(str(folder / "")) for folder in job.spec.result_folders):
             raise NoSuchKey(path)
         at = S3Location.parse(path)
-        stored, file = visit.jobs.services.store.objects.open(at.bucket, at.key)
+        if not is_result_of(job, objects.head(at.bucket, at.key), objects):
+            raise NoSuchKey(path)
+        stored, file = objects.open(at.bucket, at.key)
     except (NoSuchBucket, NoSuchKey):
         raise Refusal(
             404, "There is no such artifact", "It may have been deleted from S3."

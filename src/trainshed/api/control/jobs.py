@@ -49,7 +49,10 @@ def list_jobs(request: Request, context: Context) -> Reply:
 
 @operation("FindJob")
 def find_job(request: Request, context: Context) -> Reply:
-    return {"name": context.jobs.names.resolve(name_in(request), request.caller.user)}
+    names, typed, user = context.jobs.names, name_in(request), request.caller.user
+    if request.get("exact"):
+        return {"name": names.resolve_exactly(typed, user, bool(request.get("allow_last")))}
+    return {"name": names.resolve(typed, user)}
 
 
 @operation("CompleteName")
