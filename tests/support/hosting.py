@@ -20,13 +20,13 @@ def transform_fn(model, body, content_type, accept):
 """
 
 
-def create_model(trainer, script=SHOUT, word="", image="mapped", **more):
+def create_model(trainer, script=SHOUT, word="", image="mapped", variables=None, **more):
     name = unique("model")
     archive = tarball({"word": word, "code/serve.py": PRELUDE + script})
     container = {
         "Image": image,
         "ModelDataUrl": trainer.put(f"{name}/model.tar.gz", archive),
-        "Environment": {"SAGEMAKER_PROGRAM": "serve.py"},
+        "Environment": {"SAGEMAKER_PROGRAM": "serve.py"} | (variables or {}),
     }
     trainer.sagemaker.create_model(
         ModelName=name, ExecutionRoleArn=ROLE, PrimaryContainer=container, **more

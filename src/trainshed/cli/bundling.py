@@ -4,6 +4,7 @@ import json
 import platform
 import tarfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -14,16 +15,20 @@ import msgspec
 
 from trainshed.cli.common import connect
 from trainshed.cli.subjects import Subject
+from trainshed.diagnosis.echoed_settings import echoed_settings
 from trainshed.diagnosis.findings import amended
 from trainshed.diagnosis.folding import folded_log
 from trainshed.diagnosis.reading.entries import Entry
 from trainshed.diagnosis.reading.files import BUNDLE_JOB, BUNDLE_LOG
+from trainshed.diagnosis.reading.lines import MAX_LINE, clean_lines
 from trainshed.diagnosis.redaction import Redactor
 from trainshed.diagnosis.wording import describe
 from trainshed.model.archives import BoundedMember
 from trainshed.model.errors import UserError
 from trainshed.model.events import notice
+from trainshed.model.masking import Mask
 from trainshed.model.units import MIB, count
+from trainshed.model.withheld_settings import withheld_settings
 
 REPORT_LINES = 15
 SOURCE_SUFFIXES = (".py", ".sh", "requirements.txt")
@@ -33,31 +38,25 @@ MAX_SOURCE_BYTES = MIB
 def write_bundle(
     subject: Subject, output: Path, with_code: bool, fetch_source: bool
 ) -> list[tuple[str, str]]:
-    """Returns each placeholder with what it stands for, which the bundle itself never says."""
-    findings = subject.findings if with_code else [amended(f, code=None) for f in subject.findings]
-    verdict = [line for finding in findings for line in describe(finding)]
-    log = folded_log(subject.log, with_code)
-    texts = {
-        "report.md": _report(subject, verdict, log),
-        # The findings come first, since they rest on more than is left in the log.
-        BUNDLE_LOG: "\n".join([*map(notice, verdict), *log, ""]),
-        "versions.txt": "\n".join([*_versions(), *subject.packages, ""]),
+    """Writes the zip, and returns each placeholder with what it stands for, which the zip omits."""
+    printed = "\n".join(line.text for line in clean_lines(subject.log))
+    # Cleaning takes prefixes and colours off the lines, but it also shortens long ones.
+    whole = "\n".join(entry.text for entry in subject.log if len(entry.text) > MAX_LINE)
+    echoed = [*echoed_settings(printed), *echoed_settings(whole)]
+    mask = Mask([*withheld_settings(subject.description), *echoed], numbered=True)
+    sources = dict(_source(subject)) if fetch_source and subject.description else {}
+    # A withheld value may give away a bucket or a user that is also named elsewhere.
+    unmasked = _as_json([subject.description, subject.findings, subject.packages])
+    redactor = Redactor([printed, sources, list(sources), unmasked])
+    files = {
+        name: content if isinstance(content, str) else json.dumps(content, indent=2)
+        for name, content in redactor.apply(_contents(subject, sources, mask, with_code)).items()
     }
-    documents: dict[str, Any] = {"findings.json": {"findings": findings}}
-    if job := subject.description:
-        reason = folded_log([Entry(job.get("FailureReason", ""))], with_code)
-        documents |= {
-            BUNDLE_JOB: job | {"FailureReason": "\n".join(reason)},
-            "meters.json": subject.meters,
-        }
-        texts |= dict(_source(subject)) if fetch_source else {}
-    documents = json.loads(json.dumps(msgspec.to_builtins(documents, enc_hook=str)))
-    redactor = Redactor([texts, documents])
-    files = redactor.apply(texts)
-    files |= {
-        name: json.dumps(redactor.apply(value), indent=2) for name, value in documents.items()
-    }
-    kinds = [f"{count(number, 'value')}: {kind}" for kind, number in redactor.counts().items()]
+    withheld: dict[str, str] = {}
+    for setting, placeholder in mask.placeholders.items():
+        withheld.setdefault(placeholder, f"the value of {setting.name or 'an argument'}")
+    counts = redactor.counts() + Counter(withheld=len(withheld))
+    kinds = [f"{count(number, 'value')}: {kind}" for kind, number in counts.items()]
     files["replaced.txt"] = "\n".join(["Replaced throughout:", *(kinds or ["nothing"]), ""])
     try:
         with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as bundle:
@@ -65,11 +64,50 @@ def write_bundle(
                 bundle.writestr(name, text.encode(errors="replace"))
     except OSError as error:
         raise UserError(f"Can't write {output}: {error.strerror}.") from error
-    return redactor.replaced()
+    return [*withheld.items(), *redactor.replaced()]
 
 
-def _report(subject: Subject, verdict: list[str], log: list[str]) -> str:
-    job = subject.description or {}
+def _contents(
+    subject: Subject, sources: dict[str, str], mask: Mask, with_code: bool
+) -> dict[str, Any]:
+    """Returns each file's text or JSON document, with no withheld value in it."""
+
+    def folded(entries: list[Entry]) -> list[str]:
+        # Folding rewrites lines, which may hide a value from the mask or bring one to light.
+        masked = [entry._replace(text=mask.text(entry.text)) for entry in entries]
+        return [mask.text(line) for line in folded_log(masked, with_code)]
+
+    findings = [mask.finding(f if with_code else amended(f, code=None)) for f in subject.findings]
+    verdict = [line for finding in findings for line in describe(finding)]
+    log = folded(subject.log)
+    contents: dict[str, Any] = {
+        "report.md": _report(subject, mask, verdict, log),
+        # The findings come first, since they rest on more than is left in the log.
+        BUNDLE_LOG: "\n".join([*map(notice, verdict), *log, ""]),
+        "versions.txt": "\n".join([*_versions(), *map(mask.text, subject.packages), ""]),
+        "findings.json": _as_json({"findings": findings}),
+    }
+    if job := subject.description:
+        reason = "\n".join(folded([Entry(job.get("FailureReason", ""))]))
+        described = mask.record(_as_json(job | {"FailureReason": reason}))
+        contents |= {BUNDLE_JOB: _masked_strings(described, mask), "meters.json": subject.meters}
+    return contents | {mask.text(name): mask.text(text) for name, text in sources.items()}
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=str)))
+
+
+def _masked_strings(value: Any, mask: Mask) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked_strings(inner, mask) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked_strings(inner, mask) for inner in value]
+    return mask.text(value) if isinstance(value, str) else value
+
+
+def _report(subject: Subject, mask: Mask, verdict: list[str], log: list[str]) -> str:
+    job = _masked_strings(subject.description or {}, mask)
     resources = job.get("ResourceConfig", {})
     facts = {
         "Status": subject.status,

@@ -72,8 +72,9 @@ def bundle(
 ) -> None:
     """Write a zip about a job that is safe to send to someone.
 
-    It holds a short report, the request, versions, meters and the folded log. Keys, tokens,
-    passwords, account ids, bucket and role names, e-mail addresses and user names are replaced.
+    It holds a short report, the request, versions, meters and the folded log. Environment values,
+    hyperparameters and arguments are withheld unless they are known to be harmless. Keys, account
+    ids, bucket and role names, e-mail addresses and user names are replaced too.
     """
     from trainshed.cli.bundling import write_bundle
     from trainshed.cli.subjects import load_subject

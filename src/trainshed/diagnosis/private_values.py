@@ -48,7 +48,7 @@ _NAMED = re.compile(
 )
 _QUOTED, _BARE = re.compile(r"""[^"'\\\n]{1,4000}"""), re.compile(r"""[^\s"']{1,4000}""")
 _NAMES = {
-    "password": r"pass(word|wd|phrase)?|pw|(?<!^old)pwd",
+    "password": r"[a-z]*pass(word|wd|phrase)|(ssh|db)?pass|pw|(?<!^old)pwd",
     SECRET: r"(?<!pad_)(?<!eos_)(?<!bos_)(?<!unk_)(?<!sep_)(?<!cls_)(?<!mask_)token|secrets?"
     r"|(api|access|secret|private|auth)_?keys?(_id)?|credentials?|signature",
     "key": r"keys?|sig|auth",
@@ -56,7 +56,9 @@ _NAMES = {
     "role": r"role_?name|(execution|iam)_?role",
     "user": r"user_?name|logname|^user",
 }
-_NAME_KINDS = {kind: re.compile(rf"(?:^|_)(?:{names})$") for kind, names in _NAMES.items()}
+_NAME_KINDS = {
+    kind: re.compile(rf"(?:^|_)(?:{names})(?:_?\d+)?$") for kind, names in _NAMES.items()
+}
 
 
 def private_values(text: str) -> Iterator[tuple[str, str]]:
@@ -79,6 +81,8 @@ def private_values(text: str) -> Iterator[tuple[str, str]]:
 def named_value(name: str, value: str) -> Iterator[tuple[str, str]]:
     kind = _name_kind(name)
     number, place = re.fullmatch(r"[-\d.e]{1,9}", value), value.startswith(("/", "s3://", "arn:"))
+    if kind == "password" and not name.lower().endswith("pwd"):  # only that may be a folder
+        place = False
     if kind == "password" and len(value) > 3 and not place and not (number and "." in value):
         yield SECRET, value
     elif kind == "key":  # far more often a dictionary's or an object's

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainshed.diagnosis.private_values import ACCOUNT, SECRET, named_value, private_values
+from trainshed.model.harmless_settings import WITHHELD
 
 # These say nothing of anyone, and replacing them everywhere would ruin the log.
 _COMMON = {
@@ -27,7 +28,7 @@ class Redactor:
         found += private_values("\n".join(text for _, text in strings))
         self._kinds: dict[str, str] = {}
         for kind, value in found:
-            if value.lower() not in _COMMON and len(value) > 1:
+            if value.lower() not in _COMMON and len(value) > 1 and WITHHELD not in value:
                 self._kinds.setdefault(value, kind)
         numbers: Counter[str] = Counter()
         self._placeholders: dict[str, str] = {}
@@ -37,23 +38,32 @@ class Redactor:
             self._placeholders |= dict.fromkeys((value, json.dumps(value)[1:-1]), placeholder)
         longest_first = sorted(self._placeholders, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(_matcher, longest_first)) or "(?!)")
+        self._used: set[str] = set()
 
     def apply(self, content: Any) -> Any:
         if isinstance(content, str):
-            return self._pattern.sub(lambda match: self._placeholders[match[0]], content)
+            return self._pattern.sub(self._placeholder_of, content)
         if isinstance(content, dict):
             return {self.apply(key): self.apply(value) for key, value in content.items()}
         return [self.apply(item) for item in content] if isinstance(content, list) else content
 
     def counts(self) -> Counter[str]:
-        return Counter(self._kinds.values())
+        """Counts the values of each kind that have been replaced so far."""
+        return Counter(kind for _, kind in self._replaced_values())
 
     def replaced(self) -> list[tuple[str, str]]:
         """For the user's eyes; even there, a secret shows only how it starts."""
         return [
             (self._placeholders[value], f"{value[:3]}..." if kind == SECRET else value)
-            for value, kind in self._kinds.items()
+            for value, kind in self._replaced_values()
         ]
+
+    def _placeholder_of(self, match: re.Match[str]) -> str:
+        self._used.add(placeholder := self._placeholders[match[0]])
+        return placeholder
+
+    def _replaced_values(self) -> list[tuple[str, str]]:
+        return [item for item in self._kinds.items() if self._placeholders[item[0]] in self._used]
 
 
 def _strings(content: Any, name: str = "") -> Iterator[tuple[str, str]]:

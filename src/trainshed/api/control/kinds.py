@@ -88,8 +88,9 @@ def _as_training(job: Job) -> Job:
         if isinstance(channel.source, S3Source)
     ]
     request = {
-        "AlgorithmSpecification": {"TrainingImage": spec.image},
+        "AlgorithmSpecification": {"TrainingImage": spec.image, "ContainerArguments": spec.command},
         "HyperParameters": {"sagemaker_program": spec.program} if spec.program else {},
+        "Environment": spec.environment or None,
         "InputDataConfig": channels,
         "OutputDataConfig": {},
         "ResourceConfig": {
