@@ -63,7 +63,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         listening = listen(options, previous)
         address, cluster = listening.address, None
         if options.ray:
-            roster = Roster(RayLink(options.ray, home.ray_log), address)
+            roster = Roster(RayLink(options.ray, home.ray_log), address, settings)
             name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
             cluster = Cluster(store, roster, name, own_certificate(options))
         write_address(home, address)

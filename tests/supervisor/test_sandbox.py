@@ -152,25 +152,3 @@ def test_a_job_can_change_its_inputs_but_not_the_store(new_server, mode):
     assert job.files() == {"seen": b"original and more"}
     assert [trainer.get(f"data/{name}") for name in "ab"] == [b"original"] * 2
     assert ("Fix: remove that line" in job.log()) == (mode != "auto")
-
-
-@pytest.mark.one_machine
-def test_without_a_sandbox_jobs_that_need_one_are_refused(new_server):
-    trainer = Trainer(new_server('[sandbox]\nmode = "off"'))
-    for changes in (
-        {"EnableNetworkIsolation": True},
-        {"ResourceConfig": {"InstanceCount": 2}},
-        {"AlgorithmSpecification": {"ContainerEntrypoint": ["bash", "/opt/ml/input/run.sh"]}},
-    ):
-        assert "needs the sandbox" in trainer.refusal(**changes)
-
-
-@pytest.mark.one_machine
-def test_a_machine_without_namespaces_steps_down_and_says_how_to_fix_it(new_server):
-    # The limit is set in a namespace of the test's own, so the machine's stays as it is.
-    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
-    server = new_server(wrapper=["unshare", "--map-root-user", "sh", "-c", forbid, "sh"])
-    job = Trainer(server).run("Path(os.environ['SM_MODEL_DIR'], 'model').touch()")
-    assert job.files() == {"model": b""}
-    assert "There is no sandbox" in job.lines()[0]
-    assert "sudo sysctl user.max_user_namespaces=" in job.lines()[0]

@@ -14,6 +14,7 @@ from pathlib import Path
 from trainshed.backends.base import Shortfall
 from trainshed.config import Sandbox
 from trainshed.model.plan import Confinement
+from trainshed.model.text import shorten
 from trainshed.model.units import MIB
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.tools import installed_tool, provide_tool
@@ -25,7 +26,12 @@ NO_SANDBOX = (
     "There is no sandbox: the script runs as a plain process with your files and network, and "
     "/opt/ml exists only as the folders that the SM_* variables name."
 )
+WITHOUT_SANDBOX = (
+    "Or, with no root, let jobs run as plain processes that can read your files and trainshed's "
+    'keys: put mode = "off" under [sandbox] in config.toml.'
+)
 NO_OVERLAYS = "There are no overlays: channels are copied, and requirements.txt isn't cached."
+MAX_CAUSE_CHARACTERS = 500  # leaves room for the fix in a FailureReason
 _SWITCHES = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
     "kernel.unprivileged_userns_clone": ("0", "1"),
@@ -34,13 +40,17 @@ _SWITCHES = {
 
 
 class Prober:
+    """Remembers what works, and tries again what leaves no sandbox, since that may pass."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._lock = threading.Lock()
-        self._results: dict[tuple[str, ...], str | None] = {}
+        self._working: set[tuple[str, str]] = set()
+        self._overlay_errors: dict[str, str] = {}
         self._system_bubblewrap = _system_bubblewrap()
 
     def obstacle(self, settings: Sandbox) -> Shortfall | None:
+        """Says why there can be no sandbox, as far as that shows without fetching anything."""
         if settings.mode == "off":
             return _switched_off(NO_SANDBOX, settings)
         if sys.platform != "linux":
@@ -52,19 +62,22 @@ class Prober:
     def confinement(
         self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
     ) -> tuple[Confinement, Shortfall | None]:
+        """Finds the best sandbox to be had. If there is none, the caller must not just go on."""
+
         def fetch(package: str, program: str) -> str:
             prefix = provide_tool(self._home.tools, package, progress=progress, cancelled=cancelled)
             return str(prefix / "bin" / program)
 
         if obstacle := self.obstacle(settings):
             return Confinement(), obstacle
+        self._system_bubblewrap = self._system_bubblewrap or _system_bubblewrap()
         try:
             bubblewrap = self._system_bubblewrap or fetch(BUBBLEWRAP, "bwrap")
         except RuntimeUnavailable as error:
-            fix = "install bubblewrap 0.11 or newer."
-            return Confinement(), Shortfall(str(error).rstrip("."), NO_SANDBOX, fix)
+            return Confinement(), _not_fetched(error)
         shortfall = self._overlay_shortfall(settings, bubblewrap)
         if shortfall and (refusal := self._probe(bubblewrap)):
+            self._overlay_errors.pop(bubblewrap, None)  # it wasn't the overlay's fault
             return Confinement(), Shortfall(refusal, NO_SANDBOX, _namespace_fix())
         slirp = None
         if settings.outbound == "auto" and os.access("/dev/net/tun", os.R_OK | os.W_OK):
@@ -84,7 +97,8 @@ class Prober:
     def _overlay_shortfall(self, settings: Sandbox, bubblewrap: str) -> Shortfall | None:
         if settings.mode == "no-overlays":
             return _switched_off(NO_OVERLAYS, settings)
-        if error := self._probe(bubblewrap, "overlay"):
+        if error := self._overlay_errors.get(bubblewrap) or self._probe(bubblewrap, "overlay"):
+            self._overlay_errors[bubblewrap] = error
             fix = "use Linux 5.11 or newer, with TRAINSHED_HOME on a local disk (ext4, XFS, Btrfs)."
             return Shortfall(error, NO_OVERLAYS, fix)
         return None
@@ -92,7 +106,7 @@ class Prober:
     def _probe(self, bubblewrap: str = "", overlay: str = "") -> str | None:
         """What went wrong, if anything."""
         with self._lock:
-            if (bubblewrap, overlay) not in self._results:
+            if (bubblewrap, overlay) not in self._working:
                 self._home.work.mkdir(parents=True, exist_ok=True)
                 scratch = tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-", dir=self._home.work)
                 probe = [sys.executable, "-P", "-m", "trainshed.supervisor.probe"]
@@ -102,10 +116,11 @@ class Prober:
                 remove_tree(Path(scratch))
                 lines = result.stderr.strip().splitlines() or [f"exit code {result.returncode}"]
                 if result.returncode and shutil.disk_usage(self._home.work).free < MIB:
-                    # A full disk will pass, and must not cost later jobs their sandbox.
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                self._results[bubblewrap, overlay] = lines[-1] if result.returncode else None
-            return self._results[bubblewrap, overlay]
+                if result.returncode:
+                    return lines[-1]
+                self._working.add((bubblewrap, overlay))
+            return None
 
 
 def _system_bubblewrap() -> str | None:
@@ -114,6 +129,15 @@ def _system_bubblewrap() -> str | None:
         return None
     usage = subprocess.run([path, "--help"], capture_output=True, text=True).stdout
     return path if "--overlay-src" in usage else None
+
+
+def _not_fetched(error: RuntimeUnavailable) -> Shortfall:
+    said = shorten(" ".join(str(error).split()), MAX_CAUSE_CHARACTERS)
+    fix = (
+        "try again once conda-forge can be reached, name a mirror of it in CONDA_CHANNEL_ALIAS, "
+        "or put bubblewrap 0.11 or newer on PATH."
+    )
+    return Shortfall(f"bubblewrap can't be fetched ({said})", NO_SANDBOX, fix)
 
 
 def _switched_off(loss: str, settings: Sandbox) -> Shortfall:

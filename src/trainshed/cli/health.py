@@ -9,7 +9,7 @@ from typing import Literal
 
 import click
 
-from trainshed.backends.confinement import Prober
+from trainshed.backends.confinement import WITHOUT_SANDBOX, Prober
 from trainshed.backends.machine import this_machine
 from trainshed.client import daemon, sdk_version
 from trainshed.config import Config, load_config
@@ -76,8 +76,12 @@ def _sandbox(home: Home, config: Config) -> list[Check]:
     )
     if shortfall is None:
         sandbox = Check("sandbox", "ok", "a real /opt/ml, overlays, and a network for each host")
+    elif not confinement.bubblewrap and config.sandbox.mode != "off":
+        detail = f"Jobs are refused, since there is no sandbox: {shortfall.cause}."
+        fix_or_choice = f"{shortfall.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
+        sandbox = Check("sandbox", "missing", detail, fix_or_choice)
     else:
-        refused = " SDK v3, own images, isolation and jobs of several hosts are refused."
+        refused = " SDK v3, own images, checkpoints, isolation and several hosts are refused."
         loss = shortfall.loss + ("" if confinement.bubblewrap else refused)
         sandbox = Check("sandbox", "limited", f"{loss} Cause: {shortfall.cause}.", shortfall.fix)
     if confinement.slirp:

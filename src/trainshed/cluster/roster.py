@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 from msgspec import structs
@@ -10,6 +10,7 @@ from msgspec import structs
 from trainshed.cluster.fitting import Layout, Node
 from trainshed.cluster.node.survey import own_version
 from trainshed.cluster.ray_link import RayLink
+from trainshed.config import Config
 from trainshed.store.server_files import Address
 from trainshed.supervisor.namespaces import identity_of
 
@@ -18,9 +19,10 @@ SHUNNED_SECONDS = 120
 
 
 class Roster:
-    def __init__(self, ray: RayLink, address: Address) -> None:
+    def __init__(self, ray: RayLink, address: Address, config: Callable[[], Config]) -> None:
         self.ray = ray
         self._address = address
+        self._config = config
         self._own = own_version(), identity_of("net")
         self._lock = threading.Lock()
         self._layout, self._listed_at = Layout(), -float("inf")
@@ -64,6 +66,11 @@ class Roster:
             return None
         if node.survey.version != self._own[0]:
             return f"it has trainshed {node.survey.version}, and the server has {self._own[0]}."
+        if node.survey.sandbox_obstacle and self._config().sandbox.mode != "off":
+            return (
+                f"it has no sandbox: {node.survey.sandbox_obstacle}. `trainshed doctor` there "
+                "gives the fix."
+            )
         if not self.url_for(node):
             return "it can't reach a server that listens on loopback. Give `serve` a --host."
         if self._shunned.get(node.id, 0) > time.monotonic():

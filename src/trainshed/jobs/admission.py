@@ -1,11 +1,13 @@
 """What is checked before a job is accepted, so that a refusal leaves nothing behind."""
 
 from trainshed.backends.base import Shortfall
+from trainshed.backends.confinement import WITHOUT_SANDBOX
 from trainshed.config import Config
 from trainshed.jobs import inputs, metrics, resources
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.images import runs_as_it_is
 from trainshed.model.spec import ML_ROOT, JobSpec, Kind, S3Source
+from trainshed.runtimes.images import parse_image
 from trainshed.runtimes.out_of_reach import why_out_of_reach
 from trainshed.store.objects import ObjectStore
 
@@ -38,6 +40,11 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
 
 
 def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall) -> None:
+    """Refuses a job that would get no sandbox, unless it can do without and the user chose that."""
+    # No SM_* variable names a synced folder, so a script would miss it and save somewhere else.
+    is_built_in = parse_image(spec.image).framework == "xgboost" and not spec.program
+    has_checkpoints = any(folder.checkpoints for folder in spec.synced_folders)
+    has_tensorboard = any(not folder.checkpoints for folder in spec.synced_folders)
     needs = {
         "EnableNetworkIsolation": spec.isolated,
         "A subnet with no internet": config.cut_off_by(spec) is not None,
@@ -45,10 +52,15 @@ def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall)
         "A processing job": spec.kind is Kind.PROCESSING,
         "More than one host": len(spec.hosts) > 1,
         f"A command that names {ML_ROOT}, as SDK v3's does,": ML_ROOT in str(spec.command),
+        "CheckpointConfig (checkpoint_s3_uri)": has_checkpoints and not is_built_in,
+        "TensorBoardOutputConfig": has_tensorboard,
     }
-    for what, needed in needs.items():
-        if needed:
-            raise BadRequest(
-                f"{what} needs the sandbox, and there is none: {obstacle.cause}. "
-                f"Fix: {obstacle.fix}"
-            )
+    what = next((what for what, needed in needs.items() if needed), None)
+    if what is None and config.sandbox.mode == "off":
+        return
+    fix = obstacle.fix if what else f"{obstacle.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
+    raise BadRequest(
+        f"{what or 'The job'} needs the sandbox, and there is none: {obstacle.cause}",
+        fix=f"Fix: {fix}",
+        only_here=True,
+    )

@@ -92,6 +92,7 @@ class HostSetup:
             self._sandbox.hide(self._plan.hidden_paths)
         settings = {
             "base": self._seen(ML_ROOT),
+            "closed_folder": None if self._sandbox else ML_ROOT,
             "command": self._plan.command,
             "image": image and {"root": IMAGE_ROOT, "folder": image.working_folder},
             "environment": self._environment(python, inside, proxy),

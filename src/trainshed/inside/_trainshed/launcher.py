@@ -27,6 +27,10 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     init = Init(int(control_fd))
     report: dict[str, Any] = {"status": 0}
     try:
+        if settings.get("closed_folder"):
+            from .machine_folder import keep_out_of  # ctypes is slow to import
+
+            keep_out_of(settings["closed_folder"])
         if settings.get("image"):
             _enter_image(**settings["image"])
         if settings.get("idle"):

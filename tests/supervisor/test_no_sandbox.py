@@ -1,0 +1,122 @@
+"""A job runs with no sandbox only if the user chose that, and even then shares no /opt/ml."""
+
+import json
+import os
+import shutil
+import socket
+import sys
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+from support.jobs import UNCHECKED, Trainer
+from support.server import CACHE
+
+from trainshed.backends.confinement import BUBBLEWRAP
+from trainshed.cluster.node.survey import own_version
+from trainshed.cluster.roster import Roster
+from trainshed.config import Config, Sandbox
+from trainshed.runtimes.tools import provide_tool
+
+pytestmark = pytest.mark.one_machine
+
+OFF = '[sandbox]\nmode = "off"'
+SAVE = "Path(os.environ['SM_MODEL_DIR'], 'model').write_text('1')"
+
+
+def test_without_namespaces_jobs_are_refused_until_the_user_chooses_no_sandbox(new_server):
+    # The limit is set in a namespace of the test's own, so the machine's stays as it is.
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    server = new_server(wrapper=["unshare", "--map-root-user", "sh", "-c", forbid, "sh"])
+    trainer = Trainer(server)
+    refusal = trainer.refusal(SAVE)
+    assert "sudo sysctl user.max_user_namespaces=" in refusal
+    assert 'mode = "off"' in refusal
+    server.wrapper_for_commands = server.wrapper
+    checks = json.loads(server.cli("doctor", "--json", check=False).stdout)["checks"]
+    assert [check["state"] for check in checks if check["name"] == "sandbox"] == ["missing"]
+
+    server.configure(OFF)
+    job = trainer.run(SAVE)
+    assert job.files() == {"model": b"1"}
+    assert "There is no sandbox" in job.lines()[0]
+
+
+def test_a_job_fails_while_bubblewrap_is_missing_or_broken_and_a_later_one_runs(
+    new_server, tmp_path
+):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        mirror = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        variables = {"CONDA_CHANNEL_ALIAS": mirror, "PATH": str(tmp_path)}
+        config = '[sandbox]\noutbound = "proxy"'
+        trainer = Trainer(new_server(config, environment=variables, shared=()))
+        job = trainer.run("print('it ran')", status="Failed")
+    assert "bubblewrap can't be fetched" in job.reason
+    assert "it ran" not in job.log()
+
+    bubblewrap = tmp_path / "bwrap"
+    bubblewrap.write_text("#!/bin/sh\necho --overlay-src; echo out of order >&2; exit 1")
+    bubblewrap.chmod(0o755)
+    job = trainer.run("print('it ran')", status="Failed")
+    assert "out of order" in job.reason
+    assert "it ran" not in job.log()
+
+    bubblewrap.unlink()
+    bubblewrap.symlink_to(provide_tool(CACHE / "tools", BUBBLEWRAP) / "bin/bwrap")
+    keys = trainer.server.home / "keys.json"
+    job = trainer.run(f"report(sees_keys=os.path.exists('{keys}'))")
+    assert job.reported() == {"sees_keys": False}
+    assert "no overlays" not in job.log()
+
+
+@pytest.mark.parametrize(("mode", "usable"), [("auto", False), ("off", True)])
+def test_a_node_with_no_sandbox_gets_jobs_only_if_the_user_chose_that(mode, usable):
+    survey = {"version": own_version(), "network": "other", "sandbox_obstacle": "it is off"}
+    node = dict.fromkeys(("id", "address", "name"), "a")
+    node |= {"alive": True, "room": {"cpus": 1}, "survey": survey}
+    ray = Mock(**{"call.return_value": {"nodes": [node]}})
+    (listed,) = Roster(ray, Mock(), lambda: Config(sandbox=Sandbox(mode))).layout().nodes
+    assert listed.usable == usable
+    assert usable or "it is off" in listed.problem
+
+
+def test_with_no_sandbox_jobs_that_need_one_are_refused(new_server):
+    trainer = Trainer(new_server(OFF))
+    for changes in (
+        {"EnableNetworkIsolation": True},
+        {"ResourceConfig": {"InstanceCount": 2}},
+        {"AlgorithmSpecification": {"ContainerEntrypoint": ["bash", "/opt/ml/input/run.sh"]}},
+        {"CheckpointConfig": {"S3Uri": trainer.uri("saved")}},
+        {"CheckpointConfig": {"S3Uri": trainer.uri("saved"), "LocalPath": "/tmp/saved"}},
+        {"TensorBoardOutputConfig": {"S3OutputPath": trainer.uri("board")}},
+    ):
+        assert "needs the sandbox" in trainer.refusal(**changes)
+
+
+def test_with_no_sandbox_even_root_can_not_use_the_machines_opt_ml(new_server, tmp_path):
+    needed = (sys.base_prefix, __file__, shutil.which("mount"))
+    if any(Path(path).resolve().is_relative_to("/opt") for path in needed):
+        pytest.skip("the test replaces /opt, where its own programs are")
+    (tmp_path / "other").write_text("other software")
+    own_opt = f'mount --bind {tmp_path} /opt && exec "$@"'
+    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", own_opt, "sh"]
+    trainer = Trainer(new_server(OFF, wrapper=wrapper))
+    script = f"""
+        def works(command): return subprocess.call(command, shell=True) == 0
+        report(
+            saves=works("mkdir -p /opt/ml/checkpoints && echo 2 > /opt/ml/checkpoints/state"),
+            resumes=works("cat /opt/ml/checkpoints/state"),
+            rest=works("cat /opt/other && cd $TMPDIR && mkdir a && touch b && ln b a/b"),
+        )
+        {SAVE}
+    """
+    expected = {"saves": False, "resumes": False, "rest": True}
+    assert trainer.run(script, **UNCHECKED).reported() == expected
+    assert os.listdir(tmp_path) == ["other"]
+
+    (tmp_path / "ml/checkpoints").mkdir(parents=True)
+    (tmp_path / "ml/checkpoints/state").write_text("an earlier job's")
+    job = trainer.run(script, **UNCHECKED)
+    assert job.reported() == expected
+    assert job.files() == {"model": b"1"}
