@@ -94,6 +94,12 @@ class Blobs:
             with self.write(read_blocks(source, 0, blob.size)) as copy:
                 yield copy
 
+    @contextmanager
+    def unswept(self) -> Iterator[None]:
+        """Holds `sweep` off, so that many new files can wait for their rows without being open."""
+        with self._root_locked(fcntl.LOCK_SH):
+            yield
+
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
             self.path(name).unlink(missing_ok=True)
@@ -102,7 +108,9 @@ class Blobs:
         """Removes files that no row names. `referenced` gives the names with a given prefix."""
         freed = 0
         for folder in self._root.glob("[0-9a-f][0-9a-f]"):
-            for name in set(os.listdir(folder)) - referenced(folder.name):
+            with self._root_locked(fcntl.LOCK_EX):
+                unnamed = set(os.listdir(folder)) - referenced(folder.name)
+            for name in unnamed:
                 with suppress(FileNotFoundError, BlockingIOError), open(folder / name) as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if name not in referenced(name):  # its writer may have finished meanwhile
@@ -110,6 +118,15 @@ class Blobs:
                         if not dry_run:
                             os.unlink(folder / name)
         return freed
+
+    @contextmanager
+    def _root_locked(self, mode: int) -> Iterator[None]:
+        descriptor = os.open(self._root, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, mode)
+            yield
+        finally:
+            os.close(descriptor)
 
     @contextmanager
     def _create(self, fill: Callable[[NewBlob, BinaryIO], None]) -> Iterator[NewBlob]:

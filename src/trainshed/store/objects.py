@@ -5,9 +5,10 @@ can therefore leave a file without a row, which `collect_garbage` removes, but n
 """
 
 import json
+import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -194,12 +195,29 @@ class ObjectStore:
         with suppress(FileNotFoundError):
             if existing and existing.path.samefile(file):
                 return existing
-        with file.open("rb") as source:
-            blocks = read_blocks(source, 0, file.stat().st_size)
-            sealed = attributes.kms_key is not None
-            with self.write(blocks, attributes) if sealed else self.blobs.link(source) as blob:
-                # Clients know that an ETag with a part count is not the content's MD5.
-                return self.put(bucket, key, blob, attributes, etag=f"{blob.name}-1")
+        with file.open("rb") as source, self._blob_of(source, attributes) as blob:
+            # Clients know that an ETag with a part count is not the content's MD5.
+            return self.put(bucket, key, blob, attributes, etag=f"{blob.name}-1")
+
+    def adopt_together(
+        self, bucket: str, files: Mapping[str, tuple[Path, Attributes]], removed: Collection[str]
+    ) -> None:
+        """Adopts files by key and deletes other keys, so that a reader sees all changes or none."""
+        self.buckets.get(bucket)
+        blobs: dict[str, NewBlob] = {}
+        with self.blobs.unswept(), ExitStack() as on_failure:
+            on_failure.callback(lambda: self.blobs.remove(blob.name for blob in blobs.values()))
+            for key, (file, attributes) in files.items():
+                with file.open("rb") as source, self._blob_of(source, attributes) as blob:
+                    blob.claimed = True
+                    blobs[key] = blob
+            with self._database.transaction() as db:
+                keys = (*removed, *blobs)
+                unused = [name for key in keys for name in self._remove_row(db, bucket, key, None)]
+                for key, blob in blobs.items():
+                    self._insert_row(db, bucket, key, blob, files[key][1], f"{blob.name}-1", None)
+            on_failure.pop_all()
+        self.blobs.remove(unused)
 
     def set_tags(self, bucket: str, key: str, tags: dict[str, str]) -> None:
         with self._database.transaction() as db:
@@ -244,6 +262,11 @@ class ObjectStore:
             "SELECT sum(size) FROM objects UNION ALL SELECT sum(size) FROM upload_parts"
         )
         return sum(row[0] or 0 for row in rows)
+
+    def _blob_of(self, source: BinaryIO, attributes: Attributes) -> AbstractContextManager[NewBlob]:
+        if attributes.kms_key is None:
+            return self.blobs.link(source)
+        return self.write(read_blocks(source, 0, os.fstat(source.fileno()).st_size), attributes)
 
     def _open_blob(self, path: Path, size: int, attributes: Attributes, uri: str) -> BinaryIO:
         kms_key = attributes.kms_key and self.keyring.material(attributes.kms_key)
