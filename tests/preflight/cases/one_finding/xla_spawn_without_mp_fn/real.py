@@ -1,0 +1,1 @@
+pass  # finds: error xla-misconfigured

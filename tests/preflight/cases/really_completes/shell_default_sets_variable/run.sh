@@ -1,0 +1,4 @@
+#!/bin/bash
+: "${RANK:=0}"
+export RANK
+python train.py

@@ -1,0 +1,7 @@
+"""The shell script carries on after the Python script fails."""
+
+# /// job
+# entry_point = "run.sh"
+# ///
+
+import absent

@@ -1,0 +1,5 @@
+"""The subprocess fails, but the script doesn't check its status."""
+
+import subprocess
+
+subprocess.run(["python", "other.py"])

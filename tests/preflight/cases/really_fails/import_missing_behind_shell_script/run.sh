@@ -1,0 +1,4 @@
+#!/bin/sh
+set -e
+python train.py
+echo done

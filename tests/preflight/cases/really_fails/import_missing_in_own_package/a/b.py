@@ -1,0 +1,1 @@
+import absent  # finds: error missing-module

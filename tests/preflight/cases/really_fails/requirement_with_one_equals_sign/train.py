@@ -1,0 +1,1 @@
+"""pip can't read a pin with one equals sign."""

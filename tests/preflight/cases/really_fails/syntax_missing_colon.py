@@ -1,0 +1,5 @@
+"""The script has a syntax error."""
+
+x = 1
+if x  # finds: error script-error
+  pass

@@ -1,0 +1,3 @@
+"""The imported module parses, but doesn't compile."""
+
+import util

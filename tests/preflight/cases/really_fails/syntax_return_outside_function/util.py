@@ -1,0 +1,1 @@
+return 1  # finds: error script-error
