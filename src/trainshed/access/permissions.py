@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from trainshed.access.policies import Context, Decision, Statement, decide
-from trainshed.model.errors import Denied
+from trainshed.model.errors import Denied, Problem
+from trainshed.model.findings import Cause
 
 
 @dataclass(frozen=True)
@@ -13,24 +14,26 @@ class Permissions:
     role_arn: str
     statements: Sequence[Statement] | None  # None: the role has never had a policy
     only_writable: str | None = None  # a bucket, when it may write to no other
-    on_denial: Callable[[str], None] = lambda message: None
+    on_denial: Callable[[Problem], None] = lambda denial: None
 
     @property
     def unlimited(self) -> bool:
         return self.statements is None and self.only_writable is None
 
     def require(self, action: str, resource: str, context: Context | None = None) -> None:
-        if message := self.denial(action, resource, context):
-            self.on_denial(message)
-            raise Denied(message)
+        if denial := self.denial(action, resource, context):
+            self.on_denial(denial)
+            raise Denied.of(denial)
 
-    def denial(self, action: str, resource: str, context: Context | None = None) -> str | None:
+    def denial(self, action: str, resource: str, context: Context | None = None) -> Problem | None:
+        """Says why the action is refused, or returns None if it is allowed."""
         if self.only_writable and action.startswith("s3:"):
             reads = action.startswith(("s3:Get", "s3:List"))
             if f"{resource}/".startswith(f"{s3_arn(self.only_writable)}/"):
                 return None
             if not reads:
-                return "Access Denied: a forecast's runs leave your buckets as they are."
+                summary = "Access Denied: a forecast's runs leave your buckets as they are."
+                return Problem(Cause.ACCESS_DENIED, summary)
         if self.statements is None:
             return None
         decision, statement = decide(self.statements, action, resource, context or {})
@@ -40,11 +43,11 @@ class Permissions:
             f"User: {self.role_arn} is not authorized to perform: {action} on resource: {resource}"
         )
         if statement:
-            return (
-                f"{refusal} with an explicit deny. Narrow the Deny in its policy {statement.policy}"
-            )
+            fix = f"Narrow the Deny in its policy {statement.policy}"
+            return Problem(Cause.ACCESS_DENIED, f"{refusal} with an explicit deny", fix)
         wanted = {"Effect": "Allow", "Action": action, "Resource": _with_its_folder(resource)}
-        return f"{refusal} because no policy allows it. Add this statement: {json.dumps(wanted)}"
+        fix = f"Add this statement: {json.dumps(wanted)}"
+        return Problem(Cause.ACCESS_DENIED, f"{refusal} because no policy allows it", fix)
 
 
 def s3_arn(bucket: str, key: str | None = None) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from trainshed.cluster.messages import Survey
+from trainshed.model.errors import Problem
+from trainshed.model.findings import Cause
 from trainshed.model.instances import InstanceType
 from trainshed.model.units import count, format_size
 
@@ -82,7 +84,8 @@ def describe_need(bundles: Sequence[Room]) -> str:
     )
 
 
-def too_large(wanted: Sequence[Room], nodes: Sequence[Node]) -> str:
+def too_large(wanted: Sequence[Room], nodes: Sequence[Node], who: str = "The job") -> Problem:
+    """Says what `who` needs, what the cluster has, and which nodes can't be used."""
     usable = [node.room for node in nodes if node.usable]
     unusable = [
         f" {node} can't be used: {node.problem}" for node in nodes if node.alive and node.problem
@@ -93,9 +96,10 @@ def too_large(wanted: Sequence[Room], nodes: Sequence[Node]) -> str:
         if usable
         else "no node that can run one"
     )
-    return (
-        f"The job needs {describe_need(least)}, and the cluster has {has}. Use fewer hosts or a "
-        f"smaller instance type, or add nodes.{''.join(unusable[:2])}"
+    return Problem(
+        Cause.QUOTA_OR_CAPACITY,
+        f"{who} needs {describe_need(least)}, and the cluster has {has}",
+        f"Use fewer hosts or a smaller instance type, or add nodes.{''.join(unusable[:2])}",
     )
 
 

@@ -170,9 +170,8 @@ class Lease:
                 post.lost = True
                 hosts = ", ".join(seat.host for seat in post.posting.seats)
                 advice = "Check the node. With max_retry_attempts, a job starts again by itself."
-                self._record(
-                    Fault(Stage.SETUP, f"Node {cause}; it had {hosts}. {advice}", node_lost=True)
-                )
+                summary = f"Node {cause}; it had {hosts}"
+                self._record(Fault(Stage.SETUP, summary, node_lost=True, fix=advice))
                 self._announce()
         return any(causes.values())
 

@@ -160,10 +160,9 @@ class Reservations:
         if obstacle and fit(wanted, possible, "PACK"):
             raise BadRequest(
                 f"The job's hosts don't fit on one node, so {setting or 'their layout'} needs a "
-                f"tunnel between nodes, and there can be none: {obstacle}. Fix: install "
-                "wireguard-go on every node, and let it open /dev/net/tun."
+                f"tunnel between nodes, and there can be none: {obstacle}",
+                fix="Install wireguard-go on every node, and let it open /dev/net/tun.",
             )
-        message = too_large(wanted, layout.nodes)
         ray = self._roster.ray
         unsettled = any(
             n.alive and n.room.cpus and not (n.survey or n.problem) for n in layout.nodes
@@ -171,8 +170,8 @@ class Reservations:
         rejoining = ray.connections > 1 and time.monotonic() - ray.connected_at < REJOINING_SECONDS
         resuming = spec.spot and job.state.attempt.number > 1
         if unsettled or rejoining or resuming or self._roster.shuns_any():
-            raise _NotNow(message.partition(". ")[0].replace("The job", "it", 1))
-        raise NeverFits(message)
+            raise _NotNow(too_large(wanted, layout.nodes, who="it").summary)
+        raise NeverFits.of(too_large(wanted, layout.nodes))
 
 
 def _tunnel_obstacle(nodes: Sequence[Node]) -> str | None:

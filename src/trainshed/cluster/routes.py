@@ -41,7 +41,7 @@ def node_route(cluster: Cluster) -> Route:
             quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
             return answer() if quick else await run_in_threadpool(answer)
         except UserError as error:
-            return Response(str(error), 422)
+            return Response(json.encode(error.problem), 422)
         except (OSError, ClientDisconnect) as error:
             # A full disk, most likely. The deputy tries again.
             return Response(str(error), 503)

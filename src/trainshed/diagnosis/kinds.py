@@ -45,18 +45,6 @@ _WHILE_SERVING = (
         r"transformers has no task named \1",
         "set HF_TASK to one of those that the log lists",
     ),
-    _Sign(
-        r"the model took more than (\d+) s to answer",
-        Cause.TIME_LIMIT,
-        r"\g<0>",
-        "raise InvocationsTimeoutInSeconds in model_client_config, or lower max_payload",
-    ),
-    _Sign(
-        r"the model's server died on a request",
-        Cause.SCRIPT_ERROR,
-        r"\g<0>",
-        "look for an exit or a crash in the handlers; the log has the server's exit status",
-    ),
 )
 
 

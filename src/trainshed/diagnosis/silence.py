@@ -1,7 +1,9 @@
 """What can be said of a job that failed and left no error."""
 
-from trainshed.diagnosis.findings import error
+from trainshed.diagnosis.findings import amended, error
+from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.rules import all_rules
+from trainshed.model.events import HostExited
 from trainshed.model.evidence import Evidence, Kind
 from trainshed.model.findings import Cause, Confidence, Finding
 from trainshed.model.text import shorten
@@ -13,9 +15,10 @@ WHERE_TO_LOOK = "read the job's whole log: trainshed explain JOB --profile NAME"
 def explain_silence(evidence: Evidence) -> Finding:
     last = [f"last output: {shorten(line.strip(), 200)}" for line in evidence.last_output[-2:]]
     failure = evidence.local.failure if evidence.local else None
-    if failure and (said := failure.scripts_own_reason):
-        summary = f"the script gave up: {shorten(said.splitlines()[0], 160)}"
-        return error(Cause.SCRIPT_ERROR, summary, "put right what it reports", host=failure.host)
+    if failure and failure.problem:
+        return amended(finding_for(failure.problem), host=failure.host)
+    if failure and failure.scripts_own_reason:
+        return quote_failure_file(failure)
     if failure:
         how = (
             f"exited with code {failure.code}"
@@ -60,6 +63,13 @@ def explain_silence(evidence: Evidence) -> Finding:
     reasons = [i.chain[0].text for i in evidence.incidents if i.kind is Kind.REASON]
     last = [shorten(reason, 200) for reason in reasons[:1]] or last
     return guess(Cause.SCRIPT_ERROR, "the job failed, and this text doesn't say why", WHERE_TO_LOOK)
+
+
+def quote_failure_file(failure: HostExited) -> Finding:
+    """Makes a finding that only repeats what the script wrote to /opt/ml/output/failure."""
+    first_line = failure.scripts_own_reason.splitlines()[0]
+    summary = f"the script gave up: {shorten(first_line, 160)}"
+    return error(Cause.SCRIPT_ERROR, summary, "put right what it reports", host=failure.host)
 
 
 def _ran(evidence: Evidence) -> bool:

@@ -13,7 +13,7 @@ from trainshed.access.policies import (
     Statement,
     read_policy,
 )
-from trainshed.model.errors import Denied
+from trainshed.model.errors import Denied, Problem
 from trainshed.model.spec import JobSpec, S3Location
 from trainshed.store.object_types import Attributes, ObjectFile
 from trainshed.store.roles import RoleStore
@@ -31,7 +31,7 @@ def statements_of(roles: RoleStore, role_arn: str) -> list[Statement] | None:
 
 
 def permissions_of(
-    roles: RoleStore, spec: JobSpec, on_denial: Callable[[str], None] | None = None
+    roles: RoleStore, spec: JobSpec, on_denial: Callable[[Problem], None] | None = None
 ) -> Permissions:
     scratch = spec.trial.scratch_bucket if spec.trial else None
     permissions = Permissions(spec.role_arn, statements_of(roles, spec.role_arn), scratch)
@@ -50,7 +50,7 @@ class Authority:
     def list(self, prefix: S3Location) -> None:
         arn = s3_arn(prefix.bucket)
         if denial := self._permissions.denial("s3:ListBucket", arn, {PREFIX: prefix.key}):
-            raise Denied(f"{prefix} is forbidden: {denial}")
+            raise Denied.of(denial.within(f"{prefix} is forbidden"))
 
     def read(self, files: Iterable[ObjectFile]) -> None:
         if self._permissions.unlimited:
@@ -62,7 +62,8 @@ class Authority:
                 keys_seen.add(file.kms_key)
                 denial = self._for_key("kms:Decrypt", file.kms_key or "")
             if denial:
-                raise Denied(f"s3://{file.bucket}/{file.key} exists, but is forbidden: {denial}")
+                uri = S3Location(file.bucket, file.key)
+                raise Denied.of(denial.within(f"{uri} exists, but is forbidden"))
 
     def write(self, destination: S3Location) -> Attributes:
         """Returns how the object must be stored."""
@@ -77,12 +78,12 @@ class Authority:
         if attributes.kms_key and (
             denial := self._for_key("kms:GenerateDataKey", attributes.kms_key)
         ):
-            raise Denied(denial)
+            raise Denied.of(denial)
         return attributes
 
     def delete(self, location: S3Location) -> None:
         self._permissions.require("s3:DeleteObject", s3_arn(location.bucket, location.key))
 
-    def _for_key(self, action: str, arn: str) -> str | None:
+    def _for_key(self, action: str, arn: str) -> Problem | None:
         needed = self._keyring.needs_permission(arn)
         return self._permissions.denial(action, arn, self._through_s3) if needed else None

@@ -1,4 +1,5 @@
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 
 
 class BadRequest(UserError):
@@ -11,3 +12,5 @@ class WrongStatus(UserError):
 
 class NeverFits(UserError):
     """The cluster is too small for the job, however long it waits."""
+
+    default_cause = Cause.QUOTA_OR_CAPACITY

@@ -19,9 +19,10 @@ from trainshed.jobs.authority import Authority
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.metrics import MetricReader, meter_values
 from trainshed.model import events
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, Record, Stage, StopReason
-from trainshed.model.findings import Finding
+from trainshed.model.findings import Cause, Finding
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.job import FinalMetric, Job, JobState, Phase
 from trainshed.model.spec import Kind, S3Location
 from trainshed.model.units import MIB, format_duration, format_size
@@ -51,7 +52,7 @@ class Follower:
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
         self._unfinite = Counter(job.state.unfinite_reports)
-        self._refusal = ""
+        self._refusal: Problem | None = None  # why the last of `_unsent` was refused
         self._warned: set[str] = set()
         self._unsent = {file.destination: file for file in job.state.attempt.unsent}
         self._held_deletes = dict.fromkeys(job.state.attempt.held_deletes)
@@ -93,8 +94,9 @@ class Follower:
             state.warnings += self._warnings
             self._warnings = []
             state.attempt.unsent = list(self._unsent.values())
-            if self._unsent and state.attempt.finished and self._job.spec.kind is not Kind.TRAINING:
-                state.attempt.faults.append(Fault(Stage.UPLOAD, self._refusal, bad_input=True))
+            must_upload = state.attempt.finished and self._job.spec.kind is not Kind.TRAINING
+            if self._unsent and self._refusal and must_upload:
+                state.attempt.faults.append(Fault.of(Stage.UPLOAD, self._refusal))
             state.attempt.held_deletes = list(self._held_deletes)
             state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
             self._finished = state.attempt.finished is not None
@@ -128,10 +130,10 @@ class Follower:
                 self._stop_told = reason
                 self._journal.tell(_STOP_NOTICES[reason])
             case Fault(node_lost=True) as fault:
-                self._journal.tell(fault.message.partition(". ")[0] + ".")
+                self._journal.tell(f"{fault.summary.rstrip('.')}.")
             case events.FileReady(artifact=True) as file:
                 if problem := self._upload(file):
-                    record.event = Fault(Stage.UPLOAD, problem, bad_input=True)
+                    record.event = Fault.of(Stage.UPLOAD, problem)
             case events.FileReady() as file:
                 self._forget_unsent(file.destination)
                 self._held_deletes.pop(file.destination, None)
@@ -147,7 +149,7 @@ class Follower:
                 self._forget_unsent(destination)
                 continue
             self._refusal = problem
-            self._warn_once(f"{destination} isn't saved yet", problem)
+            self._warn_once(f"{destination} isn't saved yet", problem.message.rstrip("."))
         while self._held_deletes and not self._unsent:
             self._remove(self._held_deletes.popitem()[0])
 
@@ -188,18 +190,19 @@ class Follower:
             text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'
             self._journal.tell(text, host)
 
-    def _upload(self, file: events.FileReady) -> str | None:
-        """What prevented it, if anything."""
+    def _upload(self, file: events.FileReady) -> Problem | None:
+        """Moves a file from the outbox into S3. Returns what prevented that, if anything."""
         bucket, key = file.destination.bucket, file.destination.key
         try:
             attributes = Authority(self._store, self._job.spec).write(file.destination)
             self._store.objects.adopt(bucket, key, self._workspace.outbox / file.name, attributes)
         except UserError as error:
-            return str(error).rstrip(".")
+            return error.problem
         except NoSuchBucket:
-            return f"the bucket {bucket} doesn't exist"
+            return Problem(Cause.S3_OBJECT_MISSING, f"the bucket {bucket} doesn't exist")
         except OSError as error:
-            return error.strerror
+            cause = Cause.DISK_FULL if is_disk_full(error) else Cause.SERVICE_ERROR
+            return Problem(cause, error.strerror or str(error), only_here=True)
         return None
 
 

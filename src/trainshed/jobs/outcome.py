@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from trainshed.diagnosis.causes.collective_timeout import is_echo
+from trainshed.model.errors import Problem
 from trainshed.model.events import HostExited, Stage, StopReason
-from trainshed.model.findings import Finding
+from trainshed.model.findings import Cause, Finding
 from trainshed.model.job import EndReason, Job, Status
 
 _STOPS = {
@@ -18,7 +21,7 @@ _STOPS = {
 
 class Outcome(NamedTuple):
     reason: EndReason
-    message: str = ""  # set when trainshed itself can say what is wrong
+    problem: Problem | None = None  # set when trainshed itself can say what is wrong
     failure: HostExited | None = None
     foreseen: Sequence[Finding] = ()  # by pre-flight, so nothing ran
 
@@ -37,27 +40,38 @@ def judge(job: Job) -> Outcome:
     if lost := next((fault for fault in attempt.faults if fault.node_lost), None):
         if job.spec.spot and stopped in (None, EndReason.INTERRUPTED):
             return Outcome(EndReason.INTERRUPTED)
-        return Outcome(stopped) if stopped else Outcome(EndReason.INTERNAL_ERROR, lost.message)
+        return Outcome(stopped) if stopped else Outcome(EndReason.INTERNAL_ERROR, lost.problem)
     if not stopped and (fault := next((f for f in attempt.faults if f.stage is Stage.SETUP), None)):
         return Outcome(
-            EndReason.BAD_INPUT if fault.bad_input else EndReason.INTERNAL_ERROR, fault.message
+            EndReason.BAD_INPUT if fault.bad_input else EndReason.INTERNAL_ERROR, fault.problem
         )
     if failure:
         return _failed(failure)
-    if problem := upload_problem(job):
+    if problem := _upload_failure(job):
         return Outcome(EndReason.UPLOAD_FAILED, problem)
     return Outcome(stopped or EndReason.COMPLETED)
 
 
 def upload_problem(job: Job) -> str | None:
+    """Says why the job's results aren't in S3, and how to get them there."""
+    problem = _upload_failure(job)
+    return problem.message if problem else None
+
+
+def _upload_failure(job: Job) -> Problem | None:
     fault = job.state.attempt.upload_fault
     if fault is None:
         return None
     kept = "model" if job.spec.packs_model else "output"
-    return (
-        f"Artifact upload failed: {fault.message}. The {kept} is kept; put that right, then run: "
-        f"trainshed retry-upload {job.spec.name}"
-    )
+    problem = fault.problem.within("Artifact upload failed")
+    command = f"trainshed retry-upload {job.spec.name}"
+    if problem.fix:
+        fix = f"{problem.fix.rstrip('.')}. The {kept} is kept; when that is done, run: {command}"
+    elif problem.cause is Cause.SERVICE_ERROR:
+        fix = f"The {kept} is kept; to upload it, run: {command}"
+    else:
+        fix = f"The {kept} is kept; put that right, then run: {command}"
+    return structs.replace(problem, fix=fix)
 
 
 def first_failure(exits: Sequence[HostExited]) -> HostExited | None:
@@ -72,16 +86,18 @@ def first_failure(exits: Sequence[HostExited]) -> HostExited | None:
 
 def _failed(exit_: HostExited) -> Outcome:
     if exit_.breach and exit_.breach.reason is StopReason.PROCESS_COUNT:
-        message = (
-            f"{exit_.host} started more than {exit_.breach.limit:,} processes. If it needs them, "
-            "raise max_processes under [limits] in config.toml."
+        problem = Problem(
+            Cause.QUOTA_OR_CAPACITY,
+            f"{exit_.host} started more than {exit_.breach.limit:,} processes",
+            "If it needs them, raise max_processes under [limits] in config.toml.",
         )
-        return Outcome(EndReason.LIMIT_EXCEEDED, message)
+        return Outcome(EndReason.LIMIT_EXCEEDED, problem)
     if exit_.breach:
         return Outcome(EndReason.LIMIT_EXCEEDED, failure=exit_)
     if not exit_.launcher_reported:
         said = "\n".join(exit_.last_lines[-3:]) or f"exit code {exit_.code or exit_.signal}"
-        return Outcome(EndReason.INTERNAL_ERROR, f"The sandbox of {exit_.host} failed: {said}")
-    if exit_.error_message:
-        return Outcome(EndReason.BAD_INPUT, exit_.error_message)
+        problem = Problem(Cause.SERVICE_ERROR, f"The sandbox of {exit_.host} failed: {said}")
+        return Outcome(EndReason.INTERNAL_ERROR, problem)
+    if exit_.refusal:
+        return Outcome(EndReason.BAD_INPUT, exit_.refusal)
     return Outcome(EndReason.PROGRAM_FAILED, failure=exit_)

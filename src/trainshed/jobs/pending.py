@@ -7,6 +7,8 @@ import time
 from trainshed.jobs import lifecycle
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.outcome import NeverStarted, Outcome
+from trainshed.model.errors import Problem
+from trainshed.model.findings import Cause
 from trainshed.model.job import EndReason, Job, Phase
 
 
@@ -38,5 +40,7 @@ class Pending:
             return
         if self.deadline == self._job.wait_deadline:
             raise NeverStarted(Outcome(EndReason.MAX_WAIT))
-        message = f"The job waited for MaxPendingTimeInSeconds: {reason}."
-        raise NeverStarted(Outcome(EndReason.NO_CAPACITY, message))
+        summary = f"The job waited for MaxPendingTimeInSeconds: {reason}."
+        raise NeverStarted(
+            Outcome(EndReason.NO_CAPACITY, Problem(Cause.QUOTA_OR_CAPACITY, summary))
+        )

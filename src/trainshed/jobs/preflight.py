@@ -7,10 +7,11 @@ from posixpath import normpath
 
 from trainshed.config import Config
 from trainshed.diagnosis.findings import amended, error, warning
+from trainshed.diagnosis.problems import finding_for
 from trainshed.jobs import metrics, resources
 from trainshed.jobs.images import contents_of
 from trainshed.jobs.listings import Listings
-from trainshed.jobs.verdict import finding_for_refusal
+from trainshed.jobs.verdict import with_cause
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause, Finding, Severity
 from trainshed.model.instances import InstanceType
@@ -119,7 +120,7 @@ class _Gathering:
             try:
                 metrics.compile_definition(definition)
             except UserError as refusal:
-                self.findings.append(finding_for_refusal(str(refusal)))
+                self.findings.append(finding_for(with_cause(refusal.problem)))
         for host in spec.hosts:
             size = sum(self._bytes_each(c) for c in spec.channels if c.reaches(host))
             disk = instances[host.name].local_disk_bytes or spec.volume_bytes
@@ -153,7 +154,7 @@ class _Gathering:
                 fix = f"make it now: trainshed run -- aws s3 mb s3://{place.bucket}"
                 self.findings.append(warning(Cause.S3_OBJECT_MISSING, summary, fix))
         except UserError as refusal:
-            finding = finding_for_refusal(f"The job's {what} can't be saved: {refusal}")
+            finding = finding_for(refusal.problem.within(f"The job's {what} can't be saved"))
             self.findings.append(amended(finding, severity=Severity.WARNING))
 
     def _bytes_each(self, channel: Channel) -> int:
@@ -187,7 +188,7 @@ class _Gathering:
         try:
             yield
         except UserError as refusal:
-            finding = finding_for_refusal(str(refusal))
+            finding = finding_for(with_cause(refusal.problem))
             if finding.cause is not Cause.S3_OBJECT_MISSING or not self._on_aws:
                 self.findings.append(finding)
             elif not self._skip_s3:

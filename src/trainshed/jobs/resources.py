@@ -28,8 +28,8 @@ def instance_type(name: str, config: Config) -> InstanceType:
     if known is None:
         if not (override and override.memory):
             raise BadRequest(
-                f"ResourceConfig.InstanceType: trainshed doesn't know the size of {name}. Add "
-                f'[instance_types."{name}"] to config.toml, with memory, vcpus and gpus.'
+                f"ResourceConfig.InstanceType: trainshed doesn't know the size of {name}",
+                fix=f'Add [instance_types."{name}"] to config.toml, with memory, vcpus and gpus.',
             )
         known = InstanceType(name, vcpus=1, memory_bytes=0)
     if override is None:

@@ -23,7 +23,7 @@ from trainshed.jobs.preparation import Launch, Reporter
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
 from trainshed.jobs.verdict import Verdict, reach_verdict
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, Stage, StopReason
 from trainshed.model.findings import Cause, Severity
 from trainshed.model.full_disk import is_disk_full
@@ -39,9 +39,11 @@ from trainshed.store.server_files import new_keys
 
 RETRY_SECONDS = CONFIG_SECONDS = 2
 FRESH_SECONDS = 0.1  # after a longer wait, the channels are listed again
-DISK_FULL = (
-    "The disk that holds trainshed's data is full. Free some space and run the job again; "
-    "`trainshed gc` removes what is no longer needed."
+DISK_FULL = Problem(
+    Cause.DISK_FULL,
+    "The disk that holds trainshed's data is full",
+    "Free some space and run the job again; `trainshed gc` removes what is no longer needed.",
+    only_here=True,
 )
 
 logger = logging.getLogger(__name__)
@@ -143,7 +145,7 @@ class Runner:
         except NeverStarted:
             raise
         except NeverFits as error:
-            raise NeverStarted(Outcome(EndReason.TOO_LARGE, str(error))) from None
+            raise NeverStarted(Outcome(EndReason.TOO_LARGE, error.problem)) from None
         except BuildCancelled:
             raise NeverStarted(Outcome(EndReason.STOPPED)) from None
         except Exception as error:
@@ -152,13 +154,12 @@ class Runner:
                     state.attempt.faults.append(Fault(Stage.UPLOAD, str(error)))
                 raise NeverStarted(judge(self._services.store.jobs.by_id(job.id))) from None
             if isinstance(error, UserError):
-                raise NeverStarted(Outcome(EndReason.BAD_INPUT, str(error))) from None
+                raise NeverStarted(Outcome(EndReason.BAD_INPUT, error.problem)) from None
             if is_disk_full(error):
                 raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, DISK_FULL)) from None
             logger.exception("Can't start %s", job.spec.name)
-            raise NeverStarted(
-                Outcome(EndReason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
-            ) from None
+            problem = Problem(Cause.SERVICE_ERROR, f"{type(error).__name__}: {error}")
+            raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, problem)) from None
 
     def _start(self, job: Job, workspace: Workspace) -> Supervision:
         config = load_config(self._services.store.home.config)

@@ -6,6 +6,7 @@ from trainshed.backends.local import LocalBackend
 from trainshed.jobs.pools import Pools
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.sites import Site
+from trainshed.model.errors import Problem
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.server_files import Address
 from trainshed.store.store import Store
@@ -21,4 +22,4 @@ class Services:
     queue: Queue
     pools: Pools
     # The last that each running job met, by its id. A reply to HEAD has no room for the words.
-    denials: dict[int, str] = field(default_factory=dict)
+    denials: dict[int, Problem] = field(default_factory=dict)

@@ -8,11 +8,14 @@ from trainshed.diagnosis.bare_image import for_its_image
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.diagnosis.kinds import for_its_kind
+from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.reading.log import read_entries
 from trainshed.diagnosis.rules import all_rules
+from trainshed.diagnosis.silence import quote_failure_file
 from trainshed.jobs.evidence import gather
 from trainshed.jobs.inspection import Ask
 from trainshed.jobs.outcome import Outcome
+from trainshed.model.errors import Problem
 from trainshed.model.events import HostExited
 from trainshed.model.evidence import Ending
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
@@ -21,6 +24,7 @@ from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.store.logs import LogStore
 
+ALGORITHM_ERROR_PREFIX = "AlgorithmError: "
 FAILURE_REASON_LIMIT = 1024
 LEAST_ROOM_FOR_FINDING = 200
 _PREFIXES = {
@@ -39,19 +43,26 @@ class Verdict(NamedTuple):
 
 
 def reach_verdict(
-    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask, denial: str | None
+    job: Job,
+    outcome: Outcome,
+    logs: LogStore,
+    workspace: Workspace,
+    ask: Ask,
+    denial: Problem | None,
 ) -> Verdict:
+    """Explains an ended attempt. `denial` is the last request that the job's role was refused."""
     if outcome.foreseen:
         return _client_error(list(outcome.foreseen))
-    if outcome.message:
-        return _from_message(outcome)
+    if outcome.problem:
+        return _from_problem(outcome.problem, outcome.reason)
     if outcome.reason is EndReason.INTERRUPTED:
         return Verdict([])
     findings = _diagnosed(job, outcome, logs, workspace, ask)
     if denial and findings and findings[0].cause is Cause.ACCESS_DENIED:
-        said, _, advice = denial.partition(". ")
-        fix = advice or findings[0].fix
-        findings[0] = amended(findings[0], summary=said, fix=fix, confidence=Confidence.CERTAIN)
+        fix = denial.fix or findings[0].fix
+        findings[0] = amended(
+            findings[0], summary=denial.summary, fix=fix, confidence=Confidence.CERTAIN
+        )
     if outcome.reason is EndReason.COMPLETED and (
         job.state.attempt.model_saved or not job.spec.owes_model
     ):
@@ -65,10 +76,6 @@ def reach_verdict(
     if outcome.reason is EndReason.LIMIT_EXCEEDED:
         return _client_error(findings)
     return Verdict(findings, _algorithm_error(outcome.failure, findings[0]))
-
-
-def finding_for_refusal(message: str) -> Finding:
-    return _from_message(Outcome(EndReason.BAD_INPUT, message)).findings[0]
 
 
 def _client_error(findings: list[Finding]) -> Verdict:
@@ -87,7 +94,8 @@ def _diagnosed(
     reasons = [_TIME_LIMITS[outcome.reason]] if outcome.reason in _TIME_LIMITS else []
     if failure and not failure.breach:
         reasons = [f"{failure.error_class}: ExitCode {failure.code or -(failure.signal or 0)}"]
-        reasons += filter(None, [failure.scripts_own_reason])
+        if failure.scripts_own_reason and not failure.problem:  # else the words are ours
+            reasons.append(failure.scripts_own_reason)
     try:
         ending = Ending.FAILED if failure else ending
         evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
@@ -103,32 +111,30 @@ def _diagnosed(
         return [error(Cause.SCRIPT_ERROR, summary, "read the job's log")] if failure else []
 
 
-def _from_message(outcome: Outcome) -> Verdict:
-    """Our own message says more than a rule could, so the rules only name its cause."""
-    prefix = _PREFIXES.get(outcome.reason, "ClientError")
-    rule = all_rules()[Cause.SERVICE_ERROR]
-    finding = error(rule.cause, "", rule.fix)
-    if outcome.reason is not EndReason.INTERNAL_ERROR:
-        finding = diagnose(read_entries([], [f"{prefix}: {outcome.message}"]))[0]
-    said, _, advice = outcome.message.partition(". ")
-    no_sandbox = "needs the sandbox" in said
-    invalid = no_sandbox or said.startswith("The model data")
-    cause = Cause.INVALID_REQUEST if invalid else finding.cause
-    ours, fix = no_sandbox or cause is Cause.IMAGE_UNAVAILABLE, advice.removeprefix("Fix: ")
-    finding = error(cause, said.rstrip("."), fix or finding.fix, only_here=ours)
-    return Verdict(
-        [finding], f"{prefix}: {finding.cause}: {outcome.message}"[:FAILURE_REASON_LIMIT]
-    )
+def with_cause(problem: Problem) -> Problem:
+    """Works out the cause and fix of an error that was raised with neither."""
+    if problem.fix or problem.cause is not Cause.INVALID_REQUEST:
+        return problem
+    cause = diagnose(read_entries([], [f"ClientError: {problem.summary}"]))[0].cause
+    summary, _, fix = problem.summary.partition(". ")
+    return Problem(cause, summary, fix, only_here="needs the sandbox" in summary)
+
+
+def _from_problem(problem: Problem, reason: EndReason) -> Verdict:
+    """Reports what trainshed itself found wrong, under the prefix that AWS would use."""
+    problem = with_cause(problem)
+    general = "InternalServerError" if problem.cause is Cause.SERVICE_ERROR else "ClientError"
+    failure_reason = f"{_PREFIXES.get(reason, general)}: {problem.cause}: {problem.message}"
+    return Verdict([finding_for(problem)], failure_reason[:FAILURE_REASON_LIMIT])
 
 
 def _algorithm_error(failure: HostExited, finding: Finding) -> str:
     code = failure.code if failure.signal is None else 128 + failure.signal
-    head, tail = "AlgorithmError: ", f", exit code: {code}"
+    head = ALGORITHM_ERROR_PREFIX
+    tail = f", exit code: {code}"
     room = FAILURE_REASON_LIMIT - len(head) - len(tail)
     own = failure.scripts_own_reason[:room]
-    if own and (
-        room - len(own) < LEAST_ROOM_FOR_FINDING or finding.summary.startswith("the script gave up")
-    ):
+    if own and (room - len(own) < LEAST_ROOM_FOR_FINDING or finding == quote_failure_file(failure)):
         return head + own + tail
     own += "\n" if own else ""
     return head + own + wording.failure_reason(finding, room - len(own)) + tail

@@ -1,8 +1,8 @@
 """Errors that a user can put right, with their cause and fix as data."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from trainshed.model.findings import Cause
 
@@ -22,6 +22,10 @@ class Problem(Struct, frozen=True):
             return self.summary
         return f"{self.summary.rstrip('.')}. {self.fix}"
 
+    def within(self, context: str) -> "Problem":
+        """Returns the same problem, with `context` put before its summary."""
+        return structs.replace(self, summary=f"{context}: {self.summary}")
+
 
 class UserError(Exception):
     """Reports something that the user can put right. `str()` gives the text to show.
@@ -37,10 +41,10 @@ class UserError(Exception):
         self.problem = Problem(cause or self.default_cause, summary, fix, only_here)
         super().__init__(self.problem.message)
 
-    @staticmethod
-    def of(problem: Problem) -> "UserError":
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
         """Makes the error that reports `problem`."""
-        return UserError(
+        return cls(
             problem.summary, fix=problem.fix, cause=problem.cause, only_here=problem.only_here
         )
 

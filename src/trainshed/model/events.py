@@ -110,7 +110,9 @@ class HostExited(Struct, tag="exited", kw_only=True):
     breach: Breach | None = None
     launcher_reported: bool = True  # False: the sandbox or the launcher itself broke
     error_class: str | None = None  # the launcher's name for the step that failed
-    error_message: str | None = None  # set when the launcher itself refused
+    error_message: str | None = None  # set when trainshed itself refused to go on
+    problem: Problem | None = None  # that refusal, or what was seen of a model server's failure
+    never_healthy: bool = False  # its model server didn't answer a ping in time
     command: str | None = None
     failure_file: str | None = None
     exit_message: str | None = None  # a processing job's
@@ -124,6 +126,13 @@ class HostExited(Struct, tag="exited", kw_only=True):
     @property
     def succeeded(self) -> bool:
         return self.code == 0 and self.breach is None
+
+    @property
+    def refusal(self) -> Problem | None:
+        """Says why trainshed refused to go on. Older supervisors recorded only the message."""
+        if not self.error_message:
+            return None
+        return self.problem or Problem(Cause.INVALID_REQUEST, self.error_message)
 
     @property
     def scripts_own_reason(self) -> str:

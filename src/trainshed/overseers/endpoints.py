@@ -12,8 +12,9 @@ from trainshed.jobs.engine import Jobs
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.inspection import Question
 from trainshed.jobs.invoking import NO_ANSWER, Inference, Invocation
+from trainshed.jobs.verdict import ALGORITHM_ERROR_PREFIX
 from trainshed.model.errors import UserError
-from trainshed.model.job import Job, Status
+from trainshed.model.job import EndReason, Job, Status
 from trainshed.model.spec import JobSpec, Kind
 from trainshed.overseers.rounds import Rounds
 from trainshed.store.jobs import NoSuchJob
@@ -201,6 +202,8 @@ def _why_gone(job: Job | str) -> str | None:
     lead = (
         f"The primary container for production variant {variant} did not pass the ping health check"
     )
-    if reason.startswith("AlgorithmError: ") and "ping health check" not in reason:
-        reason = f"{lead}. {reason.removeprefix('AlgorithmError: ')}"
+    # A server that timed out has a reason that says so already; one that crashed doesn't.
+    timed_out = any(exit_.never_healthy for exit_ in job.state.attempt.exits)
+    if job.state.end_reason is EndReason.PROGRAM_FAILED and not timed_out:
+        reason = f"{lead}. {reason.removeprefix(ALGORITHM_ERROR_PREFIX)}"
     return reason[:MAX_REASON]

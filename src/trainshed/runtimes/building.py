@@ -107,7 +107,8 @@ def _build(
     cause = failure or f"the builder ended early ({_describe_exit(builder.returncode)})."
     headline, _, details = cause.partition("\n")
     raise RuntimeUnavailable(
-        f"Building {recipe.label} failed: {headline}\nFull log: {slot.log}\n{details}".rstrip()
+        f"Building {recipe.label} failed: {headline}",
+        fix=f"Full log: {slot.log}\n{details}".rstrip(),
     )
 
 

@@ -234,8 +234,9 @@ def unavailable(image: Image, cause: str, afterword: str = "") -> RuntimeUnavail
     name = image.uri.rpartition("/")[2] or image.uri
     glob = "*" + re.sub(r"([*?[])", r"[\1]", name[:200]) + ("*" if len(name) > 200 else "")
     return RuntimeUnavailable(
-        f"Can't provide the image {shorten(name, 120)}: {cause}. To run it in a Python "
-        "environment of your own, add this to $TRAINSHED_HOME/config.toml:\n"
+        f"Can't provide the image {shorten(name, 120)}: {cause}",
+        fix="To run it in a Python environment of your own, add this to "
+        "$TRAINSHED_HOME/config.toml:\n"
         f"[runtimes.{json.dumps(glob, ensure_ascii=False)}]\n"
-        f'python = "/path/to/venv/bin/python"\n{afterword}'.rstrip()
+        f'python = "/path/to/venv/bin/python"\n{afterword}'.rstrip(),
     )

@@ -1,4 +1,5 @@
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.model.text import shorten
 
 # A job's FailureReason holds 1,024 characters, and its owner adds a few words in front.
@@ -8,8 +9,10 @@ MESSAGE_LIMIT = 900
 class RuntimeUnavailable(UserError):
     """No environment can be had for an image or a tool."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(shorten(message, MESSAGE_LIMIT))
+    def __init__(self, summary: str, *, fix: str = "") -> None:
+        summary = shorten(summary, max(MESSAGE_LIMIT - len(fix), MESSAGE_LIMIT // 2))
+        fix = shorten(fix, MESSAGE_LIMIT - len(summary))
+        super().__init__(summary, fix=fix, cause=Cause.IMAGE_UNAVAILABLE, only_here=True)
 
 
 class BuildCancelled(Exception):

@@ -13,6 +13,7 @@ from trainshed.model.runtime import Runtime
 from trainshed.runtimes.errors import RuntimeUnavailable
 
 _PROBE = Path(__file__).with_name("probe.py")
+_MAPPING_FIX = "Correct that entry under [runtimes]."
 _PROBE_SECONDS = 60
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local", "/opt")
 
@@ -77,13 +78,15 @@ def mapped_runtime(
 
 
 def _probe(python: str, pattern: str) -> Inspection:
-    def refusal(problem: str) -> RuntimeUnavailable:
-        return RuntimeUnavailable(f'config.toml maps "{pattern}" to {python}, {problem}')
+    def refusal(problem: str, fix: str = "") -> RuntimeUnavailable:
+        return RuntimeUnavailable(
+            f'config.toml maps "{pattern}" to {python}, {problem}', fix=fix or _MAPPING_FIX
+        )
 
     if not os.path.isabs(python):
         raise refusal("which is not an absolute path.")
     if os.path.isdir(python):
-        raise refusal(f"which is a folder. Name its interpreter, such as {python}/bin/python.")
+        raise refusal("which is a folder", f"Name its interpreter, such as {python}/bin/python.")
     try:
         result = subprocess.run(
             [python, "-I", "-B", str(_PROBE)],

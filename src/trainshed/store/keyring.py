@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trainshed.model.account import ACCOUNT_ID
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.store import sealing
 from trainshed.store.database import Database
 from trainshed.store.files import write_atomically
@@ -99,8 +100,9 @@ class Keyring:
         row = self._database.query_one("SELECT * FROM kms_keys WHERE id = ?", [_short_name(arn)])
         if row is None or not row["enabled"]:
             raise KeyDisabled(
-                f"The KMS key {arn} is disabled. Enable it: trainshed run -- aws kms enable-key "
-                f"--key-id {_short_name(arn)}"
+                f"The KMS key {arn} is disabled",
+                fix=f"Enable it: trainshed run -- aws kms enable-key --key-id {_short_name(arn)}",
+                cause=Cause.ACCESS_DENIED,
             )
         return self._unlocked(self._master(), row)
 
@@ -128,8 +130,10 @@ class Keyring:
 
     def _unusable(self, problem: str) -> MasterKeyUnusable:
         return MasterKeyUnusable(
-            f"The master key {self._master_path()} {problem}. Put the right file there, or name it "
-            "with master_key under [kms] in config.toml."
+            f"The master key {self._master_path()} {problem}",
+            fix="Put the right file there, or name it with master_key under [kms] in config.toml.",
+            cause=Cause.ACCESS_DENIED,
+            only_here=True,
         )
 
 

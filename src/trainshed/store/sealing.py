@@ -13,6 +13,7 @@ from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encr
 from cryptography.exceptions import InvalidTag
 
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 
 SEGMENT_BYTES = 1 << 20
 KEY_BYTES = 32
@@ -105,7 +106,9 @@ class SealedFile(io.RawIOBase):
     def _tampered(self) -> Tampered:
         return Tampered(
             f"{self.name} fails its integrity check: its encrypted file has been tampered with or "
-            "damaged. Upload it again, or restore it from a backup."
+            "damaged",
+            fix="Upload it again, or restore it from a backup.",
+            cause=Cause.BAD_DATA,
         )
 
 

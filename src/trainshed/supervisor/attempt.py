@@ -9,8 +9,9 @@ from pathlib import Path
 from signal import SIGKILL, SIGTERM
 from typing import TYPE_CHECKING
 
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, HostExited, Stage, StopReason, TrainingBegan
+from trainshed.model.findings import Cause
 from trainshed.model.full_disk import is_disk_full
 from trainshed.model.plan import HostPlan, PipeInput, Plan
 from trainshed.model.units import MIB
@@ -60,10 +61,11 @@ class Attempt:
 
                 Artifacts(self._plan, self._workspace, self._spool).deliver()
         except UserError as error:
-            self._spool.record(Fault(stage, str(error), bad_input=True))
+            self._spool.record(Fault.of(stage, error.problem))
         except Exception as error:
             if self._is_full_disk(error, stage):
-                self._spool.record(Fault(stage, "the disk that holds trainshed's data is full"))
+                summary = "the disk that holds trainshed's data is full"
+                self._spool.record(Fault(stage, summary, cause=Cause.DISK_FULL, only_here=True))
                 return
             self._spool.record(Fault(stage, f"{type(error).__name__}: {error}"))
             with suppress(OSError):
@@ -184,7 +186,7 @@ class Attempt:
 
     def _start_pipes(self, host: RunningHost) -> None:
         def refuse(message: str) -> None:
-            self._spool.record(Fault(Stage.SETUP, message, bad_input=True))
+            self._spool.record(Fault.of(Stage.SETUP, Problem(Cause.BAD_DATA, message)))
             self._crew.stop(StopReason.PEER_FAILED)
 
         for channel in host.plan.inputs:

@@ -26,6 +26,10 @@ PAUSE_SECONDS, PING_SECONDS = 0.05, 2
 RESTART_SECONDS = 50  # how long a request waits for a server that is starting again
 
 
+class NeverHealthy(ModelRefused):
+    """Reports that the model's server didn't answer a ping in the time that it has to start."""
+
+
 class Attendant:
     def __init__(self, host: RunningHost, plan: Plan, workspace: Workspace, spool: Spool) -> None:
         assert plan.serving
@@ -49,6 +53,9 @@ class Attendant:
             exit_.code, exit_.signal, exit_.stopped_for = int(failure is not None), None, None
             exit_.error_class, exit_.launcher_reported = "ModelServerError", True
             exit_.error_message = str(failure) if isinstance(failure, UserError) else None
+            if isinstance(failure, UserError | ModelRefused):
+                exit_.problem = failure.problem
+            exit_.never_healthy = isinstance(failure, NeverHealthy)
             exit_.failure_file = str(failure or "")
 
     def _run(self) -> None:
@@ -82,7 +89,7 @@ class Attendant:
                 last = f"it answers {status}"
                 self._host_ended.wait(10 * PAUSE_SECONDS)
         port = self._host.plan.environment[PORT_VARIABLE]
-        raise ModelRefused(
+        raise NeverHealthy(
             f"The container did not pass the ping health check in {format_duration(seconds)}: at "
             f"GET /ping on port {port}, {last}."
         )

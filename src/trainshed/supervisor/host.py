@@ -11,6 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from msgspec import convert
+
+from trainshed.model.errors import Problem
 from trainshed.model.events import Breach, HostExited, StopReason
 from trainshed.model.plan import HostPlan
 from trainshed.model.workspace import HostFolder
@@ -142,6 +145,7 @@ class RunningHost:
             launcher_reported=bool(reported),
             error_class=reported.get("error_class"),
             error_message=reported.get("error_message"),
+            problem=convert(reported.get("problem"), Problem | None),
             command=reported.get("command"),
             failure_file=self._left_in("failure"),
             exit_message=self._left_in("message"),

@@ -8,9 +8,11 @@ from pathlib import Path, PurePosixPath
 
 from trainshed.model.archives import BoundedMember, is_archive
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.model.units import format_size
 
 MAX_MEMBERS = 1_000_000
+_SOURCE_FIX = "Give source_dir as a folder, or as a .tar.gz with the script at its top."
 
 
 class Unreadable(UserError):
@@ -29,12 +31,16 @@ def unpack_code(archive: Path, folder: Path, max_bytes: int) -> None:
     try:
         unpack(archive, folder, max_bytes, "The source archive", "/opt/ml/code")
     except TooLarge as error:
-        raise UserError(f"{error} Pass data as a channel, not in source_dir.") from None
+        raise UserError(str(error), fix="Pass data as a channel, not in source_dir.") from None
     except Unreadable as error:
         raise UserError(
             "sagemaker_submit_directory must name a .tar.gz file, and this one can't be read as "
-            f"one: {_first_line(error.__cause__)}"
+            f"one: {_first_line(error.__cause__)}",
+            fix=_SOURCE_FIX,
+            cause=Cause.ENTRY_POINT_INVALID,
         ) from None
+    except UserError as error:
+        raise UserError(str(error), fix=_SOURCE_FIX, cause=Cause.ENTRY_POINT_INVALID) from None
 
 
 def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
@@ -42,8 +48,8 @@ def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
     archive = min(channel.iterdir(), key=lambda path: len(path.name))
     if not (archive.is_file() and is_archive(archive)):
         raise UserError(
-            f"The model data, {archive.name}, isn't a .tar.gz file. Pack it with: tar czf "
-            "model.tar.gz -C FOLDER ."
+            f"The model data, {archive.name}, isn't a .tar.gz file",
+            fix="Pack it with: tar czf model.tar.gz -C FOLDER .",
         )
     unpack(archive, folder, max_bytes, "The model data", "/opt/ml/model")
 

@@ -17,6 +17,7 @@ from botocore.config import Config
 from trainshed.config import BucketSource
 from trainshed.model.account import DEFAULT_REGION
 from trainshed.model.errors import Denied
+from trainshed.model.findings import Cause
 from trainshed.model.units import MIB
 from trainshed.store.object_types import (
     Attributes,
@@ -62,7 +63,8 @@ class RemoteBucket:
         if self._s3.meta.endpoint_url == own_url:
             raise UpstreamFailed(
                 f"The upstream of {name} is this server, which was started with trainshed's own "
-                "variables set. Run `trainshed down`, and start it from a plain shell."
+                "variables set",
+                fix="Run `trainshed down`, and start it from a plain shell.",
             )
         self._cache = Cache(cache, self._s3.meta.endpoint_url)
 
@@ -146,8 +148,8 @@ class RemoteBucket:
             if status == 403:
                 raise Denied(
                     f"Access Denied to s3://{self._name}/{key} by its upstream ({self._where}): "
-                    f"{str(error).rstrip('.')}. Check its credentials under [buckets] in "
-                    "config.toml."
+                    f"{error}",
+                    fix="Check its credentials under [buckets] in config.toml.",
                 ) from None
             changed = "it changed while it was being read; try again"
             raise self._failed(key, changed if status == 412 else str(error)) from None
@@ -156,7 +158,9 @@ class RemoteBucket:
 
     def _failed(self, key: str, cause: str) -> UpstreamFailed:
         return UpstreamFailed(
-            f"The upstream of s3://{self._name}/{key} ({self._where}) failed: {cause}"
+            f"The upstream of s3://{self._name}/{key} ({self._where}) failed: {cause}",
+            fix="Try again, or check that bucket under [buckets] in config.toml.",
+            cause=Cause.NETWORK_UNREACHABLE,
         )
 
 

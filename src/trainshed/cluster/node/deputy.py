@@ -95,7 +95,7 @@ class Deputy:
         except Dismissed:
             raise
         except UserError as error:
-            self._spool.record(Fault(Stage.SETUP, str(error), bad_input=True))
+            self._spool.record(Fault.of(Stage.SETUP, error.problem))
         except Exception as error:
             logger.exception("failed")
             self._spool.record(

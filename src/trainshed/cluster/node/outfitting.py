@@ -94,8 +94,8 @@ def _staged_here(order: Order, workspace: Workspace) -> Staged:
         for mount in host.mounts:
             if not os.path.isdir(mount.source):
                 raise UserError(
-                    f"Node {order.address} has no folder {mount.source}. Mount the file system "
-                    "at that path on every node."
+                    f"Node {order.address} has no folder {mount.source}",
+                    fix="Mount the file system at that path on every node.",
                 )
     return staged
 
@@ -105,6 +105,6 @@ def _interface_of(address: str) -> str:
         if any(each.address == address for each in addresses):
             return name
     raise UserError(
-        f"Ray knows this node as {address}, which none of its interfaces has. Start Ray there "
-        "with --node-ip-address."
+        f"Ray knows this node as {address}, which none of its interfaces has",
+        fix="Start Ray there with --node-ip-address.",
     )

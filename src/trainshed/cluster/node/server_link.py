@@ -7,8 +7,10 @@ import threading
 import time
 from urllib.parse import urlencode, urlsplit
 
+from msgspec import json
+
 from trainshed.cluster.messages import NODE_PATH, Ticket
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.store.server_files import LOOPBACK, Address
 
 RETRY_SECONDS = 0.25
@@ -57,7 +59,7 @@ class ServerLink:
             connection.close()
             return None
         if response.status == http.HTTPStatus.UNPROCESSABLE_ENTITY:  # it never will succeed
-            raise UserError(content.decode())
+            raise UserError.of(json.decode(content, type=Problem))
         if response.status == http.HTTPStatus.GONE:
             self.dismissed.set()
         return content if response.status == http.HTTPStatus.OK else None

@@ -61,8 +61,7 @@ RULE = Rule(
             r"|Additional properties are not allowed|InvalidParameterError"
             r"|Invalid Parameter format|Invalid Input: .*valid values are"
             r"|Unknown objective function|is not a valid \w+(Type|Strategy|Names)"
-            r"|requires the (save and eval|saving steps)"
-            r"|Error: Hyperparameter (\w+|refused by XGBoost \S+): ",
+            r"|requires the (save and eval|saving steps)",
             "a hyperparameter has a name or value that isn't accepted",
         ),
         Sign(

@@ -13,18 +13,6 @@ RULE = Rule(
     r"|sklearn/utils/validation|torchaudio/|librosa/|pycocotools/",
     signs=[
         Sign(
-            r'Channel "[\w.-]+"(, file | has no file with any rows)'
-            r"|Built-in XGBoost (needs the channel|can't read)",
-            "built-in XGBoost can't use its input",
-            "correct the channel, or the file and line, that the message names",
-            wins_ties=True,
-        ),
-        Sign(
-            r"fails its integrity check: its encrypted file",
-            "an encrypted object has been tampered with or damaged",
-            "upload it again, or restore it from a backup",
-        ),
-        Sign(
             r"UnicodeDecodeError|codec can't decode|invalid utf-?8",
             "a file isn't in the encoding that it is read with",
             "pass the right encoding=, and keep binary or compressed files out of the channel",

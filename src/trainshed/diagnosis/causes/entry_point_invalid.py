@@ -11,9 +11,8 @@ RULE = Rule(
     signs=[
         Sign(
             r"can't open file '(?P<name>[^']+)'|can't find '__main__' module"
-            r"|The entry point (?P<own>\S+) (isn't in|must be)"
             r"|No file named \S+ was found in directory",
-            "the entry point {name}{own} isn't among the job's code",
+            "the entry point {name} isn't among the job's code",
             wins_ties=True,
         ),
         Sign(
@@ -39,7 +38,7 @@ RULE = Rule(
         ),
         Sign(
             r"executable file not found|exec user process caused|CannotStartContainerError"
-            r"|docker run <image> train|OCI runtime create failed|Can't run \S+:"
+            r"|docker run <image> train|OCI runtime create failed"
             r"|exec:? \S+ (failed: )?(no such file|permission denied|not found)",
             "the image has no program that can be started",
             "put an executable named train on the image's PATH, or set ContainerEntrypoint",
@@ -53,18 +52,16 @@ RULE = Rule(
             wins_ties=True,
         ),
         Sign(
-            r"names no program to run|'NoneType' object has no attribute 'endswith'",
+            r"'NoneType' object has no attribute 'endswith'",
             "the job names no program to run",
             "give the estimator an entry_point, or set SAGEMAKER_PROGRAM in the image",
-            context=r"names no program|_entry_point_type|sagemaker_(training|containers)",
+            context=r"_entry_point_type|sagemaker_(training|containers)",
         ),
         Sign(
-            r"source archive's member|must name a \.tar\.gz|needs a \.py entry point"
-            r"|Unsupported entry point type|not a gzip file",
+            r"Unsupported entry point type|not a gzip file",
             "the job's code can't be used as it was given",
             "give source_dir as a folder, or a .tar.gz with the script at its top",
-            context=r"download_and_extract|source archive|sagemaker_submit_directory must"
-            r"|entry point",
+            context=r"download_and_extract|entry point",
         ),
         Sign(
             r"(exit ?code|return ?code)\W{1,4}12[67]\b",

@@ -23,9 +23,5 @@ RULE = Rule(
             r"|not a valid ECR|non-ECR image",
             "the training image can't be pulled",
         ),
-        Sign(
-            r"Can't provide the image|Can't build|Building \S+ failed",
-            "trainshed has no environment for this image",
-        ),
     ],
 )

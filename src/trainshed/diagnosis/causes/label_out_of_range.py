@@ -16,7 +16,7 @@ RULE = Rule(
             r"|Invalid classes inferred|Class values must be (smaller|non-neg)|target_val >= zero"
             r"|all elements of target should be between|previously unseen labels"
             r"|Class label -?\d+ greater than|more unique values in `target`"
-            r"|labels? out of (bound|range)|label \S+ is out of range for",
+            r"|labels? out of (bound|range)",
             "a label lies outside the model's classes",
         ),
         Sign(

@@ -70,12 +70,6 @@ RULE = Rule(
             strength=LIKELY,
         ),
         Sign(
-            r"The upstream of s3://\S+ .* failed",
-            "a bucket's upstream is down, or dropped the connection",
-            "try again, or check that bucket under [buckets] in config.toml",
-            wins_ties=True,
-        ),
-        Sign(
             r"(Data download|Artifact upload) failed.*(route|VPC|endpoint|connect|timed out)"
             r"|subnet's route table|VPC endpoint for S3",
             "the job's subnet has no route to S3",

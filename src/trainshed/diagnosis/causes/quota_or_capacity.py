@@ -26,10 +26,5 @@ RULE = Rule(
             "make fewer calls, with retries={{'mode': 'adaptive'}}",
             strength=LIKELY,
         ),
-        Sign(
-            r"started more than (?P<count>[\d,]+) processes",
-            "the host started more than {count} processes",
-            "start fewer, or raise max_processes under [limits] in config.toml",
-        ),
     ],
 )

@@ -16,11 +16,6 @@ RULE = Rule(
             within=r"download_and_extract|s3_download",
         ),
         Sign(
-            r"The source archive (?P<uri>\S+) .*doesn't exist",
-            "the source archive {uri} doesn't exist; it is missing, not forbidden",
-            "upload it there, or give source_dir as a local folder so that the SDK uploads it",
-        ),
-        Sign(
             r"NoSuch(Key|Bucket)|\(404\) when calling the (Head|Get|List)"
             r"|specified (key|bucket) does not exist|No S3 objects found"
             r"|Could not find (model data|source|.*at s3://)|S3 key: .*matched no files"

@@ -3,12 +3,18 @@
 import re
 from collections.abc import Iterable
 
+from trainshed.diagnosis.rules import all_rules
 from trainshed.diagnosis.wording import INDENT, ONLY_HERE
 from trainshed.model.events import notice
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
 
 _HEADLINE = re.compile(rf"({'|'.join(Cause)})  (?:\(([a-z, ]+)\) )?(.+)")
 _IN_REASON = re.compile(rf"\b({'|'.join(Cause)}): (?:\(([a-z, ]+)\) )?(.+?)\. Fix: ([^|]+)")
+
+# What trainshed itself found wrong has the cause's id, and then its message as it was raised.
+_PROBLEM_IN_REASON = re.compile(
+    rf"\b(?:Client|Capacity|InternalServer)Error: ({'|'.join(Cause)}): ()(.+)"
+)
 
 
 def verdicts_in_log(own_lines: Iterable[str]) -> list[Finding]:
@@ -24,8 +30,11 @@ def verdicts_in_log(own_lines: Iterable[str]) -> list[Finding]:
 
 
 def verdict_in_reason(reason: str) -> Finding | None:
-    match = _IN_REASON.search(reason[:1024])
-    return _finding(match, {"fix": [match[4].strip()]}) if match else None
+    if match := _IN_REASON.search(reason[:1024]):
+        return _finding(match, {"fix": [match[4].strip()]})
+    if match := _PROBLEM_IN_REASON.search(reason[:1024]):
+        return _finding(match, {"fix": [all_rules()[Cause(match[1])].fix]})
+    return None
 
 
 def _finding(headline: re.Match[str], rows: dict[str, list[str]]) -> Finding:

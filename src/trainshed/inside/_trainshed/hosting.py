@@ -4,8 +4,9 @@ import os
 import sys
 import time
 
+from .causes import ENTRY_POINT_INVALID
 from .init import Init
-from .steps import StepFailed, Steps, say
+from .steps import StepFailed, Steps, refuse, say
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +22,8 @@ def serve(init: Init, settings: "dict[str, Any]") -> None:
         began = time.monotonic()
         try:
             steps.run(command, "ModelServerError")
-            failure = StepFailed(
-                "ModelServerError", 1, message="The model's server exited by itself."
-            )
+            summary = "The model's server exited by itself"
+            failure = refuse(ENTRY_POINT_INVALID, summary, "Keep it running, in the foreground.")
         except StepFailed as error:
             failure = error
         if init.stopping or not init.was_healthy:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 
+from .causes import ENTRY_POINT_INVALID
 from .contract import Contract
 from .steps import Steps, refuse
 
@@ -58,17 +59,24 @@ class Program:
     def _check_name(self) -> None:
         if not self.name:
             raise refuse(
-                "The job names no program to run. Give the estimator an entry_point (the "
-                "hyperparameter sagemaker_program), or set ContainerEntrypoint."
+                ENTRY_POINT_INVALID,
+                "The job names no program to run",
+                "Give the estimator an entry_point (the hyperparameter sagemaker_program), or set "
+                "ContainerEntrypoint.",
             )
         if not _ENTRY_POINT.fullmatch(self.name) or {".", ".."} & set(self.name.split("/")):
             raise refuse(
+                ENTRY_POINT_INVALID,
                 f"The entry point {self.name!r} must be a path inside source_dir, made of "
-                "ASCII letters, digits and the marks ._+-/, as on AWS. Rename it."
+                "ASCII letters, digits and the marks ._+-/, as on AWS",
+                "Rename it.",
             )
         if self.kind != PACKAGE and not self._has(self.name):
             found = ", ".join(sorted(os.listdir(self._folder))[:15]) or "nothing"
-            raise refuse(f"The entry point {self.name} isn't in source_dir, which holds: {found}")
+            raise refuse(
+                ENTRY_POINT_INVALID,
+                f"The entry point {self.name} isn't in source_dir, which holds: {found}",
+            )
 
     def _has(self, name: str) -> bool:
         return os.path.isfile(os.path.join(self._folder, name))

@@ -4,25 +4,30 @@ import os
 import shlex
 from contextlib import suppress
 
+from .causes import ENTRY_POINT_INVALID
 from .init import Init
 
 
 class StepFailed(Exception):
-    """`error_class` is the name that AWS's toolkit gives this kind of failure."""
+    """Reports a step that failed. `error_class` is the name that AWS's toolkit gives its kind."""
 
-    def __init__(self, error_class: str, status: int, command: str = "", message: str = "") -> None:
-        super().__init__(message)
-        self.report = {
+    def __init__(self, error_class: str, status: int, command: str = "") -> None:
+        super().__init__(error_class)
+        self.report: dict[str, object] = {
             "status": status,
             "error_class": error_class,
             "command": command or None,
-            "error_message": message or None,
         }
 
 
-def refuse(message: str) -> StepFailed:
+def refuse(cause: str, summary: str, fix: str = "") -> StepFailed:
+    """Logs why the job can't go on, and returns the error to raise. `cause` is from `causes`."""
+    message = f"{summary}. {fix}" if fix else summary
     say(message)
-    return StepFailed("ClientError", 1, message=message)
+    failure = StepFailed("ClientError", 1)
+    failure.report["error_message"] = message
+    failure.report["problem"] = {"cause": cause, "summary": summary, "fix": fix}
+    return failure
 
 
 def say(text: str) -> None:
@@ -64,21 +69,22 @@ class Steps:
         try:
             return self.init.start(command, {**self.environment, **(variables or {})}, self.cwd)
         except (OSError, ValueError) as error:
-            said = getattr(error, "strerror", error)
-            cause = self._missing_interpreter(command[0]) or said
-            raise refuse(f"Can't run {command[0]}: {cause}") from error
+            reason = getattr(error, "strerror", error)
+            fix = "Check that it is in the image or source_dir, has a #! line, and is executable."
+            interpreter = self._missing_interpreter(command[0])
+            if interpreter is not None:
+                reason = f"its #! line names {interpreter!r}, which isn't there"
+                fix = "Name an interpreter that the image has, and use LF line endings."
+            raise refuse(ENTRY_POINT_INVALID, f"Can't run {command[0]}: {reason}", fix) from error
 
     def _missing_interpreter(self, program: str) -> "str | None":
-        """The kernel reports that as if the script itself were missing."""
+        """Finds an interpreter that a #! line names in vain. The kernel blames the script."""
         for folder in [self.cwd] if "/" in program else os.get_exec_path(self.environment):
             with suppress(OSError, ValueError), open(os.path.join(folder, program), "rb") as file:
                 line = file.readline(256).decode(errors="replace").rstrip("\n")
                 interpreter = line[2:].strip(" ").partition(" ")[0]
                 if line.startswith("#!") and not os.path.exists(interpreter):
-                    return (
-                        f"its #! line names {interpreter!r}, which isn't there. Name an "
-                        "interpreter that the image has, and use LF line endings"
-                    )
+                    return interpreter
         return None
 
 

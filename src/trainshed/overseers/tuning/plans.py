@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from trainshed.model.errors import Problem
 from trainshed.store.resources import Resource
 
 Scale = Literal["Linear", "Logarithmic", "ReverseLogarithmic"]
@@ -48,6 +49,7 @@ class Trial(Struct):
     created: float | None = None
     started: float | None = None
     ended: float | None = None
+    problem: Problem | None = None  # `reason` as data, which outlasts the trial's job
 
     @property
     def running(self) -> bool:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import structs
 
-from trainshed.diagnosis.findings import amended, error
+from trainshed.diagnosis.findings import amended
+from trainshed.diagnosis.problems import finding_for
 from trainshed.jobs.engine import Jobs
 from trainshed.jobs.errors import WrongStatus
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.model.findings import Cause, Finding, Severity
 from trainshed.model.job import Job, Status
 from trainshed.model.spec import JobSpec, Kind
@@ -75,9 +76,9 @@ class Tuners:
             found: list[Finding] = []
             with suppress(NoSuchJob):
                 found = [each for each in self._jobs.explain(trial.name) if each.cause == cause]
-            said, _, fix = (trial.reason or "").partition(". ")
             named = Cause.INVALID_REQUEST if cause == NO_OBJECTIVE else Cause(cause)
-            finding = found[0] if found else error(named, said, fix)
+            problem = trial.problem or Problem(named, trial.reason or "")
+            finding = found[0] if found else finding_for(problem)
             share = f"{sum(each.cause == cause for each in trials)} of {len(trials)} trials"
             findings.append(amended(finding, f"{share}, last {trial.name}", severity=severity))
         return findings
@@ -119,7 +120,7 @@ class Tuners:
                 _copy_progress(self._job_of(tuning, campaign, trial), trial, metric)
             except UserError as refusal:
                 trial.status, trial.ended = "Failed", time.time()
-                trial.cause, trial.reason = Cause.INVALID_REQUEST, str(refusal)
+                _note_problem(trial, refusal.problem)
         prunes = campaign.stops_early or campaign.strategy == "Hyperband"
         points = (
             self._store.metrics.points(Series(trial.name, WHOLE_JOB, metric), 0, math.inf)
@@ -184,18 +185,29 @@ def _copy_progress(job: Job, trial: Trial, metric: str) -> None:
     if not state.status.ended:
         return
     if state.status is Status.FAILED:
-        trial.cause = state.findings[0].cause if state.findings else Cause.SERVICE_ERROR
+        trial.cause = Cause.SERVICE_ERROR
+        if state.findings:
+            first = state.findings[0]
+            trial.cause = first.cause
+            trial.problem = Problem(first.cause, first.summary, first.fix, first.only_here)
     elif state.unfinite_reports.get(metric):
-        trial.cause = Cause.NUMERIC_DIVERGENCE
-        trial.reason = f"{metric} was NaN or infinite. Narrow the ranges, the learning rate's first"
+        fix = "Narrow the ranges, the learning rate's first"
+        _note_problem(
+            trial, Problem(Cause.NUMERIC_DIVERGENCE, f"{metric} was NaN or infinite", fix)
+        )
     elif metric in state.final_metrics:
         trial.objective = state.final_metrics[metric].value
     elif state.status is Status.COMPLETED:
         regex = next(each.regex for each in job.spec.metrics if each.name == metric)
+        summary = f"no line of the log matches the objective, {metric}"
+        _note_problem(trial, Problem(Cause.INVALID_REQUEST, summary, f"Print a match of {regex}"))
         trial.cause = NO_OBJECTIVE
-        trial.reason = (
-            f"no line of the log matches the objective, {metric}. Print a match of {regex}"
-        )
+
+
+def _note_problem(trial: Trial, problem: Problem) -> None:
+    trial.cause = problem.cause
+    trial.reason = problem.message
+    trial.problem = problem
 
 
 def _ending(campaign: Campaign, created: float) -> tuple[str | None, str | None]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.model.record_paths import parse_path, select
 from trainshed.model.spec import Batch
 from trainshed.supervisor.batch.records import Record
@@ -40,7 +41,8 @@ class Filters:
         if self._batch.joins and len(results) != len(records):
             raise UserError(
                 f"the model gave {len(results):,} lines for {len(records):,} records, so they "
-                "can't be joined. Make it write one line for each"
+                "can't be joined",
+                fix="Make it write one line for each.",
             )
         if self._batch.joins:
             results = [
@@ -65,7 +67,7 @@ def _select(name: str, steps: list[Any], record: Any) -> Any:
         return select(steps, record)
     except (LookupError, TypeError):
         raise UserError(
-            f"{name} finds nothing in {str(record)[:100]}. Correct the filter"
+            f"{name} finds nothing in {str(record)[:100]}", fix="Correct the filter."
         ) from None
 
 
@@ -75,10 +77,11 @@ def _read(content: bytes, as_csv: bool) -> Any:
     except (ValueError, csv.Error, RecursionError) as error:
         kind = "CSV" if as_csv else "JSON"
         several = b"\n" in content.strip()
-        fix = 'For a record on each line, set split_type="Line"' if several else None
+        fix = 'For a record on each line, set split_type="Line".' if several else None
         raise UserError(
-            f"{content[:100]!r} isn't one {kind} record: {error}. "
-            + (fix or "Check content_type and accept")
+            f"{content[:100]!r} isn't one {kind} record: {error}",
+            fix=fix or "Check content_type and accept.",
+            cause=Cause.BAD_DATA,
         ) from None
 
 

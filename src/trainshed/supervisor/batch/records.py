@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.model.units import format_size
 
 RECORD_IO_MAGIC = 0xCED7230A
@@ -23,7 +24,8 @@ def records_of(file: IO[bytes], split: str, limit: int) -> Iterator[Record]:
             what = "it" if split == "None" else f"its record {number:,}"
             advice = "Set split_type, or raise" if split == "None" else "Raise"
             raise UserError(
-                f"{what} is larger than MaxPayloadInMB, {format_size(limit)}. {advice} max_payload"
+                f"{what} is larger than MaxPayloadInMB, {format_size(limit)}",
+                fix=f"{advice} max_payload.",
             )
         yield record
 
@@ -56,7 +58,9 @@ def _record_io(file: IO[bytes], limit: int) -> Iterator[Record]:
     while head := file.read(8):
         magic, length = struct.unpack("<II", head.ljust(8))
         if magic != RECORD_IO_MAGIC:
-            raise UserError("it isn't RecordIO. Set split_type to what it is")
+            raise UserError(
+                "it isn't RecordIO", fix="Set split_type to what it is.", cause=Cause.BAD_DATA
+            )
         length &= 2**29 - 1  # the rest are flags
         yield _framed(file, head, length, -length % 4, limit)
 
@@ -69,5 +73,9 @@ def _tf_records(file: IO[bytes], limit: int) -> Iterator[Record]:
 def _framed(file: IO[bytes], head: bytes, length: int, tail: int, limit: int) -> Record:
     content = file.read(min(length, limit + 1))
     if len(content) < min(length, limit + 1):
-        raise UserError("it ends inside a record. Check split_type, and that the file is whole")
+        raise UserError(
+            "it ends inside a record",
+            fix="Check split_type, and that the file is whole.",
+            cause=Cause.BAD_DATA,
+        )
     return Record(content, head + content + file.read(tail))

@@ -16,8 +16,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from trainshed.model.errors import UserError
+from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import FileReady
+from trainshed.model.findings import Cause
 from trainshed.model.spec import Batch, S3Location
 from trainshed.model.units import MIB, count
 from trainshed.supervisor.batch.filtering import Filters
@@ -30,7 +31,17 @@ Connect = Callable[[], http.client.HTTPConnection]
 
 
 class ModelRefused(Exception):
-    pass
+    """Reports that the model's server failed a request, which AWS calls an AlgorithmError.
+
+    `problem` is set when trainshed saw the cause. Otherwise the cause is in the server's log.
+    """
+
+    def __init__(
+        self, message: str, problem: Problem | None = None, may_retry: bool = True
+    ) -> None:
+        super().__init__(message)
+        self.problem = problem
+        self.may_retry = may_retry
 
 
 class Transform:
@@ -66,7 +77,7 @@ class Transform:
                     self._transform_file(path, output / f"{name}.out", pool)
                     done += 1
                 except (UserError, ModelRefused) as error:
-                    failures.append(type(error)(f"{name} can't be transformed: {error}."))
+                    failures.append(_in_file(error, name))
                     self._spool.tell(self._host, str(failures[-1]))
                 if len(failures) == MAX_FAILURES:
                     break
@@ -89,7 +100,9 @@ class Transform:
                     self._stream(cast(IO[bytes], source), result)
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise UserError(
-                    f"it isn't whole gzip data: {error}. Check compression_type"
+                    f"it isn't whole gzip data: {error}",
+                    fix="Check compression_type.",
+                    cause=Cause.BAD_DATA,
                 ) from None
             result.flush()
             os.fchmod(result.fileno(), 0o644)
@@ -114,7 +127,7 @@ class Transform:
             try:
                 return self._filters.for_output(group, self._invoke(body).read())
             except ModelRefused as refusal:
-                if "status 4" in str(refusal):  # the same request would be refused again
+                if not refusal.may_retry:
                     raise
         return self._filters.for_output(group, self._invoke(body).read())
 
@@ -136,14 +149,24 @@ class Transform:
             response = connection.getresponse()
             if response.status != http.HTTPStatus.OK:
                 said = " ".join(response.read().decode(errors="replace").split())[:300]
-                raise ModelRefused(f"the model answered with status {response.status}: {said}")
+                # After a client error, the same request would be refused again.
+                raise ModelRefused(
+                    f"the model answered with status {response.status}: {said}",
+                    may_retry=response.status // 100 != 4,
+                )
             return io.BytesIO(response.read()) if whole else response
         except TimeoutError:
             self._local.connection, seconds = None, self._batch.timeout_seconds
-            raise ModelRefused(f"the model took more than {seconds} s to answer") from None
+            summary = f"the model took more than {seconds} s to answer"
+            fix = "raise InvocationsTimeoutInSeconds in model_client_config, or lower max_payload"
+            raise ModelRefused(summary, Problem(Cause.TIME_LIMIT, summary, fix)) from None
         except (ConnectionError, http.client.HTTPException):
             self._local.connection = None
-            raise ModelRefused("the model's server died on a request") from None
+            summary = "the model's server died on a request"
+            fix = (
+                "look for an exit or a crash in the handlers; the log has the server's exit status"
+            )
+            raise ModelRefused(summary, Problem(Cause.SCRIPT_ERROR, summary, fix)) from None
 
     def _preferences(self) -> dict[str, Any]:
         with (
@@ -154,3 +177,11 @@ class Transform:
             if (response := connection.getresponse()).status == http.HTTPStatus.OK:
                 return dict(json.load(response))
         return {}
+
+
+def _in_file(error: UserError | ModelRefused, name: str) -> UserError | ModelRefused:
+    """Returns the same error, naming the input file that it happened in."""
+    context = f"{name} can't be transformed"
+    if isinstance(error, UserError):
+        return UserError.of(error.problem.within(context))
+    return ModelRefused(f"{context}: {error}.", error.problem)

@@ -11,6 +11,7 @@ import warnings
 from . import channels, checkpoints, checks
 from .hyperparameters import Settings
 from .inputs import Inputs
+from .launch import PROBLEM_FILE
 from .reporting import UserError, info, notice
 
 TYPE_CHECKING = False
@@ -32,8 +33,8 @@ def main() -> None:
         if data:
             _train(job, settings, data)
     except UserError as error:
-        with open(f"{job['output_dir']}/failure", "wb") as file:  # the launcher says it
-            file.write(str(error).encode(errors="replace"))
+        with open(f"{job['output_dir']}/{PROBLEM_FILE}", "w") as file:
+            json.dump(error.problem, file)
         sys.exit(1)
 
 

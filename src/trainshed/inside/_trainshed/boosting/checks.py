@@ -1,5 +1,6 @@
 """Finds the row that XGBoost would refuse without saying where, or would learn nonsense from."""
 
+from ..causes import LABEL_OUT_OF_RANGE
 from .reporting import UserError, notice, quoted
 from .rows import Rows, numpy
 
@@ -59,7 +60,7 @@ def _check_labels(rows: Rows, settings: "Settings") -> None:
         wrong, allowed = numpy.zeros(1, bool), ""
     indexed = _looks_like_an_index(rows)
     problem = f"label {labels[wrong.argmax()]:g} is out of range for {objective}, which takes"
-    rows.refuse_any(wrong, f"{problem} {allowed}", _INDEX if indexed else fix)
+    rows.refuse_any(wrong, f"{problem} {allowed}", _INDEX if indexed else fix, LABEL_OUT_OF_RANGE)
     if indexed:
         notice(f"Warning: {rows.source}: every label is a different whole number. {_INDEX}.")
 

@@ -6,7 +6,7 @@ import math
 from importlib import import_module
 
 from . import metrics
-from .reporting import UserError, quoted
+from .reporting import BadHyperparameter, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ class Settings:
         for name in self.metrics:
             if name.partition("@")[0] in wrong:
                 instead = "merror, mlogloss, accuracy or f1" if many else "error, logloss or rmse"
-                raise UserError(
+                raise BadHyperparameter(
                     f"Hyperparameter eval_metric: {name} doesn't suit objective {self.objective}",
                     f"Use {instead}",
                 )
@@ -198,28 +198,28 @@ def _read(name: str, text: str) -> "Any":
     if kind is None or (name == "silent" and xgboost_version() > (1, 0)):
         alike = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, kinds, 1)
         fix = f"Use {alike[0]}, or remove it" if alike else "Remove it"
-        raise UserError(f"Extraneous hyperparameter found: {name}", fix)
+        raise BadHyperparameter(f"Extraneous hyperparameter found: {name}", fix)
     try:
         return kind[1](text.strip().strip('"'))  # a Framework estimator quotes each value
     except (ValueError, TypeError, SyntaxError, OverflowError):
         problem = f"Hyperparameter {name}: {quoted(text)} isn't accepted"
-        raise UserError(problem, f"Make it {kind[0]}") from None
+        raise BadHyperparameter(problem, f"Make it {kind[0]}") from None
 
 
 def _check_together(values: "dict[str, Any]") -> None:
     if "num_round" not in values:
-        raise UserError(
+        raise BadHyperparameter(
             "Missing required hyperparameter: num_round",
             "Set the number of boosting rounds, as in estimator.set_hyperparameters(num_round=100)",
         )
     many = values.get("objective", "").startswith("multi:")
     if many and "num_class" not in values:
-        raise UserError(
+        raise BadHyperparameter(
             "Missing required hyperparameter: num_class",
             f"Set it to the number of classes, which {values['objective']} needs",
         )
     if "num_class" in values and not many:
-        raise UserError(
+        raise BadHyperparameter(
             "Hyperparameter num_class: it is only for a multi: objective",
             "Remove it, or set objective to multi:softmax or multi:softprob",
         )

@@ -2,16 +2,25 @@
 
 import time
 
+from ..causes import BAD_ARGUMENTS, BAD_DATA
 from ..steps import say
 
 _said: "set[str]" = set()
 
 
 class UserError(ValueError):
-    """The job's data or settings are at fault. Diagnosis splits the text at its first full stop."""
+    """The job's data or settings are at fault. The launcher reports it as the job's finding."""
 
-    def __init__(self, problem: str, fix: str) -> None:
-        super().__init__(f"{problem}. {fix}.")
+    def __init__(self, summary: str, fix: str, cause: str = BAD_DATA) -> None:
+        super().__init__(f"{summary}. {fix}.")
+        self.problem = {"cause": cause, "summary": summary, "fix": f"{fix}."}
+
+
+class BadHyperparameter(UserError):
+    """A hyperparameter is missing, unknown, or has a value that can't be used."""
+
+    def __init__(self, summary: str, fix: str) -> None:
+        super().__init__(summary, fix, BAD_ARGUMENTS)
 
 
 def info(text: str) -> None:
@@ -27,4 +36,4 @@ def notice(text: str) -> None:
 
 def quoted(text: str) -> str:
     short = text if len(text) <= 40 else text[:37] + "..."
-    return repr(short.replace(". ", ".").replace("\ufffd", "?"))
+    return repr(short.replace("\ufffd", "?"))

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from ..causes import BAD_DATA
 from .reporting import UserError
 
 TYPE_CHECKING = False
@@ -39,10 +40,10 @@ class Rows:
             return f"{self.source}, row {row + 1}"
         return f"{self.source}, line {self.lines[row]}"
 
-    def refuse_any(self, wrong: "Any", problem: str, fix: str) -> None:
+    def refuse_any(self, wrong: "Any", problem: str, fix: str, cause: str = BAD_DATA) -> None:
         """`wrong` has a truth value for each row."""
         if wrong.any():
-            raise UserError(f"{self.place(int(wrong.argmax()))}: {problem}", fix)
+            raise UserError(f"{self.place(int(wrong.argmax()))}: {problem}", fix, cause)
 
 
 def sparse_matrix(values: "Any", columns: "Any", row_starts: "Any", width: int = 1) -> "Any":

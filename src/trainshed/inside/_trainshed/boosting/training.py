@@ -7,9 +7,10 @@ import tempfile
 import time
 from importlib import import_module
 
+from ..causes import CHECKPOINT_INCOMPATIBLE
 from . import checkpoints, metrics
 from .hyperparameters import Settings, xgboost_version
-from .reporting import UserError, info, notice
+from .reporting import BadHyperparameter, UserError, info, notice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,6 +101,7 @@ class Training:
                 f"Restoring from checkpoint failed: {os.path.basename(path)} is corrupt, or is "
                 f"for other data or another XGBoost ({cause})",
                 "Delete it, or use another checkpoint_s3_uri",
+                CHECKPOINT_INCOMPATIBLE,
             ) from None
         return booster
 
@@ -190,7 +192,7 @@ def explain(error: Exception) -> "UserError | None":
     said = str(error).partition("\n")[0]
     for sign in ("Unknown objective", "Unknown metric", "Unknown tree updater", "Invalid Input"):
         if sign in said:
-            return UserError(
+            return BadHyperparameter(
                 f"Hyperparameter refused by XGBoost {xgboost.__version__}: "
                 + said[said.index(sign) :].split(". ")[0],
                 "Change it, or use a newer image",

@@ -3,6 +3,7 @@
 import os
 import sys
 
+from ..causes import DISTRIBUTED_MISCONFIGURED
 from ..contract import Contract
 from ..steps import Steps, refuse
 
@@ -34,7 +35,10 @@ class Cluster:
     def processes_per_host(self) -> int:
         count = self.setting("mpi_num_of_processes_per_host") or self.gpus or 1
         if not isinstance(count, int) or count < 1:
-            raise refuse(f"processes_per_host must be a whole number above 0, not {count!r}.")
+            raise refuse(
+                DISTRIBUTED_MISCONFIGURED,
+                f"processes_per_host must be a whole number above 0, not {count!r}.",
+            )
         return count
 
     def setting(self, name: str) -> "Any":

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 
+from ..causes import DISTRIBUTED_MISCONFIGURED
 from ..program import COMMAND, Program
 from ..steps import Steps, refuse, say
 from .cluster import Cluster
@@ -30,7 +31,9 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
     try:
         custom = shlex.split(cluster.setting("mpi_custom_mpi_options") or "")
     except ValueError as error:
-        raise refuse(f"custom_mpi_options can't be split into words: {error}.") from error
+        raise refuse(
+            DISTRIBUTED_MISCONFIGURED, f"custom_mpi_options can't be split into words: {error}."
+        ) from error
     each = cluster.processes_per_host
     names = [cluster.master_address, *cluster.hosts[1:]]
     hosts = ",".join(f"{name}:{each}" for name in names)

@@ -2,6 +2,7 @@
 
 import sys
 
+from ..causes import ENTRY_POINT_INVALID
 from ..program import SCRIPT, Program
 from ..steps import Steps, refuse
 from .cluster import MASTER_PORT, Cluster
@@ -9,7 +10,10 @@ from .cluster import MASTER_PORT, Cluster
 
 def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
     if program.kind != SCRIPT:
-        raise refuse("torch_distributed needs a .py entry point, with no setup.py beside it.")
+        raise refuse(
+            ENTRY_POINT_INVALID,
+            "torch_distributed needs a .py entry point, with no setup.py beside it.",
+        )
     options = ["--nnodes", str(len(cluster.hosts))]
     options += ["--nproc_per_node", str(cluster.processes_per_host)]
     if len(cluster.hosts) > 1:

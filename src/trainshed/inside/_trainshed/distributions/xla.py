@@ -2,6 +2,7 @@
 
 import sys
 
+from ..causes import ENTRY_POINT_INVALID
 from ..program import SCRIPT, Program
 from ..steps import Steps, refuse, say
 from .cluster import Cluster
@@ -9,7 +10,9 @@ from .cluster import Cluster
 
 def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
     if program.kind != SCRIPT:
-        raise refuse("pytorchxla needs a .py entry point, with no setup.py beside it.")
+        raise refuse(
+            ENTRY_POINT_INVALID, "pytorchxla needs a .py entry point, with no setup.py beside it."
+        )
     if cluster.host != cluster.master:
         say(f"XLA's CPU devices can't train together, so only {cluster.master} runs the script.")
         return
