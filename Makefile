@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install -q --no-deps --compile-bytecode
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
 
 .PHONY: demo test test-slow test-all test-ray lint bench lock docs
@@ -43,12 +44,12 @@ lock: .venv/ready
 .venv/ready: pyproject.toml requirements.lock
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'trainshed needs Python 3.11 or newer. Name one: make PYTHON=python3.12')"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-deps -r requirements.lock
-	$(BIN)/pip install -q --no-deps -e .
+	$(BIN)/pip install -q $$(grep '^uv==' requirements.lock)
+	$(INSTALL) --python $(BIN)/python -r requirements.lock -e .
 	@$(BIN)/python -m compileall -q src
 	@touch $@
 
-.venv-%/ready: locks/%.lock
+.venv-%/ready: locks/%.lock | .venv/ready
 	$(PYTHON) -m venv .venv-$*
-	.venv-$*/bin/pip install -q --no-deps -r $<
+	$(INSTALL) --python .venv-$*/bin/python -r $<
 	@touch $@
