@@ -7,6 +7,7 @@ from trainshed.preflight.entry_point import EntryPoint, hyperparameters
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.interpreter.branches import Branch
 from trainshed.preflight.interpreter.facts import Facts
+from trainshed.preflight.interpreter.interpreter import run_python
 from trainshed.preflight.interpreter.models import programs, shell
 from trainshed.preflight.interpreter.models.disk import Disk
 from trainshed.preflight.interpreter.models.environ import Environment
@@ -16,7 +17,6 @@ from trainshed.preflight.interpreter.state import (
     Program,
     StepLimitExceeded,
 )
-from trainshed.preflight.interpreter.statements import run_python
 from trainshed.preflight.interpreter.values import Unknown, from_text
 
 

@@ -69,7 +69,7 @@ def _bytes_read(context: CheckContext, call: Call) -> tuple[str, int]:
         return channel, tree.sizes[wanted] if wanted in tree.sizes else sum(whole)
     pattern = wanted.replace("[", "?").replace(UNKNOWN_PART, "*")
     sizes = [size for path, size in tree.sizes.items() if fnmatchcase(path, pattern)] or [0]
-    if not (call.kept or source.kept):
+    if not (call.retained or source.retained):
         return channel, max(sizes)
     spec = context.job.spec
     given = next(each.source for each in spec.channels if each.name == channel)

@@ -1,8 +1,11 @@
-"""Reading and setting attributes and items."""
+"""Reads and sets the attributes and items of abstract values."""
+
+from __future__ import annotations
 
 from contextlib import suppress
 from functools import reduce
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from trainshed.preflight.interpreter.branches import UNSET
 from trainshed.preflight.interpreter.facts import Call, MissingVariable, mark_retained
@@ -15,7 +18,6 @@ from trainshed.preflight.interpreter.objects import (
     Method,
     Module,
 )
-from trainshed.preflight.interpreter.state import Process
 from trainshed.preflight.interpreter.values import (
     CONSTANTS,
     DictValue,
@@ -30,25 +32,30 @@ from trainshed.preflight.interpreter.values import (
     merge,
 )
 
+if TYPE_CHECKING:
+    from trainshed.preflight.interpreter.interpreter import Interpreter
+
+
 _MAX_NAME = 200
 _HOOKS_ON_IMPORT = ("sys.modules", "sys.meta_path", "sys.path_hooks", "builtins.__import__")
 # Replacing any of these changes what we think we know of the libraries.
 _MODELLED = ("torch", "os", "argparse", "transformers", "builtins", "numpy", "subprocess")
 
 
-def attribute(process: Process, owner: Value, name: str) -> Value:
+def get_attribute(interpreter: Interpreter, owner: Value, name: str) -> Value:
+    """Returns the value of `owner.name`."""
     match owner:
         case Unknown(could_be=()):
-            return _of_library(process, owner, name)
+            return _library_attribute(interpreter, owner, name)
         case Unknown():
-            found = [attribute(process, each, name) for each in owner.could_be]
+            found = [get_attribute(interpreter, each, name) for each in owner.could_be]
             return reduce(merge, found, Unknown(f"{owner.name}.{name}"))
         case Module():
             return owner.names[name] if name in owner.names else Unknown()
         case Instance():
-            return _of_instance(process, owner, name)
+            return _instance_attribute(interpreter, owner, name)
         case Class():
-            return class_attribute(process, owner, name, owner)
+            return class_attribute(interpreter, owner, name, owner)
         case PathValue() if name in ("parent", "name", "stem", "suffix"):
             part = getattr(PurePosixPath(owner), name)
             return part if isinstance(part, str) else PathValue(part)
@@ -59,7 +66,8 @@ def attribute(process: Process, owner: Value, name: str) -> Value:
     return Method(owner, name)
 
 
-def class_attribute(process: Process, cls: Class, name: str, receiver: Value) -> Value:
+def class_attribute(interpreter: Interpreter, cls: Class, name: str, receiver: Value) -> Value:
+    """Looks a name up in a class, and binds a method to `receiver` as Python would."""
     holder, base = cls.bindings_with(name), cls.library_base
     if holder is None:
         return Unknown(f"{base or ''}().{name}")
@@ -72,18 +80,22 @@ def class_attribute(process: Process, cls: Class, name: str, receiver: Value) ->
     if value.kind == "staticmethod" or not isinstance(receiver, Instance):
         return value
     method = Method(receiver, name, value)
-    return process.call(method, Arguments()) if value.kind == "property" else method
+    return interpreter.call(method, Arguments()) if value.kind == "property" else method
 
 
-def as_dict_value(process: Process, instance: Instance) -> Value:
+def as_dict_value(interpreter: Interpreter, instance: Instance) -> Value:
+    """Returns what vars() gives for an instance."""
     names = instance.names
-    table = process.branches.new_value({name: names[name] for name in names}, not names.incomplete)
+    table = interpreter.branches.new_value(
+        {name: names[name] for name in names}, not names.incomplete
+    )
     if isinstance(table, DictValue):
         table.view_of = names
     return table
 
 
-def set_attribute(process: Process, owner: Value, name: str, value: Value) -> None:
+def set_attribute(interpreter: Interpreter, owner: Value, name: str, value: Value) -> None:
+    """Follows `owner.name = value`."""
     if isinstance(owner, Instance) and name == "__dict__":
         owner.names.forget_values()
     elif isinstance(owner, Instance):
@@ -93,26 +105,29 @@ def set_attribute(process: Process, owner: Value, name: str, value: Value) -> No
         owner.names.set(name, value)
     elif isinstance(owner, Unknown):
         for each in owner.could_be:
-            with process.maybe_run():
-                set_attribute(process, each, name, value)
+            with interpreter.maybe_run():
+                set_attribute(interpreter, each, name, value)
         if isinstance(owner.origin, Call):
             owner.origin.changed.add(name)
-        _set_in_library(process, f"{owner.name}.{name}", value)
+        _set_library_attribute(interpreter, f"{owner.name}.{name}", value)
     elif hasattr(owner, "incomplete"):
         owner.incomplete = True
 
 
-def item(process: Process, owner: Value, key: Value) -> Value:
+def get_item(interpreter: Interpreter, owner: Value, key: Value) -> Value:
+    """Returns the value of `owner[key]`, and records a read of an unset environment variable."""
     if isinstance(owner, Environment):
         value = owner.get(key)
         if not isinstance(value, UnsetVariable):
             return value
-        process.facts.missing_variables.append(MissingVariable(process.point(), value.variable))
+        interpreter.facts.missing_variables.append(
+            MissingVariable(interpreter.point(), value.variable)
+        )
         return Unknown()
     owner, key = as_operand(owner), as_operand(key)
     if isinstance(owner, str | list | tuple | dict) and isinstance(key, (*CONSTANTS, slice)):
         with suppress(LookupError, TypeError, ValueError):
-            return process.branches.new_value(owner[key])  # type: ignore[index]
+            return interpreter.branches.new_value(owner[key])  # type: ignore[index]
         return Unknown()
     if isinstance(owner, Unknown):
         # What is left of a text after cutting it is unknown, but a list's member is like the rest.
@@ -121,7 +136,8 @@ def item(process: Process, owner: Value, key: Value) -> Value:
     return any_of(owner.values()) if isinstance(owner, dict) else member_of(owner)
 
 
-def set_item(process: Process, owner: Value, key: Value, value: Value) -> None:
+def set_item(interpreter: Interpreter, owner: Value, key: Value, value: Value) -> None:
+    """Follows `owner[key] = value`."""
     if isinstance(owner, Environment):
         owner.set(key, value)
     elif isinstance(owner, DictValue):
@@ -129,47 +145,49 @@ def set_item(process: Process, owner: Value, key: Value, value: Value) -> None:
         if not named:
             mark_retained(value)
         if named and key in owner and not owner.view_of:
-            unsure = process.branches.entered_since(owner.created_at)
+            unsure = interpreter.branches.entered_since(owner.created_at)
             owner[key] = merge(owner[key], value) if unsure else value
         else:
-            change(process, owner, followed=named)
+            note_change(interpreter, owner, followed=named)
             owner[key if named else None] = value
     elif isinstance(owner, ListValue):
-        change(process, owner, followed=False)
+        note_change(interpreter, owner, followed=False)
     elif isinstance(owner, Unknown):
         for each in owner.could_be:
-            with process.maybe_run():
-                set_item(process, each, key, value)
-        process.path_changed |= owner.name == "sys.path"
-        process.escape(value)
+            with interpreter.maybe_run():
+                set_item(interpreter, each, key, value)
+        interpreter.path_changed |= owner.name == "sys.path"
+        interpreter.escape(value)
 
 
-def change(process: Process, container: ListValue | DictValue, followed: bool) -> None:
+def note_change(interpreter: Interpreter, container: ListValue | DictValue, followed: bool) -> None:
+    """Marks a container as incomplete if a change to it is unknown or conditional."""
     container.incomplete |= (
-        not followed or process.branches.entered_since(container.created_at) is not None
+        not followed or interpreter.branches.entered_since(container.created_at) is not None
     )
     if isinstance(container, DictValue) and container.view_of:
         container.view_of.forget_values()
 
 
-def _of_instance(process: Process, instance: Instance, name: str) -> Value:
+def _instance_attribute(interpreter: Interpreter, instance: Instance, name: str) -> Value:
     if name in instance.names:
         return instance.names[name]
     if name == "__dict__":
-        return as_dict_value(process, instance)
+        return as_dict_value(interpreter, instance)
     if instance.cls is None:
         return Unknown()
-    value = class_attribute(process, instance.cls, name, instance.super_of or instance)
+    value = class_attribute(interpreter, instance.cls, name, instance.super_of or instance)
     overridden = instance.names.incomplete and not isinstance(value, Function | Method | Unknown)
     return merge(value, Unknown()) if overridden else value
 
 
-def _of_library(process: Process, owner: Unknown, name: str) -> Value:
+def _library_attribute(interpreter: Interpreter, owner: Unknown, name: str) -> Value:
+    """Returns an attribute of a library's object. Only a few have known values."""
     dotted = f"{owner.name if len(owner.name) < _MAX_NAME else ''}.{name}"
     if dotted == "os.environ":
-        return process.environment
+        return interpreter.environment
     if dotted == "sys.argv":
-        return process.argv
+        return interpreter.argv
     if dotted == "sys.executable":
         return "python"
     if dotted in ("os.sep", "os.path.sep"):
@@ -178,22 +196,23 @@ def _of_library(process: Process, owner: Unknown, name: str) -> Value:
         return False
     if dotted in ("sys.platform", "os.name"):
         return "linux" if name == "platform" else "posix"
-    process.path_changed |= dotted in _HOOKS_ON_IMPORT
+    interpreter.path_changed |= dotted in _HOOKS_ON_IMPORT
     if owner.text and not owner.name:
         return Method(owner, name)
     return Unknown(dotted, origin=owner.origin)
 
 
-def _set_in_library(process: Process, dotted: str, value: Value) -> None:
+def _set_library_attribute(interpreter: Interpreter, dotted: str, value: Value) -> None:
+    """Follows an assignment to a library's attribute, such as a monkey patch."""
     if dotted == "sys.argv":
-        process.argv = value
+        interpreter.argv = value
     elif dotted == "sys.path" or dotted in _HOOKS_ON_IMPORT:
-        process.path_changed = True
+        interpreter.path_changed = True
     elif dotted == "sys.excepthook" or (
         dotted.partition(".")[0] in _MODELLED
         and "()" not in dotted
         and not isinstance(value, CONSTANTS)
     ):
-        process.state.ran_unknown_code = True
-        process.facts.patched.add(dotted.rpartition(".")[2])
-    process.escape(value)
+        interpreter.state.ran_unknown_code = True
+        interpreter.facts.patched.add(dotted.rpartition(".")[2])
+    interpreter.escape(value)

@@ -1,4 +1,4 @@
-"""Where the trace is among branches that may not be taken, and variables that depend on them."""
+"""Tracks the branches that may not be taken, and the variables whose values depend on them."""
 
 import ast
 from collections.abc import Iterator
@@ -20,17 +20,23 @@ UNSET = object()
 
 @dataclass(eq=False)
 class Branch:
-    """Code that may not run, or not to its end."""
+    """Stands for code that may not run, or may not run to its end."""
 
     condition: ast.expr | None = None
-    catches: frozenset[str] = frozenset()
-    repeats: bool = False
+    catches: frozenset[str] = frozenset()  # the exceptions that are caught around it
+    repeats: bool = False  # it is the body of a loop over unknown data
     fallback: bool = False  # it runs only after something else has failed
-    entered_at: int = 0
-    active: bool = True
+    entered_at: int = 0  # by BranchStack.clock
+    active: bool = True  # False once the interpreter has left it
 
 
 class BranchStack:
+    """Holds the branches that the interpreter is inside, outermost first.
+
+    Its clock ticks whenever a branch is entered. Mutable values note the clock when they are
+    created, which shows later whether a change to them is conditional.
+    """
+
     def __init__(self) -> None:
         self.entered: list[Branch] = []
         self.clock = 0
@@ -41,17 +47,21 @@ class BranchStack:
         self.entered.append(branch)
 
     def leave_to(self, depth: int) -> None:
+        """Leaves the innermost branches until `depth` of them remain."""
         while len(self.entered) > depth:
             self.entered.pop().active = False
 
     def entered_since(self, created_at: int) -> Branch | None:
-        """What makes a change unsure, to an object of this age."""
+        """Returns the innermost branch, if it was entered after an object was created.
+
+        A change that is made to the object inside that branch may or may not happen.
+        """
         return (
             self.entered[-1] if self.entered and self.entered[-1].entered_at > created_at else None
         )
 
     def new_value(self, value: Value, complete: bool = True) -> Value:
-        """Makes a result of Python's own into a value of the trace's."""
+        """Converts a real Python value to an abstract one. A very large one becomes Unknown."""
         if isinstance(value, str | bytes) and len(value) > MAX_TEXT:
             return Unknown()
         if isinstance(value, list | tuple | dict) and len(value) > MAX_ITEMS:
@@ -71,13 +81,19 @@ class BranchStack:
 
 @dataclass
 class _Binding:
+    """Holds a variable's value, the branch that assigned it, and the binding before that."""
+
     value: Value
     branch: Branch | None
     before: "_Binding | None"
 
 
 class Bindings:
-    """What a region assigns holds inside it. After it, the name may also be as it was before."""
+    """Maps the names of a scope or an object to their values.
+
+    A value that a branch assigns holds inside that branch. Afterwards the name has either that
+    value or the earlier one, so the two are merged.
+    """
 
     def __init__(self, branches: BranchStack) -> None:
         self._branches = branches
@@ -99,7 +115,7 @@ class Bindings:
         return binding.value
 
     def set(self, name: str, value: Value, otherwise: Value = UNSET) -> None:
-        """`otherwise` is what the name gives while it isn't set."""
+        """Binds a name. `otherwise` is the value that the name gives while it isn't bound."""
         branch, before = self._branches.entered_since(self._born), self._bindings.get(name)
         if before is None and otherwise is not UNSET:
             before = _Binding(otherwise, None, None)
@@ -108,6 +124,7 @@ class Bindings:
         self._bindings[name] = _Binding(value, branch, before if branch else None)
 
     def forget_values(self) -> None:
+        """Assumes that any name may have been set to anything."""
         self.incomplete = True
         for name in self._bindings:
             self._bindings[name] = _Binding(merge(self[name], Unknown()), None, None)

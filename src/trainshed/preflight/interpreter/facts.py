@@ -1,4 +1,4 @@
-"""What a trace records. The checks decide what it means."""
+"""The facts that the interpreter records. The checks decide what they mean."""
 
 import ast
 import re
@@ -13,7 +13,7 @@ ANY_ERROR = frozenset({"Exception", "BaseException"})
 
 @dataclass(frozen=True)
 class ProgramPoint:
-    """A place in the source, and how surely the job gets there."""
+    """Describes a place in the source, and how surely the job gets there."""
 
     file: str
     line: int | None
@@ -30,7 +30,10 @@ class ProgramPoint:
         return any(branch.repeats for branch in self.branches)
 
     def is_guarded(self, errors: tuple[str, ...], topic: str) -> bool:
-        """Whether the code around it catches these errors, or asks about this topic first."""
+        """Returns whether the code catches these errors, or first tests for this topic.
+
+        `topic` is a regular expression, which is searched for in the enclosing conditions.
+        """
         return any(
             branch.fallback
             or not branch.catches.isdisjoint((*errors, *ANY_ERROR))
@@ -41,7 +44,7 @@ class ProgramPoint:
 
 @dataclass(frozen=True)
 class Install:
-    """A run of pip, or of something that may install anything."""
+    """Records a run of pip, or of a program that may install anything."""
 
     point: ProgramPoint
     requirements: tuple[str, ...] = ()
@@ -52,31 +55,31 @@ class Install:
 
 @dataclass(frozen=True)
 class Import:
-    """Of a module that isn't among the job's own files."""
+    """Records an import of a module that isn't among the job's own files."""
 
     point: ProgramPoint
     module: str
     names: tuple[str, ...]
-    installs: tuple[Install, ...]  # that came before it
+    installs: tuple[Install, ...]  # the installs that came before it
     path_changed: bool  # it may be found in a place that we can't see
     in_own_package: bool = False
 
 
 @dataclass(eq=False)
 class Call:
-    """Of a library's function or method."""
+    """Records a call of a library's function or method."""
 
     point: ProgramPoint
     name: str
     arguments: Arguments
     installs: tuple[Install, ...]
-    path: str | None = None  # its first argument as an absolute path, with holes
+    path: str | None = None  # its first argument as an absolute path, maybe partly unknown
     path_exists: bool | None = None
     unset: frozenset[str] = frozenset()  # which of a launcher's variables certainly weren't set
     reads_from: "Call | None" = None  # what opened the file that it is given
     changed: set[str] = field(default_factory=set)  # attributes later set on its result
-    read_whole: bool = False  # the file that it opens
-    kept: bool = False  # results of many such calls are held at once
+    read_whole: bool = False  # all of the file that it opens is held in memory
+    retained: bool = False  # results of many such calls are held at once
 
     @property
     def function(self) -> str:
@@ -88,14 +91,14 @@ class Call:
 
 
 def mark_retained(value: Value) -> None:
-    """Notes that it is being collected."""
+    """Notes that the program keeps a call's result in a collection."""
     for each in value if isinstance(value, ListValue) else [value]:
         if isinstance(each, Unknown) and isinstance(each.origin, Call):
-            each.origin.kept = True
+            each.origin.retained = True
 
 
 def mark_read_whole(value: Value) -> None:
-    """Notes that all of it is being collected, if it is an open file or reads one."""
+    """Notes that all of a file is collected, if the value is an open file or a reader."""
     call = value.origin if isinstance(value, Unknown) else None
     if isinstance(call, Call) and call.function in ("open", "reader", "DictReader"):
         (call.reads_from or call).read_whole = True
@@ -103,13 +106,15 @@ def mark_read_whole(value: Value) -> None:
 
 @dataclass(frozen=True)
 class MissingVariable:
+    """Records a read of an environment variable that certainly isn't set."""
+
     point: ProgramPoint
     name: str
 
 
 @dataclass(frozen=True)
 class MissingName:
-    """Imported from a module of the job's own that doesn't define it."""
+    """Records an import of a name that one of the job's own modules doesn't define."""
 
     point: ProgramPoint
     module: str
@@ -118,7 +123,7 @@ class MissingName:
 
 @dataclass(frozen=True)
 class ParseResult:
-    """What argparse makes of the program's arguments."""
+    """Records what argparse makes of the program's arguments."""
 
     point: ProgramPoint
     error: str | None = None
@@ -129,21 +134,25 @@ class ParseResult:
 
 @dataclass(frozen=True)
 class BadSyntax:
+    """Records a syntax error in a file that the job runs or imports."""
+
     point: ProgramPoint
     message: str
 
 
 @dataclass(frozen=True)
 class Command:
+    """Records a command that a shell script or a subprocess call runs."""
+
     point: ProgramPoint
     words: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Script:
-    """A file that is run as a program."""
+    """Records a file that is run as a program."""
 
-    point: ProgramPoint  # of whatever starts it
+    point: ProgramPoint  # where it is started
     path: str
     exists: bool
     through_shebang: bool = False
@@ -151,6 +160,8 @@ class Script:
 
 @dataclass(frozen=True)
 class XlaSpawn:
+    """Records a script that torch_xla's launcher starts."""
+
     point: ProgramPoint
     script: str
     has_mp_fn: bool
@@ -159,6 +170,8 @@ class XlaSpawn:
 
 @dataclass
 class Facts:
+    """Holds everything that the interpreter has recorded about a job."""
+
     imports: list[Import] = field(default_factory=list)
     installs: list[Install] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
@@ -171,5 +184,5 @@ class Facts:
     xla_spawns: list[XlaSpawn] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)  # every file that was read, by path
     trees: dict[str, ast.Module] = field(default_factory=dict)
-    patched: set[str] = field(default_factory=set)  # names that it replaces in libraries
+    patched: set[str] = field(default_factory=set)  # library functions that the job replaces
     skipped: list[str] = field(default_factory=list)

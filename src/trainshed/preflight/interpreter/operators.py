@@ -1,4 +1,4 @@
-"""Python's operators, on values that may be partly unknown."""
+"""Applies Python's operators to values that may be partly unknown."""
 
 import ast
 import operator
@@ -47,6 +47,7 @@ _PERCENT_FIELD = re.compile(r"%(\(\w*\))?[-+ #\d.*]*[a-zA-Z%]")
 
 
 def binary(branches: BranchStack, op: ast.operator, left: Value, right: Value) -> Value:
+    """Returns the result of an arithmetic, string, list or path operator."""
     if isinstance(op, ast.Add) and (isinstance(left, ListValue) or isinstance(right, ListValue)):
         sides = [side if isinstance(side, ListValue) else [Unknown()] for side in (left, right)]
         complete = all(isinstance(side, ListValue) and not side.incomplete for side in sides)
@@ -65,11 +66,13 @@ def binary(branches: BranchStack, op: ast.operator, left: Value, right: Value) -
 
 
 def as_path(text: str) -> Value:
+    """Converts text to a path value, or to an Unknown if parts of it aren't known."""
     value = from_text(text)
     return PathValue(value.rstrip("/") or value) if isinstance(value, str) else value
 
 
 def compare(op: ast.cmpop, left: Value, right: Value) -> bool | None:
+    """Returns the result of a comparison, or None if it isn't known."""
     left, right = as_operand(left), as_operand(right)
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(right, left)
@@ -86,14 +89,17 @@ def compare(op: ast.cmpop, left: Value, right: Value) -> bool | None:
 
 
 def format_text(template: str, arguments: Arguments) -> Value:
+    """Returns the result of `template.format(...)`."""
     text, position = "", 0
     with suppress(ValueError):
         for literal, name, spec, conversion in Formatter().parse(template):
             text += literal
             if name is None:
                 continue
-            index = int(name) if name.isdecimal() else None if name else position
-            position += not name
+            index = int(name) if name.isdecimal() else None
+            if not name:
+                index = position
+                position += 1
             value = arguments.get(index, name)
             text += UNKNOWN_PART if spec or conversion or value is None else to_text(value)
         return from_text(text)
@@ -101,6 +107,8 @@ def format_text(template: str, arguments: Arguments) -> Value:
 
 
 def _percent(template: str, values: list[Value]) -> Value:
+    """Returns the result of `template % values`."""
+
     def fill(field: re.Match[str]) -> str:
         if field[0] == "%%":
             return "%"
@@ -112,11 +120,12 @@ def _percent(template: str, values: list[Value]) -> Value:
 
 
 def _contains(collection: Value, wanted: Value) -> bool | None:
+    """Returns the result of `wanted in collection`, or None if it isn't known."""
     if isinstance(collection, Environment):
         value = collection.get(wanted)
-        return (
-            False if isinstance(value, UnsetVariable) else True if isinstance(value, str) else None
-        )
+        if isinstance(value, UnsetVariable):
+            return False
+        return True if isinstance(value, str) else None
     if not isinstance(wanted, CONSTANTS):
         return None
     if isinstance(collection, dict) or (

@@ -1,71 +1,72 @@
-"""The state of a trace: what all of a job's processes share, and what each has for itself."""
+"""The state that a job's processes share during the analysis, and how a process is started."""
 
-import ast
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from trainshed.model.runtime import Contents
-from trainshed.preflight.interpreter.branches import Bindings, Branch, BranchStack
+from trainshed.preflight.interpreter.branches import BranchStack
 from trainshed.preflight.interpreter.facts import Facts, Install, ProgramPoint
-from trainshed.preflight.interpreter.models.disk import Disk, absolute
+from trainshed.preflight.interpreter.models.disk import Disk
 from trainshed.preflight.interpreter.models.environ import Environment
-from trainshed.preflight.interpreter.objects import Arguments, Module, Scope
-from trainshed.preflight.interpreter.values import Value, to_text
+from trainshed.preflight.interpreter.objects import Module
+from trainshed.preflight.interpreter.values import Value
 
 MAX_STEPS = 100_000
 
 
 class StepLimitExceeded(Exception):
-    pass
+    """Raised when the analysis has used up its `MAX_STEPS`."""
 
 
 class Jump(Exception):
-    """The traced code leaves its block."""
+    """Raised in the interpreter when the followed code leaves its block."""
 
 
 class Returned(Jump):
-    pass
+    """Stands for a `return` statement."""
 
 
 class Broke(Jump):
-    pass
+    """Stands for a `break` statement."""
 
 
 class Continued(Jump):
-    pass
+    """Stands for a `continue` statement."""
 
 
 class Raised(Jump):
-    pass
+    """Stands for an exception, or for an exit with an error status."""
 
 
 class Exited(Jump):
-    """With success, as far as we know."""
+    """Stands for an exit that isn't known to be a failure."""
 
 
 @dataclass
 class AnalysisState:
+    """Holds what all of a job's processes share: the disk, the branches and the facts."""
+
     disk: Disk
     installed: Contents | None
     code_root: str
     has_gpu: bool | None
+    # It is passed in so that the shell's model needn't import the interpreter, which imports it.
     run_python: Callable[["AnalysisState", "ProcessStart", "Program"], Module | None]
     facts: Facts = field(default_factory=Facts)
     branches: BranchStack = field(default_factory=BranchStack)
     steps: int = 0
-    depth: int = 0  # of processes
-    ran_unknown_code: bool = (
-        False  # code has run that we couldn't follow, so nothing is sure any more
-    )
+    process_depth: int = 0
+    # Once code has run that couldn't be followed, no later point is surely reached.
+    ran_unknown_code: bool = False
 
     def step(self, count: int = 1) -> None:
+        """Counts work towards the limit, and raises StepLimitExceeded past it."""
         self.steps += count
         if self.steps > MAX_STEPS:
             raise StepLimitExceeded
 
     def point(self, path: str, line: int | None, code: str, sure: bool = True) -> ProgramPoint:
+        """Makes a program point for a line, under the branches that are entered now."""
         branches = tuple(self.branches.entered)
         file = path.removeprefix(f"{self.code_root}/")
         return ProgramPoint(
@@ -77,13 +78,14 @@ class AnalysisState:
         )
 
     def assume_any_change(self, point: ProgramPoint) -> None:
+        """Assumes that an unknown program has written any file and installed any package."""
         self.disk.mark_written("")
         self.facts.installs.append(Install(point, complete=False, from_index=False))
 
 
 @dataclass
 class ProcessStart:
-    """What a process inherits."""
+    """Holds what a new process inherits, and the point that starts it."""
 
     point: ProgramPoint
     cwd: str
@@ -92,72 +94,10 @@ class ProcessStart:
 
 @dataclass(frozen=True)
 class Program:
+    """Describes a Python script or module to run, with its arguments."""
+
     target: str  # a file, or the name of a module
     arguments: Sequence[Value]
     is_module: bool = False
     name: str = "__main__"
-    then_call: str = ""  # a function of its, once it has loaded
-
-
-class Process(ABC):
-    def __init__(self, state: AnalysisState, start: ProcessStart, argv: list[Value]) -> None:
-        self.state = state
-        self.branches = state.branches
-        self.facts = state.facts
-        self.cwd = start.cwd
-        self.environment = start.environment
-        self.argv = self.branches.new_value(argv)
-        self.search_path: list[str] = []
-        self.path_changed = False  # in a way that wasn't followed
-        self.may_have_exited = not start.point.sure
-        self.modules: dict[str, Module] = {}
-        names = Bindings(self.branches)
-        self.scope = Scope(Module("", "", names), names)
-        self.line = 0
-
-    @abstractmethod
-    def evaluate(self, node: ast.expr) -> Value: ...
-
-    @abstractmethod
-    def run_block(self, statements: Sequence[ast.stmt]) -> None: ...
-
-    @abstractmethod
-    def call(self, callee: Value, arguments: Arguments) -> Value: ...
-
-    @abstractmethod
-    def escape(self, value: Value) -> None:
-        """A library has got hold of it, and may call or change it."""
-
-    def point(self) -> ProgramPoint:
-        module = self.scope.module
-        code = module.lines[self.line - 1] if 0 < self.line <= len(module.lines) else ""
-        return self.state.point(module.path, self.line, code, not self.may_have_exited)
-
-    def path(self, value: Value) -> str:
-        return absolute(to_text(value), self.cwd)
-
-    @contextmanager
-    def maybe_run(self, branch: Branch | None = None) -> Iterator[None]:
-        """For code that may not run. If it may jump away, what follows it is unsure too."""
-        branch, scope, depth = branch or Branch(), self.scope, len(self.branches.entered)
-        jumps = len(scope.returned), scope.loop_exits
-        self.branches.enter(branch)
-        try:
-            yield
-        except Exited:
-            self.may_have_exited = True
-        except Jump:
-            pass
-        self.branches.leave_to(depth)
-        if jumps != (len(scope.returned), scope.loop_exits):
-            self.branches.enter(Branch(branch.condition))
-
-    @contextmanager
-    def inside(self, scope: Scope) -> Iterator[None]:
-        outer, line, depth = self.scope, self.line, len(self.branches.entered)
-        self.scope = scope
-        try:
-            yield
-        finally:
-            self.scope, self.line = outer, line
-            self.branches.leave_to(depth)
+    then_call: str = ""  # the name of a function to call once the module has loaded

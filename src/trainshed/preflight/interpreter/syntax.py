@@ -23,11 +23,11 @@ warnings.filterwarnings("ignore", module=_FILE)
 
 
 class Unreadable(Exception):
-    """It may be valid where it will run. The argument says why we can't read it."""
+    """Raised for source that we can't parse, though it may be valid where it will run."""
 
 
 def parse(source: bytes, lines: list[str], installed: Contents | None) -> ast.Module:
-    """Raises SyntaxError only if the job's own Python would."""
+    """Parses a file. It raises SyntaxError only if the job's own Python would."""
     theirs = installed.python if installed else None
     try:
         tree = _parse_as(source, min(theirs or _OURS, _OURS))
@@ -55,6 +55,7 @@ def _parse_as(source: bytes, version: tuple[int, int]) -> ast.Module:
 
 
 def _may_be_valid(error: SyntaxError, lines: list[str], theirs: tuple[int, int] | None) -> bool:
+    """Returns whether the job's version of Python might accept what ours refuses."""
     if "only supported in Python" in error.msg:
         return False
     first = error.lineno or 1

@@ -1,4 +1,4 @@
-"""What a variable holds while a program is traced: a plain constant, or one of these."""
+"""The abstract values that variables hold. A known constant stands for itself."""
 
 import os
 from collections.abc import Iterable
@@ -7,45 +7,52 @@ from functools import reduce
 from typing import Any
 
 Value = Any
-UNKNOWN_PART = "\0"  # in text, a part that isn't known
-MAX_TEXT, MAX_ITEMS = 4096, 256
+UNKNOWN_PART = "\0"  # stands in a string for a part that isn't known
+MAX_TEXT = 4096
+MAX_ITEMS = 256
 CONSTANTS = (str, int, float, bytes, type(None))
 
 
 @dataclass(eq=False)
 class Unknown:
+    """Stands for a value that couldn't be worked out, and holds what is known about it."""
+
     name: str = ""  # where it comes from: "torch.cuda", "transformers.Trainer().train"
-    text: str = ""  # of a string, or of a collection's members, with holes
+    text: str = ""  # the known parts of a string, or of a collection's members
     origin: Any = None  # the recorded call that it is a result of
     could_be: tuple[Value, ...] = ()  # the program's own objects that it may stand for
 
 
 @dataclass(frozen=True)
 class UnsetVariable:
-    """The None that came from asking for an environment variable that isn't set."""
+    """Stands for the None that comes from reading an unset environment variable."""
 
     variable: str
 
 
 class PathValue(str):
-    """A pathlib.Path."""
+    """Stands for a pathlib.Path."""
 
 
 class Mutable:
-    created_at = 0  # the course's clock
+    """Tracks when a mutable value was created, and whether its contents are fully known."""
+
+    created_at = 0  # by BranchStack.clock
     incomplete = False  # it may have changed in ways that weren't followed
 
 
 class ListValue(list[Value], Mutable):
-    pass
+    """Stands for a list."""
 
 
 class DictValue(dict[Value, Value], Mutable):
-    view_of: Any = None  # the names that change when it does, as with vars()
+    """Stands for a dict."""
+
+    view_of: Any = None  # the bindings that change when it does, as with vars()
 
 
 def as_operand(value: Value) -> Value:
-    """What operators should see."""
+    """Returns a value as operators see it. An incomplete collection becomes Unknown."""
     if isinstance(value, UnsetVariable):
         return None
     if isinstance(value, ListValue | DictValue) and value.incomplete:
@@ -54,7 +61,7 @@ def as_operand(value: Value) -> Value:
 
 
 def is_constant(value: Value) -> bool:
-    """Whether it is made of constants alone."""
+    """Returns whether a value is made of known constants alone."""
     waiting = [value]
     for _ in range(8 * MAX_ITEMS):
         if not waiting:
@@ -68,12 +75,13 @@ def is_constant(value: Value) -> bool:
 
 
 def truth(value: Value) -> bool | None:
+    """Returns what bool() would give, or None if that isn't known."""
     value = as_operand(value)
     return bool(value) if isinstance(value, (*CONSTANTS, list, tuple, dict)) else None
 
 
 def to_text(value: Value) -> str:
-    """What str() would give."""
+    """Returns what str() would give, with UNKNOWN_PART for what isn't known."""
     value = as_operand(value)
     if isinstance(value, Unknown):
         return value.text or UNKNOWN_PART
@@ -81,17 +89,21 @@ def to_text(value: Value) -> str:
 
 
 def from_text(text: str) -> Value:
+    """Converts text that may have unknown parts to a value."""
     if len(text) > MAX_TEXT:
         return Unknown()
-    return Unknown(text=text if text.strip(UNKNOWN_PART) else "") if UNKNOWN_PART in text else text
+    if UNKNOWN_PART not in text:
+        return text
+    return Unknown(text=text if text.strip(UNKNOWN_PART) else "")
 
 
 def is_text(value: Value) -> bool:
+    """Returns whether a value is a string of which at least a part is known."""
     return isinstance(value, str) or (isinstance(value, Unknown) and bool(value.text))
 
 
 def merge(first: Value, second: Value) -> Value:
-    """What is known of a value that is one of the two."""
+    """Returns what is known about a value that is one of these two."""
     same_constant = type(first) is type(second) and isinstance(first, (*CONSTANTS, UnsetVariable))
     if first is second or (same_constant and first == second):
         return first
@@ -114,7 +126,7 @@ def merge(first: Value, second: Value) -> Value:
 
 
 def any_of(values: Iterable[Value]) -> Unknown:
-    """One of these, or something like them."""
+    """Returns an Unknown that is one of these values, or something like them."""
     merged = reduce(merge, list(values) or [Unknown()])
     if isinstance(merged, Unknown):
         return merged
@@ -125,6 +137,7 @@ def any_of(values: Iterable[Value]) -> Unknown:
 
 
 def member_of(collection: Value) -> Unknown:
+    """Returns an Unknown that stands for any member of a collection."""
     collection = as_operand(collection)
     if isinstance(collection, Unknown):
         return Unknown("", collection.text, collection.origin, collection.could_be)
@@ -132,6 +145,6 @@ def member_of(collection: Value) -> Unknown:
 
 
 def members(collection: Value) -> list[Value] | None:
-    """None unless all of them are known to be there."""
+    """Returns a collection's members, or None unless all of them are known to be there."""
     collection = as_operand(collection)
     return list(collection) if isinstance(collection, list | tuple | dict) else None

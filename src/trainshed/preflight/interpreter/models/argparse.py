@@ -1,4 +1,6 @@
-"""Gives the program's own declarations and arguments to the real argparse."""
+"""Models argument parsers by replaying the program's declarations on the real argparse."""
+
+from __future__ import annotations
 
 import argparse
 import ast
@@ -8,13 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from trainshed.preflight.interpreter.branches import Bindings
 from trainshed.preflight.interpreter.facts import Call, ParseResult, ProgramPoint
 from trainshed.preflight.interpreter.models import effects
 from trainshed.preflight.interpreter.objects import Arguments, Class, Instance
-from trainshed.preflight.interpreter.state import Process, Raised
+from trainshed.preflight.interpreter.state import Raised
 from trainshed.preflight.interpreter.values import (
     CONSTANTS,
     ListValue,
@@ -27,6 +29,10 @@ from trainshed.preflight.interpreter.values import (
     truth,
 )
 
+if TYPE_CHECKING:
+    from trainshed.preflight.interpreter.interpreter import Interpreter
+
+
 _TYPES: dict[str, Callable[[str], Any]] = {
     **{each.__name__: each for each in (int, float, str, bool)},
     "json.loads": json.loads,
@@ -37,16 +43,20 @@ _FALSE = ("false", "0", "no", "none", "null", "off")
 
 
 class _Refused(Exception):
-    pass
+    """Raised with argparse's message when it refuses the arguments."""
 
 
 class _RealParser(argparse.ArgumentParser):
+    """Raises instead of exiting when the arguments are wrong."""
+
     def error(self, message: str) -> NoReturn:
         raise _Refused(message)
 
 
 @dataclass(frozen=True)
 class _Declaration:
+    """Holds one add_argument call, and whether it surely happens."""
+
     point: ProgramPoint
     flags: list[str]
     settings: dict[str, Value]
@@ -54,10 +64,10 @@ class _Declaration:
 
 
 class Parser(Mutable):
-    """`open` means that it may know arguments that we don't."""
+    """Stands for an ArgumentParser. While `incomplete`, it may know arguments that we don't."""
 
-    def __init__(self, process: Process, arguments: Arguments) -> None:
-        self.created_at = process.branches.clock
+    def __init__(self, interpreter: Interpreter, arguments: Arguments) -> None:
+        self.created_at = interpreter.branches.clock
         self._declarations: list[_Declaration] = []
         self._defaults: dict[str, Value] = {}
         self._registers_types = False
@@ -71,19 +81,20 @@ class Parser(Mutable):
                 self._declarations += parent._declarations
                 self._defaults |= parent._defaults
 
-    def call(self, process: Process, name: str, arguments: Arguments) -> Value:
-        sure = process.branches.entered_since(self.created_at) is None
+    def call(self, interpreter: Interpreter, name: str, arguments: Arguments) -> Value:
+        """Follows a call of one of the parser's methods."""
+        sure = interpreter.branches.entered_since(self.created_at) is None
         if name == "add_argument" and is_constant(arguments.positional) and arguments.complete:
             settings = {k: v for k, v in arguments.named.items() if k in _SETTINGS}
             flags = list(map(str, arguments.positional))
-            self._declarations.append(_Declaration(process.point(), flags, settings, sure))
+            self._declarations.append(_Declaration(interpreter.point(), flags, settings, sure))
             return Unknown(could_be=(self,))  # to change the action is to change the parser
         if name in ("add_argument_group", "add_mutually_exclusive_group"):
             return self
         if name == "set_defaults" and arguments.complete:
             self._defaults |= {k: v if sure else Unknown() for k, v in arguments.named.items()}
         elif name in ("parse_args", "parse_known_args"):
-            namespace, rest = self._parse(process, arguments, strict=name == "parse_args")
+            namespace, rest = self._parse(interpreter, arguments, strict=name == "parse_args")
             return namespace if name == "parse_args" else (namespace, rest)
         elif name == "error":
             raise Raised
@@ -92,21 +103,25 @@ class Parser(Mutable):
             self._registers_types |= name == "register"
         return Unknown()
 
-    def _parse(self, process: Process, arguments: Arguments, strict: bool) -> tuple[Value, Value]:
+    def _parse(
+        self, interpreter: Interpreter, arguments: Arguments, strict: bool
+    ) -> tuple[Value, Value]:
+        """Parses the arguments, records the result, and returns the namespace and the leftovers."""
         given = arguments.get(0, "args")
-        argv = members(process.argv) if given is None else members(given)
-        words = argv[given is None :] if argv is not None else None
+        argv = members(interpreter.argv) if given is None else members(given)
+        first = 1 if given is None else 0  # sys.argv starts with the program's name
+        words = argv[first:] if argv is not None else None
         if words is None or self._registers_types or not all(isinstance(w, str) for w in words):
             return Unknown(), Unknown()
         if arguments.get(1, "namespace") is not None:
-            process.escape(namespace := arguments.get(1, "namespace"))
+            interpreter.escape(namespace := arguments.get(1, "namespace"))
             if isinstance(namespace, Instance):
                 namespace.names.forget_values()
             return Unknown(), Unknown()
-        point = process.point()
+        point = interpreter.point()
         declared = {flag: each.point for each in self._declarations for flag in each.flags}
         try:
-            real = self._build(process)
+            real = self._build(interpreter)
             values, rest = real.parse_known_args(words)
             if strict and rest and not self.incomplete:
                 real.error(f"unrecognized arguments: {' '.join(rest)}")
@@ -114,18 +129,19 @@ class Parser(Mutable):
             return Unknown(), Unknown()
         except _Refused as refusal:
             if not self.incomplete:
-                process.facts.parses.append(ParseResult(point, str(refusal), declared))
+                interpreter.facts.parses.append(ParseResult(point, str(refusal), declared))
             return Unknown(), Unknown()
         ignored = tuple(word for word in rest if word.startswith("--") and not self.incomplete)
-        process.facts.parses.append(
+        interpreter.facts.parses.append(
             ParseResult(point, None, declared, ignored, self._misread(words))
         )
-        namespace = Instance(None, Bindings(process.branches))
+        namespace = Instance(None, Bindings(interpreter.branches))
         for name, value in vars(values).items():
-            namespace.names.set(name, process.branches.new_value(value))
-        return namespace, process.branches.new_value(rest, not self.incomplete)
+            namespace.names.set(name, interpreter.branches.new_value(value))
+        return namespace, interpreter.branches.new_value(rest, not self.incomplete)
 
-    def _build(self, process: Process) -> _RealParser:
+    def _build(self, interpreter: Interpreter) -> _RealParser:
+        """Builds a real parser from the declarations."""
         real = _RealParser(
             prog="",
             add_help=False,
@@ -135,14 +151,14 @@ class Parser(Mutable):
         real.add_argument("-h", "--help", action="store_true")
         for declaration in self._declarations:
             try:
-                real.add_argument(*declaration.flags, **_real_settings(process, declaration))
+                real.add_argument(*declaration.flags, **_real_settings(interpreter, declaration))
             except (TypeError, ValueError, IndexError):
                 self.incomplete = True
         real.set_defaults(**self._defaults)
         return real
 
     def _misread(self, words: list[Any]) -> tuple[tuple[str, str, str], ...]:
-        """Options that are given as false and come out true."""
+        """Returns the options that are given as false and come out true."""
         given = dict(pairwise(words))
         return tuple(
             (flag, given[flag], how)
@@ -157,8 +173,8 @@ class Parser(Mutable):
         )
 
 
-def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any]:
-    """Raises ValueError if they can't be followed."""
+def _real_settings(interpreter: Interpreter, declaration: _Declaration) -> dict[str, Any]:
+    """Converts a declaration's settings for argparse, or raises ValueError if it can't."""
     settings = dict(declaration.settings)
     action, kind = settings.get("action"), settings.get("type")
     if getattr(action, "name", "") == "argparse.BooleanOptionalAction":
@@ -169,7 +185,7 @@ def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any
         raise ValueError(action)
     real_type = _TYPES.get(kind.name) if isinstance(kind, Unknown) else None
     if kind is not None:
-        settings["type"] = real_type or partial(_convert, process, kind)
+        settings["type"] = real_type or partial(_convert, interpreter, kind)
     if not is_constant(settings.get("choices")) or (kind is not None and real_type is None):
         settings.pop("choices", None)
     if "required" in settings:
@@ -189,47 +205,53 @@ def _real_settings(process: Process, declaration: _Declaration) -> dict[str, Any
     return settings
 
 
-def _convert(process: Process, converter: Value, text: str) -> Value:
+def _convert(interpreter: Interpreter, converter: Value, text: str) -> Value:
+    """Follows a `type=` converter that is the program's own or a library's."""
     with suppress(Raised):
-        return process.call(converter, Arguments([text]))
+        return interpreter.call(converter, Arguments([text]))
     return Unknown()
 
 
 class DataclassParser(Parser):
-    """transformers' HfArgumentParser. What the script's own classes don't take is its own."""
+    """Stands for transformers' HfArgumentParser.
 
-    def __init__(self, process: Process, arguments: Arguments) -> None:
-        super().__init__(process, Arguments())
+    Arguments that the script's own dataclasses don't take go to the library's dataclass.
+    """
+
+    def __init__(self, interpreter: Interpreter, arguments: Arguments) -> None:
+        super().__init__(interpreter, Arguments())
         given = arguments.get(0, "dataclass_types")
         self._classes = members(given) or [given]
         self.incomplete = True
 
-    def call(self, process: Process, name: str, arguments: Arguments) -> Value:
-        argv = members(process.argv)
+    def call(self, interpreter: Interpreter, name: str, arguments: Arguments) -> Value:
+        argv = members(interpreter.argv)
         whole = argv is not None and is_constant(argv) and not arguments.values and len(argv) % 2
         if name != "parse_args_into_dataclasses" or not argv or not whole or self._declarations:
-            return super().call(process, name, arguments) if name == "add_argument" else Unknown()
+            return (
+                super().call(interpreter, name, arguments) if name == "add_argument" else Unknown()
+            )
         given = {
             str(flag).lstrip("-").replace("-", "_"): _literal(str(value))
             for flag, value in zip(argv[1::2], argv[2::2], strict=True)
         }
         own = {
-            index: _fill(process, cls, given)
+            index: _fill(interpreter, cls, given)
             for index, cls in enumerate(self._classes)
             if isinstance(cls, Class)
         }
         libraries = [cls for cls in self._classes if isinstance(cls, Unknown)]
         derived = any(each.cls and each.cls.library_base for each in own.values())
         if len(libraries) == 1 and not derived:
-            with process.maybe_run():  # it also takes abbreviations, and --no_ before a name
+            with interpreter.maybe_run():  # it also takes abbreviations, and --no_ before a name
                 named = {k: v for k, v in given.items() if not k.startswith("no_")}
-                effects.record(process, libraries[0], Arguments(named=named))
+                effects.record(interpreter, libraries[0], Arguments(named=named))
         return tuple(own.get(index, Unknown()) for index in range(len(self._classes)))
 
 
-def _fill(process: Process, cls: Class, given: dict[str, Value]) -> Instance:
-    """Takes its fields out of `given`."""
-    instance = Instance(cls, Bindings(process.branches))
+def _fill(interpreter: Interpreter, cls: Class, given: dict[str, Value]) -> Instance:
+    """Makes an instance of a dataclass, and removes the fields that it uses from `given`."""
+    instance = Instance(cls, Bindings(interpreter.branches))
     for each in cls.with_ancestors():
         for name in each.fields:
             default = each.names[name] if name in each.names else Unknown()
@@ -238,20 +260,21 @@ def _fill(process: Process, cls: Class, given: dict[str, Value]) -> Instance:
             if name not in instance.names:
                 instance.names.set(name, given.pop(name, default))
     if cls.bindings_with("__post_init__") is not None:
-        with process.maybe_run():
+        with interpreter.maybe_run():
             function = (cls.bindings_with("__post_init__") or instance.names)["__post_init__"]
-            process.call(function, Arguments([instance]))
+            interpreter.call(function, Arguments([instance]))
     return instance
 
 
 def _literal(text: str) -> Value:
+    """Guesses the value that a command-line word becomes in a dataclass's field."""
     with suppress(ValueError, SyntaxError, MemoryError, RecursionError, TypeError):
         value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
         return value if isinstance(as_operand(value), CONSTANTS) else Unknown()
     return text
 
 
-MODELS: dict[str, Callable[[Process, Arguments], Value]] = {
+MODELS: dict[str, Callable[[Interpreter, Arguments], Value]] = {
     "argparse.ArgumentParser": Parser,
     "transformers.HfArgumentParser": DataclassParser,
     "transformers.hf_argparser.HfArgumentParser": DataclassParser,

@@ -1,4 +1,4 @@
-"""A host's files as the traced program would find them, as far as that can be told."""
+"""Models a host's files as the program would find them."""
 
 from collections.abc import Mapping
 from posixpath import join, normpath
@@ -9,26 +9,31 @@ from trainshed.preflight.interpreter.values import UNKNOWN_PART
 
 
 class Disk:
+    """Knows the files that the job starts with, and which paths it may have written since."""
+
     def __init__(self, trees: Mapping[str, FileTree | None]) -> None:
-        """By the folder that each is in. None is a folder whose contents we can't list."""
+        """Takes each tree by the folder that it is in. None stands for one that can't be listed."""
         self._trees = trees
-        self._written: set[str] = set()  # how the paths start that the program may have made
+        self._written: set[str] = set()  # prefixes of the paths that the job may have written
 
     def mark_written(self, path: str) -> None:
+        """Notes that the job may have written any path that starts with this one."""
         self._written.add(path.partition(UNKNOWN_PART)[0])
 
     def locate(self, path: str) -> tuple[FileTree | None, str]:
+        """Returns the tree that holds a path, and the path inside that tree."""
         for root, tree in self._trees.items():
             if f"{path}/".startswith(f"{root}/"):
                 return tree, path[len(root) + 1 :]
         return None, path
 
     def read(self, path: str) -> bytes | None:
-        """None unless it is still as it was shipped."""
+        """Returns a file's content, or None unless it is still as it was shipped."""
         tree, inner = self.locate(path)
         return tree.read(inner) if tree and path not in self._written else None
 
     def was_shipped(self, path: str) -> bool:
+        """Returns whether a path is in the job's code or channels when the job starts."""
         tree, inner = self.locate(path)
         return bool(tree and tree.exists(inner))
 
@@ -37,6 +42,7 @@ class Disk:
         return bool(tree and inner in tree.folders)
 
     def exists(self, path: str) -> bool | None:
+        """Returns whether a path exists now, or None if that isn't known."""
         if UNKNOWN_PART in path:
             folder = path.partition(UNKNOWN_PART)[0].rpartition("/")[0]
             return False if self.exists(folder) is False else None
@@ -50,10 +56,11 @@ class Disk:
 
 
 def absolute(path: str, cwd: str) -> str:
+    """Makes a path absolute and normalises its known part. A URL becomes wholly unknown."""
     if path.startswith((UNKNOWN_PART, "~", "$")) or "://" in path:
         return UNKNOWN_PART
-    start, hole, rest = join(cwd, path).partition(UNKNOWN_PART)
+    start, unknown, rest = join(cwd, path).partition(UNKNOWN_PART)
+    if not unknown:
+        return normpath(start)
     folder, slash, name = start.rpartition("/")
-    return (
-        normpath(start) if not hole else (folder and normpath(folder)) + slash + name + hole + rest
-    )
+    return (folder and normpath(folder)) + slash + name + unknown + rest

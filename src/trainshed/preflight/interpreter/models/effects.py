@@ -1,11 +1,14 @@
-"""Records a call that isn't worked out, and assumes the most that it might change."""
+"""Records a library call that has no model, and assumes the most that it might change."""
+
+from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from trainshed.preflight.interpreter.facts import Call
 from trainshed.preflight.interpreter.models.environ import RANK_VARIABLES
 from trainshed.preflight.interpreter.objects import Arguments
-from trainshed.preflight.interpreter.state import Exited, Process
+from trainshed.preflight.interpreter.state import Exited
 from trainshed.preflight.interpreter.values import (
     UNKNOWN_PART,
     Unknown,
@@ -15,6 +18,10 @@ from trainshed.preflight.interpreter.values import (
     is_text,
     to_text,
 )
+
+if TYPE_CHECKING:
+    from trainshed.preflight.interpreter.interpreter import Interpreter
+
 
 _HARMLESS = re.compile(
     r"p?print|debug|info|warn(ing)?|error|exception|critical|log|isinstance|hasattr|type|repr"
@@ -43,38 +50,39 @@ _SUMMARIES = re.compile(r"sum|mean|std|min|max|count|nunique|describe|head|sampl
 _PATH_NAMES = ("path", "file", "filepath_or_buffer", "pretrained_model_name_or_path", "root", "f")
 
 
-def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
+def record(interpreter: Interpreter, callee: Unknown, arguments: Arguments) -> Value:
+    """Records a call, applies its possible side effects, and returns its unknown result."""
     name, function = callee.name, callee.name.rpartition(".")[2]
     if _HARMLESS.fullmatch(function) or name.endswith("().write"):
         return Unknown(f"{name}()")
-    call = Call(process.point(), name, arguments, tuple(process.facts.installs))
+    call = Call(interpreter.point(), name, arguments, tuple(interpreter.facts.installs))
     first = (
         arguments.get(1, "model")
         if name == "transformers.pipeline"
         else arguments.get(0, *_PATH_NAMES)
     )
     if is_text(first):
-        call.path = process.path(first)
-        call.path_exists = process.state.disk.exists(_before_wildcard(call.path))
-        if function == "load_dataset" and process.state.disk.was_shipped(f"{call.path}.py"):
+        call.path = interpreter.path(first)
+        call.path_exists = interpreter.state.disk.exists(_before_wildcard(call.path))
+        if function == "load_dataset" and interpreter.state.disk.was_shipped(f"{call.path}.py"):
             call.path_exists = None
     origins = (callee.origin, getattr(first, "origin", None))
     call.reads_from = next(
         (o for o in origins if isinstance(o, Call) and o.function == "open"), None
     )
     if function == "init_process_group":
-        variables = process.environment
+        variables = interpreter.environment
         call.unset = frozenset(
             v for v in RANK_VARIABLES if isinstance(variables.get(v), UnsetVariable)
         )
-    process.facts.calls.append(call)
+    interpreter.facts.calls.append(call)
     if not only_reads(call):
-        _note_writes(process, call)
-        _note_other_changes(process, name)
+        _note_writes(interpreter, call)
+        _note_other_changes(interpreter, name)
     for value in arguments.values:
-        process.escape(value)
+        interpreter.escape(value)
     if name.startswith("os.exec") or function in ("kill", "killpg"):
-        process.may_have_exited = True
+        interpreter.may_have_exited = True
     if name.startswith("os.exec"):
         raise Exited
     if call.path and function in ("glob", "iglob", "rglob", "iterdir", "scandir", "walk"):
@@ -85,20 +93,21 @@ def record(process: Process, callee: Unknown, arguments: Arguments) -> Value:
     return Unknown(f"{name}()", origin=callee.origin if from_data else call)
 
 
-def escape(process: Process, name: str) -> None:
-    """A library's function has gone where we can't see what it is called with."""
+def escape(interpreter: Interpreter, name: str) -> None:
+    """Assumes the side effects of a library function whose calls we can no longer see."""
     function = name.rpartition(".")[2]
     if (
         name.startswith(("subprocess.", "os.system", "os.popen")) and function.islower()
     ) or function == "Popen":
-        process.state.assume_any_change(process.point())
+        interpreter.state.assume_any_change(interpreter.point())
     elif name.startswith(("sys.path.", "sys.exit", "os.chdir", "setattr", "importlib.")):
-        process.state.ran_unknown_code = True
+        interpreter.state.ran_unknown_code = True
     elif name.startswith("shutil.") or _FETCHES.search(function) or _WRITES.search(function):
-        process.state.disk.mark_written("")
+        interpreter.state.disk.mark_written("")
 
 
 def only_reads(call: Call) -> bool:
+    """Returns whether a call is known to read files and write none."""
     if call.function != "open":
         return bool(_READS.fullmatch(call.function))
     mode = call.arguments.get(1, "mode")
@@ -109,8 +118,9 @@ def _before_wildcard(path: str) -> str:
     return re.sub(r"[*?\[].*", UNKNOWN_PART, path)
 
 
-def _note_writes(process: Process, call: Call) -> None:
-    disk, given = process.state.disk, call.arguments.values
+def _note_writes(interpreter: Interpreter, call: Call) -> None:
+    """Marks the paths that a call may have written."""
+    disk, given = interpreter.state.disk, call.arguments.values
     paths = [value for value in given if is_text(value)]
     fetches = _FETCHES.search(call.function) or "download" in call.arguments.named
     fetches = fetches or call.name in ("shutil.copy", "os.replace", "pathlib.Path.replace")
@@ -118,9 +128,9 @@ def _note_writes(process: Process, call: Call) -> None:
     labels = [v for k, v in call.arguments.named.items() if _LABEL.fullmatch(k)]
     for path in paths:
         if writes or (_MAY_BE_PATH.fullmatch(to_text(path)) and path not in labels):
-            disk.mark_written(process.path(path))
+            disk.mark_written(interpreter.path(path))
     if fetches:
-        disk.mark_written(process.cwd)
+        disk.mark_written(interpreter.cwd)
     unsure = not call.arguments.complete or any(
         isinstance(value, Unknown) and not value.text for value in given
     )
@@ -129,9 +139,10 @@ def _note_writes(process: Process, call: Call) -> None:
         disk.mark_written("")
 
 
-def _note_other_changes(process: Process, name: str) -> None:
+def _note_other_changes(interpreter: Interpreter, name: str) -> None:
+    """Notes that a call may have changed sys.path or set a launcher's variables."""
     if _CHANGES_IMPORTS.search(name):
-        process.path_changed = True
+        interpreter.path_changed = True
     if _SETS_RANKS.match(name):
         for variable in RANK_VARIABLES:
-            process.environment.set(variable, Unknown())
+            interpreter.environment.set(variable, Unknown())

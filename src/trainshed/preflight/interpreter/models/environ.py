@@ -1,4 +1,4 @@
-"""A traced process's environment variables."""
+"""Models a process's environment variables."""
 
 from collections.abc import Mapping
 
@@ -15,10 +15,15 @@ RANK_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_POR
 
 
 class Environment:
+    """Stands for os.environ, or for a shell's variables."""
+
     def __init__(
         self, branches: BranchStack, given: Mapping[str, Value], known_prefixes: tuple[str, ...]
     ) -> None:
-        """An image may set anything, except names that start with one of `closed`."""
+        """Starts with the `given` variables.
+
+        The image may set any other variable, unless its name starts with one of `known_prefixes`.
+        """
         self._branches = branches
         self._known_prefixes = known_prefixes
         self._names = Bindings(branches)
@@ -26,16 +31,15 @@ class Environment:
             self._names.set(name, value)
 
     def get(self, name: Value, default: Value = None) -> Value:
+        """Returns a variable's value. One that certainly isn't set gives the default, if any."""
         if not isinstance(name, str):
             return Unknown()
-        unset = name.startswith(self._known_prefixes) and not self._names.incomplete
-        value = (
-            self._names[name]
-            if name in self._names
-            else UnsetVariable(name)
-            if unset
-            else Unknown()
-        )
+        if name in self._names:
+            value = self._names[name]
+        elif name.startswith(self._known_prefixes) and not self._names.incomplete:
+            value = UnsetVariable(name)
+        else:
+            value = Unknown()
         return default if isinstance(value, UnsetVariable) and default is not None else value
 
     def set(self, name: Value, value: Value) -> None:
@@ -45,6 +49,7 @@ class Environment:
             self.forget_values(to_text(name).partition(UNKNOWN_PART)[0])
 
     def forget_values(self, start: str = "") -> None:
+        """Assumes that any variable whose name begins with `start` may have been set."""
         if not start:
             self._names.forget_values()
         self._known_prefixes = tuple(
@@ -52,6 +57,7 @@ class Environment:
         )
 
     def mentions(self, name: str) -> bool:
+        """Returns whether the job's settings or its code have set a variable."""
         return name in self._names
 
     def copy(self) -> "Environment":

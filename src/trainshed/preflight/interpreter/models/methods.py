@@ -1,7 +1,10 @@
-"""Methods of text, paths, lists, dictionaries and os.environ."""
+"""Models the methods of strings, paths, lists, dictionaries and os.environ."""
+
+from __future__ import annotations
 
 from contextlib import suppress
 from posixpath import join
+from typing import TYPE_CHECKING
 
 from trainshed.preflight.interpreter import attributes, operators
 from trainshed.preflight.interpreter.facts import mark_retained
@@ -9,7 +12,6 @@ from trainshed.preflight.interpreter.models import library
 from trainshed.preflight.interpreter.models.argparse import Parser
 from trainshed.preflight.interpreter.models.environ import Environment
 from trainshed.preflight.interpreter.objects import Arguments
-from trainshed.preflight.interpreter.state import Process
 from trainshed.preflight.interpreter.values import (
     CONSTANTS,
     MAX_ITEMS,
@@ -27,37 +29,46 @@ from trainshed.preflight.interpreter.values import (
     to_text,
 )
 
-_OF_TEXT = {
+if TYPE_CHECKING:
+    from trainshed.preflight.interpreter.interpreter import Interpreter
+
+
+_TEXT_METHODS = {
     *("lower", "upper", "strip", "lstrip", "rstrip", "split", "rsplit", "replace", "partition"),
     *("rpartition", "startswith", "endswith", "removeprefix", "removesuffix", "isdigit", "title"),
 }
-_OF_PATHS = {
+_PATH_METHODS = {
     *("open", "read_text", "read_bytes", "write_text", "write_bytes", "mkdir", "touch", "glob"),
     *("rglob", "iterdir", "exists", "is_file", "is_dir", "rename", "symlink_to", "unlink"),
 }
 
 
-def call_method(process: Process, receiver: Value, name: str, arguments: Arguments) -> Value:
+def call_method(
+    interpreter: Interpreter, receiver: Value, name: str, arguments: Arguments
+) -> Value:
+    """Follows a method call on a value of a modelled type."""
     if isinstance(receiver, Parser):
-        return receiver.call(process, name, arguments)
+        return receiver.call(interpreter, name, arguments)
     if isinstance(receiver, Environment):
-        return _of_environment(process, receiver, name, arguments)
+        return _environ_method(interpreter, receiver, name, arguments)
     if isinstance(receiver, DictValue):
-        return _of_table(process, receiver, name, arguments)
+        return _dict_method(interpreter, receiver, name, arguments)
     if isinstance(receiver, ListValue | tuple):
-        return _of_sequence(process, receiver, name, arguments)
+        return _sequence_method(interpreter, receiver, name, arguments)
     if isinstance(receiver, str | Unknown):
-        return _of_text(process, receiver, name, arguments)
+        return _text_method(interpreter, receiver, name, arguments)
     return Unknown()
 
 
-def _of_text(process: Process, text: str | Unknown, name: str, arguments: Arguments) -> Value:
+def _text_method(
+    interpreter: Interpreter, text: str | Unknown, name: str, arguments: Arguments
+) -> Value:
     given = arguments.positional
-    if name in _OF_PATHS or (isinstance(text, PathValue) and name == "replace"):
+    if name in _PATH_METHODS or (isinstance(text, PathValue) and name == "replace"):
         with_path = Arguments([text, *given], arguments.named, arguments.complete)
-        return library.call_library(process, Unknown(f"pathlib.Path.{name}"), with_path)
+        return library.call_library(interpreter, Unknown(f"pathlib.Path.{name}"), with_path)
     if name in ("resolve", "absolute"):
-        return operators.as_path(process.path(text))
+        return operators.as_path(interpreter.path(text))
     if name in ("expanduser", "as_posix") and not to_text(text).startswith("~"):
         return text if name == "expanduser" else from_text(str(to_text(text)))
     if name == "joinpath":
@@ -70,20 +81,22 @@ def _of_text(process: Process, text: str | Unknown, name: str, arguments: Argume
             parts = [*given[0], Unknown()]
         return Unknown() if parts is None else from_text(to_text(text).join(map(to_text, parts)))
     if name == "split" and isinstance(text, Unknown) and given in ([], [" "]):
-        return process.branches.new_value(list(map(from_text, text.text.split())), complete=False)
+        return interpreter.branches.new_value(
+            list(map(from_text, text.text.split())), complete=False
+        )
     if (
-        name in _OF_TEXT
+        name in _TEXT_METHODS
         and is_constant((text, given))
         and not arguments.named
         and arguments.complete
     ):
         with suppress(TypeError, ValueError):
-            return process.branches.new_value(getattr(str(text), name)(*given))
+            return interpreter.branches.new_value(getattr(str(text), name)(*given))
     return Unknown()
 
 
-def _of_sequence(
-    process: Process, items: ListValue | tuple[Value, ...], name: str, arguments: Arguments
+def _sequence_method(
+    interpreter: Interpreter, items: ListValue | tuple[Value, ...], name: str, arguments: Arguments
 ) -> Value:
     first = arguments.get(0)
     if name in ("index", "count") or not isinstance(items, ListValue):
@@ -96,9 +109,15 @@ def _of_sequence(
                 return getattr(items, name)(first)
         return Unknown()
     if name == "copy":
-        return process.branches.new_value(list(items), not items.incomplete)
-    added = [first] if name == "append" else members(first) if name == "extend" else None
-    attributes.change(process, items, followed=added is not None and len(items) < MAX_ITEMS)
+        return interpreter.branches.new_value(list(items), not items.incomplete)
+    added = None
+    if name == "append":
+        added = [first]
+    elif name == "extend":
+        added = members(first)
+    attributes.note_change(
+        interpreter, items, followed=added is not None and len(items) < MAX_ITEMS
+    )
     if name in ("append", "extend") and len(items) < MAX_ITEMS:
         items += [member_of(first)] if added is None else added
         mark_retained(first)
@@ -106,26 +125,32 @@ def _of_sequence(
     return member_of(items)
 
 
-def _of_table(process: Process, table: DictValue, name: str, arguments: Arguments) -> Value:
+def _dict_method(
+    interpreter: Interpreter, mapping: DictValue, name: str, arguments: Arguments
+) -> Value:
     key, default = as_operand(arguments.get(0)), arguments.get(1)
-    readable = not table.incomplete and isinstance(key, CONSTANTS)
+    readable = not mapping.incomplete and isinstance(key, CONSTANTS)
     if name == "get":
-        return table.get(key, default) if readable else any_of([*table.values(), default])
+        return mapping.get(key, default) if readable else any_of([*mapping.values(), default])
     if name in ("keys", "values", "items"):
-        return process.branches.new_value(list(getattr(table, name)()), not table.incomplete)
+        return interpreter.branches.new_value(
+            list(getattr(mapping, name)()), not mapping.incomplete
+        )
     if name == "copy":
-        return process.branches.new_value(dict(table), not table.incomplete)
+        return interpreter.branches.new_value(dict(mapping), not mapping.incomplete)
     if name == "update" and arguments.complete and isinstance(key or DictValue(), DictValue):
         for each, value in {**(key or {}), **arguments.named}.items():
-            attributes.set_item(process, table, each, value)
+            attributes.set_item(interpreter, mapping, each, value)
         return None
     followed = readable and name in ("pop", "setdefault")
-    attributes.change(process, table, followed)
-    return getattr(table, name)(key, default) if followed else any_of([*table.values(), default])
+    attributes.note_change(interpreter, mapping, followed)
+    return (
+        getattr(mapping, name)(key, default) if followed else any_of([*mapping.values(), default])
+    )
 
 
-def _of_environment(
-    process: Process, environment: Environment, name: str, arguments: Arguments
+def _environ_method(
+    interpreter: Interpreter, environment: Environment, name: str, arguments: Arguments
 ) -> Value:
     variable, default = arguments.get(0, "key"), arguments.get(1, "default")
     if name in ("get", "setdefault", "pop"):

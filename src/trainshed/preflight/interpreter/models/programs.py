@@ -1,4 +1,4 @@
-"""What Python, pip and the launchers do with their command lines."""
+"""Models what Python, pip and the distributed launchers do with their command lines."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _LOCAL_OPTIONS = ("--no-index", "-f", "--find-links", "-i", "--index-url")
 
 
 def run_known(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[str]) -> bool:
-    """Whether it is a program that we know."""
+    """Follows a command if its program is modelled here, and returns whether it did."""
     if re.fullmatch(r"python[\d.]*", name):
         while words and re.fullmatch("-[uBO]+", words[0]):
             words = words[1:]
@@ -48,7 +48,7 @@ def run_known(state: AnalysisState, start: ProcessStart, name: str, words: Seque
 
 
 def install(state: AnalysisState, start: ProcessStart, words: Sequence[str]) -> None:
-    """`words` are what follows `pip install`."""
+    """Records a run of `pip install`, given the words after that. It reads requirements files."""
     requirements: list[str] = []
     complete, from_index = True, True
     waiting = [(word, start.cwd, 0) for word in words]
@@ -77,12 +77,14 @@ def install(state: AnalysisState, start: ProcessStart, words: Sequence[str]) -> 
 
 
 def _requirement_words(content: bytes) -> list[str]:
+    """Converts a requirements file to the words of an equivalent command line."""
     text = content.decode("utf-8-sig", errors="replace").replace("\r", "").replace("\\\n", " ")
     lines = (re.sub(r"(^|\s)#.*| --hash.*", "", line).strip() for line in text.split("\n"))
     return [word for line in lines if line for word in (line.split() if line[0] == "-" else [line])]
 
 
 def with_ranks(start: ProcessStart) -> ProcessStart:
+    """Returns a process's start with the variables that a launcher sets for each rank."""
     start = replace(start, environment=start.environment.copy())
     for variable in RANK_VARIABLES:
         start.environment.set(variable, Unknown())
@@ -90,7 +92,7 @@ def with_ranks(start: ProcessStart) -> ProcessStart:
 
 
 def run_as_rank(state: AnalysisState, start: ProcessStart, program: Program, xla: bool) -> None:
-    """Runs a program as one of several ranks."""
+    """Follows a program as one of several ranks. With `xla`, its `_mp_fn` is called too."""
     devices_set = start.environment.mentions("GPU_NUM_DEVICES")
     start = with_ranks(start)
     if not xla:
@@ -104,13 +106,14 @@ def run_as_rank(state: AnalysisState, start: ProcessStart, program: Program, xla
 
 
 def _launch(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[str]) -> bool:
+    """Follows the script on a launcher's command line, and returns whether it found one."""
     scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
     if not scripts or UNKNOWN_PART in words[scripts[0]] or _NOT_A_SCRIPT & set(words[: scripts[0]]):
         return False
     xla = "xla_spawn" in name
     exact = LAUNCHERS.get(name, xla)
     arguments = _values([*words[scripts[0] + 1 :], *[UNKNOWN_PART] * (not exact)])
-    if name not in ("torchrun", "torch.distributed.run", XLA_SPAWN):  # we know less of its ways
+    if name not in ("torchrun", "torch.distributed.run", XLA_SPAWN):  # less is known of the others
         state.branches.enter(Branch())
         start = replace(start, point=replace(start.point, sure=False))
     run_as_rank(state, start, Program(words[scripts[0]], arguments), xla)

@@ -1,11 +1,14 @@
 """Follows shell scripts and the subprocesses that Python starts, one command at a time."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from posixpath import basename
+from typing import TYPE_CHECKING
 
 from trainshed.preflight.interpreter.branches import Branch
 from trainshed.preflight.interpreter.facts import Command, MissingVariable, ProgramPoint, Script
@@ -13,7 +16,7 @@ from trainshed.preflight.interpreter.models import programs
 from trainshed.preflight.interpreter.models.disk import absolute
 from trainshed.preflight.interpreter.models.environ import Environment
 from trainshed.preflight.interpreter.objects import Arguments
-from trainshed.preflight.interpreter.state import AnalysisState, Process, ProcessStart, Program
+from trainshed.preflight.interpreter.state import AnalysisState, ProcessStart, Program
 from trainshed.preflight.interpreter.values import (
     UNKNOWN_PART,
     ListValue,
@@ -25,6 +28,10 @@ from trainshed.preflight.interpreter.values import (
     truth,
 )
 
+if TYPE_CHECKING:
+    from trainshed.preflight.interpreter.interpreter import Interpreter
+
+
 MAX_PROCESS_DEPTH = 5
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _HARMLESS = {
@@ -32,9 +39,9 @@ _HARMLESS = {
     *("hostname", "whoami", "which", "printenv", "sleep", "true", ":", "chmod", "lscpu", "head"),
     *("tail", "grep", "uname", "wc", "tree", "nvcc", "ulimit", "[", "[[", "test"),
 }
-_WRITE_WHERE_TOLD = ("mkdir", "touch", "rm", "cp", "mv")
+_WRITE_THEIR_ARGUMENTS = ("mkdir", "touch", "rm", "cp", "mv")
 _CONTROL = {"if", "then", "else", "elif", "for", "while", "until", "do", "case", "function", "{"}
-_QUESTIONS = {"if", "case", "[", "[[", "test"}
+_TESTS = {"if", "case", "[", "[[", "test"}
 _CLOSING = {"fi", "done", "esac", "}"}
 _PREFIXES = {"exec", "time", "nohup", "env", "sudo"}
 _COMMENT = re.compile(r"(^|\s)#[^\"']*$|^\s*#.*")
@@ -46,13 +53,26 @@ _UNFOLLOWED = re.compile(
 )
 _SETS_AS_IT_EXPANDS = re.compile(r"\$\{\w+:?=")
 # After these, we no longer know the variables or the arguments.
-_UNSETTLING = {"exit", "trap", "shift", "unset", "read", "declare", "typeset", "local", "readonly"}
+_STATE_CHANGING = {
+    "exit",
+    "trap",
+    "shift",
+    "unset",
+    "read",
+    "declare",
+    "typeset",
+    "local",
+    "readonly",
+}
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+)|\{[^}]*\}|[#?$!*@])")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 def run_command(state: AnalysisState, start: ProcessStart, words: Sequence[str]) -> None:
-    """`start.site.sure` says whether its failure certainly fails the job."""
+    """Records and follows a command.
+
+    `start.point.sure` says whether the command's failure certainly fails the job.
+    """
     if not words:
         return
     state.step(10)
@@ -62,15 +82,15 @@ def run_command(state: AnalysisState, start: ProcessStart, words: Sequence[str])
         return
     if not start.point.sure:
         state.branches.enter(Branch())
-    state.depth += 1
-    if state.depth > MAX_PROCESS_DEPTH or not _run(state, start, name, words):
+    state.process_depth += 1
+    if state.process_depth > MAX_PROCESS_DEPTH or not _run(state, start, name, words):
         state.assume_any_change(start.point)
-    state.depth -= 1
+    state.process_depth -= 1
     state.branches.leave_to(depth)
 
 
 def _run(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[str]) -> bool:
-    """Whether it could be followed."""
+    """Follows a command, and returns whether it could."""
     if name in _SHELLS:
         options = [word for word in words[1:3] if word.startswith("-")]
         rest = words[1 + len(options) :]
@@ -78,7 +98,7 @@ def _run(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[s
             _Shell(state, start, "", []).run(rest[0])
             return True
         return bool(rest) and _run_file(state, start, rest, through_shebang=False)
-    if name in _WRITE_WHERE_TOLD and not any("-packages" in word for word in words):
+    if name in _WRITE_THEIR_ARGUMENTS and not any("-packages" in word for word in words):
         for word in words[1:]:
             state.disk.mark_written(absolute(word, start.cwd))
         return not any(UNKNOWN_PART in word for word in words)
@@ -91,6 +111,7 @@ def _run(state: AnalysisState, start: ProcessStart, name: str, words: Sequence[s
 def _run_file(
     state: AnalysisState, start: ProcessStart, words: Sequence[str], through_shebang: bool
 ) -> bool:
+    """Follows a shell or Python script in a file, and returns whether it could."""
     path = absolute(words[0], start.cwd)
     content, exists = state.disk.read(path), state.disk.exists(path)
     if exists is not None or content is not None:
@@ -107,6 +128,8 @@ def _run_file(
 
 
 class _Shell:
+    """Follows one shell script as a sequence of commands, without its control flow."""
+
     def __init__(
         self,
         state: AnalysisState,
@@ -120,10 +143,11 @@ class _Shell:
         self._path = path
         self._arguments = arguments
         self._stops_at_errors = stops
-        self._straight = start.point.sure  # nothing so far could have changed the course
-        self._asks = False  # it has tested something, so it may know better than we do
+        self._in_straight_line = start.point.sure  # no control flow has come so far
+        self._has_tested = False  # after a test, the script may be avoiding a failure
 
     def run(self, text: str) -> None:
+        """Follows each command, and works out whether its failure would end the script."""
         commands = list(_commands(text))
         for index, (number, line, words, separator) in enumerate(commands):
             last = index == len(commands) - 1
@@ -131,28 +155,29 @@ class _Shell:
             fatal = (last or to_the_end or words[:1] == ["exec"]) or (
                 self._stops_at_errors and separator != "&&"
             )
-            self._straight &= separator in (";", "&&") and not _CONTROL & set(words[:1])
+            self._in_straight_line &= separator in (";", "&&") and not _CONTROL & set(words[:1])
             point = self._start.point
             if self._path:
                 point = self._state.point(self._path, number, line)
-            self._asks |= words[0] in _QUESTIONS or separator == "||"
-            point = replace(point, sure=point.sure and self._straight and fatal)
+            self._has_tested |= words[0] in _TESTS or separator == "||"
+            point = replace(point, sure=point.sure and self._in_straight_line and fatal)
             depth = len(self._state.branches.entered)
-            if self._asks:
+            if self._has_tested:
                 self._state.branches.enter(Branch(fallback=True))
                 point = replace(point, sure=False, branches=tuple(self._state.branches.entered))
             self._follow(words, point)
             self._state.branches.leave_to(depth)
-            self._straight &= separator != "&&" or to_the_end
+            self._in_straight_line &= separator != "&&" or to_the_end
 
     def _follow(self, raw: list[str], point: ProgramPoint) -> None:
+        """Expands one command's words, applies its redirections and assignments, and follows it."""
         if any(map(_SETS_AS_IT_EXPANDS.search, raw)):
             self._start.environment.forget_values()
         words = [word for each in raw for word in self._expand(each, point)]
         if redirect := next((i for i, w in enumerate(words) if re.fullmatch("[<>&]+", w)), None):
             for target in words[redirect + 1 :]:
                 self._state.disk.mark_written(absolute(target, self._start.cwd))
-            self._straight &= "<<" not in words
+            self._in_straight_line &= "<<" not in words
             words = words[:redirect]
         while words and words[0] in _CONTROL | _CLOSING | _PREFIXES:
             words = words[1:]
@@ -162,7 +187,7 @@ class _Shell:
         words = words[exporting:]
         assigned = {}
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
-            value = from_text(assignment[2]) if self._straight else Unknown()
+            value = from_text(assignment[2]) if self._in_straight_line else Unknown()
             assigned[assignment[1]], words = value, words[1:]
         for name, value in assigned.items():
             (environment if words and not exporting else shared).set(name, value)
@@ -170,20 +195,22 @@ class _Shell:
             run_command(self._state, ProcessStart(point, self._start.cwd, environment), words)
 
     def _builtin(self, words: list[str]) -> bool:
+        """Follows a shell built-in, and returns whether that is all that the command does."""
         if words[0] in ("cd", "pushd", "popd"):
-            known = self._straight and len(words) == 2 and not words[1].startswith("-")
+            known = self._in_straight_line and len(words) == 2 and not words[1].startswith("-")
             self._start.cwd = absolute(words[1], self._start.cwd) if known else UNKNOWN_PART
         elif words[0] == "set":
             self._stops_at_errors |= any(re.match(r"-\w*e|errexit", word) for word in words)
             self._stops_at_errors &= not any(word.startswith("+") for word in words)
             self._arguments = [UNKNOWN_PART] if "--" in words else self._arguments
-        elif words[0] in _UNSETTLING or words[0] in ("source", ".", "eval"):
-            self._straight, self._arguments = False, [UNKNOWN_PART]
+        elif words[0] in _STATE_CHANGING or words[0] in ("source", ".", "eval"):
+            self._in_straight_line, self._arguments = False, [UNKNOWN_PART]
             self._start.environment.forget_values()
-            return words[0] in _UNSETTLING
+            return words[0] in _STATE_CHANGING
         return words[0] in ("cd", "pushd", "popd", "set")
 
     def _expand(self, word: str, point: ProgramPoint) -> Sequence[str]:
+        """Substitutes the script's arguments and variables in a word."""
         if word in ("$@", "${@}", "$*"):
             return self._arguments
 
@@ -202,7 +229,7 @@ class _Shell:
 
 
 def _commands(text: str) -> Iterator[tuple[int, str, list[str], str]]:
-    """Each with its line's number and text, and the operator that follows it."""
+    """Yields each command's line number, line, words and the operator after it."""
     joined, first = "", 0
     for number, line in enumerate(text.replace("\r", "").split("\n"), start=1):
         joined, first = joined + line.removesuffix("\\"), first or number
@@ -227,31 +254,35 @@ def _commands(text: str) -> Iterator[tuple[int, str, list[str], str]]:
 
 
 def _subprocess(
-    process: Process, arguments: Arguments, *, checked: bool, through_shell: bool = False
+    interpreter: Interpreter, arguments: Arguments, *, checked: bool, through_shell: bool = False
 ) -> Value:
-    command, point = arguments.get(0, "args", "command", "cmd"), process.point()
+    """Follows the command that subprocess or os.system starts.
+
+    `checked` means that the command's failure raises an error in the caller.
+    """
+    command, point = arguments.get(0, "args", "command", "cmd"), interpreter.point()
     checked = checked or truth(arguments.named.get("check")) is True
     cwd, given = arguments.get(None, "cwd"), arguments.get(None, "env")
-    environment = (given if isinstance(given, Environment) else process.environment).copy()
+    environment = (given if isinstance(given, Environment) else interpreter.environment).copy()
     if given is not None and not isinstance(given, Environment):
         environment.forget_values()
         environment.set("PYTHONPATH", Unknown())
     start = ProcessStart(
         replace(point, sure=point.sure and checked),
-        process.cwd if cwd is None else process.path(cwd),
+        interpreter.cwd if cwd is None else interpreter.path(cwd),
         environment,
     )
     if isinstance(command, ListValue | tuple):
         words = [*map(to_text, command), *[UNKNOWN_PART] * getattr(command, "incomplete", False)]
-        run_command(process.state, start, words)
+        run_command(interpreter.state, start, words)
     elif through_shell or truth(arguments.get(None, "shell")) is not False:
-        run_command(process.state, start, ["sh", "-c", to_text(command)])
+        run_command(interpreter.state, start, ["sh", "-c", to_text(command)])
     else:
-        run_command(process.state, start, [to_text(command)])
+        run_command(interpreter.state, start, [to_text(command)])
     return Unknown()
 
 
-MODELS: dict[str, Callable[[Process, Arguments], Value]] = {
+MODELS: dict[str, Callable[[Interpreter, Arguments], Value]] = {
     **dict.fromkeys(
         ("subprocess.check_call", "subprocess.check_output"), partial(_subprocess, checked=True)
     ),
