@@ -45,6 +45,7 @@ class Kms(Section, frozen=True):
 
 class BucketSource(Section, frozen=True):
     folder: str | None = None
+    follow_links_into: tuple[str, ...] = ()
     profile: str | None = None
     anonymous: bool = False
     access_key: str | None = None
@@ -61,6 +62,8 @@ class BucketSource(Section, frozen=True):
             )
         if self.folder and (self.writable or self.endpoint or self.region):
             raise ValueError("a folder is read-only, and has no endpoint or region")
+        if self.follow_links_into and not self.folder:
+            raise ValueError("follow_links_into goes only with folder")
 
 
 class ExampleBuckets(Section, frozen=True):

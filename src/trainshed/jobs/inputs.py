@@ -154,6 +154,8 @@ def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -
                     break
         except NoSuchBucket:
             advice = "The upstream that config.toml names for the bucket has none of that name."
+        except UserError:
+            pass  # something outside the channel can't be listed, so there is no hint
     return (
         f'No S3 objects found under S3 URL "{prefix}" given in input data source of channel '
         f'"{channel.name}". {advice}'

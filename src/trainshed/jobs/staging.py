@@ -1,4 +1,7 @@
-"""Links a job's objects into its workspace: nothing is copied, and later writes don't show."""
+"""Puts a job's objects into its workspace, where later writes to them don't show.
+
+Our own files never change, so they are linked. The user's are copied.
+"""
 
 import os
 import random
@@ -6,6 +9,7 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
@@ -17,6 +21,7 @@ from trainshed.jobs.inputs import Item
 from trainshed.jobs.listings import Listings
 from trainshed.jobs.resources import instance_type
 from trainshed.model.archives import is_archive
+from trainshed.model.findings import Cause
 from trainshed.model.plan import FolderInput, Mount, PipeInput, PipePart
 from trainshed.model.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.model.units import MIB, format_size
@@ -60,6 +65,7 @@ class Staging:
         self.code_archive: str | None = None
 
     def stage(self, config: Config) -> Staged:
+        self._check_room(config)
         self._stage_code()
         for channel in self._spec.channels:
             hosts = [host.name for host in self._spec.hosts if channel.reaches(host)]
@@ -74,6 +80,24 @@ class Staging:
         self._check_volumes(config)
         self._stage_checkpoints()
         return Staged(self.hosts, self.code_archive)
+
+    def _check_room(self, config: Config) -> None:
+        """Refuses copies that would fill the disk, since that would end other jobs too."""
+        items = (item for each in self._spec.channels for item in self._listings.for_job(each))
+        files = (part for item in items for part in item.parts if not isinstance(part, str))
+        needed = self._objects.bytes_to_copy(files)
+        room = max(shutil.disk_usage(self._workspace.path).free - config.limits.keep_free_disk, 0)
+        if needed > room:
+            raise BadRequest(
+                f"The job needs a copy of {format_size(needed)} from a folder bucket, and the disk "
+                f"that holds trainshed's data has room for {format_size(room)}",
+                fix=(
+                    "Make room, or read the folder in place: name it under [file_systems] in "
+                    "config.toml, and pass a FileSystemInput."
+                ),
+                cause=Cause.DISK_FULL,
+                only_here=True,
+            )
 
     def _stage_code(self) -> None:
         if stored := self._listings.code_object():
@@ -99,7 +123,9 @@ class Staging:
         items = list(self._listings.for_job(channel))
         if channel.shuffle_seed is not None:
             random.Random(channel.shuffle_seed).shuffle(items)
-        groups = [[host] for host in hosts] if source.sharded else [list(hosts)]
+        # With pytorchxla one host trains alone here, so it needs every shard.
+        sharded = source.sharded and not self._spec.enables("pytorch_xla_multi_worker")
+        groups = [[host] for host in hosts] if sharded else [list(hosts)]
         for index, group in enumerate(groups):
             shard = items[index :: len(groups)]
             folder = self._workspace.inputs / str(index) / channel.name
@@ -188,7 +214,9 @@ class Staging:
             if error.errno not in CANNOT_LINK:
                 raise
         with self._listings.open(stored) as file, open(target, "wb") as copy:
-            if stored.whole:
-                shutil.copyfileobj(file, copy, MIB)
-            else:
-                copy.writelines(read_blocks(file, 0, stored.size))
+            whole = iter(partial(file.read, MIB), b"")
+            for block in whole if stored.whole else read_blocks(file, 0, stored.size):
+                if self._cancelled.is_set():
+                    raise BuildCancelled
+                copy.write(block)
+        self._objects.confirm_unchanged(stored)

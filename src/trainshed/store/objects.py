@@ -100,6 +100,13 @@ class ObjectStore:
         """A file that holds its content, if there is one."""
         return None if file.kms_key else file.path
 
+    def bytes_to_copy(self, files: Iterable[ObjectFile]) -> int:
+        """Says how much of these lies in the user's folders and isn't cached yet."""
+        return 0
+
+    def confirm_unchanged(self, file: ObjectFile) -> None:
+        """Raises if a file that isn't our own has changed since it was listed."""
+
     def is_remote(self, bucket: str) -> bool:
         return False
 

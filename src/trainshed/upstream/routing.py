@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -28,7 +29,7 @@ from trainshed.store.objects import ObjectStore, Precondition, as_file
 from trainshed.store.server_files import read_address
 from trainshed.store.uploads import Part, Upload
 from trainshed.upstream.folder import Folder
-from trainshed.upstream.source import Source, described
+from trainshed.upstream.source import Source, changed_while_read, described
 
 if TYPE_CHECKING:
     from trainshed.upstream.remote import RemoteBucket
@@ -107,7 +108,22 @@ class RoutedStore(ObjectStore):
         if file.etag is None:
             return super().linkable(file)
         source, stored = self._source(file.bucket), described(*file[:3], file.etag, _LONG_AGO)
-        return str(source.file(stored, progress)) if source else None
+        path = source.file(stored, progress) if source else None
+        return str(path) if path else None
+
+    def bytes_to_copy(self, files: Iterable[ObjectFile]) -> int:
+        source_of, total = cache(self._source), 0
+        for file in files:
+            if file.etag is not None and isinstance(source := source_of(file.bucket), Folder):
+                stored = described(*file[:3], file.etag, _LONG_AGO)
+                total += 0 if source.is_cached(stored) else file.size
+        return total
+
+    def confirm_unchanged(self, file: ObjectFile) -> None:
+        if file.etag is not None:
+            current = self.find(file.bucket, file.key)
+            if current is None or current.etag != file.etag:
+                raise changed_while_read(file.bucket, file.key)
 
     def files(self, bucket: str, prefix: str) -> Iterator[ObjectFile]:
         if self._source(bucket) is None:
@@ -172,7 +188,7 @@ class RoutedStore(ObjectStore):
     def _source(self, bucket: str) -> Source | None:
         settings = self._config().source_of(bucket)
         if settings and settings.folder:
-            return Folder(bucket, settings.folder)
+            return Folder(bucket, settings, self._home.upstream_cache)
         return self._remote(bucket, settings) if settings else None
 
     def _remote(self, bucket: str, settings: BucketSource) -> "RemoteBucket":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.store.object_types import Attributes, Progress, StoredObject, unwatched
 
 
@@ -21,8 +22,16 @@ class Source(Protocol):
 
     def open(self, stored: StoredObject) -> BinaryIO: ...
 
-    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path:
-        """With its whole content, on this machine."""
+    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path | None:
+        """Gives a file on this machine that holds the whole content and will never change."""
+
+
+def changed_while_read(bucket: str, key: str) -> UpstreamFailed:
+    return UpstreamFailed(
+        f"s3://{bucket}/{key} changed while it was being read",
+        fix="Try again once nothing is writing to it.",
+        cause=Cause.BAD_DATA,
+    )
 
 
 def described(
