@@ -34,7 +34,7 @@ class Pools:
             return folder
         with self._lock:
             for other in [] if job.spec.spot else self._store.jobs.with_warm_pool():
-                if other.spec.pool_key != job.spec.pool_key:
+                if (other.spec.owner, other.spec.pool_key) != (job.spec.owner, job.spec.pool_key):
                     continue
                 with suppress(NoSuchJob, FileNotFoundError):
                     with self._store.jobs.edit(other.id) as state:

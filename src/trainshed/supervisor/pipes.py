@@ -58,6 +58,14 @@ class PipeFeeder:
                             f"{part.text} can't be decompressed: {error}"
                         )
                         return
+                    except BrokenPipeError:
+                        return
+                    except OSError as error:  # or the job would take this for the epoch's end
+                        self._on_bad_data(
+                            f'Channel "{self._channel.channel}": can\'t read {part.text}: '
+                            f"{error.strerror}."
+                        )
+                        return
 
     def _write(self, part: PipePart, pipe: BinaryIO) -> None:
         opener = gzip.open if self._channel.gzip else open

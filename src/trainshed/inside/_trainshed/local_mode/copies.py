@@ -62,6 +62,12 @@ class Copies:
 
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(send_one, due))
+        for name in due:
+            if os.path.isfile(files[name]) and _stamp(files[name]) != stamps[name]:
+                raise RuntimeError(
+                    f"{files[name]} changed while it was being copied. Try again once nothing is "
+                    "writing to it."
+                )
         state = json.dumps({"folder": folder, "stamps": stamps})
         self.s3.put_object(Bucket=BUCKET, Key=f"{family}.json", Body=state)
         return f"s3://{BUCKET}/{folder}"

@@ -25,7 +25,7 @@ def local_path(uri: str) -> "str | None":
 def data_files(path: str) -> "dict[str, str]":
     """Name -> path. For a file, local mode mounts the folder that it is in."""
     if os.path.isdir(path):
-        return dict(_walk(path, lambda folder: False))
+        return dict(_walk(path, lambda folder: False, _refuse))
     if not os.path.exists(path):
         raise RuntimeError(f"Invalid data source: {path} does not exist.")
     folder, name = os.path.split(path)
@@ -64,17 +64,30 @@ def _is_clutter(folder: str) -> bool:
     return os.path.basename(folder) in _CLUTTER or any(map(os.path.exists, signs))
 
 
+def _leave_out(path: str) -> None:
+    say(f"{path} can't be read, and is left out.")
+
+
+def _refuse(path: str) -> None:
+    """Stops a job that would run on part of its data."""
+    problem = "is a link to nothing" if not os.path.exists(path) else "can't be read"
+    raise RuntimeError(f"Invalid data source: {path} {problem}.")
+
+
 def _walk(
-    folder: str, skips: "Callable[[str], bool]", above: "tuple[str, ...]" = ()
+    folder: str,
+    skips: "Callable[[str], bool]",
+    on_unreadable: "Callable[[str], None]" = _leave_out,
+    above: "tuple[str, ...]" = (),
 ) -> "Iterator[tuple[str, str]]":
     """Links are followed, except back up."""
     real = os.path.realpath(folder)
     for name in [] if real in above else sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
         if not os.access(path, os.R_OK):
-            say(f"{path} can't be read, and is left out.")
+            on_unreadable(path)
         elif os.path.isfile(path):
             yield name, path
         elif os.path.isdir(path) and not skips(path):
-            for inner, file in _walk(path, skips, (*above, real)):
+            for inner, file in _walk(path, skips, on_unreadable, (*above, real)):
                 yield f"{name}/{inner}", file

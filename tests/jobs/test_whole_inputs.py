@@ -1,0 +1,82 @@
+"""A job gets all of its own data and none of another user's, or it doesn't run."""
+
+import json
+
+import pytest
+from support.jobs import Trainer, unique
+
+from trainshed.inside._trainshed.local_mode.copies import Copies
+from trainshed.inside._trainshed.local_mode.folders import data_files
+from trainshed.model.plan import PipeInput, PipePart
+from trainshed.supervisor.pipes import PipeFeeder
+
+
+def test_a_warm_pool_goes_only_to_a_job_of_the_same_user(new_server):
+    server = new_server()
+    user = json.loads(server.cli("keys", "add", unique("user"), "--json").stdout)
+    owner, other = Trainer(server), Trainer(server)
+    other.sagemaker = server.client("sagemaker", user["access_key"], user["secret_key"])
+    script = """
+        cache = Path(os.environ["SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"])
+        report(found=os.listdir(cache))
+        (cache / "kept").touch()
+    """
+    options = {
+        "RoleArn": f"arn:aws:iam::123456789012:role/{unique('role')}",
+        "ResourceConfig": {"KeepAlivePeriodInSeconds": 60},
+    }
+    found = [each.run(script, **options).reported()["found"] for each in (owner, other, owner)]
+    assert found == [[], [], ["kept"]]
+
+
+def test_the_one_host_that_runs_pytorchxla_gets_every_shard(trainer):
+    for name in "abc":
+        trainer.put(f"data/{name}", b"1")
+    spawn = """
+        import json, os
+        print("REPORT", json.dumps({"rows": sorted(os.listdir(os.environ["SM_CHANNEL_TRAIN"]))}))
+    """
+    package = dict.fromkeys(("torch_xla/__init__.py", "torch_xla/distributed/__init__.py"), "")
+    job = trainer.run(
+        "pass",
+        files=package | {"torch_xla/distributed/xla_spawn.py": spawn},
+        HyperParameters={"sagemaker_pytorch_xla_multi_worker_enabled": "true"},
+        ResourceConfig={"InstanceCount": 2},
+        InputDataConfig=[
+            trainer.channel("train", "data", {"S3DataDistributionType": "ShardedByS3Key"})
+        ],
+        Environment={"TRAINSHED_PREFLIGHT": "off"},
+    )
+    assert job.reported() == {"rows": ["a", "b", "c"]}
+
+
+def test_a_pipe_whose_file_can_not_be_read_fails_the_job_and_does_not_just_end(tmp_path):
+    problems = []
+    channel = PipeInput(
+        "train", [[PipePart(str(tmp_path / "gone"), "s3://b/k")]], False, False, None
+    )
+    PipeFeeder(channel, tmp_path, problems.append)
+    assert (tmp_path / "train_0").read_bytes() == b""
+    assert problems == ['Channel "train": can\'t read s3://b/k: No such file or directory.']
+
+
+def test_local_mode_refuses_a_data_folder_with_a_link_to_nothing(tmp_path):
+    (tmp_path / "rows").touch()
+    (tmp_path / "more").symlink_to("unmounted/more")
+    with pytest.raises(RuntimeError, match="more is a link to nothing"):
+        data_files(str(tmp_path))
+
+
+def test_local_mode_refuses_a_file_that_changes_while_it_is_copied(server, tmp_path):
+    (tmp_path / "rows").write_text("1")
+    s3 = server.client("s3", server.access_key, server.secret_key)
+
+    def edit(**_):
+        (tmp_path / "rows").write_text("1,2")
+
+    s3.meta.events.register("before-call.s3.PutObject", edit)
+    try:
+        with pytest.raises(RuntimeError, match="rows changed while it was being copied"):
+            Copies(s3).send(str(tmp_path), data_files(str(tmp_path)))
+    finally:
+        s3.meta.events.unregister("before-call.s3.PutObject", edit)
