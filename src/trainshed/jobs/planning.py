@@ -26,10 +26,13 @@ from trainshed.store.server_files import LOOPBACK, Address, derived_secret
 
 WARM_POOL_CACHE = f"{ML_ROOT}/sagemaker/warmpoolcache"
 SERVING_GRACE_SECONDS = 10
+SDK_DRIVERS_CHANNEL = "sm_drivers"
+PER_GPU_LAUNCHERS = ("torch_distributed", "pytorch_ddp", "distributed_dataparallel")
 CPU_FALLBACK_VARIABLE = "TRAINSHED_CPU_FALLBACK"
 CPU_FALLBACK_NOTICE = (
-    "With no GPU for it, CUDA devices become the CPU, NCCL becomes gloo and fp16 is off; "
-    f"torch.cuda.is_available() stays False. Switch this off with {CPU_FALLBACK_VARIABLE}=off."
+    "With no GPU for it, CUDA devices become the CPU, NCCL becomes gloo, and models train in "
+    "float32 instead of fp16 or bf16; torch.cuda.is_available() stays False. "
+    f"Switch this off with {CPU_FALLBACK_VARIABLE}=off."
 )
 
 
@@ -86,6 +89,7 @@ class Planner:
             packs=spec.packs_model,
             serving=spec.serving,
             idle=spec.idle,
+            runs_sdk_drivers=any(each.name == SDK_DRIVERS_CHANNEL for each in spec.channels),
             watch_closely=spec.trial is not None,
             reserves=Reserves(
                 int(limits.keep_free_memory),
@@ -197,6 +201,8 @@ class Planner:
             "AWS_EC2_METADATA_DISABLED": "true",
             HOOKS_VARIABLE: ",".join(dict.fromkeys(hooks)),
         }
+        if self.runtime.image:
+            environment["TRAINSHED_REAL_IMAGE"] = "1"  # which keeps our stand-ins off its sys.path
         # Hosts share the machine's cores, and threads that outnumber them spin against each other.
         threads = max(min(cpus, self.machine.cpus // len(self.shares)), 1)
         if threads < self.machine.cpus:
@@ -243,6 +249,18 @@ class Planner:
 def _free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def process_count_notices(spec: JobSpec, share: Share) -> list[str]:
+    """Says so when a launcher starts fewer processes than on AWS, which changes the batch size."""
+    here, there = max(share.gpus, 1), share.instance.gpus
+    chosen = "sagemaker_mpi_num_of_processes_per_host" in spec.hyperparameters
+    if here >= there or chosen or not any(map(spec.enables, PER_GPU_LAUNCHERS)):
+        return []
+    return [
+        f"Each host runs {here} of the {there} processes that it would on AWS, one for each GPU. "
+        "The global batch is smaller by the same factor."
+    ]
 
 
 def network_notices(spec: JobSpec, config: Config) -> list[str]:

@@ -12,7 +12,12 @@ from trainshed.jobs import lifecycle, resources
 from trainshed.jobs.admission import refuse_if_sandbox_needed
 from trainshed.jobs.images import provide_runtime
 from trainshed.jobs.launchers import launcher_needs
-from trainshed.jobs.planning import CPU_FALLBACK_NOTICE, Planner, network_notices
+from trainshed.jobs.planning import (
+    CPU_FALLBACK_NOTICE,
+    Planner,
+    network_notices,
+    process_count_notices,
+)
 from trainshed.jobs.resources import Share
 from trainshed.jobs.staging import Staged
 from trainshed.model.job import Job
@@ -96,6 +101,7 @@ def _differences(planner: Planner) -> list[str]:
     for host, share in planner.shares.items():
         notices += resources.differences(share, planner.machine)
         notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
+        notices += process_count_notices(spec, share)
     notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
     notices += network_notices(spec, planner.config)
     if spec.encrypts_traffic and len(planner.shares) == len(spec.hosts):

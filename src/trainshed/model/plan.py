@@ -128,6 +128,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     reserves: Reserves
     watch_closely: bool = False  # the peaks matter more than the cost of metering
     idle: bool = False  # set the hosts up, and wait instead of running the program
+    runs_sdk_drivers: bool = False  # the command starts SDK v3's drivers, which start the script
     upload_only: bool = False  # the hosts have run; pack what they left
     packs: bool = True
     serving: Serving | None = None

@@ -102,6 +102,8 @@ class HostSetup:
             "requirements_installed": layer is not None,
             "requirements_only": requirements_only,
             "idle": self._plan.idle,
+            "sandboxed": self._sandbox is not None,
+            "runs_sdk_drivers": self._plan.runs_sdk_drivers,
             "serves": self._plan.serving is not None,
         }
         settings_file = "/run/trainshed.json"

@@ -75,7 +75,7 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
             _prepare_program(contract, steps, settings)
     else:
         steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
-    if "/sm_drivers/" in str(settings["command"]) and not settings.get("image"):
+    if settings.get("runs_sdk_drivers") and not settings.get("image"):
         _enter_contract(settings)
         steps.cwd = drivers_code if os.path.isdir(drivers_code) else steps.cwd
     init.wait(
@@ -122,13 +122,13 @@ def _train(init: Init, settings: "dict[str, Any]") -> None:
 
 
 def _arrange_places(settings: "dict[str, Any]") -> "Places | None":
-    """For `trainshed train`."""
+    """Links the paths that `trainshed train` was given to the job's channels and model folder."""
     if "TRAINSHED_PLACES" not in settings["environment"]:
         return None
     from .places import Places
 
     given = json.loads(settings["environment"]["TRAINSHED_PLACES"])
-    if os.getpid() != 1:  # with no sandbox, other paths are the machine's own
+    if not settings.get("sandboxed"):  # other paths are then the machine's own
         given["inputs"] = {p: to for p, to in given["inputs"].items() if _is_below(p)}
         given["outs"] = list(filter(_is_below, given["outs"]))
     return Places(settings["base"], **given)

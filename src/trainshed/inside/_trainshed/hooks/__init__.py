@@ -44,7 +44,9 @@ TARGETS = {
     "remote": ["sagemaker.remote_function.job", "sagemaker.core.remote_function.job"],
     "tracker": ["smexperiments.metrics"],
     "torch_hub": ["torch.hub"],
-    "cpu": ["torch"],
+    "cpu": ["torch", "torch._dynamo"],
+    "cpu_accelerate": ["accelerate.state"],
+    "cpu_device_map": ["transformers.modeling_utils"],
     "collectives": ["torch"],
     "precision": ["transformers.training_args"],
     "xla": ["torch_xla", "torch_xla.core.xla_model"],
@@ -56,12 +58,13 @@ COMPANIONS = {
     "pace": ["defaults"],
     "local": ["remote"],
     "job": ["tracker", "torch_hub"],
+    "cpu": ["collectives", "cpu_accelerate", "cpu_device_map"],
 }
 SHIMS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shims")
 
 
 class AfterImport:
-    """A finder that lets the others find a module, and calls back once it has run."""
+    """Lets the other finders find a module, and calls back once the module has run."""
 
     def __init__(self) -> None:
         self.callbacks: dict[str, list[Callable[[ModuleType], None]]] = {}
@@ -83,6 +86,8 @@ class AfterImport:
 
 
 class _CallingLoader:
+    """Runs a module with its own loader, and then calls the callbacks with it."""
+
     def __init__(self, loader: "Any", callbacks: "list[Callable[[ModuleType], None]]") -> None:
         self._loader = loader
         self._callbacks = callbacks
@@ -98,11 +103,12 @@ class _CallingLoader:
 
 
 def install(hooks: "list[str]") -> None:
-    """Once. What is already imported, as in a notebook, is adjusted now."""
+    """Arranges, once, for the hooks to run. Modules that are already imported are adjusted now."""
     if any(isinstance(each, AfterImport) for each in sys.meta_path):
         return
     finder = AfterImport()
-    for hook in [*hooks, *(more for each in hooks for more in COMPANIONS.get(each, []))]:
+    companions = [more for each in hooks for more in COMPANIONS.get(each, [])]
+    for hook in dict.fromkeys([*hooks, *companions]):
         for target in TARGETS.get(hook, []):
             finder.callbacks.setdefault(target, []).append(_adjuster(hook))
             if target in sys.modules:
@@ -111,8 +117,11 @@ def install(hooks: "list[str]") -> None:
 
 
 def start() -> None:
+    """Installs the hooks that TRAINSHED_HOOKS names, and puts our stand-ins on `sys.path`."""
     hooks = os.environ.get("TRAINSHED_HOOKS", "").split(",")
-    stands_in = "collectives" in hooks or ("job" in hooks and not _in_real_image())
+    # A real image brings AWS's own libraries, or has done without them.
+    in_real_image = "TRAINSHED_REAL_IMAGE" in os.environ
+    stands_in = "collectives" in hooks or ("job" in hooks and not in_real_image)
     install([*hooks, "tensorflow_s3"] if stands_in else hooks)
     # Last, so that whatever the job installs wins.
     spare = [SHIMS if stands_in else None, os.environ.get("TRAINSHED_SPARE_PACKAGES")]
@@ -120,13 +129,9 @@ def start() -> None:
     _run_shadowed_sitecustomize()
 
 
-def _in_real_image() -> bool:
-    """A sandbox mounts this code. The launcher's settings stay outside an image's root."""
-    inside = os.path.dirname(os.path.dirname(SHIMS))
-    return os.path.ismount(inside) and not os.path.exists("/run/trainshed.json")
-
-
 def _adjuster(hook: str) -> "Callable[[ModuleType], None]":
+    """Returns a callback that imports the hook only when its target is imported."""
+
     def adjust(module: "ModuleType") -> None:
         __import__(f"{__name__}.{hook}", fromlist=["adjust"]).adjust(module)
 
@@ -134,6 +139,7 @@ def _adjuster(hook: str) -> "Callable[[ModuleType], None]":
 
 
 def _run_shadowed_sitecustomize() -> None:
+    """Runs the environment's own sitecustomize, which ours hides."""
     from importlib.machinery import PathFinder
 
     later = [folder for folder in sys.path if not os.path.isdir(os.path.join(folder, "_trainshed"))]

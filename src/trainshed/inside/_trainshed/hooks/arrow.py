@@ -12,6 +12,7 @@ from .endpoint import is_aws
 
 
 def adjust(module: Any) -> None:
+    """Replaces pyarrow's file-system classes with ones that use our endpoint."""
     if not hasattr(module, "S3FileSystem"):  # a build without it
         return
     base, s3 = module.FileSystem, module.S3FileSystem
@@ -30,6 +31,8 @@ def adjust(module: Any) -> None:
 
 
 def _stand_in(original: type, **members: Any) -> type:
+    """Returns a subclass with these members, which `isinstance` takes for the original."""
+
     class Alike(type):
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, original) if cls is made else cls in type(instance).__mro__
@@ -50,6 +53,7 @@ def _region() -> str:
 
 
 def _redirected(options: "dict[str, Any]") -> "dict[str, Any]":
+    """Returns S3 options that name our endpoint, unless they name a server other than AWS."""
     ours, named = _ours(), options.get("endpoint_override")
     if not ours or (named and not is_aws(named)):
         return options
@@ -58,6 +62,7 @@ def _redirected(options: "dict[str, Any]") -> "dict[str, Any]":
 
 
 def _redirected_uri(uri: str) -> str:
+    """Returns the URI with our endpoint in its query, if it is an s3:// one."""
     if not uri.startswith("s3://"):
         return uri
     place, _, query = uri.partition("#")[0].partition("?")

@@ -9,6 +9,7 @@ FROM_MPI = {"RANK": "RANK", "WORLD_SIZE": "SIZE", "LOCAL_RANK": "LOCAL_RANK"}
 
 
 def adjust(torch: Any) -> None:
+    """Maps smddp and mpi, and NCCL when there is no GPU, to a back end that this build has."""
     distributed = torch.distributed
     if not distributed.is_available():
         return
@@ -22,13 +23,20 @@ def adjust(torch: Any) -> None:
             return "gloo" if on_cpu and "nccl" in asked else name
         return "nccl" if torch.cuda.is_available() else "gloo"
 
-    for name in ("init_process_group", "new_group", "barrier"):
-        setattr(distributed, name, _adjusted(getattr(distributed, name), real_backend, on_cpu))
+    replacements = {
+        name: _adjusted(getattr(distributed, name), real_backend, on_cpu)
+        for name in ("init_process_group", "new_group", "barrier")
+    }
     if on_cpu:
-        distributed.all_reduce = _with_average(distributed)
+        replacements["all_reduce"] = _with_average(distributed)
+    # In both modules, so that PyTorch's own callers, pickle and torch.compile see one function.
+    for name, replacement in replacements.items():
+        setattr(distributed, name, replacement)
+        setattr(distributed.distributed_c10d, name, replacement)
 
 
 def _adjusted(function: Any, real_backend: Any, on_cpu: bool) -> Any:
+    """Wraps a function so that it gets the real back end, and no CUDA settings on the CPU."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -45,13 +53,15 @@ def _adjusted(function: Any, real_backend: Any, on_cpu: bool) -> Any:
 
 
 def _with_average(distributed: Any) -> Any:
-    """NCCL can average, and gloo can only add."""
+    """Returns an `all_reduce` that can average, which gloo's can't in most releases."""
     all_reduce, operations = distributed.all_reduce, distributed.ReduceOp
 
     @functools.wraps(all_reduce)
     def call(tensor: Any, op: Any = operations.SUM, *args: Any, **kwargs: Any) -> Any:
         if op == getattr(operations, "AVG", None):
-            tensor.data /= distributed.get_world_size(args[0] if args else kwargs.get("group"))
+            size = distributed.get_world_size(args[0] if args else kwargs.get("group"))
+            if size > 0:  # a rank outside the group is told -1, and keeps its tensor as it is
+                tensor.detach().div_(size)
             op = operations.SUM
         return all_reduce(tensor, op, *args, **kwargs)
 
@@ -59,6 +69,7 @@ def _with_average(distributed: Any) -> Any:
 
 
 def _ranks_from_mpi() -> None:
+    """Copies this process's place in the job from Open MPI's variables to PyTorch's."""
     for ours, theirs in FROM_MPI.items():
         alone = "1" if theirs == "SIZE" else "0"
         os.environ.setdefault(ours, os.environ.get(f"OMPI_COMM_WORLD_{theirs}", alone))

@@ -1,18 +1,19 @@
-"""Lets PyTorch code that was written for a GPU run on the CPU."""
+"""Lets PyTorch code that was written for a GPU run on the CPU, in float32.
 
-import contextlib
+It may change a program's device and precision, and nothing else: what it can't rewrite must fail
+with an error. Operators are intercepted by cpu_mode.py or cpu_wrappers.py, and rewritten by
+cpu_calls.py. This file covers what isn't an operator.
+"""
+
 import functools
-import importlib
+import inspect
 from typing import Any
 
-FACTORIES = (
-    *("tensor", "as_tensor", "asarray", "scalar_tensor", "sparse_coo_tensor", "empty_strided"),
-    *("zeros", "ones", "empty", "full", "eye", "arange", "linspace", "logspace"),
-    *("rand", "randn", "randint", "randperm", "normal", "tril_indices", "triu_indices"),
-    *("zeros_like", "ones_like", "empty_like", "full_like", "hann_window", "hamming_window"),
-    *("rand_like", "randn_like", "randint_like"),
-)
-METHODS = ("to", "new_tensor", "new_zeros", "new_ones", "new_empty", "new_full")
+import torch
+
+from . import cpu_batch_norm
+from .cpu_calls import NARROW_CLASSES, on_cpu, tensor_type_on_cpu, widened, widened_tensor
+
 TENSOR_TYPES = ("Float", "Double", "Byte", "Char", "Short", "Int", "Long", "Bool")
 CUDA_ANSWERS = {
     **dict.fromkeys(("set_device", "synchronize", "reset_peak_memory_stats")),
@@ -24,76 +25,94 @@ CUDA_ANSWERS = {
 }
 
 
-def adjust(torch: Any) -> None:
-    builtins = importlib.import_module("torch.jit._builtins")
-    for name in filter(functools.partial(hasattr, torch), FACTORIES):
-        setattr(torch, name, _on_cpu(torch, getattr(torch, name)))
-        # TorchScript knows its operators by identity, and would try to compile our wrapper.
-        builtins._register_builtin(getattr(torch, name), f"aten::{name}")
-    for name in METHODS:
-        setattr(torch.Tensor, name, _on_cpu(torch, getattr(torch.Tensor, name)))
-    torch.nn.Module.to = _on_cpu(torch, torch.nn.Module.to)
-    torch.Tensor.cuda = torch.Tensor.pin_memory = _unchanged
-    torch.Tensor.half = torch.Tensor.float
-    torch.nn.SyncBatchNorm.convert_sync_batchnorm = staticmethod(_unchanged_module)
-    # Saved tensors, and map_location, name devices too.
-    torch.serialization.register_package(0, lambda storage: None, _restore_on_cpu)
+def adjust(module: Any) -> None:
+    """Switches the fallback on for `torch`, and extends it to torch.compile once that is loaded."""
+    if int(torch.__version__.partition(".")[0]) >= 2:
+        from . import cpu_mode
+
+        if module is not torch:
+            cpu_mode.introduce_to_compiler(module)
+            return
+        cpu_mode.install()
+    elif module is torch:
+        from . import cpu_wrappers
+
+        cpu_wrappers.install()
+    else:
+        return
+    _answer_for_cuda()
+    _load_on_cpu()
+    _widen_defaults_and_parameters()
+    _switch_autocast_off()
+    _drop_devices_of_data_parallel()
+    cpu_batch_norm.install()
+
+
+def _answer_for_cuda() -> None:
     for name in TENSOR_TYPES:
         setattr(torch.cuda, f"{name}Tensor", getattr(torch, f"{name}Tensor"))
+    for name in NARROW_CLASSES:
+        setattr(torch.cuda, name, torch.FloatTensor)
     for name, answer in CUDA_ANSWERS.items():
         setattr(torch.cuda, name, _answering(answer))
+    torch.cuda.device.__init__ = _answering(None)
     torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = _answering(None)
-    with contextlib.suppress(AttributeError):
-        parallel = torch.nn.parallel.DistributedDataParallel
-        parallel.__init__ = _without_devices(parallel.__init__)
-
-
-def _on_cpu(torch: Any, function: Any) -> Any:
-    def mapped(value: Any, may_be_index: bool) -> Any:
-        if isinstance(value, torch.device):
-            return "cpu" if value.type == "cuda" else value
-        if isinstance(value, str):
-            return "cpu" if value.startswith("cuda") else value
-        if value is torch.float16:
-            return torch.float32
-        return "cpu" if may_be_index and type(value) is int else value
-
-    is_to = function.__name__ == "to"
-
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if is_to:
-            args = (args[0], *(mapped(value, index == 0) for index, value in enumerate(args[1:])))
-        for name in ("device", "dtype"):
-            if name in kwargs:
-                kwargs[name] = mapped(kwargs[name], name == "device")
-        kwargs.pop("pin_memory", None)
-        return function(*args, **kwargs)
-
-    return call
-
-
-def _without_devices(initialise: Any) -> Any:
-    @functools.wraps(initialise)
-    def call(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
-        kwargs.pop("device_ids", None)
-        kwargs.pop("output_device", None)
-        initialise(self, module, None, None, *args[2:], **kwargs)
-
-    return call
 
 
 def _answering(answer: object) -> Any:
     return lambda *args, **kwargs: answer
 
 
-def _unchanged(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return self
+def _load_on_cpu() -> None:
+    """Covers the devices that saved tensors and `map_location` name."""
+
+    def restore(storage: Any, location: str) -> Any:
+        return storage if location.startswith("cuda") else None
+
+    torch.serialization.register_package(0, lambda storage: None, restore)
+    for name in ("_StorageBase", "TypedStorage", "_TypedStorage"):
+        if hasattr(torch.storage, name):
+            getattr(torch.storage, name).cuda = lambda self, *args, **kwargs: self
+    torch.jit.load = _rewriting(torch.jit.load, map_location=on_cpu)
 
 
-def _unchanged_module(module: Any, process_group: Any = None) -> Any:
-    return module
+def _widen_defaults_and_parameters() -> None:
+    """Makes every model float32, whether it is built in 16 bits or read from a file with 16."""
+    set_dtype, set_type = torch._C._set_default_dtype, torch._C._set_default_tensor_type
+    torch._C._set_default_dtype = lambda dtype: set_dtype(widened(dtype))
+    torch._C._set_default_tensor_type = lambda kind: set_type(tensor_type_on_cpu(kind))
+    create = torch.nn.Parameter.__new__
+
+    @functools.wraps(create)
+    def create_widened(cls: type, data: Any = None, requires_grad: bool = True) -> Any:
+        return create(
+            cls, widened_tensor(data) if type(data) is torch.Tensor else data, requires_grad
+        )
+
+    torch.nn.Parameter.__new__ = staticmethod(create_widened)
 
 
-def _restore_on_cpu(storage: Any, location: str) -> Any:
-    return storage if location.startswith("cuda") else None
+def _switch_autocast_off() -> None:
+    """Covers the CPU's autocast, which libraries turn to. CUDA's switches itself off."""
+    if hasattr(torch, "autocast"):
+        torch.autocast.__init__ = _rewriting(torch.autocast.__init__, enabled=_answering(False))
+
+
+def _drop_devices_of_data_parallel() -> None:
+    parallel, nothing = torch.nn.parallel.DistributedDataParallel, _answering(None)
+    parallel.__init__ = _rewriting(parallel.__init__, device_ids=nothing, output_device=nothing)
+
+
+def _rewriting(function: Any, **rewriters: Any) -> Any:
+    """Wraps a function, so that each named argument, or its default, goes through a rewriter."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        for name, rewrite in rewriters.items():
+            bound.arguments[name] = rewrite(bound.arguments[name])
+        return function(*bound.args, **bound.kwargs)
+
+    return call

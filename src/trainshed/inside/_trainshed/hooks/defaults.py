@@ -25,5 +25,6 @@ class _Remembering:
 
 
 def adjust(module: Any) -> None:
+    """Has the SDK's config module skip validations that have already passed."""
     if hasattr(module, "jsonschema"):
         module.jsonschema = _Remembering(module.jsonschema)

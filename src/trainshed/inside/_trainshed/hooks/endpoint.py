@@ -14,11 +14,13 @@ AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 
 
 def is_aws(endpoint: str) -> bool:
+    """Says whether a URL or a host name is one of AWS's."""
     host = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}").hostname
     return (host or "").endswith(AWS_DOMAINS)
 
 
 def adjust(module: Any) -> None:
+    """Wraps the session's `create_client` so that clients for AWS get our endpoint."""
     session = getattr(module, "AioSession", None) or module.Session
     create_client = session.create_client
     # aiobotocore's public method takes *args, and passes them to this one.
@@ -44,7 +46,7 @@ def adjust(module: Any) -> None:
 
 
 def _restore_message(http_response: Any, parsed: Any, **_: Any) -> None:
-    """A reply to HEAD has no body, so `download_file` would say only "Not Found"."""
+    """Copies an error's message from its header, since a reply to HEAD has no body."""
     message = http_response.headers.get("x-amz-error-message")
     if message and "Error" in parsed:
         parsed["Error"]["Message"] = message

@@ -10,6 +10,7 @@ from typing import Any
 
 
 def adjust(module: Any) -> None:
+    """Has the SDK's local client run its jobs and endpoints on our server."""
     if hasattr(module, "_LocalContainer"):
         module._LocalContainer.train = _train_container
         return
@@ -31,7 +32,7 @@ def adjust(module: Any) -> None:
 
 
 def _print_logs_once(module: Any) -> None:
-    """v3 asks CloudWatch for a local job's log, and here it would find it."""
+    """Stops v3 from fetching a local job's log from CloudWatch, which would print it again."""
     original = getattr(module, "logs_for_processing_job", None)
     if original is None:
         return
@@ -45,7 +46,7 @@ def _print_logs_once(module: Any) -> None:
 
 
 def _part(name: str) -> Any:
-    """Late, since every `import sagemaker` comes through here."""
+    """Imports a module of local mode at first use, to keep `import sagemaker` fast."""
     return importlib.import_module(f"_trainshed.local_mode.{name}")
 
 
@@ -54,6 +55,8 @@ def _train_container(self: Any, wait: bool = True) -> Any:
 
 
 def _run_on_server(client: Any, kind: str, part: str, function: str) -> None:
+    """Replaces the client's method that creates one kind of job."""
+
     def create(self: Any, request: "dict[str, Any]") -> None:
         ended = getattr(_part(part), function)(self.sagemaker_session, request)
         getattr(client, f"_{part}_jobs")[request[f"{kind}JobName"]] = ended
@@ -67,7 +70,7 @@ def _create_endpoint(self: Any, request: "dict[str, Any]") -> None:
 
 
 def _replace(owner: Any, name: str, ours: Any) -> None:
-    """`ours` gets the arguments by name, however they were given."""
+    """Replaces a method with `ours`, which gets the arguments as one dictionary, by name."""
     original = getattr(owner, name, None)
     if original is None:  # an SDK from before it
         return

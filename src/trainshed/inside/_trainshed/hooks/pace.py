@@ -19,6 +19,8 @@ _current = threading.local()
 
 
 class _Wait:
+    """Holds the state of one call of an SDK's waiting function."""
+
     def __init__(self, longest_sleep: float, skip_per_sleep: float) -> None:
         self.began = time.monotonic()
         self.longest_sleep = longest_sleep
@@ -47,6 +49,7 @@ class _Clock:
 
 
 def adjust(module: Any) -> None:
+    """Gives an SDK module our clock, and hurries its waiting functions."""
     module.time = _Clock()
     for owner in (module, getattr(module, "Session", None)):
         for kind in ("job", "processing_job", "transform_job", "tuning_job", "endpoint"):
@@ -63,6 +66,7 @@ def adjust(module: Any) -> None:
 
 
 def _hurry(owner: Any, name: str, longest_sleep: float, skip_per_sleep: float = 0) -> None:
+    """Wraps a waiting function, if the SDK has it, so that its sleeps are short."""
     original = getattr(owner, name, None)
     if original is None or getattr(original, "is_hurried", False):
         return
@@ -82,7 +86,7 @@ def _hurry(owner: Any, name: str, longest_sleep: float, skip_per_sleep: float = 
 
 
 def _start_logs_on_a_new_line(session: Any) -> None:
-    """v2 leaves a status line open for dots. Here the first log line comes before any dot does."""
+    """Ends v2's open status line before the first log line, which here comes before any dot."""
     colours = getattr(sys.modules.get("sagemaker.logs"), "ColorWrap", None)
     if colours is None:
         return

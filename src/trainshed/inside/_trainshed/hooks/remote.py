@@ -1,4 +1,4 @@
-"""With no image named, `@remote` runs in this environment, as it does in Studio's own image."""
+"""Runs `@remote` functions in this environment when no image is named, as Studio does."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 
 def adjust(module: Any) -> None:
+    """Makes this interpreter the default image when the server is on this machine."""
     usual = module._JobSettings._get_default_image
 
     def default_image(session: Any) -> Any:

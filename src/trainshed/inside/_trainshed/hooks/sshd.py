@@ -13,6 +13,7 @@ from ..distributions.mpi import prepare
 
 
 def adjust(module: Any) -> None:
+    """Replaces the MPI driver's uses of sshd with our agent, and shortens its waits."""
     if "/sm_drivers/" not in module.__file__:  # the user's own module of that name
         return
     prepare(os.environ)
@@ -25,5 +26,6 @@ def adjust(module: Any) -> None:
 
 
 def _is_serving(host: str, port: int = 0) -> bool:
+    """Says whether the host's agent takes connections yet."""
     with socket.socket() as probe:
         return probe.connect_ex((host, PORT)) == 0

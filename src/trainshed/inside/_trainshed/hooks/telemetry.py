@@ -7,4 +7,5 @@ from typing import Any
 
 
 def adjust(module: Any) -> None:
+    """Replaces the function that sends the SDK's reports with one that does nothing."""
     module._requests_helper = lambda *args, **kwargs: None

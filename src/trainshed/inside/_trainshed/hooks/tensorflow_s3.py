@@ -12,6 +12,7 @@ from typing import Any
 
 
 def adjust(module: Any) -> None:
+    """Imports tensorflow-io, if the job has it and may reach S3."""
     if not (os.environ.get("S3_ENDPOINT") and find_spec("tensorflow_io")):
         return
     atexit.register(_exit_before_it_aborts)
@@ -26,7 +27,7 @@ def adjust(module: Any) -> None:
 
 
 def _exit_before_it_aborts() -> None:
-    """From 0.35, once S3 has been used, a C++ destructor aborts a process that has finished.
+    """Ends the process before a C++ destructor of tensorflow-io 0.35 or later can abort it.
 
     Exit handlers run newest first, so these come after Python's own ending and before that.
     """

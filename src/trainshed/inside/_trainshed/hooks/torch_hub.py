@@ -1,4 +1,4 @@
-"""Hosts share torch.hub's folder here, so only one at a time may unpack a repository into it."""
+"""Lets one host at a time unpack a repository into torch.hub's folder, which hosts share here."""
 
 import fcntl
 import functools
@@ -7,6 +7,7 @@ from typing import Any
 
 
 def adjust(module: Any) -> None:
+    """Has torch.hub hold a file lock while it fetches a repository."""
     fetch = getattr(module, "_get_cache_or_reload", None)
     if fetch is None:
         return

@@ -11,6 +11,8 @@ from typing import Any
 
 
 def adjust(module: Any) -> None:
+    """Has the Tracker's file writer send each metric to the server instead."""
+
     def log_metric(writer: Any, *args: Any, **kwargs: Any) -> None:
         point = module._RawMetricData(*args, **kwargs).to_record()
         _put({("Step" if key == "IterationNumber" else key): point[key] for key in point})
@@ -19,6 +21,7 @@ def adjust(module: Any) -> None:
 
 
 def _put(point: Any) -> None:
+    """Sends one metric to BatchPutMetrics, and prints a warning if that fails."""
     # Signed here, because the botocore of old images doesn't know this service.
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
@@ -41,7 +44,7 @@ def _put(point: Any) -> None:
 
 @functools.lru_cache(maxsize=None)
 def _connections(process: int) -> Any:
-    """A forked process mustn't share its parent's."""
+    """Returns this process's connection pool, which a forked child mustn't share."""
     from botocore.httpsession import URLLib3Session
 
     return URLLib3Session()

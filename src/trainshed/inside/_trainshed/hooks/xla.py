@@ -9,6 +9,7 @@ from . import SHIMS
 
 
 def adjust(module: Any) -> None:
+    """Adds our `xla_spawn` to torch_xla, and lets `mesh_reduce` concatenate scalars."""
     if module.__name__ == "torch_xla":
         # So that `python -m torch_xla.distributed.xla_spawn` finds ours.
         importlib.import_module("torch_xla.distributed").__path__.append(os.path.join(SHIMS, "xla"))
@@ -17,7 +18,7 @@ def adjust(module: Any) -> None:
 
     @functools.wraps(mesh_reduce)
     def reduce_anything(tag: str, data: Any, reduce_fn: Any) -> Any:
-        """Old transformers concatenates scalars, which PyTorch no longer allows."""
+        """Gives a scalar one dimension, since old transformers concatenates scalars."""
         if reduce_fn is module.torch.cat and data.dim() == 0:
             data = data[None]
         return mesh_reduce(tag, data, reduce_fn)

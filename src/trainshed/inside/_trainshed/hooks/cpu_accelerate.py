@@ -1,0 +1,25 @@
+"""Has the ranks of a job with no GPU train together under Accelerate, and so under `Trainer`.
+
+Accelerate joins CPU processes only when it is told to use the CPU. Otherwise each rank would train
+a model of its own on all of the data, without an error.
+"""
+
+import functools
+import os
+from typing import Any
+
+
+def adjust(module: Any) -> None:
+    """Tells Accelerate's process state to use the CPU and gloo when there are several ranks."""
+    state = getattr(module, "PartialState", None)
+    if state is None:  # older releases join CPU processes unasked
+        return
+    initialise = state.__init__
+
+    @functools.wraps(initialise)
+    def initialise_on_cpu(self: Any, cpu: bool = False, **options: Any) -> None:
+        if int(os.environ.get("WORLD_SIZE") or 1) > 1 and not options.get("_use_sagemaker_dp"):
+            cpu, options["backend"] = True, "gloo"
+        initialise(self, cpu, **options)
+
+    state.__init__ = initialise_on_cpu
