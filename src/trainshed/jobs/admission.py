@@ -16,11 +16,11 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
     if len(spec.hosts) > config.limits.max_hosts:
         raise BadRequest(
             f"ResourceConfig.InstanceCount: the job has {len(spec.hosts)} hosts, and "
-            f"the limit is {config.limits.max_hosts}. Lower it, or raise max_hosts under [limits] "
-            "in config.toml."
+            f"the limit is {config.limits.max_hosts}",
+            fix="Lower it, or raise max_hosts under [limits] in config.toml.",
         )
     if not config.mapping_for(spec.image) and (refusal := why_out_of_reach(spec.image)):
-        raise BadRequest(refusal)
+        raise BadRequest.of(refusal)
     runs_nothing = not (spec.command and spec.replaces_entry_point) and not runs_as_it_is(
         spec.image, config
     )

@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+from trainshed.model.errors import Problem
+from trainshed.model.findings import Cause
 from trainshed.runtimes.images import parse_image
 from trainshed.runtimes.oci.origins import NotFound, find_origin
 
@@ -45,8 +47,8 @@ _OTHERS = {
 }
 
 
-def why_out_of_reach(uri: str) -> str | None:
-    """None if it isn't such an image, or if the user has it or may pull it."""
+def why_out_of_reach(uri: str) -> Problem | None:
+    """Says why an image isn't offered. Returns None if it is, or if the user can obtain it."""
     host, repository = uri.partition("/")[0], parse_image(uri).repository
     known = _CLOSED_ALGORITHMS | _OTHERS
     pattern = next((each for each in known if fnmatchcase(repository, each)), None)
@@ -54,7 +56,8 @@ def why_out_of_reach(uri: str) -> str | None:
         return None
     name, nearest = known[pattern]
     what = f"AWS's built-in {name} algorithm, which is closed" if pattern not in _OTHERS else name
-    return f"trainshed doesn't offer {what}. The nearest thing that works is {nearest}."
+    fix = f"The nearest thing that works is {nearest}."
+    return Problem(Cause.IMAGE_UNAVAILABLE, f"trainshed doesn't offer {what}", fix, only_here=True)
 
 
 def _is_obtainable(uri: str) -> bool:

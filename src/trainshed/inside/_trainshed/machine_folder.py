@@ -12,6 +12,7 @@ import struct
 import sys
 from contextlib import suppress
 
+from .causes import INVALID_REQUEST
 from .steps import refuse
 
 # From linux/landlock.h. The system calls have these numbers on every architecture that we run on.
@@ -33,9 +34,11 @@ def keep_out_of(folder: str) -> None:
         _allow_all_except(folder)
     except OSError as error:
         raise refuse(
+            INVALID_REQUEST,
             f"With no sandbox, this job would share the machine's {folder} with other jobs, and "
-            f"Landlock (Linux 5.19 or newer) can't close it off: {error.strerror}. Run trainshed "
-            f"as a user who can't create {folder}, and remove that folder if it exists."
+            f"Landlock (Linux 5.19 or newer) can't close it off: {error.strerror}",
+            f"Run trainshed as a user who can't create {folder}, and remove that folder if it "
+            "exists.",
         ) from error
 
 
