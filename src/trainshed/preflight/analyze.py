@@ -1,4 +1,4 @@
-"""Traces a job from its launch: what is installed first, then the program, then named scripts."""
+"""Runs the interpreter over a job: its installs, its program, then scripts that it names."""
 
 from posixpath import normpath
 
@@ -21,15 +21,8 @@ from trainshed.preflight.interpreter.values import Unknown, from_text
 
 
 def analyze(job: PreflightInput, entry_point: EntryPoint) -> Facts:
-    trees = {f"{DATA_ROOT}/{name}": tree for name, tree in job.channels.items()}
-    trees |= {entry_point.root: job.code} if entry_point.root != "/" else {}
-    disk = Disk(trees)
-    for folder in job.spec.synced_folders:
-        disk.mark_written(folder.path)
-    for channel in job.spec.channels:  # beside its folder, AWS puts a manifest or the pipes
-        disk.mark_written(
-            f"{DATA_ROOT}/{channel.name}" + ("_" if channel.mode is InputMode.PIPE else "-manifest")
-        )
+    """Follows a job from its entry point, and returns the facts that were recorded."""
+    disk = _initial_disk(job, entry_point)
     state = AnalysisState(disk, job.installed, entry_point.root, job.has_gpu, run_python)
     # An image that we don't know may do anything with the script that it is told of.
     state.ran_unknown_code = job.installed is None and job.spec.command is None
@@ -47,7 +40,23 @@ def analyze(job: PreflightInput, entry_point: EntryPoint) -> Facts:
     return state.facts
 
 
+def _initial_disk(job: PreflightInput, entry_point: EntryPoint) -> Disk:
+    """Builds the model of the files that the job starts with."""
+    trees = {f"{DATA_ROOT}/{name}": tree for name, tree in job.channels.items()}
+    if entry_point.root != "/":
+        trees[entry_point.root] = job.code
+    disk = Disk(trees)
+    for folder in job.spec.synced_folders:
+        disk.mark_written(folder.path)
+    for channel in job.spec.channels:
+        # AWS puts a manifest, or the pipes, beside a channel's folder.
+        suffix = "_" if channel.mode is InputMode.PIPE else "-manifest"
+        disk.mark_written(f"{DATA_ROOT}/{channel.name}{suffix}")
+    return disk
+
+
 def _install(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint) -> None:
+    """Records the pip installs that come before the program."""
     if entry_point.requirements:
         point = state.point(entry_point.requirements, None, "")
         programs.install(
@@ -59,6 +68,7 @@ def _install(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint)
 
 
 def _start(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint) -> None:
+    """Follows the program in the way that the entry point starts it."""
     script = entry_point.script or ""
     program = Program(script, list(map(from_text, entry_point.arguments)))
     if entry_point.installs_package:
@@ -78,7 +88,10 @@ def _start(state: AnalysisState, start: ProcessStart, entry_point: EntryPoint) -
 
 
 def _follow_named_scripts(state: AnalysisState, start: ProcessStart, job: PreflightInput) -> None:
-    """A launcher that we couldn't follow probably runs them."""
+    """Follows the scripts that hyperparameters name and that nothing was seen to run.
+
+    A launcher that couldn't be followed probably runs them.
+    """
     xla = any("xla_spawn" in text for text in state.facts.sources.values())
     for value in hyperparameters(job.spec).values():
         path = normpath(f"{start.cwd}/{value}")

@@ -1,4 +1,4 @@
-"""What a check reads, and the one place that decides between an error and a warning."""
+"""Gives a check its input, and decides whether a predicted failure is an error or a warning."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,24 +13,29 @@ from trainshed.preflight.interpreter.facts import Call, Facts, ProgramPoint
 
 @dataclass(frozen=True)
 class CheckContext:
+    """Holds what a check reads: the job, how it is started, and the recorded facts."""
+
     job: PreflightInput
     entry_point: EntryPoint | None
     facts: Facts
 
     def calls(self, *functions: str) -> Iterator[Call]:
+        """Yields the library calls of these functions, unless the job has replaced the function."""
         wanted = set(functions) - self.facts.patched
         return (call for call in self.facts.calls if call.function in wanted)
 
     def training_arguments(self) -> Iterator[Call]:
+        """Yields the calls that make the settings for a Hugging Face Trainer."""
         calls = self.calls("TrainingArguments", "Seq2SeqTrainingArguments", "SFTConfig")
         return (call for call in calls if call.package in ("transformers", "trl"))
 
     def imports(self, package: str) -> bool:
+        """Returns whether the job imports anything from a package."""
         return any(each.module.partition(".")[0] == package for each in self.facts.imports)
 
     @cached_property
     def text(self) -> str:
-        """All the source that was followed."""
+        """Returns all the source that was followed, as one text."""
         return "\n".join(self.facts.sources.values())
 
 
@@ -46,9 +51,11 @@ def predict_failure(
     evidence: Sequence[str] = (),
     only_here: bool = False,
 ) -> Iterator[Finding]:
-    """Nothing if the code catches what it `raises`, or first asks about `topic`.
+    """Yields the finding for a failure at a program point, unless the code guards against it.
 
-    An error only if the job surely gets there, and it is `certain` to fail then.
+    The code guards against it if it catches one of the errors in `raises`, or if an enclosing
+    condition matches the regular expression `topic`. The finding is an error only if the job surely
+    reaches the point and is `certain` to fail there. Otherwise it is a warning.
     """
     if point.is_guarded(raises, topic):
         return
@@ -65,6 +72,7 @@ def predict_failure(
 def warn_of_risk(
     point: ProgramPoint | None, cause: Cause, summary: str, fix: str, *evidence: str
 ) -> Finding:
+    """Makes a warning about a problem that isn't an exception, so no guard can excuse it."""
     details = place(point) if point else {}
     return warning(
         cause, summary, fix, confidence=Confidence.LIKELY, evidence=list(evidence), **details
@@ -76,5 +84,6 @@ def place(point: ProgramPoint) -> dict[str, str | None]:
 
 
 def join_names(names: Sequence[str], most: int = 8) -> str:
+    """Joins names with commas, and gives only a count of those past the first `most`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return (", ".join(names[:most]) + more) or "nothing"

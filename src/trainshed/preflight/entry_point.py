@@ -1,4 +1,4 @@
-"""How a job's program is started, by AWS's toolkit, by SDK v3's drivers or by its own command."""
+"""Works out how a job's program is started: by AWS's toolkit, SDK v3's drivers or a command."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,7 +9,8 @@ from trainshed.preflight.files import FileTree
 from trainshed.preflight.input import PreflightInput
 from trainshed.runtimes.images import parse_image
 
-DRIVERS_CHANNEL, CODE_CHANNEL = "sm_drivers", "code"
+DRIVERS_CHANNEL = "sm_drivers"
+CODE_CHANNEL = "code"
 _RANK_LAUNCHERS = ("mpi", "pytorch_ddp", "torch_distributed", "distributed_dataparallel")
 _OTHER_LAUNCHERS = ("parameter_server", "multi_worker_mirrored_strategy")
 _NOT_ARGUMENTS = ("sagemaker_", "_tuning_objective_metric", "default_user_module_name")
@@ -17,15 +18,17 @@ _NOT_ARGUMENTS = ("sagemaker_", "_tuning_objective_metric", "default_user_module
 
 @dataclass(frozen=True, kw_only=True)
 class EntryPoint:
-    root: str  # where the code is, and the program starts
+    """Describes how a job's program is started, with its arguments and variables."""
+
+    root: str  # the folder that holds the code, and in which the program starts
     script: str | None = None
-    command: list[str] | None = None  # instead of an entry point
+    command: list[str] | None = None  # runs instead of a script
     arguments: list[str] = field(default_factory=list)
     requirements: str | None = None
-    installs_package: bool = False  # the folder is pip-installed, and the entry run as a module
+    installs_package: bool = False  # the folder is pip-installed, and the script run as a module
     launcher: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    known_prefixes: tuple[str, ...] = ()  # how the names start that nothing else sets
+    known_prefixes: tuple[str, ...] = ()  # the image sets no variable with one of these prefixes
 
     @property
     def sets_ranks(self) -> bool:
@@ -33,7 +36,7 @@ class EntryPoint:
 
 
 def read_entry_point(job: PreflightInput) -> EntryPoint | None:
-    """None if the program is the image's own, or the SDK's."""
+    """Returns how the job's program starts, or None if it is the image's or the SDK's own."""
     spec = job.spec
     if spec.command is None:
         return _by_toolkit(job) if spec.program else None
@@ -47,15 +50,18 @@ def read_entry_point(job: PreflightInput) -> EntryPoint | None:
 
 
 def drivers_settings(drivers: FileTree, name: str) -> dict[str, Any]:
+    """Reads one of the JSON files that SDK v3 ships with its drivers."""
     settings = _decoded((drivers.read(f"{name}.json") or b"").decode(errors="replace"))
     return settings if isinstance(settings, dict) else {}
 
 
 def hyperparameters(spec: JobSpec) -> dict[str, Any]:
+    """Returns the job's hyperparameters, decoded from JSON where they are valid JSON."""
     return {name: _decoded(text) for name, text in spec.hyperparameters.items()}
 
 
 def _by_toolkit(job: PreflightInput) -> EntryPoint:
+    """Describes a script that AWS's training toolkit starts, as for an SDK v2 estimator."""
     spec, script = job.spec, job.spec.program or ""
     given = {k: v for k, v in hyperparameters(spec).items() if not k.startswith(_NOT_ARGUMENTS)}
     arguments = []
@@ -87,6 +93,7 @@ def _by_toolkit(job: PreflightInput) -> EntryPoint:
 
 
 def _by_drivers(job: PreflightInput, drivers: FileTree) -> EntryPoint | None:
+    """Describes the script or command that SDK v3's drivers start, if it can be followed."""
     source, given = drivers_settings(drivers, "sourcecode"), hyperparameters(job.spec)
     train_sh = (drivers.read("sm_train.sh") or b"").decode(errors="replace")
     command, script, requirements = map(source.get, ("command", "entry_script", "requirements"))
@@ -107,11 +114,13 @@ def _by_drivers(job: PreflightInput, drivers: FileTree) -> EntryPoint | None:
 
 
 def _known_prefixes(job: PreflightInput) -> tuple[str, ...]:
+    """Returns the prefixes of the variables that only the job's own settings can set."""
     ranks = ("RANK", "WORLD_SIZE", "LOCAL_RANK") if job.installed else ()
     return "SM_CHANNEL_", "SM_HP_", *ranks
 
 
 def _variables(job: PreflightInput, given: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
+    """Returns the job's environment, with the SM_* variables that are known beforehand."""
     hosts = sorted(job.instances)
     values: dict[str, object] = {
         "MODEL_DIR": f"{ML_ROOT}/model",

@@ -1,4 +1,4 @@
-"""The files that a job starts with: its code and its channels."""
+"""Lists and reads the files that a job starts with: its code and its channels."""
 
 import tarfile
 import zlib
@@ -12,19 +12,23 @@ from trainshed.model.archives import BoundedMember
 from trainshed.model.units import GIB, MIB, format_size
 
 MAX_FILE_BYTES = MIB
-MAX_KEPT_BYTES, MAX_UNPACKED_BYTES, MAX_MEMBERS = 32 * MIB, GIB, 50_000
+MAX_KEPT_BYTES = 32 * MIB
+MAX_UNPACKED_BYTES = GIB
+MAX_MEMBERS = 50_000
 _TEXT_SUFFIXES = ("", ".py", ".sh", ".bash", ".txt", ".in", ".cfg", ".toml", ".pem", ".key", ".env")
 
 
 class TooLarge(Exception):
-    """Its argument says in what way."""
+    """Raised for code that is past a limit. The message says which one."""
 
 
 class NotAnArchive(Exception):
-    pass
+    """Raised for a source archive that can't be read as a tar file."""
 
 
 class FileTree:
+    """Holds the paths and sizes of a folder's files, and reads the small ones."""
+
     def __init__(
         self,
         sizes: Mapping[str, int],
@@ -39,9 +43,13 @@ class FileTree:
 
     @classmethod
     def from_archive(cls, file: BinaryIO) -> "FileTree":
+        """Lists a tar archive, and keeps in memory the small files that may be source."""
         sizes: dict[str, int] = {}
         contents: dict[str, bytes] = {}
-        links, folders, unpacked, kept = set(), set(), 0, 0
+        links: set[str] = set()
+        folders: set[str] = set()
+        unpacked = 0
+        kept = 0
         try:
             with tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
                 for number, member in enumerate(tar):
@@ -58,13 +66,15 @@ class FileTree:
                         sizes[path] = member.size
                         wanted = _may_be_source(path, member.size) and kept < MAX_KEPT_BYTES
                         if wanted and (content := tar.extractfile(member)):
-                            contents[path], kept = content.read(), kept + member.size
+                            contents[path] = content.read()
+                            kept += member.size
         except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
             raise NotAnArchive(str(error).splitlines()[0].rstrip(":")) from error
         return cls(sizes, contents.get, frozenset(links), frozenset(folders))
 
     @classmethod
     def from_folder(cls, folder: Path) -> "FileTree":
+        """Lists a local folder, whose files are read when they are needed."""
         sizes, links = {}, set()
         for number, path in enumerate(folder.rglob("*")):
             if number >= MAX_MEMBERS:
@@ -76,15 +86,17 @@ class FileTree:
         return cls(sizes, lambda path: (folder / path).read_bytes(), frozenset(links))
 
     def read(self, path: str) -> bytes | None:
+        """Returns a file's content, or None if it is missing, too large or wasn't kept."""
         return self._read(path) if self.sizes.get(path, GIB) <= MAX_FILE_BYTES else None
 
     def exists(self, path: str) -> bool | None:
-        """None behind a link, which isn't followed."""
+        """Returns whether a path exists, or None if it is behind a link, which isn't followed."""
         if path in self.sizes or path in self.folders:
             return True
         return None if any(f"{path}/".startswith(f"{link}/") for link in self._links) else False
 
     def entries(self, folder: str) -> list[str]:
+        """Returns the sorted names directly inside a folder."""
         start = f"{folder}/" if folder else ""
         paths = (path for path in (*self.sizes, *self._links) if path.startswith(start))
         return sorted({path[len(start) :].partition("/")[0] for path in paths})

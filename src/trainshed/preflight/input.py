@@ -1,4 +1,4 @@
-"""All that is known about a job before it runs."""
+"""Defines pre-flight's input, which `jobs/` gathers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from trainshed.preflight.files import FileTree
 
 @dataclass(frozen=True, kw_only=True)
 class PreflightInput:
+    """Holds all that is known about a job before it runs."""
+
     spec: JobSpec
     instances: Mapping[str, InstanceType]  # by host
     channels: Mapping[str, FileTree | None]  # None: it couldn't be listed
@@ -21,9 +23,13 @@ class PreflightInput:
 
     @property
     def instance(self) -> InstanceType:
+        """Returns the first host's instance type."""
         return next(iter(self.instances.values()))
 
     @property
     def has_gpu(self) -> bool | None:
-        """Never True: here, a type's GPUs may be missing."""
+        """Returns False if no host's instance type has a GPU, and otherwise None.
+
+        It is never True, because this machine may lack the GPUs that the type has.
+        """
         return None if any(instance.gpus for instance in self.instances.values()) else False

@@ -1,4 +1,4 @@
-"""What is installed at some point of a job: the runtime, and then what pip has added."""
+"""Works out what is installed at a point of a job: the runtime, and what pip has added."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +16,8 @@ from trainshed.runtimes.packages import modules_of, with_dependencies
 
 @dataclass(frozen=True)
 class Release:
+    """Holds the version of a package that the job will have."""
+
     version: Version
     certain: bool  # False: something else that pip installs may have changed it
 
@@ -28,7 +30,7 @@ def parse_requirement(text: str) -> Requirement | None:
 
 
 def is_met(installed: Contents, text: str) -> bool | None:
-    """Whether pip would find it already there."""
+    """Returns whether the runtime already meets a requirement, or None if that isn't known."""
     wanted = parse_requirement(text)
     if wanted is None or wanted.marker:
         return None
@@ -42,6 +44,7 @@ def is_met(installed: Contents, text: str) -> bool | None:
 
 
 def may_change_anything(installed: Contents, installs: Sequence[Install]) -> bool:
+    """Returns whether any of these installs may add or replace a package."""
     return any(
         install.upgrades
         or not install.complete
@@ -51,7 +54,7 @@ def may_change_anything(installed: Contents, installs: Sequence[Install]) -> boo
 
 
 def seems_installed(module: str, installs: Sequence[Install]) -> bool:
-    """Whether a requirement's name, or what it is known to bring, suggests this module."""
+    """Returns whether a requirement's name or known dependencies suggest this module."""
     wanted = (parse_requirement(text) for install in installs for text in install.requirements)
     names = {canonicalize_name(each.name) for each in wanted if each}
     module = module.lower()
@@ -64,6 +67,7 @@ def seems_installed(module: str, installs: Sequence[Install]) -> bool:
 def release_of(
     package: str, installed: Contents | None, installs: Sequence[Install]
 ) -> Release | None:
+    """Returns a package's version after these installs, or None if it isn't known."""
     version = _version(installed.versions.get(package)) if installed else None
     certain = True
     for install in installs:

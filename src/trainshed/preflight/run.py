@@ -18,6 +18,8 @@ MOST_PER_CAUSE = 5
 
 
 class PreflightReport(Struct):
+    """Holds the findings, and names the parts of the job that couldn't be checked."""
+
     findings: list[Finding]
     skipped: list[str]  # each as "what: why"
 
@@ -29,7 +31,10 @@ class PreflightReport(Struct):
 def run_checks(
     job: PreflightInput, found: Iterable[Finding] = (), skipped: Iterable[str] = ()
 ) -> PreflightReport:
-    """`found` and `skipped` are from gathering the prospect."""
+    """Follows the job's source and runs every check.
+
+    `found` and `skipped` are what came up while the input was gathered.
+    """
     entry_point = read_entry_point(job)
     readable = entry_point and (job.code or entry_point.command)
     facts = analyze(job, entry_point) if entry_point and readable else Facts()
@@ -43,7 +48,7 @@ def run_checks(
 
 
 def _ordered(findings: list[Finding]) -> list[Finding]:
-    """The surest first, and each once."""
+    """Sorts findings with the surest first, drops repeats, and keeps a few of each cause."""
     findings.sort(
         key=lambda f: (f.severity is not Severity.ERROR, [*Confidence].index(f.confidence))
     )

@@ -1,4 +1,7 @@
-"""A file for each topic. They are listed in the order in which a job would meet their failures."""
+"""Lists the checks, in the order in which a job would meet their failures.
+
+Each is a module with a function `check`, which takes a `CheckContext` and yields findings.
+"""
 
 from trainshed.preflight.checks import (
     arguments,
@@ -17,9 +20,17 @@ from trainshed.preflight.checks import (
 )
 
 CHECKS = [
-    module.check
-    for module in (
-        *(entry_point, requirements, modules, arguments, inputs, internet, versions, xla),
-        *(distribution, devices, memory, checkpoints, private_files),
-    )
+    entry_point.check,
+    requirements.check,
+    modules.check,
+    arguments.check,
+    inputs.check,
+    internet.check,
+    versions.check,
+    xla.check,
+    distribution.check,
+    devices.check,
+    memory.check,
+    checkpoints.check,
+    private_files.check,
 ]

@@ -1,4 +1,4 @@
-"""Hyperparameters that the script's parser refuses, ignores or misreads."""
+"""Finds hyperparameters that the script's parser refuses, ignores or misreads."""
 
 import re
 from collections.abc import Iterator
@@ -41,12 +41,16 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _may_be_split(context: CheckContext) -> bool:
-    """Some versions of AWS's toolkit pass arguments through a shell, which splits or drops them."""
+    """Returns whether AWS might pass the script other arguments than those that were followed.
+
+    Some versions of its toolkit pass them through a shell, which splits or drops them.
+    """
     words = context.entry_point.arguments if context.entry_point and context.job.on_aws else []
     return context.job.spec.command is None and any(len(word.split()) != 1 for word in words)
 
 
 def _refused(parse: ParseResult, error: str, certain: bool) -> Iterator[Finding]:
+    """Yields the finding for an argparse error, with a fix that fits argparse's message."""
     options = re.findall(r"(?<![\w-])--?[A-Za-z][\w.-]*", error)
     point, fix = parse.point, "make the hyperparameters match the script's arguments"
     if options and (declared := parse.declared.get(options[0])):
@@ -68,4 +72,5 @@ def _refused(parse: ParseResult, error: str, certain: bool) -> Iterator[Finding]
 
 
 def _letters(option: str) -> str:
+    """Returns an option's name without its case, dashes and underscores."""
     return re.sub(r"[-_]", "", option.lower())

@@ -1,4 +1,4 @@
-"""Checkpoints that pile up in the artifact, that other hosts can't see, or that aren't kept."""
+"""Finds checkpoints that pile up in the artifact, that other hosts lack, or that aren't kept."""
 
 from collections.abc import Iterator
 
@@ -12,31 +12,33 @@ from trainshed.preflight.interpreter.models.programs import LAUNCHERS
 from trainshed.preflight.interpreter.values import UNKNOWN_PART, to_text, truth
 from trainshed.preflight.packages import release_of
 
-MODEL, CHECKPOINTS = f"{ML_ROOT}/model", f"{ML_ROOT}/checkpoints"
-_LOOKS_BEFORE_LOADING = Version("4.8")
+MODEL = f"{ML_ROOT}/model"
+CHECKPOINTS = f"{ML_ROOT}/checkpoints"
+_CHECKS_CHECKPOINT_EXISTS_SINCE = Version("4.8")
 _SAVES = ("save", "save_pretrained", "save_model", "save_weights", "save_checkpoint", "dump")
 _UPLOADED = f"all that is in {MODEL} is packed and uploaded when the job ends, however large"
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
     for call in context.training_arguments():
-        yield from _best_model(context, call)
+        yield from _best_model_on_every_host(context, call)
         yield from _trainer_piles_up(call)
     yield from _script_piles_up(context)
-    yield from _spot(context)
+    yield from _spot_without_checkpoints(context)
 
 
-def _best_model(context: CheckContext, call: Call) -> Iterator[Finding]:
+def _best_model_on_every_host(context: CheckContext, call: Call) -> Iterator[Finding]:
+    """Warns when every host will load a checkpoint that only the first one has."""
     release = release_of("transformers", context.job.installed, call.installs)
-    together = context.entry_point and (
+    is_distributed = context.entry_point and (
         context.entry_point.launcher or any(map(_launches, context.facts.commands))
     )
     if (
         len(context.job.instances) > 1
-        and together
+        and is_distributed
         and truth(call.arguments.named.get("load_best_model_at_end")) is True
         and release
-        and release.version < _LOOKS_BEFORE_LOADING
+        and release.version < _CHECKS_CHECKPOINT_EXISTS_SINCE
     ):
         yield warn_of_risk(
             call.point,
@@ -53,6 +55,7 @@ def _launches(command: Command) -> bool:
 
 
 def _trainer_piles_up(call: Call) -> Iterator[Finding]:
+    """Warns when Trainer keeps every checkpoint in the model's folder."""
     given = call.arguments
     strategy = given.get(None, "save_strategy")
     saves = strategy is None or (isinstance(strategy, str) and strategy != "no")
@@ -70,6 +73,7 @@ def _trainer_piles_up(call: Call) -> Iterator[Finding]:
 
 
 def _script_piles_up(context: CheckContext) -> Iterator[Finding]:
+    """Warns when the script keeps saving under new names in the model's folder."""
     if any(context.calls("remove", "unlink", "rmtree")):
         return
     for call in context.calls(*_SAVES, "ModelCheckpoint"):
@@ -96,7 +100,8 @@ def _script_piles_up(context: CheckContext) -> Iterator[Finding]:
             return
 
 
-def _spot(context: CheckContext) -> Iterator[Finding]:
+def _spot_without_checkpoints(context: CheckContext) -> Iterator[Finding]:
+    """Warns when a spot job will have no checkpoint to resume from."""
     spec = context.job.spec
     folder = next((each.path for each in spec.synced_folders if each.checkpoints), None)
     fix = f"save checkpoints in {folder or CHECKPOINTS}, and resume from the newest at the start"

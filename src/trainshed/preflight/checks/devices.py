@@ -1,4 +1,4 @@
-"""Code that needs a GPU, on an instance type that has none."""
+"""Finds code that needs a GPU, on an instance type that has none."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from trainshed.preflight.interpreter.facts import Call, ProgramPoint
 from trainshed.preflight.interpreter.values import to_text, truth
 from trainshed.preflight.packages import release_of
 
-_ASKS_FIRST = r"cuda|gpu|device|cpu|nccl"
+_GUARD_TOPIC = r"cuda|gpu|device|cpu|nccl"
 _REFUSES_FP16_BEFORE = Version("4.42")
 _MAKE_TENSORS = ("tensor", "as_tensor", "zeros", "ones", "empty", "full", "rand", "randn", "arange")
 _CHOOSE_DEVICE = 'choose the device with "cuda" if torch.cuda.is_available() else "cpu"'
@@ -28,7 +28,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             f"{what} needs a GPU, and {instance.name} has none",
             f"use a GPU type such as ml.g5.xlarge, or {instead}",
             raises=("RuntimeError", "AssertionError", "ValueError"),
-            topic=_ASKS_FIRST,
+            topic=_GUARD_TOPIC,
             certain=certain,
         )
 
@@ -50,6 +50,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _use_of_gpu(call: Call) -> str | None:
+    """Describes how a call uses a GPU, or returns None if it doesn't."""
     first = to_text(call.arguments.get(0, "device", "backend"))
     if call.function in _MAKE_TENSORS:
         device = to_text(call.arguments.named.get("device"))
@@ -64,6 +65,7 @@ def _use_of_gpu(call: Call) -> str | None:
 
 
 def _settings(call: Call) -> list[object]:
+    """Returns a call's keyword values, and the values of XGBoost's `params` dictionary."""
     first = call.arguments.get(0, "params")
     return [*call.arguments.named.values(), *(first.values() if isinstance(first, dict) else ())]
 

@@ -1,4 +1,4 @@
-"""Several hosts or ranks, with nothing that tells them who they are."""
+"""Finds jobs with several hosts or ranks in which nothing tells a process its rank."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _ADD_LAUNCHER = (
     'give the estimator distribution={"torch_distributed": {"enabled": True}}\n'
     "or set RANK and WORLD_SIZE yourself, from SM_HOSTS and SM_CURRENT_HOST"
 )
-_KNOWS_ITS_PEERS = re.compile(
+_READS_HOST_LIST = re.compile(
     r"SM_(HOSTS|CURRENT_HOST|HOST_COUNT|RESOURCE_CONFIG|TRAINING_ENV)|resourceconfig"
     r"|sagemaker_(training|containers|xgboost_container)|TF_CONFIG|gethostname"
 )
@@ -60,6 +60,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _hosts_train_alone(context: CheckContext) -> bool:
+    """Returns whether several hosts will each train the same model independently."""
     spec, entry_point = context.job.spec, context.entry_point
     sharded = any(isinstance(c.source, S3Source) and c.source.sharded for c in spec.channels)
     return bool(
@@ -67,5 +68,5 @@ def _hosts_train_alone(context: CheckContext) -> bool:
         and entry_point
         and not (entry_point.launcher or sharded or context.facts.skipped)
         and context.facts.sources
-        and not _KNOWS_ITS_PEERS.search(context.text)
+        and not _READS_HOST_LIST.search(context.text)
     )

@@ -1,4 +1,4 @@
-"""Programs that are missing, can't be parsed or can't be executed."""
+"""Finds programs that are missing, can't be parsed or can't be executed."""
 
 import ast
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         yield from predict_failure(
             bad.point, cause, summary, fix, raises=("SyntaxError",), topic="version"
         )
-    yield from _hidden_hooks(context)
+    yield from _hooks_under_main_guard(context)
 
 
 def _missing(context: CheckContext, script: Script) -> Iterator[Finding]:
@@ -45,6 +45,7 @@ def _missing(context: CheckContext, script: Script) -> Iterator[Finding]:
 
 
 def _line_endings(context: CheckContext, script: Script) -> Iterator[Finding]:
+    """Yields a finding for a script whose CRLF line endings break the shebang or the shell."""
     text, name = context.facts.sources.get(script.path, ""), _relative(context, script.path)
     first = text.partition("\n")[0]
     # The kernel looks for an interpreter whose name ends in a carriage return.
@@ -61,7 +62,8 @@ def _line_endings(context: CheckContext, script: Script) -> Iterator[Finding]:
         )
 
 
-def _hidden_hooks(context: CheckContext) -> Iterator[Finding]:
+def _hooks_under_main_guard(context: CheckContext) -> Iterator[Finding]:
+    """Warns of serving functions that an endpoint won't see when it imports the script."""
     entry_point = context.entry_point
     tree = entry_point and context.facts.trees.get(f"{entry_point.root}/{entry_point.script}")
     # TensorFlow's models are served without the script, and its own API uses these names.

@@ -1,4 +1,4 @@
-"""Channels and files that the script expects and the job doesn't have."""
+"""Finds channels and files that the script expects and the job doesn't have."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -14,7 +14,7 @@ from trainshed.preflight.interpreter.values import UNKNOWN_PART, UnsetVariable
 
 CAUSE = Cause.INPUT_PATH_WRONG
 _NOT_FOUND = ("FileNotFoundError", "OSError", "IOError", "EnvironmentError")
-_ASKS_FIRST = r"exist|is_?(file|dir)|listdir|glob|environ|getenv|channel"
+_GUARD_TOPIC = r"exist|is_?(file|dir)|listdir|glob|environ|getenv|channel"
 # These fail on a path that isn't there. Others find nothing, or take it for something else.
 _STRICT = {
     *("open", "read_csv", "read_parquet", "read_json", "read_table", "read_pickle", "read_text"),
@@ -32,7 +32,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             summary, fix = _no_channel(context, missing.name)
             raises = ("KeyError", "LookupError")
             yield from predict_failure(
-                missing.point, CAUSE, summary, fix, raises=raises, topic=_ASKS_FIRST
+                missing.point, CAUSE, summary, fix, raises=raises, topic=_GUARD_TOPIC
             )
     for call in context.facts.calls:
         first = call.arguments.get(0)
@@ -46,6 +46,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _no_channel(context: CheckContext, variable: str) -> tuple[str, str]:
+    """Returns the summary and the fix for a channel's variable that isn't set."""
     name = variable.removeprefix("SM_CHANNEL_").lower()
     return f"{variable} isn't set, because the job has no such channel", _add_channel(context, name)
 
@@ -56,6 +57,7 @@ def _add_channel(context: CheckContext, name: str) -> str:
 
 
 def _none_as_path(context: CheckContext, call: Call, variable: str) -> Iterator[Finding]:
+    """Yields a finding when the None from an unset channel variable is used as a path."""
     if call.name == "os.path.join" or (only_reads(call) and call.function != "listdir"):
         summary, fix = _no_channel(context, variable)
         yield from predict_failure(
@@ -64,13 +66,14 @@ def _none_as_path(context: CheckContext, call: Call, variable: str) -> Iterator[
             summary,
             fix,
             raises=("TypeError", "ValueError"),
-            topic=_ASKS_FIRST,
+            topic=_GUARD_TOPIC,
             certain=call.name == "os.path.join" or _is_strict(call),
             evidence=["so the path here is None"],
         )
 
 
 def _not_there(context: CheckContext, call: Call, path: str) -> Iterator[Finding]:
+    """Yields a finding for a read of a path that certainly doesn't exist."""
     channel, _, inner = path.removeprefix(f"{DATA_ROOT}/").partition("/")
     root = context.entry_point.root if context.entry_point else UNKNOWN_PART
     shown = path.replace(UNKNOWN_PART, "*")
@@ -92,7 +95,7 @@ def _not_there(context: CheckContext, call: Call, path: str) -> Iterator[Finding
         summary,
         fix,
         raises=_NOT_FOUND,
-        topic=_ASKS_FIRST,
+        topic=_GUARD_TOPIC,
         # Libraries put files of their own where the script runs.
         certain=_is_strict(call) and not path.startswith(f"{root}/"),
         evidence=evidence,
@@ -108,15 +111,17 @@ def _folder_as_file(context: CheckContext, call: Call, path: str) -> Iterator[Fi
             f"{call.function} takes a file, and {path} is the channel's folder",
             f"add the file's name, as in {path}/{entries[0]}",
             raises=("IsADirectoryError", *_NOT_FOUND),
-            topic=_ASKS_FIRST,
+            topic=_GUARD_TOPIC,
         )
 
 
 def _is_strict(call: Call) -> bool:
+    """Returns whether a call certainly fails on a missing path."""
     return call.function in _STRICT and call.package in _STRICT_PACKAGES
 
 
 def _what_is_there(tree: FileTree, root: str, wanted: str) -> tuple[list[str], str]:
+    """Returns evidence that lists the nearest folder, and a fix that names a similar file."""
     folder = dirname(wanted)
     while folder not in tree.folders:
         folder = dirname(folder)
@@ -129,6 +134,7 @@ def _what_is_there(tree: FileTree, root: str, wanted: str) -> tuple[list[str], s
 
 
 def _whole_buckets(context: CheckContext) -> Iterator[Finding]:
+    """Warns of channels that take in a whole bucket."""
     roots: dict[str, list[str]] = {}
     for channel in context.job.spec.channels:
         if isinstance(channel.source, S3Source) and not channel.source.location.key:

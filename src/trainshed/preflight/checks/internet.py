@@ -1,4 +1,4 @@
-"""Downloads in a job that has no internet."""
+"""Finds downloads in a job that has no internet."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _RAISES = (
     *("OSError", "IOError", "EnvironmentError", "ValueError", "ConnectionError", "URLError"),
     *("RequestException", "CalledProcessError"),
 )
-_ASKS_FIRST = r"exist|is_?(file|dir)|listdir|offline|online|internet|cache"
+_GUARD_TOPIC = r"exist|is_?(file|dir)|listdir|offline|online|internet|cache"
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[\w.-]+)?")
 _HUB_LOADERS = {
     "from_pretrained": "transformers",
@@ -39,7 +39,7 @@ _ALWAYS_ONLINE = re.compile(
 _S3_CALL = re.compile(r"boto3\..*\.((down|up)load_file(obj)?|(get|put)_object)")
 _OUTSIDE_URL = re.compile(r"(https?|ftp)://(?!localhost|127\.|algo-|\0)")
 _FETCHERS = {"get", "post", "urlopen", "urlretrieve", "download", "get_file", "read_csv"}
-_BRING_IT = "download it beforehand and pass it as a channel, or ship it in source_dir"
+_DOWNLOAD_BEFOREHAND = "download it beforehand and pass it as a channel, or ship it in source_dir"
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -52,12 +52,16 @@ def check(context: CheckContext) -> Iterator[Finding]:
         elif _uses_s3(call) and not context.job.spec.isolated:
             continue  # a subnet with no internet still has S3
         elif (_uses_s3(call) or _downloads(call)) and call.function not in context.facts.patched:
-            yield from _offline(context, call.point, f"{call.function}() downloads", _BRING_IT)
+            yield from _offline(
+                context, call.point, f"{call.function}() downloads", _DOWNLOAD_BEFOREHAND
+            )
     for command in context.facts.commands:
         program, words = basename(command.words[0]), command.words[1:]
         fetches = program in ("wget", "curl", "git") and any(map(_OUTSIDE_URL.match, words))
         if fetches or (program in ("apt", "apt-get", "conda") and "install" in words):
-            yield from _offline(context, command.point, f"{program} downloads", _BRING_IT)
+            yield from _offline(
+                context, command.point, f"{program} downloads", _DOWNLOAD_BEFOREHAND
+            )
 
 
 def _offline(
@@ -65,11 +69,12 @@ def _offline(
 ) -> Iterator[Finding]:
     summary = f"{what}, and {context.job.cut_off_by} leaves the job no internet"
     yield from predict_failure(
-        point, CAUSE, summary, fix, raises=_RAISES, topic=_ASKS_FIRST, certain=certain
+        point, CAUSE, summary, fix, raises=_RAISES, topic=_GUARD_TOPIC, certain=certain
     )
 
 
 def _installs(context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding for each pip install that needs an index."""
     installed, environment = context.job.installed, context.job.spec.environment
     redirected = "PIP_" in context.text or any(name.startswith("PIP_") for name in environment)
     earlier = False  # an install from files may have met it
@@ -89,6 +94,7 @@ def _installs(context: CheckContext) -> Iterator[Finding]:
 
 
 def _hub_name(call: Call) -> str | None:
+    """Returns what a call would download from the Hugging Face Hub, if anything."""
     name = call.arguments.get(0, "pretrained_model_name_or_path", "path", "repo_id")
     if call.name == "transformers.pipeline" and (name := call.arguments.get(1, "model")) is None:
         return "the pipeline's default model"
@@ -100,6 +106,7 @@ def _hub_name(call: Call) -> str | None:
 
 
 def _from_hub(context: CheckContext, call: Call, name: str) -> Iterator[Finding]:
+    """Yields a finding for a download from the Hub, unless the job names a cache of its own."""
     settings = " ".join([context.text, *context.job.spec.environment])
     cached = call.arguments.get(None, "cache_dir", "cache_folder") is not None
     if not cached and not _CACHE_SETTINGS.search(settings):
@@ -122,6 +129,7 @@ def _uses_s3(call: Call) -> bool:
 
 
 def _downloads(call: Call) -> bool:
+    """Returns whether a call downloads weights, a data set or a URL."""
     named = call.arguments.named
     if (
         call.package in ("torchvision", "timm", "tensorflow", "keras")

@@ -1,4 +1,4 @@
-"""Input that is read whole, and won't fit the instance."""
+"""Finds input that is read whole and won't fit in the instance's memory."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -41,8 +41,11 @@ def check(context: CheckContext) -> Iterator[Finding]:
         if needed <= instance.memory_bytes:
             continue
         larger = smallest_with(needed, instance)
-        fix = "read it in pieces" + ", with chunksize=100_000" * (call.function == "read_csv")
-        fix += f"\nor use {larger.name} ({format_size(larger.memory_bytes)})" if larger else ""
+        fix = "read it in pieces"
+        if call.function == "read_csv":
+            fix += ", with chunksize=100_000"
+        if larger:
+            fix += f"\nor use {larger.name} ({format_size(larger.memory_bytes)})"
         finding = warn_of_risk(
             call.point,
             Cause.HOST_OUT_OF_MEMORY,
@@ -56,6 +59,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _bytes_read(context: CheckContext, call: Call) -> tuple[str, int]:
+    """Returns the channel that a call reads, and how many of its bytes are held at once."""
     source = call if call.path else call.reads_from
     if source is None or (call.function in ("read", "readlines") and call.arguments.values):
         return "", 0

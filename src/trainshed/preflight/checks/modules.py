@@ -1,4 +1,4 @@
-"""Imports that neither the runtime, nor what the job installs, nor its own files provide."""
+"""Finds imports that the runtime, the job's installs and its own files all lack."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from trainshed.runtimes.packages import package_for
 
 CAUSE = Cause.MISSING_MODULE
 _RAISES = ("ImportError", "ModuleNotFoundError")
-_ASKS_FIRST = r"avail|install|ha(s|ve)_|spec|version|import|platform|"
+_GUARD_TOPIC = r"avail|install|ha(s|ve)_|spec|version|import|platform|"
 # The launcher brings these.
 _SUPPLIED = ("smdistributed", "mpi4py", "pip", "_trainshed", "sitecustomize", "__main__")
 
@@ -36,7 +36,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             summary = "a script that is run directly can't import relative to itself"
             fix = f"leave out the dot: from {each.module.lstrip('.') or 'MODULE'} import ..."
             yield from predict_failure(each.point, CAUSE, summary, fix, raises=_RAISES)
-        elif each.path_changed or each.point.is_guarded(_RAISES, _ASKS_FIRST + re.escape(top)):
+        elif each.path_changed or each.point.is_guarded(_RAISES, _GUARD_TOPIC + re.escape(top)):
             continue
         elif each.in_own_package:
             summary = f"the package {top} in source_dir has no module {each.module}"
@@ -50,22 +50,21 @@ def check(context: CheckContext) -> Iterator[Finding]:
                 certain=not _files(context, each.module.rpartition(".")[2]) and not each.installs,
             )
         elif installed and _is_lacking(context, installed, each, top):
-            stood_in = top in _stand_ins() and not context.job.on_aws
-            yield from (
-                _beyond_stand_in(installed, each)
-                if stood_in
-                else _missing(context, installed, each, top)
-            )
+            if top in _shims() and not context.job.on_aws:
+                yield from _missing_from_shim(installed, each)
+            else:
+                yield from _missing(context, installed, each, top)
 
 
 @cache
-def _stand_ins() -> dict[str, str | None]:
-    """AWS's modules that jobs get from us. None: it holds nothing but other modules."""
+def _shims() -> dict[str, str | None]:
+    """Returns the AWS modules that trainshed replaces. None marks one that only holds others."""
     return dict(json.loads((INSIDE_FOLDER / "_trainshed/stand_ins/modules.json").read_text()))
 
 
-def _beyond_stand_in(installed: Contents, each: Import) -> Iterator[Finding]:
-    known, top = _stand_ins(), each.module.partition(".")[0]
+def _missing_from_shim(installed: Contents, each: Import) -> Iterator[Finding]:
+    """Yields a finding for each imported part of an AWS module that our shim lacks."""
+    known, top = _shims(), each.module.partition(".")[0]
     only_modules = each.module in known and known[each.module] is None
     members = [f"{each.module}.{name}" for name in each.names if only_modules and name != "*"]
     for name in (each.module, *members):
@@ -82,6 +81,7 @@ def _beyond_stand_in(installed: Contents, each: Import) -> Iterator[Finding]:
 
 
 def _is_lacking(context: CheckContext, installed: Contents, each: Import, top: str) -> bool:
+    """Returns whether nothing that we know of could provide a top-level module."""
     if top.lower() in installed.modules or top in _SUPPLIED or seems_installed(top, each.installs):
         return False
     compiled = any(
@@ -94,6 +94,7 @@ def _is_lacking(context: CheckContext, installed: Contents, each: Import, top: s
 def _missing(
     context: CheckContext, installed: Contents, each: Import, top: str
 ) -> Iterator[Finding]:
+    """Yields the finding for a missing module, with the most likely fix."""
     shipped = [path for path in _files(context, top) if re.search(rf"(^|/){top}(/|\.py$)", path)]
     evidence, only_here = [], False
     fix = (
@@ -123,6 +124,7 @@ def _missing(
 
 
 def _files(context: CheckContext, name: str) -> list[str]:
+    """Returns the paths in source_dir that contain a name."""
     return [path for path in (context.job.code.sizes if context.job.code else ()) if name in path]
 
 

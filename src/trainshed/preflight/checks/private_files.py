@@ -1,4 +1,4 @@
-"""What shouldn't be uploaded with the code."""
+"""Finds secrets and other files that shouldn't be uploaded with the code."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Requirements that pip will refuse."""
+"""Finds requirements that pip will refuse."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def requirement_point(context: CheckContext, install: Install, requirement: str) -> ProgramPoint:
-    """Its own line, if it is in the file that the job installs first."""
+    """Returns a requirement's line in the job's requirements file, or else pip's point."""
     point, code = install.point, context.job.code
     content = code.read(point.file) if code and point.line is None else None
     lines = (content or b"").decode("utf-8-sig", errors="replace").splitlines()

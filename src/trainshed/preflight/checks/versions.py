@@ -1,4 +1,4 @@
-"""Libraries that don't fit each other, and names that the installed version lacks."""
+"""Finds libraries that don't fit each other, and names that the installed version lacks."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -15,11 +15,14 @@ from trainshed.preflight.interpreter.facts import Call
 from trainshed.preflight.packages import release_of
 
 CAUSE = Cause.VERSION_MISMATCH
-OLDEST_KNOWN, NEWEST_KNOWN = Version("4.0"), Version("5.27")
-_ASKS_FIRST = r"version|signature|hasattr|fields"
+OLDEST_KNOWN = Version("4.0")
+NEWEST_KNOWN = Version("5.27")
+_GUARD_TOPIC = r"version|signature|hasattr|fields"
 
 
-class _Table(msgspec.Struct):
+class _VersionTable(msgspec.Struct):
+    """Holds the contents of versions.toml."""
+
     torch_floors: dict[str, str]
     hard_torch_floors: dict[str, str]
     python_floors: dict[str, str]
@@ -31,18 +34,19 @@ class _Table(msgspec.Struct):
 def check(context: CheckContext) -> Iterator[Finding]:
     yield from _python_too_old(context)
     yield from _torch_too_old(context)
-    yield from _names(context)
+    yield from _unavailable_names(context)
     for call in context.calls(*_table().keywords):
         if call.package == "transformers":
-            yield from _keywords(context, call)
+            yield from _unavailable_keywords(context, call)
 
 
 def _python_too_old(context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding when a pinned transformers needs a newer Python than the image's."""
     installed = context.job.installed
     for install in context.facts.installs:
         pins = [text for text in install.requirements if text.startswith("transformers==")]
         release = release_of("transformers", None, [install]) if pins else None
-        floor = release and _floor(_table().python_floors, release.version)
+        floor = release and _minimum_for(_table().python_floors, release.version)
         if installed and release and floor and floor.release > installed.python:
             yield from predict_failure(
                 requirement_point(context, install, pins[0]),
@@ -56,6 +60,7 @@ def _python_too_old(context: CheckContext) -> Iterator[Finding]:
 
 
 def _torch_too_old(context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding when transformers needs a newer PyTorch than the job's."""
     uses = [each for each in context.facts.imports if each.module.startswith("transformers")]
     if not uses:
         return
@@ -63,12 +68,12 @@ def _torch_too_old(context: CheckContext) -> Iterator[Finding]:
         release_of(name, context.job.installed, uses[0].installs)
         for name in ("transformers", "torch")
     )
-    floor = transformers and _floor(_table().torch_floors, transformers.version)
+    floor = transformers and _minimum_for(_table().torch_floors, transformers.version)
     if not (transformers and torch and floor and _minor(torch.version) < floor):
         return
     models = (call for call in context.calls("from_pretrained") if "Model" in call.name)
     model = next((call for call in models if ".TF" not in call.name and call.point.sure), None)
-    hard_floor = _floor(_table().hard_torch_floors, transformers.version)
+    hard_floor = _minimum_for(_table().hard_torch_floors, transformers.version)
     disabled = bool(model and hard_floor and _minor(torch.version) < hard_floor)
     yield from predict_failure(
         model.point if model and disabled else uses[0].point,
@@ -87,26 +92,28 @@ def _torch_too_old(context: CheckContext) -> Iterator[Finding]:
     )
 
 
-def _names(context: CheckContext) -> Iterator[Finding]:
+def _unavailable_names(context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding for each imported name that the installed version lacks."""
     for each in context.facts.imports:
         imported = [each.module, *(f"{each.module}.{name}" for name in each.names)]
         for package, ranges in _table().names.items():
             spans = _spans(ranges)
             for name in (n for n in spans if any(f"{i}.".startswith(f"{n}.") for i in imported)):
                 release = release_of(package, context.job.installed, each.installs)
-                if release and (why := _outside(spans[name], release.version)):
+                if release and (why := _why_unavailable(spans[name], release.version)):
                     yield from predict_failure(
                         each.point,
                         CAUSE,
                         f"{package} {release.version} has no {name}: {why}",
                         _fix(name, package),
                         raises=("ImportError", "ModuleNotFoundError"),
-                        topic=_ASKS_FIRST,
+                        topic=_GUARD_TOPIC,
                         certain=release.certain and not each.path_changed,
                     )
 
 
-def _keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
+def _unavailable_keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
+    """Yields a finding for each keyword that the installed transformers doesn't take."""
     release, tables = release_of("transformers", context.job.installed, call.installs), _table()
     if release is None or release.version < OLDEST_KNOWN:
         return
@@ -114,7 +121,10 @@ def _keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
     if call.function.startswith("Seq2Seq"):
         spans |= _spans(tables.keywords["TrainingArguments"])
     for name in call.arguments.named:
-        why, fix = _outside(spans.get(name, ".."), release.version), _fix(name, "transformers")
+        why, fix = (
+            _why_unavailable(spans.get(name, ".."), release.version),
+            _fix(name, "transformers"),
+        )
         if name not in spans and _minor(release.version) <= NEWEST_KNOWN:
             near = get_close_matches(name, spans, 1, 0.75)
             why, fix = "no version has it", f"use {near[0]}" if near else "remove it"
@@ -125,7 +135,7 @@ def _keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
                 f"{call.function} in transformers {release.version} doesn't take {name}: {why}",
                 fix,
                 raises=("TypeError",),
-                topic=_ASKS_FIRST,
+                topic=_GUARD_TOPIC,
                 certain=release.certain and not release.version.is_devrelease,
             )
 
@@ -133,10 +143,12 @@ def _keywords(context: CheckContext, call: Call) -> Iterator[Finding]:
 def _fix(name: str, package: str) -> str:
     renames = _table().renames
     other = renames.get(name) or next((old for old in renames if renames[old] == name), None)
-    return f"{f'use {other}' if other else 'do without it'}, or pin {package} in requirements.txt"
+    change = f"use {other}" if other else "do without it"
+    return f"{change}, or pin {package} in requirements.txt"
 
 
-def _outside(span: str, version: Version) -> str | None:
+def _why_unavailable(span: str, version: Version) -> str | None:
+    """Says why a version is outside a span, "first..first without", or returns None."""
     since, _, until = span.partition("..")
     if since and _minor(version) < Version(since):
         return f"it came in {since}"
@@ -144,10 +156,12 @@ def _outside(span: str, version: Version) -> str | None:
 
 
 def _spans(ranges: Mapping[str, str]) -> dict[str, str]:
+    """Maps each name to its span of versions, from a table that lists the names in each span."""
     return {name: span for span, names in ranges.items() for name in names.split()}
 
 
-def _floor(floors: Mapping[str, str], version: Version) -> Version | None:
+def _minimum_for(floors: Mapping[str, str], version: Version) -> Version | None:
+    """Returns the oldest version of a dependency that this version works with."""
     reached = (Version(floor) for since, floor in floors.items() if version >= Version(since))
     return max(reached, default=None)
 
@@ -157,5 +171,5 @@ def _minor(version: Version) -> Version:
 
 
 @cache
-def _table() -> _Table:
-    return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_Table)
+def _table() -> _VersionTable:
+    return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_VersionTable)

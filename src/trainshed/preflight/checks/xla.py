@@ -1,4 +1,4 @@
-"""Scripts that xla_spawn can't start."""
+"""Finds scripts that xla_spawn can't start."""
 
 import re
 from collections.abc import Iterator
