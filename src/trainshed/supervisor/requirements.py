@@ -10,6 +10,7 @@ from trainshed.model.plan import Plan
 
 # What such a line installs can change while its text stays the same.
 _CHANGEABLE = re.compile(rb"^\s*[-.~]|[/@$]|\.(whl|zip|gz)\b")
+_PINNED = re.compile(rb"\s*[\w.-]+\s*(\[[^]]*\])?\s*===?\s*[\w.!+-]+\s*(;.*)?")
 _INDEX_OPTION = re.compile(rb"^\s*(--(extra-)?index-url|-i)[\s=]+https?://[^\s$]+\s*$")
 
 
@@ -23,7 +24,9 @@ def requirements_layer(plan: Plan, code: Path) -> Path | None:
     content = file.read_bytes()
     for line in content.removeprefix(b"\xef\xbb\xbf").splitlines():
         requirement = line.partition(b"#")[0]
-        if _CHANGEABLE.search(requirement) and not _INDEX_OPTION.match(requirement):
+        if not requirement.strip() or _INDEX_OPTION.match(requirement):
+            continue
+        if _CHANGEABLE.search(requirement) or not _PINNED.fullmatch(requirement):
             return None
     settings = sorted(item for item in plan.hosts[0].environment.items() if "PIP_" in item[0])
     key = hashlib.sha256(repr((plan.runtime.identity, settings, content)).encode())
