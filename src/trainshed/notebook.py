@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -26,6 +27,7 @@ _JOB_ATTRIBUTES = (
     *("latest_transform_job", "latest_job"),
 )
 _NAME_ATTRIBUTES = ("job_name", "training_job_name", "endpoint_name")
+_REMAKE_CLIENTS = "Run again the cells that made your sessions, clients and estimators."
 _COLOURS = {Severity.ERROR: "#d1343b", Severity.WARNING: "#c98400"}
 
 
@@ -40,6 +42,7 @@ def activate(sdk: int | None = None) -> None:
     load_config(home.config)
     connection = daemon.connect(home)
     url = connection.address.url
+    earlier_endpoint = os.environ.get("AWS_ENDPOINT_URL")
     environment = client_environment(home, connection.address, connection.keys, os.environ)
     for name in environment.withheld:
         del os.environ[name]
@@ -53,10 +56,17 @@ def activate(sdk: int | None = None) -> None:
     importlib.import_module("_trainshed.hooks").install(os.environ[HOOKS_VARIABLE].split(","))
     if boto3 := sys.modules.get("boto3"):
         boto3.DEFAULT_SESSION = None  # type: ignore[attr-defined]
-    if elsewhere := _endpoints_of_existing_clients() - {url}:
+    is_aws = importlib.import_module("_trainshed.hooks.endpoint").is_aws
+    switched_off = set()
+    for client in _existing_clients():
+        endpoint = client.meta.endpoint_url
+        if endpoint != url and (endpoint == earlier_endpoint or is_aws(endpoint)):
+            client.meta.events.register_first("before-call", partial(_refuse_call, endpoint))
+            switched_off.add(endpoint)
+    if switched_off:
         warnings.warn(
-            f"Clients made before activate() still talk to {', '.join(sorted(elsewhere))}. Run "
-            "again the cells that made your sessions, clients and estimators.",
+            f"Clients made before activate() would talk to {', '.join(sorted(switched_off))}, so "
+            f"they now refuse every call. {_REMAKE_CLIENTS}",
             stacklevel=2,
         )
     print(f"SageMaker jobs now run on this machine, through trainshed at {url}.")
@@ -142,12 +152,19 @@ def _started_in_local_mode(given: object) -> str | None:
     )
 
 
-def _endpoints_of_existing_clients() -> set[str]:
+def _existing_clients() -> list[Any]:
     if (module := sys.modules.get("botocore.client")) is None:
-        return set()
+        return []
     gc.collect()
-    clients = (each for each in gc.get_objects() if issubclass(type(each), module.BaseClient))
-    return {client.meta.endpoint_url for client in clients}
+    return [each for each in gc.get_objects() if issubclass(type(each), module.BaseClient)]
+
+
+def _refuse_call(endpoint: str, **_: Any) -> None:
+    """Stops a call that would send data to AWS, or start a job there, after `activate()`."""
+    raise UserError(
+        f"This client was made before trainshed.activate(), and would talk to {endpoint}",
+        fix=_REMAKE_CLIENTS,
+    )
 
 
 def _ipython() -> Any:

@@ -47,7 +47,20 @@ def test_a_notebook_trains_and_shows_the_finding_once(server, tmp_path, way):
     ]
     subprocess.run(command, cwd=tmp_path, env=server.base_environment | variables, check=True)
     began, _, explained = nbformat.read(tmp_path / "train.ipynb", 4).cells
-    assert ("still talk to http://127.0.0.1:9" in str(began.outputs)) == (way == "activate")
+    assert ("would talk to http://127.0.0.1:9" in str(began.outputs)) == (way == "activate")
     (shown,) = explained.outputs
     assert "missing-module" in shown.data["text/plain"]
     assert "kernels_own&#x27;)  # &lt;b&gt;" in shown.data["text/html"]
+
+
+def test_a_client_made_before_activate_refuses_calls(server):
+    program = """
+import boto3, pytest, trainshed
+old = boto3.client("s3")
+trainshed.activate()
+with pytest.raises(Exception, match="made before trainshed.activate"):
+    old.list_buckets()
+boto3.client("s3").list_buckets()
+"""
+    environment = server.base_environment | NO_WAY_OUT
+    subprocess.run([BIN / "python", "-c", program], env=environment, check=True)
