@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +20,17 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 
-def attend(connection: "Connection", request: dict[str, Any], wait: bool) -> dict[str, Any] | None:
-    """Returns the description of a job that completed. Exits if it didn't."""
-    name, interrupts = request["TrainingJobName"], []
+def attend(
+    connection: "Connection", name: str, create: Callable[[], object], wait: bool
+) -> dict[str, Any] | None:
+    """Calls `create` to start the job `name`, and follows it if `wait` is set.
+
+    Returns the description of a job that completed, and exits if it didn't.
+    """
+    interrupts: list[bool] = []
     # Not KeyboardInterrupt, which could come between creating the job and being ready to stop it.
     before = signal.signal(signal.SIGINT, lambda *_: interrupts.append(True))
-    connection.call("sagemaker", "CreateTrainingJob", **request)
+    create()
     click.echo(f"Started {name}.")
     if not wait:
         return None

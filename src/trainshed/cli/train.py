@@ -1,6 +1,7 @@
 """`train` and `rerun`: jobs with no SDK."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,11 +97,12 @@ def train(
     from trainshed.cli.progress import Progress
     from trainshed.client import local_script
     from trainshed.client.launcher_code import launcher_code
+    from trainshed.client.out_folder import OutFolder
     from trainshed.client.transfers import Transfers
     from trainshed.model.spec import S3Location
-    from trainshed.model.units import count
     from trainshed.runtimes.images import LOCAL_PYTHON
     from trainshed.runtimes.naming import find_release
+    from trainshed.store.layout import Home
 
     if sum(map(bool, (framework, image, python))) > 1:
         raise click.UsageError("Give only one of --framework, --image and --python.")
@@ -120,18 +122,24 @@ def train(
     if print_launcher:
         click.echo(launcher_code(job, release))
         return
-    connection = connect()
+    connection, code = connect(), local_script.code_for(job.source, job.places(), job.image)
+    for note in code.notes():
+        click.echo(note, err=True)
     with Progress() as progress:
         transfers = Transfers(connection, progress)
-        request = job.request(name, transfers)
-    if described := attend(connection, request, wait=not no_wait):
+        request = job.request(name, code, transfers)
+    name = request["TrainingJobName"]
+    create = partial(connection.call, "sagemaker", "CreateTrainingJob", **request)
+    described = attend(connection, name, create, wait=not no_wait)
+    if described and job.out:
         model = S3Location.parse(described["ModelArtifacts"]["S3ModelArtifacts"])
+        out = OutFolder(job.out, code, job.local_inputs.values(), Home.from_environment())
         with progress:
-            files = transfers.fetch_model(model, job.out) if job.out else 0
-        if files:
-            click.echo(f"The model is in {job.out}: {count(files, 'file')}.")
-        elif job.out:
-            click.echo(f"The script saved no model, so {job.out} is as it was.", err=True)
+            out.receive(name, model, transfers)
+        for result in out.results:
+            click.echo(result)
+        for warning in out.warnings:
+            click.echo(warning, err=True)
 
 
 @click.command()
@@ -139,17 +147,23 @@ def train(
 @hyperparameters_option
 @click.option("--source", type=_FOLDER, help="Take the code from this folder.")
 @click.option("--instance-type", help="Run on this type.")
+@click.option(
+    "--resume/--fresh",
+    default=None,
+    help="Start from a copy of its checkpoints, or from none. Default: resume unless it Completed.",
+)
 @no_wait_option
 def rerun(
     job: str,
     hyperparameters: dict[str, str],
     source: Path | None,
     instance_type: str | None,
+    resume: bool | None,
     no_wait: bool,
 ) -> None:
     """Run a job again, with changes.
 
-    It shares the first job's checkpoints, so it resumes from them.
+    The new job has a checkpoint folder of its own, so the first job's checkpoints don't change.
 
     \b
       trainshed rerun last --hp epochs=10 --source .
@@ -168,7 +182,13 @@ def rerun(
             _replace_code(request, source, transfers := Transfers(connection, progress))
         for note in transfers.notes:
             click.echo(note, err=True)
-    attend(connection, request, wait=not no_wait)
+
+    def create() -> None:
+        started = connection.call("trainshed", "RerunJob", name=job, request=request, resume=resume)
+        for notice in started["notices"] if no_wait else []:  # or else its log shows them
+            click.echo(notice)
+
+    attend(connection, request["TrainingJobName"], create, wait=not no_wait)
 
 
 def _replace_code(request: dict[str, Any], folder: Path, transfers: "Transfers") -> None:
@@ -179,6 +199,7 @@ def _replace_code(request: dict[str, Any], folder: Path, transfers: "Transfers")
 
     old, places = S3Location.parse(code_uri(request)), Places.of(request.get("Environment", {}))
     code = code_for(folder, places, request["AlgorithmSpecification"]["TrainingImage"])
+    transfers.notes += code.notes()
     # An estimator's `dependencies` are in its archive, and not in its source_dir.
     from_sdk = not request["OutputDataConfig"]["S3OutputPath"].startswith(f"s3://{LOCAL_BUCKET}/")
     if old.key.endswith(".tar.gz"):

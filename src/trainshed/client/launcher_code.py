@@ -1,6 +1,5 @@
 """The SageMaker SDK v2 program that runs a local script as the same job on AWS."""
 
-import json
 import re
 import subprocess
 from contextlib import suppress
@@ -13,10 +12,10 @@ from trainshed.client.local_script import (
     Places,
     code_for,
 )
-from trainshed.client.source_folder import NEVER_CODE
+from trainshed.client.source_folder import NEVER_SENT
 from trainshed.model.errors import UserError
+from trainshed.model.hyperparameters import typed_value
 from trainshed.model.inside import INSIDE_FOLDER
-from trainshed.model.rerunning import encoded
 from trainshed.model.spec import ML_ROOT
 from trainshed.runtimes.images import LOCAL_PYTHON
 from trainshed.runtimes.naming import Release, find_release
@@ -46,7 +45,7 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         re.search(rf"""["'${{]({ML_ROOT}|SM_{name})""", text) for name in ("CHANNEL", "MODEL_DIR")
     ]
     helped = (places.inputs and not asks[0]) or (places.outs and not asks[1])
-    left_out = code_for(job.source, places, release.image).left_out
+    left_out = list(code_for(job.source, places, release.image).left_out)
     options: dict[str, object] = {"entry_point": _WRAPPER if helped else job.entry_point}
     options |= {"py_version": release.python} | (
         {"transformers_version": release.version, "pytorch_version": release.pytorch}
@@ -59,7 +58,7 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         "instance_count": job.hosts,
         "volume_size": SPARE_VOLUME_GB,
         "max_run": MAX_RUN_SECONDS,
-        "hyperparameters": {key: _value(text) for key, text in job.hyperparameters.items()},
+        "hyperparameters": {key: typed_value(text) for key, text in job.hyperparameters.items()},
         "metric_definitions": [{"Name": key, "Regex": regex} for key, regex in job.metrics.items()],
         "environment": dict(job.environment),
         "distribution": job.launcher and {LAUNCHERS[job.launcher]: {"enabled": True}},
@@ -74,6 +73,7 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
     lines = [
         '# pip install "sagemaker<3". Try it here first: trainshed run -- python launch.py',
         *(["# List in requirements.txt what the script needs and the image lacks."] * is_local),
+        "import re",
         "import shutil",
         *(["import tarfile"] if job.out else []),
         "import tempfile",
@@ -88,10 +88,11 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
         "# The SDK uploads the whole of source_dir, so it gets a copy with only the code.",
         f"source, code = Path({str(job.source)!r}), Path(tempfile.mkdtemp())",
         f"left_out = {{source / name for name in {left_out!r}}}",
+        f"never_sent = re.compile({'|'.join(NEVER_SENT.values())!r}, re.IGNORECASE)",
         "",
         "",
         "def not_code(folder, names):",
-        f"    junk = [name for name in names if name[0] == '.' or name in {NEVER_CODE}]",
+        "    junk = [name for name in names if never_sent.fullmatch(name)]",
         "    return junk + [name for name in names if Path(folder, name) in left_out]",
         "",
         "",
@@ -134,14 +135,6 @@ def _wrapper(entry_point: str, places: Places) -> list[str]:
         *(f"    {line + chr(10)!r}" for line in program if line),
         ")",
     ]
-
-
-def _value(text: str) -> object:
-    with suppress(ValueError):
-        value = json.loads(encoded(text))
-        if isinstance(value, str) or (isinstance(value, int | float) and text[-1].isdigit()):
-            return value
-    return text
 
 
 def _release_like(script: str, python: str | None) -> Release:

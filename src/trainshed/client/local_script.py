@@ -15,12 +15,12 @@ import msgspec
 import psutil
 from msgspec import Struct
 
-from trainshed.client.source_folder import SourceFolder, survey
+from trainshed.client.source_folder import Omitted, SourceFolder, survey
 from trainshed.client.transfers import ROOT, Transfers
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.errors import UserError
+from trainshed.model.hyperparameters import encode
 from trainshed.model.instances import catalogue
-from trainshed.model.rerunning import encoded
 from trainshed.model.units import GIB
 from trainshed.runtimes.images import LOCAL_PYTHON
 from trainshed.runtimes.mapped import Inspector
@@ -79,15 +79,15 @@ class LocalScript:
         """The script may name it from its working folder, or in full."""
         return [os.path.relpath(path, self.source), str(_absolute(path))]
 
-    def request(self, name: str | None, transfers: Transfers) -> dict[str, Any]:
+    def request(self, name: str | None, code: SourceFolder, transfers: Transfers) -> dict[str, Any]:
         """Sends its code and inputs to S3 on the way."""
         places = self.places()
-        code = transfers.send_archive(code_for(self.source, places, self.image), places.links())
+        archive = transfers.send_archive(code, places.links())
         sent = {key: transfers.send_input(path) for key, path in self.local_inputs.items()}
         uris = {**self.inputs, **{key: str(location) for key, (location, _) in sent.items()}}
         settings: dict[str, object] = {
             "sagemaker_program": self.entry_point,
-            "sagemaker_submit_directory": str(code),
+            "sagemaker_submit_directory": str(archive),
         }
         settings |= {f"sagemaker_{LAUNCHERS[self.launcher]}_enabled": True} if self.launcher else {}
         metrics = [{"Name": key, "Regex": regex} for key, regex in self.metrics.items()]
@@ -101,7 +101,7 @@ class LocalScript:
                 "TrainingInputMode": "File",
                 "MetricDefinitions": metrics,
             },
-            "HyperParameters": {key: encoded(text) for key, text in self.hyperparameters.items()}
+            "HyperParameters": {key: encode(text) for key, text in self.hyperparameters.items()}
             | {key: json.dumps(value) for key, value in settings.items()},
             "Environment": self._import_path() | dict(self.environment) | places.variable(),
             **({"InputDataConfig": channels} if channels else {}),
@@ -141,11 +141,8 @@ class Places(Struct, frozen=True):
         return msgspec.json.decode(environment.get(PLACES_VARIABLE, "{}"), type=cls)
 
     def variable(self) -> dict[str, str]:
-        return (
-            {PLACES_VARIABLE: msgspec.json.encode(self).decode()}
-            if self.inputs or self.outs
-            else {}
-        )
+        """Returns the variable that also makes the launcher keep the files the script saves."""
+        return {PLACES_VARIABLE: msgspec.json.encode(self).decode()}
 
     def links(self) -> dict[str, str]:
         """For the archive, where pre-flight and an image's own toolkit find them."""
@@ -158,10 +155,14 @@ class Places(Struct, frozen=True):
 
 
 def code_for(root: Path, places: Places, image: str) -> SourceFolder:
-    """The user's own environment has its packages already, so nothing may be installed over it."""
-    installers = ("requirements.txt", "setup.py") if image.startswith(LOCAL_PYTHON) else ()
-    unwanted = [root / name for name in (*places.inputs, *places.outs, *installers)]
-    return survey(root, [*unwanted, Home.from_environment().path])
+    """Chooses the files that go into a job as its code."""
+    unwanted = dict.fromkeys((root / name for name in places.inputs), Omitted.IS_INPUT)
+    unwanted |= dict.fromkeys((root / name for name in places.outs), Omitted.IS_OUT)
+    if image.startswith(LOCAL_PYTHON):  # it has its packages, and nothing may be installed over it
+        unwanted[root / "requirements.txt"] = Omitted.INSTALLER
+        unwanted[root / "setup.py"] = Omitted.INSTALLER
+    unwanted[Home.from_environment().path] = Omitted.TOOL_STATE
+    return survey(root, unwanted)
 
 
 def default_source(script: Path) -> Path:

@@ -94,22 +94,17 @@ class Transfers:
         self._upload(files, f"Copying {source.root}", {})
         return folder / ""
 
-    def fetch_model(self, location: S3Location, folder: Path) -> int:
-        """Returns how many files it held."""
+    def unpack(self, archive: S3Location, folder: Path, prefix: str = "") -> None:
+        """Unpacks the members whose names have this prefix. A missing archive has none."""
         try:
-            body = self._s3.get_object(Bucket=location.bucket, Key=location.key)["Body"]
+            body = self._s3.get_object(Bucket=archive.bucket, Key=archive.key)["Body"]
         except self._s3.exceptions.NoSuchKey:
-            return 0
-        self._progress(f"Unpacking the model into {folder}")
-        try:
-            with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB, tarinfo=BoundedMember) as tar:
-                for member in tar:
-                    is_itself = member.name == folder.name and folder.suffix and not folder.is_dir()
-                    into = folder.parent if is_itself else folder
-                    unpack_member(tar, member, into.resolve(), "The model", str(folder))
-                return sum(member.isfile() for member in tar.getmembers())
-        except (tarfile.TarError, OSError) as error:
-            raise UserError(f"Can't unpack {location} into {folder}: {error}") from error
+            return
+        self._progress(f"Unpacking {archive}")
+        with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB, tarinfo=BoundedMember) as tar:
+            for member in tar:
+                if member.name.startswith(prefix):
+                    unpack_member(tar, member, folder, str(archive), "its folder")
 
     def _keys(self, prefix: str) -> Iterator[str]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(

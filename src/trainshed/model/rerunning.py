@@ -2,11 +2,16 @@
 
 import copy
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 from trainshed.model.errors import UserError
+from trainshed.model.hyperparameters import (
+    as_argument,
+    as_drivers_argument,
+    encode,
+    encode_for_drivers,
+)
 from trainshed.model.job import Job
 from trainshed.model.spec import DATA_ROOT, Kind
 
@@ -20,38 +25,45 @@ def training_request(job: Job) -> Request:
     return job.request
 
 
-def read_pairs(texts: Iterable[str], what: str) -> dict[str, str]:
-    pairs = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not (name.strip() and equals):
-            raise UserError(f"{what} must be NAME=VALUE, and {text!r} isn't.")
-        pairs[name.strip()] = value
-    return pairs
+def shown_hyperparameters(request: Request) -> dict[str, str]:
+    """Returns each hyperparameter as the job's program got it."""
+    given: dict[str, str] = request.get("HyperParameters", {})
+    if _uses_drivers(request):
+        return {name: as_drivers_argument(value) for name, value in given.items()}
+    if _uses_toolkit(request):
+        return {name: as_argument(value) for name, value in given.items()}
+    return dict(given)
 
 
-def encoded(text: str) -> str:
-    """Values are read as JSON in the job, which would turn 1.10 into 1.1, and true into True."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text)
-        if str(value) != text and not (isinstance(value, float) and "e" in text.lower()):
-            return json.dumps(text)
-    return text
+def encode_hyperparameters(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
+    """Encodes typed values for whatever reads them in the job that `request` describes."""
+    earlier, encoded = request.get("HyperParameters", {}), dict(typed)
+    for name, text in typed.items():
+        if _uses_drivers(request):
+            encoded[name] = encode_for_drivers(name, text)
+        elif _uses_toolkit(request) and not name.startswith("sagemaker_"):  # the toolkit's own
+            encoded[name] = encode(text, earlier.get(name))
+    return encoded
+
+
+def _uses_drivers(request: Request) -> bool:
+    return "/sm_drivers/" in str(request["AlgorithmSpecification"])
+
+
+def _uses_toolkit(request: Request) -> bool:
+    in_environment = "SAGEMAKER_PROGRAM" in request.get("Environment", {})
+    return in_environment or "sagemaker_program" in request.get("HyperParameters", {})
 
 
 def changed_request(
     original: Request, name: str, hyperparameters: Mapping[str, str], instance_type: str | None
 ) -> Request:
+    """Copies a request, with a new name, typed hyperparameters and perhaps an instance type."""
     request: Request = copy.deepcopy(original) | {"TrainingJobName": name}
     given, old_name = request.setdefault("HyperParameters", {}), original["TrainingJobName"]
     if "sagemaker_job_name" in given:
         given["sagemaker_job_name"] = json.dumps(name)
-    if "model_dir" in given:  # TensorFlow's estimator puts the job's name in it
-        given["model_dir"] = given["model_dir"].replace(f"/{old_name}/", f"/{name}/")
-    reads_json = "sagemaker_program" in given or "/sm_drivers/" in str(
-        original["AlgorithmSpecification"]
-    )
-    given |= {key: encoded(text) if reads_json else text for key, text in hyperparameters.items()}
+    given |= encode_hyperparameters(original, hyperparameters)
     if instance_type and "InstanceGroups" in request["ResourceConfig"]:
         raise UserError(f"{old_name} has instance groups, so it has no one type to change.")
     if instance_type:

@@ -1,16 +1,21 @@
 """Stopping a job, and running it again."""
 
+import re
+
 from starlette.responses import RedirectResponse, Response
 
-from trainshed.api.sagemaker.translate import to_spec
+from trainshed.api.control.rerun import start_rerun
 from trainshed.aws.errors import WireError
-from trainshed.aws.models import load_model
-from trainshed.aws.validation import validate
+from trainshed.jobs.rerun_checkpoints import checkpoint_folders, resumes_by_default
+from trainshed.jobs.results import holds_objects
 from trainshed.model.errors import UserError
+from trainshed.model.hyperparameters import read_pairs
 from trainshed.model.instances import catalogue
-from trainshed.model.rerunning import changed_request, read_pairs, training_request
-from trainshed.store.jobs import NameTaken
+from trainshed.model.job import Job
+from trainshed.model.rerunning import changed_request, shown_hyperparameters, training_request
 from trainshed.web.visits import Visit, link
+
+_RESUMES = {"resume": True, "fresh": False}
 
 
 def stop(visit: Visit) -> Response:
@@ -21,7 +26,8 @@ def stop(visit: Visit) -> Response:
 
 def rerun_form(visit: Visit, error: str | None = None) -> Response:
     job = visit.job()
-    own = [f"{k}={v}" for k, v in job.spec.hyperparameters.items() if _is_editable(k, v)]
+    objects = visit.jobs.services.store.objects
+    own = [f"{k}={v}" for k, v in _editable_hyperparameters(job).items()]
     return visit.render(
         "rerun.html",
         400 if error else 200,
@@ -32,31 +38,37 @@ def rerun_form(visit: Visit, error: str | None = None) -> Response:
             "instance_type", training_request(job)["ResourceConfig"].get("InstanceType")
         ),
         instance_types=catalogue(),
+        has_checkpoints=any(
+            holds_objects(each, objects) for each in checkpoint_folders(job).values()
+        ),
+        resumes=_RESUMES.get(visit.form.get("checkpoints", ""), resumes_by_default(job)),
     )
 
 
 def rerun(visit: Visit) -> Response:
-    job, model = visit.job(), load_model("sagemaker")
+    job = visit.job()
     name = visit.jobs.names.next_after(job.spec.name)
-    kept = {k: v for k, v in job.spec.hyperparameters.items() if not _is_editable(k, v)}
+    shown = _editable_hyperparameters(job)
     try:
-        lines = filter(str.strip, visit.form.get("hyperparameters", "").splitlines())
-        original = training_request(job) | {
-            "HyperParameters": kept | read_pairs(lines, "Each line")
-        }
-        request = changed_request(original, name, {}, visit.form.get("instance_type"))
-        validate(model, model.shape(model.operations["CreateTrainingJob"].input), request)
-        visit.jobs.create(
-            to_spec(request, job.spec.region, owner=visit.member and visit.member.name),
-            request,
-            visit.jobs.records.tags(job.id),
-        )
+        lines = filter(str.strip, re.split(r"\r?\n", visit.form.get("hyperparameters", "")))
+        typed = read_pairs(lines, "Each line")
+        # A line that was left alone keeps the value, and the type, that the first job had.
+        edited = {key: text for key, text in typed.items() if shown.get(key) != text}
+        instance_type = visit.form.get("instance_type")
+        request = changed_request(training_request(job), name, edited, instance_type)
+        for removed in shown.keys() - typed.keys():
+            del request["HyperParameters"][removed]
+        resume = _RESUMES.get(visit.form.get("checkpoints", ""))
+        start_rerun(visit.hub, job, request, resume, visit.member and visit.member.name)
     except (UserError, WireError) as error:
         return rerun_form(visit, str(error))
-    except NameTaken:
-        return rerun_form(visit, f"Another run has just taken the name {name}. Try again.")
     return RedirectResponse(link(f"/jobs/{name}"), 303)
 
 
-def _is_editable(name: str, value: str) -> bool:
-    return not name.startswith("sagemaker_") and "=" not in name and (name + value).isprintable()
+def _editable_hyperparameters(job: Job) -> dict[str, str]:
+    """Returns those that are the user's own and fit on a line, as the script got them."""
+    return {
+        name: text
+        for name, text in shown_hyperparameters(training_request(job)).items()
+        if not name.startswith("sagemaker_") and "=" not in name and (name + text).isprintable()
+    }

@@ -2,11 +2,16 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 
 
 class Places:
+    """Links the script's inputs, and afterwards finds the files that it has saved."""
+
     def __init__(self, base: str, inputs: "dict[str, str]", outs: "list[str]", make: bool) -> None:
+        self._code = os.path.join(base, "code")
+        self._kept = os.path.join(base, "output", "data", "saved")
         self._model = os.path.join(base, "model")
         self._outs = [os.path.join(base, "code", out) for out in outs]
         for path, target in inputs.items():
@@ -18,8 +23,61 @@ class Places:
             with suppress(OSError):
                 os.makedirs(out if make else os.path.dirname(out), exist_ok=True)
         self._before = self._files()
+        self._code_before = self._stamps(self._code)
+        parents = {os.path.dirname(os.path.normpath(out)) for out in self._outs}
+        self._entries_before = {
+            parent: set(os.listdir(parent))
+            for parent in parents
+            if os.access(parent, os.R_OK) and not (parent + "/").startswith(self._code + "/")
+        }
 
     def keep_saved(self) -> None:
+        """Makes what was saved at --out the model, and other saved files the job's output."""
+        self._keep_model()
+        others = self._other_saved_files()
+        for path, name in others.items():
+            target = os.path.join(self._kept, name)
+            with suppress(FileNotFoundError):  # a process that is still running has removed it
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                shutil.copy2(path, target)
+        if others:
+            names = sorted(name.partition("/")[2] for name in others.values())
+            listed = ", ".join(names[:10] + ["..."] * (len(names) > 10))
+            notice = f"[trainshed] Saved outside the model, and kept in output.tar.gz: {listed}"
+            print(notice.encode("ascii", "backslashreplace").decode(), flush=True)
+
+    def _other_saved_files(self) -> "dict[str, str]":
+        """Maps each file saved among the code or beside --out to its name in the job's output."""
+        found = {
+            path: "in-source/" + os.path.relpath(path, self._code)
+            for path, stamp in self._stamps(self._code).items()
+            if self._code_before.get(path) != stamp
+        }
+        for parent, before in self._entries_before.items():
+            now = set(os.listdir(parent)) if os.path.isdir(parent) else set()
+            for entry in (os.path.join(parent, name) for name in now - before):
+                # Libraries keep their caches in such folders.
+                is_cache = parent == "/tmp" or os.path.basename(entry).startswith(".")
+                if not (is_cache and os.path.isdir(entry)):
+                    for path in self._stamps(entry):
+                        found[path] = "beside-out/" + os.path.relpath(path, parent)
+        return found
+
+    def _stamps(self, root: str) -> "dict[str, tuple[int, int]]":
+        """Maps each regular file at or below `root` to its size and time of change."""
+        paths = [root]
+        for folder, folders, files in [] if os.path.islink(root) else os.walk(root):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            paths += [os.path.join(folder, name) for name in files]
+        stamps = {}
+        for path in paths:
+            with suppress(FileNotFoundError):
+                status = os.lstat(path)
+                if stat.S_ISREG(status.st_mode):
+                    stamps[path] = (status.st_size, status.st_mtime_ns)
+        return stamps
+
+    def _keep_model(self) -> None:
         for path, (name, changed) in self._files().items():
             if self._before.get(path) != (name, changed):
                 target = os.path.join(self._model, name)

@@ -1,0 +1,110 @@
+"""Which files `train` sends, and which it brings back."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from trainshed.client.source_folder import survey
+
+PRELUDE = """\
+import os
+def save(path, text="1"):
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    open(path, "w").write(text)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def train(server, project):
+    def run(script, *words):
+        (project / "t.py").write_text(PRELUDE + script)
+        return server.cli("train", "t.py", "--python", sys.executable, *words, cwd=project)
+
+    return run
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and path.name != "t.py")
+    return {str(path.relative_to(root)): path.read_text() for path in files}
+
+
+def test_hidden_files_arrive_and_what_is_left_out_is_named(train, project):
+    sent = {".params": "a", ".conf/net.yaml": "b", "lib/.tokenizer.json": "c"}
+    secrets = [".env", ".env.local", "lib/.hf_token", ".aws/credentials"]
+    write(project, sent | dict.fromkeys([*secrets, ".git/HEAD", ".venv/pyvenv.cfg"], "x"))
+    with (project / ".large").open("wb") as file:
+        file.truncate(2**30)
+    script = """
+for folder, _, names in os.walk("."):
+    for name in set(names) - {"t.py"}:
+        path = os.path.join(folder, name)
+        save(os.path.join("/opt/ml/model", path), open(path).read())
+"""
+    result = train(script, "--out", "../seen")
+    assert contents(project.parent / "seen") == sent
+    named = [".env,", ".env.local", "lib/.hf_token", ".aws", ".git", ".venv", ".large"]
+    assert [name for name in named if name not in result.stderr] == []
+    assert "read x" in train("print('read', open('.env').read())", "--input", "env=.env").stdout
+
+
+def test_nothing_hidden_is_sent_from_the_home_folder(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project))
+    write(project, {".browser/cookies": "x", "t.py": "", "lib/.params": ""})
+    assert survey(Path(project), {}).files == ["t.py", "lib/.params"]
+
+
+def test_a_new_model_replaces_the_last_and_spares_the_users_files(train, project):
+    train(
+        "for name in ('same', 'old', 'edited', 'shards/1', 'kind'): save('m/' + name)", "--out", "m"
+    )
+    write(project, {"m/notes": "mine", "m/edited": "mine"})
+    result = train("save('m/same', '2'); save('m/kind/new', '2')", "--out", "m")
+    after = {"m/same": "2", "m/kind/new": "2", "m/notes": "mine", "m/edited": "mine"}
+    assert contents(project) == after and not (project / "m/shards").exists()
+    assert "m/kind, m/old, m/shards/1" in result.stdout and "m/edited, m/notes" in result.stderr
+    assert "saved no model" in train("pass", "--out", "m").stderr
+    assert contents(project) == after
+
+
+def test_a_file_that_the_job_was_given_is_not_removed_as_stale(train, project):
+    train("save('features')", "--out", ".")
+    result = train("save('weights', open('features').read())", "--out", ".")
+    assert contents(project) == {"features": "1", "weights": "1"}
+    assert "didn't save: features" in result.stderr
+
+
+@pytest.mark.parametrize("folder", [".", "results", "../results", "{project}"])
+def test_a_file_saved_beside_out_comes_back(train, project, folder):
+    folder = folder.format(project=project)
+    script = f"save('{folder}/m/config'); save('{folder}/weights.pt'); save('plots/loss.svg')"
+    result = train(script, "--out", f"{folder}/m")
+    saved = [project / folder / "m/config", project / folder / "weights.pt"]
+    assert all(path.read_text() == "1" for path in [*saved, project / "plots/loss.svg"])
+    assert len(contents(project.parent)) == 3 and "also saved" in result.stdout
+
+
+def test_a_saved_file_replaces_the_last_runs_but_not_the_users_own(train, project):
+    write(project, {"own.pt": "mine"})
+    train("save('last.pt')", "--out", "m")
+    result = train("save('last.pt', '2'); save('own.pt', '2')", "--out", "m")
+    (copy,) = project.glob("own.t-*.pt")
+    assert contents(project) == {"last.pt": "2", "own.pt": "mine", copy.name: "2"}
+    assert copy.name in result.stderr
+
+
+def test_without_out_a_saved_file_is_kept_in_the_jobs_output(train, project):
+    assert "kept in output.tar.gz: weights.pt" in train("save('weights.pt')").stdout
+    assert contents(project) == {}
