@@ -76,7 +76,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
             sagemaker.runtime.service.bind(hub),
             sagemaker.run_metrics.service.bind(hub),
             s3.service.bind(store.objects),
-            logs.service.bind(store.logs),
+            logs.service.bind(store),
             cloudwatch.service.bind(store.metrics),
             sts.service.bind(None),
             iam.service.bind(store.roles),

@@ -148,6 +148,8 @@ def test_a_saved_log_gives_its_own_settings_away(tmp_path, form):
         ("MAX_STEPS", "100000", True),
         ("use_auth_token", "True", True),
         ("pad_token_id", "50256", True),
+        ("token_dropout", "0.1", True),
+        ("sizes", "1111," * 60 + "end", False),
         ("hidden", "[64, 64]", True),
         ("model_name", '"distilbert-base-uncased"', True),
         ("output_dir", '"/opt/ml/model"', True),
@@ -174,6 +176,10 @@ def test_the_drivers_command_of_sdk_v3_is_harmless():
     assert withheld_settings({"ContainerEntrypoint": command}) == []
 
 
+def test_a_tuning_range_may_be_named_like_a_map_of_settings():
+    assert withheld_settings({"ranges": {"environment": {"type": "numbers", "low": 0.1}}}) == []
+
+
 def test_no_escaping_or_cut_hides_a_value():
     chance = random.Random(0)
     escapes = [str, json.dumps, repr, shlex.quote, lambda text: json.dumps([text])]
@@ -187,6 +193,12 @@ def test_no_escaping_or_cut_hides_a_value():
             assert ("beginning" in masked, "conclusion" in masked) == (False, False), text
             assert masked.startswith("said ")
             assert masked.endswith(" twice")
+
+
+def test_many_values_are_found_as_few_are():
+    values = [f"{number}-secret{'s' * (number % 3)}" for number in range(200)] + ["abcd"]
+    mask = Mask([Setting("name", value) for value in values])
+    assert mask.text(" ".join([*values, "end"])) == "<withheld> " * len(values) + "end"
 
 
 def test_a_withheld_number_leaves_other_numbers_alone():

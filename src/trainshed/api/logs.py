@@ -2,25 +2,38 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from trainshed.api.log_filters import compile_filter
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.tokens import from_token, to_token
 from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request, Service
+from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.model.account import ACCOUNT_ID
 from trainshed.model.units import MIB
 from trainshed.store.logs import Line, LogStore, Stream
+from trainshed.store.store import Store
 
 PAGE_EVENTS, PAGE_BYTES, PAGE_NAMES = 10_000, MIB, 50
 SEARCHED_PER_PAGE = 500_000
 _DIRECTED_TOKEN = re.compile(r"([fb])/([0-9]{1,18})")
 
-service: Service[LogStore] = Service("logs")
+service: Service[Store] = Service("logs")
 
 
-@service.operation("DescribeLogGroups")
+def operation(name: str) -> Callable[[Handler[LogStore]], Handler[Store]]:
+    """Registers a handler, which gets the logs as the caller may read them."""
+
+    def register(handler: Handler[LogStore]) -> Handler[Store]:
+        return service.operation(name)(
+            lambda request, store: handler(request, viewer_of(request).logs(store))
+        )
+
+    return register
+
+
+@operation("DescribeLogGroups")
 def describe_log_groups(request: Request, logs: LogStore) -> Reply:
     after = from_token(request.get("nextToken"), str) or ""
     named = [_name_in(identifier) for identifier in request.get("logGroupIdentifiers", [])]
@@ -38,7 +51,7 @@ def describe_log_groups(request: Request, logs: LogStore) -> Reply:
     return {"logGroups": groups[:limit], "nextToken": token}
 
 
-@service.operation("DescribeLogStreams")
+@operation("DescribeLogStreams")
 def describe_log_streams(request: Request, logs: LogStore) -> Reply:
     by_last_event = request.get("orderBy") == "LastEventTime"
     if by_last_event and "logStreamNamePrefix" in request:
@@ -69,7 +82,7 @@ def describe_log_streams(request: Request, logs: LogStore) -> Reply:
     }
 
 
-@service.operation("GetLogEvents")
+@operation("GetLogEvents")
 def get_log_events(request: Request, logs: LogStore) -> Reply:
     stream = logs.stream(_group(request, logs), request["logStreamName"])
     if stream is None:
@@ -92,7 +105,7 @@ def get_log_events(request: Request, logs: LogStore) -> Reply:
     }
 
 
-@service.operation("FilterLogEvents")
+@operation("FilterLogEvents")
 def filter_log_events(request: Request, logs: LogStore) -> Reply:
     if "logStreamNames" in request and "logStreamNamePrefix" in request:
         raise _invalid("Give logStreamNames or logStreamNamePrefix, not both.")

@@ -25,8 +25,13 @@ def passed_token(spec: JobSpec, settings: Hubs, environ: Mapping[str, str]) -> d
     """As variables. It is the token of whoever runs the server, so other users' jobs get none."""
     if not settings.pass_token or spec.owner or _token_in(spec.environment):
         return {}
-    token = _token_in(environ) or _saved_token(environ)
+    token = server_token(environ)
     return dict.fromkeys(TOKEN_VARIABLES[:2], token) if token else {}
+
+
+def server_token(environ: Mapping[str, str]) -> str | None:
+    """Returns the Hugging Face token of whoever runs the server, if they have one."""
+    return _token_in(environ) or _saved_token(environ)
 
 
 def cache_mounts(spec: JobSpec, root: Path, environment: Mapping[str, str]) -> list[Mount]:

@@ -38,9 +38,9 @@ _SECRET_NAME = re.compile(
 )
 # As in max_new_tokens, pad_token_id and num_passes.
 _QUANTITY_NAME = re.compile(
-    r"(?<![a-z])(?:max|min|num|n|len|length|size|dim|count|tokens|passes|token_id)(?![a-z])"
+    r"^(?:num|n)_|(?<![a-z])(?:max|min|len|length|size|dim|count|tokens|passes|token_id)(?![a-z])"
 )
-_NUMBER = r"[-+]?(?:\d{1,19}\.?\d{0,20}|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
+_NUMBER = r"[-+]?(?:\d{1,19}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
 _NUMBERS = re.compile(rf"[(\[]?{_NUMBER}(?:[,x] ?{_NUMBER}){{0,64}}[)\]]?")
 _JOB_PATH = r"(?:/opt/ml|/tmp)(?:/[\w.-]*)*"
 _SHAPES = re.compile(
@@ -52,7 +52,8 @@ _SHAPES = re.compile(
     r"|algo-\d+|cuda:\d|\d{1,5} ?[KMGT]i?B"
 )
 _VARIABLES = re.compile(
-    r"(?:NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|OMP|KMP|MKL|OPENBLAS|GLOO|FI|XLA|PJRT|PYTORCH|LC)_\w+"
+    r"(?:NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|OMP|KMP|MKL|OPENBLAS|GLOO|XLA|PJRT|PYTORCH)_\w+"
+    r"|FI_(?:PROVIDER|LOG_LEVEL|EFA_\w+)|LC_(?:ALL|CTYPE)"
     r"|TORCH_(?:NCCL|CUDA|CPP|DISTRIBUTED)_\w+|TORCH_LOGS|TF_(?:CPP|XLA|GPU)_\w+"
     r"|PYTHON(?:PATH|IOENCODING|WARNINGS|HASHSEED)|PATH|LD_LIBRARY_PATH|HOME|PWD|OLDPWD|SHELL"
     r"|PYTHON|PYTHON_VERSION|DEBIAN_FRONTEND|TAR_OPTIONS|PIP_ROOT_USER_ACTION|NO_PROXY|no_proxy"
@@ -77,7 +78,7 @@ _PUBLIC_MODEL = re.compile(
     r"(?:(?:google|google-bert|google-t5|facebook|facebookai|meta-llama|microsoft|mistralai|qwen"
     r"|openai|openai-community|distilbert|eleutherai|bigscience|sentence-transformers)/[\w.-]{1,60}"
     r"|(?:(?:distil|al|de|ro|xlm-ro)?berta?|(?:distil)?gpt2|t5|vit|resnet|vgg|efficientnet)"
-    r"(?:[-_]?(?:tiny|small|base|medium|large|xl|uncased|cased|multilingual|[vb]?\d{1,3}))*)"
+    r"(?:[-_]?(?:tiny|small|base|medium|large|xl|uncased|cased|multilingual|[vb]?\d{1,3})){0,4})"
 )
 
 
@@ -120,7 +121,8 @@ def _is_harmless_text(name: str, text: str, is_variable: bool) -> bool:
         return True
     is_secret = _is_secret_name(name)
     if _NUMBERS.fullmatch(text):
-        if _QUANTITY_NAME.search(_words(name)):
+        is_fraction = text.startswith("0.") or "e-" in text
+        if is_fraction or _QUANTITY_NAME.search(_words(name)):
             return True
         most = MAX_VARIABLE_DIGITS if is_variable else MAX_HYPERPARAMETER_DIGITS
         return not is_secret and not (text.isdigit() and len(text.rstrip("0")) > most)

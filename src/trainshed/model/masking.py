@@ -18,6 +18,8 @@ from trainshed.model.withheld_settings import Setting, replace_settings, withhel
 MIN_DISTINCTIVE = 4
 # This much of a value counts as the value, where a message was cut short in the middle of it.
 MIN_FRAGMENT = 8
+# With more, it is quicker to look up each piece of a line than to search it for each value.
+MANY_VALUES = 50
 
 _WORDS = """
     data model models code input output file line path name type mode size host user root admin
@@ -137,11 +139,17 @@ class _Anywhere:
             self._by_start[form[:MIN_FRAGMENT]].append(form)
             if len(form) > MIN_FRAGMENT:
                 self._by_end[form[-MIN_FRAGMENT:]].append(form)
+        self._lengths = {len(head) for head in self._by_start}
 
     def spans(self, text: str) -> Iterator[Span]:
-        for head, forms in self._by_start.items():
+        heads: Iterable[str] = self._by_start
+        tails: Iterable[str] = self._by_end
+        if len(self._by_start) > MANY_VALUES:
+            pieces = {text[at : at + n] for n in self._lengths for at in range(len(text))}
+            heads, tails = self._by_start.keys() & pieces, self._by_end.keys() & pieces
+        for head in heads:
             for start in _positions(head, text):
-                for form in forms:
+                for form in self._by_start[head]:
                     end = start + _shared_length(form, text[start : start + len(form)])
                     if end - start == len(form):
                         found = not _is_inside_word(text, start, end)
@@ -149,10 +157,10 @@ class _Anywhere:
                         found = _is_cut_at(text, end)
                     if found:
                         yield start, end, self._placeholders[form]
-        for tail, forms in self._by_end.items():
+        for tail in tails:
             for position in _positions(tail, text):
                 end = position + len(tail)
-                for form in forms:
+                for form in self._by_end[tail]:
                     before = text[max(end - len(form), 0) : end]
                     start = end - _shared_length(form[::-1], before[::-1])
                     if end - start < len(form) and _is_cut_at(text, start):

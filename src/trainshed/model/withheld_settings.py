@@ -62,7 +62,7 @@ def shell_words(text: str) -> list[str]:
 
 
 def _replace_member(key: str, member: Any, replace: Replace) -> Any:
-    if key in (*VARIABLE_MAPS, *HYPERPARAMETER_MAPS) and isinstance(member, dict):
+    if key in (*VARIABLE_MAPS, *HYPERPARAMETER_MAPS) and _is_map_of_settings(member):
         return {
             name: _replace_value(name, value, key in VARIABLE_MAPS, replace)
             for name, value in member.items()
@@ -70,6 +70,11 @@ def _replace_member(key: str, member: Any, replace: Replace) -> Any:
     if key in COMMANDS and isinstance(member, list):
         return list(_replace_arguments([str(word) for word in member], replace))
     return replace_settings(member, replace)
+
+
+def _is_map_of_settings(member: Any) -> bool:
+    """A tuning job's range is a map too, and may have any name."""
+    return isinstance(member, dict) and all(isinstance(v, str | dict) for v in member.values())
 
 
 def _replace_value(name: str, value: Any, is_variable: bool, replace: Replace) -> Any:

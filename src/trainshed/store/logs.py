@@ -1,8 +1,9 @@
 """Log streams: append-only text files, one line per event, indexed by SQLite."""
 
+import copy
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from trainshed.store.database import Database
 
 CHUNK_BYTES = 256 * 1024
 _AFTER_EVERY_NAME = "\U0010ffff"
+
+Rewriter = Callable[[int], Callable[[str], str]]
+"""Takes a job's id, and returns what rewrites a line of that job's log."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,14 @@ class LogStore:
     def __init__(self, database: Database, root: Path) -> None:
         self._database = database
         self._root = root
+        self._rewriter: Rewriter | None = None
         root.mkdir(exist_ok=True)
+
+    def rewritten(self, rewriter: Rewriter) -> "LogStore":
+        """Returns the same logs, with each line rewritten as it is read."""
+        view = copy.copy(self)
+        view._rewriter = rewriter
+        return view
 
     def append(self, stream: Stream, lines: Sequence[tuple[float, str]]) -> Appended:
         """Each stream has one writer. It writes over whatever a crash left unindexed."""
@@ -166,7 +177,10 @@ class LogStore:
             " ORDER BY first_line DESC LIMIT 1",
             (stream.id, number),
         )
-        return self._load(row)
+        if self._rewriter is None:
+            return self._load(row)
+        rewrite = self._rewriter(stream.job)
+        return [Line(number, at_ms, rewrite(text)) for number, at_ms, text in self._load(row)]
 
     def _load(self, row: sqlite3.Row | None) -> list[Line]:
         if row is None:

@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, Match, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from trainshed.jobs.ownership import NotOwner
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
 from trainshed.model.units import MIB, format_size
@@ -34,6 +35,18 @@ from trainshed.web.visits import Visit
 MAX_BODY_BYTES = 64 * MIB
 
 Page = Callable[[Visit], Response]
+
+
+def _for_owner(page: Page) -> Page:
+    """Keeps a job's page to its owner and to whoever runs the server."""
+
+    def checked(visit: Visit) -> Response:
+        visit.viewer.require_owner(visit.job())
+        return page(visit)
+
+    return checked
+
+
 _PAGES: dict[str, Page] = {
     "GET /": listing.jobs,
     "GET /nodes": listing.nodes,
@@ -49,9 +62,9 @@ _PAGES: dict[str, Page] = {
     "GET /jobs/{name}/log": downloads.log,
     "GET /jobs/{name}/artifact": downloads.artifact,
     "GET /jobs/{name}/bundle": downloads.bundle,
-    "POST /jobs/{name}/stop": actions.stop,
-    "GET /jobs/{name}/rerun": actions.rerun_form,
-    "POST /jobs/{name}/rerun": actions.rerun,
+    "POST /jobs/{name}/stop": _for_owner(actions.stop),
+    "GET /jobs/{name}/rerun": _for_owner(actions.rerun_form),
+    "POST /jobs/{name}/rerun": _for_owner(actions.rerun),
 }
 
 
@@ -90,6 +103,8 @@ def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
                 response = visit.problem(404, f"There is no job named {missing}", advice)
             except NoSuchResource:
                 response = _no_such_page(visit)
+            except NotOwner as error:
+                response = visit.problem(403, "That is someone else's", str(error))
             except UserError as error:
                 response = visit.problem(400, "That didn't work", str(error))
             if visit.member:

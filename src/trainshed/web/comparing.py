@@ -24,7 +24,7 @@ def compare(visit: Visit) -> Response:
     names = list(dict.fromkeys(visit.request.query_params.getlist("job")))
     if not 2 <= len(names) <= MOST_JOBS:
         raise Refusal(400, "Nothing to compare", f"Tick from 2 to {MOST_JOBS} jobs in the list.")
-    jobs = [visit.jobs.records.get(name) for name in names]
+    jobs = [visit.job(name) for name in names]
     settings = [dict(_flattened(job.request, [])) for job in jobs]
     rows = {key: [each.get(key) for each in settings] for key in sorted(set().union(*settings))}
     metrics = sorted({name for job in jobs for name in job.state.final_metrics})

@@ -24,7 +24,7 @@ _BYTES = "application/octet-stream"
 
 
 def log(visit: Visit) -> Response:
-    job, logs = visit.job(), visit.jobs.services.store.logs
+    job, logs = visit.job(), visit.logs
     stream = stream_of(logs, job, visit.text("host"))
     lines = (f"{line.text}\n" for line in logs.read(stream, 0, stream.lines))
     blocks = iter(lambda: "".join(islice(lines, 5000)), "")
@@ -59,9 +59,13 @@ def artifact(visit: Visit) -> Response:
 def bundle(visit: Visit) -> Response:
     """By the command itself, which reads the job as any client does."""
     name = visit.job().spec.name
-    home = visit.jobs.services.store.home
-    # With the URL of a team's server, the command would ask that one and not this.
-    environment = os.environ | {"TRAINSHED_HOME": str(home.path), "TRAINSHED_URL": ""}
+    assert visit.member
+    # With the visitor's keys, the command is shown only what the visitor may see.
+    environment = os.environ | {
+        "TRAINSHED_URL": visit.jobs.services.address.url,
+        "TRAINSHED_ACCESS_KEY": visit.member.keys.access_key,
+        "TRAINSHED_SECRET_KEY": visit.member.keys.secret_key,
+    }
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "trainshed", "bundle", name, "-o", "bundle.zip"]
         result = subprocess.run(

@@ -35,8 +35,8 @@ class Linked:
 
 
 def job(visit: Visit) -> Response:
-    job, jobs, logs = visit.job(), visit.jobs, visit.jobs.services.store.logs
-    findings = jobs.explain(job.spec.name)
+    job, jobs, logs = visit.job(), visit.jobs, visit.logs
+    findings = visit.findings()
     # A running job's page is fetched again and again, so it links to its source and shows none.
     code = (
         _code(visit, job) if job.state.status.ended and any(f.location for f in findings) else None
@@ -47,6 +47,7 @@ def job(visit: Visit) -> Response:
     return visit.render(
         "job.html",
         job=job,
+        is_owner=visit.viewer.owns(job),
         findings=[_linked(visit, job, finding, code) for finding in findings],
         upload_problem=upload_problem(job),
         timeline=_timeline(job),
@@ -102,7 +103,7 @@ def _lines(code: FileTree, path: str) -> list[str] | None:
 
 
 def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> Linked:
-    here, logs = f"/jobs/{job.spec.name}", visit.jobs.services.store.logs
+    here, logs = f"/jobs/{job.spec.name}", visit.logs
     host = finding.host or job.spec.hosts[0].name
     stream = log_view.stream_of(logs, job, host)
     starts = {text: text.removesuffix("...")[:120] for text in finding.evidence if len(text) > 8}

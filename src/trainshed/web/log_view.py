@@ -52,9 +52,9 @@ class View:
 
 def lines(visit: Visit) -> Response:
     """From the row `start`, or around `line`, or else the last ones."""
-    job, logs = visit.job(), visit.jobs.services.store.logs
+    job, logs = visit.job(), visit.logs
     stream, wanted = stream_of(logs, job, visit.text("host")), visit.text("q")[:200]
-    view = _view(stream.id, wanted, visit.text("bars") != "all")
+    view = _view(stream.id, wanted, visit.text("bars") != "all", visit.viewer.owns(job))
     view.catch_up(logs, stream)
     total, size = len(view.numbers), min(visit.number("count") or 100, MAX_ROWS)
     start, line, found = visit.number("start"), visit.number("line"), None
@@ -95,7 +95,8 @@ def row_of(line: Line, wanted: str = "") -> Row:
 
 
 @lru_cache(maxsize=16)
-def _view(stream_id: int, wanted: str, folds: bool) -> View:
+def _view(stream_id: int, wanted: str, folds: bool, is_owner: bool) -> View:
+    """An owner's search also finds secrets, so its view is never given to anyone else."""
     return View(wanted, folds)
 
 

@@ -21,7 +21,9 @@ def tunings(visit: Visit) -> Response:
 
 
 def tuning(visit: Visit) -> Response:
-    found = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
+    stored = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
+    found = visit.viewer.resource(stored)
+    findings = visit.viewer.findings(stored, visit.hub.tuners.explain(found.name))
     campaign = Campaign.of(found)
     ranked = campaign.ranked(campaign.trials)
     names = (name for definition in campaign.definitions for name in definition.ranges)
@@ -35,12 +37,15 @@ def tuning(visit: Visit) -> Response:
         ][:SHOWN_TRIALS],
         names=list(dict.fromkeys(names)),
         charts=charts_of(campaign),
-        findings=[Linked(finding, {}) for finding in visit.hub.tuners.explain(found.name)],
+        findings=[Linked(finding, {}) for finding in findings],
+        is_owner=visit.viewer.owns(found),
     )
 
 
 def stop(visit: Visit) -> Response:
-    visit.hub.tuners.stop(name := visit.request.path_params["name"])
+    name = visit.request.path_params["name"]
+    visit.viewer.require_owner(visit.hub.resources.get(Kind.TUNING, name))
+    visit.hub.tuners.stop(name)
     return RedirectResponse(link(f"/tuning/{name}"), 303)
 
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
@@ -15,9 +15,12 @@ from starlette.responses import HTMLResponse
 from trainshed.cluster.site import Cluster
 from trainshed.diagnosis.wording import printable
 from trainshed.jobs.engine import Jobs
+from trainshed.jobs.ownership import Viewer
+from trainshed.model.findings import Finding
 from trainshed.model.job import Job
 from trainshed.model.units import count, format_duration, format_hosts, format_size
 from trainshed.overseers.hub import Hub
+from trainshed.store.logs import LogStore
 from trainshed.store.server_files import CONSOLE_PATH
 from trainshed.web.guard import Member
 
@@ -34,8 +37,24 @@ class Visit:
     body: bytes = b""
     form: dict[str, str] = field(default_factory=dict)
 
-    def job(self) -> Job:
-        return self.jobs.records.get(self.request.path_params["name"])
+    @property
+    def viewer(self) -> Viewer:
+        assert self.member, "Pages are shown only to those who have signed in."
+        return Viewer(self.member.name)
+
+    def job(self, name: str | None = None) -> Job:
+        """Returns a job as the visitor may see it: by default, the one in the page's path."""
+        return self.viewer.job(self._stored_job(name))
+
+    def findings(self) -> list[Finding]:
+        """Returns the job's findings as the visitor may see them."""
+        job = self._stored_job()
+        return self.viewer.findings(job, self.jobs.explain(job.spec.name))
+
+    @cached_property
+    def logs(self) -> LogStore:
+        """Holds every job's log as the visitor may read it."""
+        return self.viewer.logs(self.jobs.services.store)
 
     def text(self, name: str) -> str:
         return self.request.query_params.get(name, "").strip()
@@ -53,6 +72,9 @@ class Visit:
 
     def problem(self, status: int, title: str, advice: str) -> HTMLResponse:
         return self.render("problem.html", status, title=title, advice=advice)
+
+    def _stored_job(self, name: str | None = None) -> Job:
+        return self.jobs.records.get(self.request.path_params["name"] if name is None else name)
 
 
 def link(path: str = "/", /, **query: object) -> str:

@@ -94,5 +94,5 @@ def measure_trial(request: Request, context: Context) -> Reply:
 
 @operation("DiscardTrial")
 def discard_trial(request: Request, context: Context) -> Reply:
-    trials.discard(context.jobs, name_in(request))
+    trials.discard(context.jobs, context.job(request).spec.name)
     return {}

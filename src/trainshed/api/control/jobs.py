@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from trainshed.api.control.registry import Context, name_in, operation
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws.service import Reply, Request
 from trainshed.jobs.garbage import collect_garbage
 from trainshed.jobs.outcome import upload_problem
@@ -36,14 +37,14 @@ def shut_down(request: Request, context: Context) -> Reply:
 @operation("ListJobs")
 def list_jobs(request: Request, context: Context) -> Reply:
     query = JobQuery(status=request.get("status"), name_contains=request.get("name_contains"))
+    viewer = viewer_of(request)
     tunings = [
-        _tuning_row(each)
+        _tuning_row(viewer.resource(each))
         for each in context.store.resources.all(Kind.TUNING)
         if query.status in (None, each.status) and (query.name_contains or "") in each.name
     ]
-    rows = heapq.merge(
-        map(_row, context.store.jobs.scan(query)), tunings, key=lambda row: -row["created"]
-    )
+    jobs = (_row(viewer.job(job)) for job in context.store.jobs.scan(query))
+    rows = heapq.merge(jobs, tunings, key=lambda row: -row["created"])
     return {"jobs": list(islice(rows, request.get("limit")))}
 
 
@@ -62,7 +63,7 @@ def complete_name(request: Request, context: Context) -> Reply:
 
 @operation("SummariseJob")
 def summarise_job(request: Request, context: Context) -> Reply:
-    job = context.job(request)
+    job = context.shown_job(request)
     streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
     return _row(job) | {"log_group": job.log_group, "log_streams": streams}
 
@@ -79,30 +80,31 @@ def describe_request(request: Request, context: Context) -> Reply:
 
 @operation("ExplainJob")
 def explain_job(request: Request, context: Context) -> Reply:
-    name = name_in(request)
-    prefix = context.store.jobs.get(name).state.attempt.runtime_prefix
+    job = context.store.jobs.get(name_in(request))
+    findings = viewer_of(request).findings(job, context.jobs.explain(job.spec.name))
+    prefix = job.state.attempt.runtime_prefix
     installed = Path(prefix).glob("lib/python*/site-packages/*.dist-info") if prefix else []
     return {
-        "findings": msgspec.to_builtins(context.jobs.explain(name)),
+        "findings": msgspec.to_builtins(findings),
         "packages": sorted(path.stem for path in installed),
     }
 
 
 @operation("InterruptJob")
 def interrupt_job(request: Request, context: Context) -> Reply:
-    context.jobs.interrupt(name_in(request))
+    context.jobs.interrupt(context.job(request).spec.name)
     return {}
 
 
 @operation("RetryUpload")
 def retry_upload(request: Request, context: Context) -> Reply:
-    context.jobs.retry_upload(name_in(request))
+    context.jobs.retry_upload(context.job(request).spec.name)
     return {}
 
 
 @operation("DescribeArtifacts")
 def describe_artifacts(request: Request, context: Context) -> Reply:
-    job = context.job(request)
+    job = context.shown_job(request)
     found = islice(results_of(job, context.store.objects), MOST_ARTIFACTS)
     return {
         "artifacts": [{"uri": f"s3://{o.bucket}/{o.key}", "bytes": o.size} for o in found],

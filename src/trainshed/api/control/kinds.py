@@ -16,6 +16,7 @@ from trainshed.api.sagemaker import (
     transform_jobs,
     tuning_jobs,
 )
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws.service import Reply, Request
 from trainshed.jobs.errors import WrongStatus
 from trainshed.model.job import Job
@@ -27,7 +28,7 @@ from trainshed.store.resources import NoSuchResource
 @operation("DescribeJob")
 def describe_job(request: Request, context: Context) -> Reply:
     """As if it were a training job."""
-    job = context.job(request)
+    job = context.shown_job(request)
     return _plain(
         describe.description(job if job.spec.kind is Kind.TRAINING else _as_training(job))
     )
@@ -35,11 +36,11 @@ def describe_job(request: Request, context: Context) -> Reply:
 
 @operation("DescribeAsAws")
 def describe_as_aws(request: Request, context: Context) -> Reply:
-    job = context.job(request)
+    job = context.shown_job(request)
     if job.spec.kind is Kind.ENDPOINT and (
         endpoint := context.store.resources.find(Kind.ENDPOINT, job.spec.aws_name)
     ):
-        return _plain(endpoints.description(endpoint))
+        return _plain(endpoints.description(viewer_of(request).resource(endpoint)))
     own = {
         Kind.PROCESSING: processing_jobs.description,
         Kind.TRANSFORM: transform_jobs.description,
@@ -50,30 +51,35 @@ def describe_as_aws(request: Request, context: Context) -> Reply:
 @operation("DescribeTuning")
 def describe_tuning(request: Request, context: Context) -> Reply:
     tuning = context.store.resources.get(Kind.TUNING, name_in(request).partition(".")[0])
+    viewer = viewer_of(request)
+    shown = viewer.resource(tuning)
+    findings = viewer.findings(tuning, context.hub.tuners.explain(tuning.name))
     return {
-        "job": _plain(tuning_jobs.description(tuning)),
-        "trials": msgspec.to_builtins(Campaign.of(tuning).trials),
-        "findings": msgspec.to_builtins(context.hub.tuners.explain(tuning.name)),
+        "job": _plain(tuning_jobs.description(shown)),
+        "trials": msgspec.to_builtins(Campaign.of(shown).trials),
+        "findings": msgspec.to_builtins(findings),
     }
 
 
 @operation("StopJob")
 def stop_job(request: Request, context: Context) -> Reply:
     with suppress(WrongStatus):  # it is stopping already, or has just ended
-        context.jobs.stop(name_in(request))
+        context.jobs.stop(context.job(request).spec.name)
     return {}
 
 
 @operation("DeleteJob")
 def delete_job(request: Request, context: Context) -> Reply:
-    context.jobs.delete(name_in(request))
+    context.jobs.delete(context.job(request).spec.name)
     return {}
 
 
 @operation("RemoveEndpoint")
 def remove_endpoint(request: Request, context: Context) -> Reply:
     with suppress(NoSuchResource):  # only its instances' logs were left
-        context.hub.endpoints.delete(name_in(request))
+        endpoint = context.store.resources.get(Kind.ENDPOINT, name_in(request))
+        viewer_of(request).require_owner(endpoint)
+        context.hub.endpoints.delete(endpoint.name)
     return {}
 
 

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import OWN_SERVICE, Handler, Reply, Request, Service
 from trainshed.cluster.site import Cluster
 from trainshed.jobs.engine import Jobs
+from trainshed.jobs.ownership import NotOwner
 from trainshed.model.errors import UserError
 from trainshed.model.job import Job
 from trainshed.overseers.hub import Hub
@@ -25,7 +27,14 @@ class Context:
     shut_down: Callable[[], None]
 
     def job(self, request: Request) -> Job:
-        return self.store.jobs.get(name_in(request))
+        """Returns the job that the request names, and refuses anyone but an owner."""
+        job = self.store.jobs.get(name_in(request))
+        viewer_of(request).require_owner(job)
+        return job
+
+    def shown_job(self, request: Request) -> Job:
+        """Returns the job that the request names, as the caller may see it."""
+        return viewer_of(request).job(self.store.jobs.get(name_in(request)))
 
 
 def name_in(request: Request) -> str:
@@ -53,6 +62,8 @@ def operation(
                 return handler(request, context)
             except (NoSuchJob, NoSuchResource):
                 raise AwsError("ValidationException", "Requested resource not found.") from None
+            except NotOwner as error:
+                raise AwsError("AccessDeniedException", str(error)) from None
             except UserError as error:
                 raise AwsError("ValidationException", str(error)) from None
 

@@ -9,6 +9,7 @@ from trainshed.api.sagemaker import fields
 from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.translate import refuse_repeats
 from trainshed.aws.service import Reply, Request
@@ -84,7 +85,7 @@ def delete_endpoint_config(request: Request, hub: Hub) -> Reply:
 @operation("CreateEndpoint")
 def create_endpoint(request: Request, hub: Hub) -> Reply:
     endpoint = new_resource(request, Kind.ENDPOINT, request["EndpointName"])
-    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    config = _config_to_deploy(request, hub)
     hub.endpoints.create(
         endpoint,
         config.name,
@@ -96,7 +97,7 @@ def create_endpoint(request: Request, hub: Hub) -> Reply:
 @operation("UpdateEndpoint")
 def update_endpoint(request: Request, hub: Hub) -> Reply:
     endpoint = hub.resources.get(Kind.ENDPOINT, request["EndpointName"])
-    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    config = _config_to_deploy(request, hub)
     hub.endpoints.update(
         endpoint.name,
         config.name,
@@ -107,7 +108,8 @@ def update_endpoint(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeEndpoint", for_jobs=True)
 def describe_endpoint(request: Request, hub: Hub) -> Reply:
-    return description(hub.resources.get(Kind.ENDPOINT, request["EndpointName"]))
+    endpoint = hub.resources.get(Kind.ENDPOINT, request["EndpointName"])
+    return description(viewer_of(request).resource(endpoint))
 
 
 @operation("ListEndpoints", for_jobs=True)
@@ -144,6 +146,14 @@ def description(endpoint: Resource) -> Reply:
         "CreationTime": moment(endpoint.created),
         "LastModifiedTime": moment(endpoint.modified),
     }
+
+
+def _config_to_deploy(request: Request, hub: Hub) -> Resource:
+    """An endpoint's owner can read its models' environments, so those must be theirs to read."""
+    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    for variant in config.request["ProductionVariants"]:
+        viewer_of(request).require_no_secrets(hub.resources.get(MODEL, variant["ModelName"]))
+    return config
 
 
 def _instances(

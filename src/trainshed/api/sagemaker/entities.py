@@ -4,6 +4,7 @@ import math
 
 from trainshed.api.sagemaker.describe import authorship, moment
 from trainshed.aws.service import Reply
+from trainshed.jobs.ownership import Viewer
 from trainshed.overseers.experiments import COMPONENT, TITLES, Experiments
 from trainshed.overseers.job_components import with_progress
 from trainshed.store.resources import Resource
@@ -14,31 +15,31 @@ def description(entity: Resource) -> Reply:
     return entity.request | authorship(entity) | {f"{TITLES[entity.kind]}Arn": entity.arn}
 
 
-def summary(entity: Resource, experiments: Experiments) -> Reply:
+def summary(entity: Resource, experiments: Experiments, viewer: Viewer) -> Reply:
     is_component = entity.kind == COMPONENT
-    shown = component_outline(entity, experiments) if is_component else description(entity)
+    shown = component_outline(entity, experiments, viewer) if is_component else description(entity)
     return shown | {f"{TITLES[entity.kind]}Source": shown.get("Source")}
 
 
-def component_description(component: Resource, experiments: Experiments) -> Reply:
+def component_description(component: Resource, experiments: Experiments, viewer: Viewer) -> Reply:
     sources = [
         each.request["Source"]
         for each in (component, *experiments.jobs_of(component))
         if "Source" in each.request
     ]
-    return component_outline(component, experiments) | {
+    return component_outline(component, experiments, viewer) | {
         "Metrics": metrics_of(component, experiments),
         "Sources": sources or None,
     }
 
 
-def component_outline(component: Resource, experiments: Experiments) -> Reply:
+def component_outline(component: Resource, experiments: Experiments, viewer: Viewer) -> Reply:
     """All that is quick to find."""
     # ExperimentAnalytics fails on a component that lacks these.
     empty: Reply = {"Parameters": {}, "InputArtifacts": {}, "OutputArtifacts": {}}
-    shown = empty | description(component)
+    shown = empty | description(viewer.resource(component))
     if job := experiments.job_of(component):
-        shown = with_progress(shown, job)
+        shown = with_progress(shown, viewer.job(job))
         shown["LastModifiedTime"] = moment(max(component.modified, job.state.modified))
     return shown | {name: moment(shown.get(name)) for name in ("StartTime", "EndTime")}
 

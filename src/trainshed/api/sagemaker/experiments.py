@@ -6,6 +6,7 @@ from typing import Any
 
 from trainshed.api.sagemaker.entities import component_description, description, summary
 from trainshed.api.sagemaker.listing import newest_first, tags_of
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import invalid, is_rehearsal, operation
 from trainshed.aws.service import Reply, Request
 from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
@@ -31,7 +32,7 @@ def _register(kind: str, title: str) -> None:
     def describe(request: Request, hub: Hub) -> Reply:
         entity = hub.experiments.get(kind, request[name])
         if kind == COMPONENT:
-            return component_description(entity, hub.experiments)
+            return component_description(entity, hub.experiments, viewer_of(request))
         return description(entity)
 
     @operation(f"Update{title}", for_jobs=True, for_checks=True)
@@ -97,6 +98,8 @@ def associate_trial_component(request: Request, hub: Hub) -> Reply:
 @operation("DisassociateTrialComponent")
 def disassociate_trial_component(request: Request, hub: Hub) -> Reply:
     component, trial = _pair(request, hub)
+    if not (viewer := viewer_of(request)).owns(trial):
+        viewer.require_owner(component)
     hub.experiments.disassociate(component, trial)
     return {"TrialComponentArn": component.arn, "TrialArn": trial.arn}
 
@@ -108,7 +111,7 @@ def _pair(request: Request, hub: Hub) -> tuple[Resource, Resource]:
 
 def _page(request: Request, hub: Hub, kind: str, entities: list[Resource]) -> Reply:
     page, token = newest_first(request, entities)
-    summaries = [summary(each, hub.experiments) for each in page]
+    summaries = [summary(each, hub.experiments, viewer_of(request)) for each in page]
     return {f"{TITLES[kind]}Summaries": summaries, "NextToken": token}
 
 

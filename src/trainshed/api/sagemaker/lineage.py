@@ -12,6 +12,7 @@ from trainshed.api.sagemaker.listing import (
     page_in_order,
     place,
 )
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import invalid, operation
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Reply, Request
@@ -42,12 +43,13 @@ def create_artifact(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeArtifact", for_jobs=True)
 def describe_artifact(request: Request, hub: Hub) -> Reply:
-    return _description(_entity(request["ArtifactArn"], hub))
+    return _description(viewer_of(request).resource(_entity(request["ArtifactArn"], hub)))
 
 
 @operation("UpdateArtifact", for_jobs=True)
 def update_artifact(request: Request, hub: Hub) -> Reply:
     with hub.resources.edit(*Ref.to(_entity(request["ArtifactArn"], hub))) as artifact:
+        viewer_of(request).require_owner(artifact)
         record, removed = artifact.request, request.get("PropertiesToRemove", [])
         properties = record.get("Properties", {}) | request.get("Properties", {})
         record["Properties"] = {k: v for k, v in properties.items() if k not in removed}
@@ -66,6 +68,7 @@ def delete_artifact(request: Request, hub: Hub) -> Reply:
         artifact = hub.resources.get(ARTIFACT, _key(request["Source"]))
     else:
         raise invalid("Give an ArtifactArn or a Source.")
+    viewer_of(request).require_owner(artifact)
     hub.resources.delete(ARTIFACT, artifact.name)
     return {"ArtifactArn": artifact.arn}
 
@@ -96,7 +99,10 @@ def add_association(request: Request, hub: Hub) -> Reply:
 
 @operation("DeleteAssociation")
 def delete_association(request: Request, hub: Hub) -> Reply:
-    if not hub.experiments.tracking.unlink(Relation.LINEAGE, *_ends(request, hub)):
+    source, destination = _ends(request, hub)
+    if not (viewer := viewer_of(request)).owns(hub.resources.get(*destination)):
+        viewer.require_owner(hub.resources.get(*source))
+    if not hub.experiments.tracking.unlink(Relation.LINEAGE, source, destination):
         raise AwsError("ResourceNotFound", "The association does not exist.")
     return request.params
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.translate import job_arn, refuse_repeats
 from trainshed.api.tokens import from_token, to_token
 from trainshed.aws.errors import not_offered
@@ -59,7 +60,8 @@ def page_of_jobs(
     after = from_token(request.get("NextToken"), tuple[str | int, int])
     matching = filter(wanted, jobs.records.scan(query, after))
     page = list(islice(matching, request.get("MaxResults", DEFAULT_PAGE)))
-    return page, to_token(query.position(page[-1])) if next(matching, None) else None
+    token = to_token(query.position(page[-1])) if next(matching, None) else None
+    return list(map(viewer_of(request).job, page)), token
 
 
 def page_of_resources(
@@ -75,7 +77,8 @@ def page_of_resources(
         and (query.modified_after or 0) < each.modified < (query.modified_before or float("inf"))
     ]
     matching.sort(key=lambda each: getattr(each, query.sort_by), reverse=query.descending)
-    return page_of(request, matching)
+    page, token = page_of(request, matching)
+    return list(map(viewer_of(request).resource, page)), token
 
 
 def page_of(request: Request, items: Sequence[Item]) -> tuple[list[Item], str | None]:
@@ -89,11 +92,12 @@ def newest_first(
 ) -> tuple[list[Resource], str | None]:
     """Unless asked otherwise. For resources whose names are kept in lower case."""
     part, by_name = request.get("NameContains", "").lower(), request.get("SortBy") == "Name"
-    return page_in_order(
+    page, token = page_in_order(
         request,
         [each for each in resources if part in each.name and created_within(request, each.created)],
         lambda each: place(each.name if by_name else each.created, each.arn),
     )
+    return list(map(viewer_of(request).resource, page)), token
 
 
 def created_within(request: Request, created: float) -> bool:

@@ -6,6 +6,7 @@ from trainshed.api.sagemaker import fields
 from trainshed.api.sagemaker.describe import authorship
 from trainshed.api.sagemaker.listing import new_resource, newest_first, refuse_other_accounts
 from trainshed.api.sagemaker.models import MODEL, containers_of, require_model_data
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import invalid, operation
 from trainshed.api.sagemaker.translate import refuse_repeats
 from trainshed.aws.errors import not_offered
@@ -83,7 +84,8 @@ def create_package(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeModelPackage", for_jobs=True)
 def describe_package(request: Request, hub: Hub) -> Reply:
-    shown = description(hub.packages.get(PACKAGE, request["ModelPackageName"]))
+    package = hub.packages.get(PACKAGE, request["ModelPackageName"])
+    shown = description(viewer_of(request).resource(package))
     if request.get("IncludedData") == "MetadataOnly" and "ModelCard" in shown:
         shown["ModelCard"] = shown["ModelCard"] | {"ModelCardContent": None}
     return shown
@@ -94,7 +96,7 @@ def describe_packages(request: Request, hub: Hub) -> Reply:
     found, errors = {}, {}
     for arn in request["ModelPackageArnList"]:
         try:
-            found[arn] = description(hub.packages.get(PACKAGE, arn))
+            found[arn] = description(viewer_of(request).resource(hub.packages.get(PACKAGE, arn)))
         except (NoSuchResource, UserError) as error:
             said = str(error) if isinstance(error, UserError) else f"{arn} does not exist."
             errors[arn] = {"ErrorCode": "ValidationException", "ErrorResponse": said}
@@ -171,10 +173,11 @@ def _from_source(request: Request, hub: Hub) -> dict[str, Any]:
     kind, _, name = uri.rpartition(":")[2].partition("/")
     if not uri.startswith("arn:") or ":sagemaker:" not in uri or kind not in (MODEL, PACKAGE):
         return {}
+    source = hub.packages.get(PACKAGE, uri) if kind == PACKAGE else hub.resources.get(MODEL, name)
+    viewer_of(request).require_no_secrets(source)
     if kind == PACKAGE:
-        source = hub.packages.get(PACKAGE, uri).request
-        return {key: source[key] for key in (_MAIN, _OTHERS) if key in source}
-    return {_MAIN: {"Containers": containers_of(hub.resources.get(MODEL, name))}}
+        return {key: source.request[key] for key in (_MAIN, _OTHERS) if key in source.request}
+    return {_MAIN: {"Containers": containers_of(source)}}
 
 
 def _check_containers(record: dict[str, Any], hub: Hub) -> None:

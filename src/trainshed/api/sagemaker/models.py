@@ -7,13 +7,16 @@ from trainshed.api.sagemaker import fields
 from trainshed.api.sagemaker.channels import read_location
 from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.aws.service import Reply, Request
 from trainshed.jobs.errors import BadRequest
+from trainshed.jobs.ownership import Viewer
 from trainshed.model.account import DEFAULT_ROLE_ARN
 from trainshed.model.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
 from trainshed.model.units import TIB
 from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import PACKAGE
 from trainshed.store.resources import Resource
 
 MODEL = "model"
@@ -55,7 +58,9 @@ def create_model(request: Request, hub: Hub) -> Reply:
     if any("ModelPackageName" in each for each in containers_of(model)):
         # Copied now, so that the model outlives a change to its package.
         model.state["containers"] = [
-            unpacked for each in containers_of(model) for unpacked in _unpacked(each, hub)
+            unpacked
+            for each in containers_of(model)
+            for unpacked in _unpacked(each, hub, viewer_of(request))
         ]
     serving_spec(model)
     for container in containers_of(model):
@@ -66,7 +71,7 @@ def create_model(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeModel", for_jobs=True)
 def describe_model(request: Request, hub: Hub) -> Reply:
-    return _description(hub.resources.get(MODEL, request["ModelName"]))
+    return _description(viewer_of(request).resource(hub.resources.get(MODEL, request["ModelName"])))
 
 
 @operation("ListModels", for_jobs=True)
@@ -138,12 +143,13 @@ def require_model_data(container: dict[str, Any], hub: Hub) -> None:
                 )
 
 
-def _unpacked(container: dict[str, Any], hub: Hub) -> list[dict[str, Any]]:
+def _unpacked(container: dict[str, Any], hub: Hub, viewer: Viewer) -> list[dict[str, Any]]:
     """The containers that it stands for. Its own Environment is laid over theirs."""
     if "ModelPackageName" not in container:
         return [container]
     if clash := container.keys() & {"Image", "ModelDataUrl", "ModelDataSource"}:
         raise BadRequest(f"Give a container a ModelPackageName or {min(clash)}, not both.")
+    viewer.require_no_secrets(hub.packages.get(PACKAGE, container["ModelPackageName"]))
     packaged = hub.packages.containers(
         container["ModelPackageName"], container.get("InferenceSpecificationName")
     )

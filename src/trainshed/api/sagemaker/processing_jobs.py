@@ -8,6 +8,7 @@ from trainshed.api.sagemaker import fields
 from trainshed.api.sagemaker.channels import read_destination, read_location
 from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.translate import (
     DEFAULT_MAX_RUN_SECONDS,
@@ -57,7 +58,8 @@ def create_processing_job(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeProcessingJob", for_jobs=True)
 def describe_processing_job(request: Request, hub: Hub) -> Reply:
-    return description(hub.jobs.records.get(Kind.PROCESSING.key(request["ProcessingJobName"])))
+    job = hub.jobs.records.get(Kind.PROCESSING.key(request["ProcessingJobName"]))
+    return description(viewer_of(request).job(job))
 
 
 @operation("ListProcessingJobs", for_jobs=True)

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable
 
 from trainshed.api.sagemaker.out_of_reach import advice_on
+from trainshed.api.sagemaker.ownership import owner_check
 from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Handler, Reply, Request, Service
+from trainshed.jobs.ownership import NotOwner
 from trainshed.model.errors import UserError
 from trainshed.model.spec import Kind
 from trainshed.overseers.experiments import TITLES
@@ -26,6 +28,7 @@ def operation(
 
     `for_checks` lets through a change that a launch script must make to get as far as its job.
     """
+    check_owner = owner_check(name)
 
     def register(handler: Handler[Hub]) -> Handler[Hub]:
         @functools.wraps(handler)
@@ -44,7 +47,10 @@ def operation(
                             f"`check` and `forecast` look only at training jobs, and do no {name}."
                         )
                     capture.hold_if_about(request.get("TrainingJobName"))
+                check_owner(request, hub)
                 return handler(request, hub)
+            except NotOwner as error:
+                raise AwsError("AccessDeniedException", str(error)) from None
             except NoSuchResource as missing:
                 raise _not_found(*missing.args) from None
             except NoSuchJob:

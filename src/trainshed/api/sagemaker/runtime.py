@@ -1,11 +1,13 @@
 """InvokeEndpoint."""
 
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import RUNTIME, Reply, Request, Service
 from trainshed.jobs.invoking import NO_ANSWER, Inference, Invocation
 from trainshed.model.account import ACCOUNT_ID
 from trainshed.model.errors import UserError
 from trainshed.model.job import Job
+from trainshed.model.masking import Mask
 from trainshed.model.spec import Kind
 from trainshed.overseers.hub import Hub
 
@@ -45,7 +47,7 @@ def invoke_endpoint(request: Request, hub: Hub) -> Reply:
         )
     job, inference = answered
     if not 200 <= inference.status < 300:
-        raise _model_error(job, inference)
+        raise _model_error(job, inference, viewer_of(request).mask(job))
     return {
         "Body": inference.body,
         "ContentType": inference.headers.get("content-type"),
@@ -54,8 +56,8 @@ def invoke_endpoint(request: Request, hub: Hub) -> Reply:
     }
 
 
-def _model_error(job: Job, inference: Inference) -> AwsError:
-    said = inference.body[:MAX_MESSAGE].decode(errors="replace")
+def _model_error(job: Job, inference: Inference, mask: Mask) -> AwsError:
+    said = mask.text(inference.body[:MAX_MESSAGE].decode(errors="replace"))
     group = f"arn:aws:logs:{job.spec.region}:{ACCOUNT_ID}:log-group:{job.log_group}"
     side = "client" if inference.status != NO_ANSWER and inference.status < 500 else "server"
     return AwsError(

@@ -14,12 +14,14 @@ from trainshed.api.sagemaker import (
     tuning_jobs,
 )
 from trainshed.api.sagemaker.listing import Place, page_in_order, place, refuse_other_accounts
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.search_filters import as_number, read_expression
 from trainshed.api.sagemaker.search_properties import find_property, worked_out
 from trainshed.aws.errors import not_offered
 from trainshed.aws.models import load_model
 from trainshed.aws.service import Reply, Request
+from trainshed.jobs.ownership import Viewer
 from trainshed.model.job import Job
 from trainshed.model.spec import Kind
 from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
@@ -49,7 +51,7 @@ def search(request: Request, hub: Hub) -> Reply:
         raise not_offered("VisibilityConditions in Search; filter on Tags.<key>")
     model, name = load_model("sagemaker"), _MEMBERS.get(request["Resource"], request["Resource"])
     expression = request.get("SearchExpression", {})
-    records = _records(name, expression, hub)
+    records = _records(name, expression, hub, viewer_of(request))
     member = model.shapes["SearchRecord"].members[name]
     wanted = read_expression(model, member, expression)
     usual = "CreationTime" if name == "ModelPackageGroup" else "LastModifiedTime"
@@ -72,20 +74,24 @@ def search(request: Request, hub: Hub) -> Reply:
     }
 
 
-def _records(name: str, expression: dict[str, Any], hub: Hub) -> Iterable[Reply]:
+def _records(name: str, expression: dict[str, Any], hub: Hub, viewer: Viewer) -> Iterable[Reply]:
+    """They are masked before they are filtered, or a filter could test a guess at a secret."""
     if name == "TrainingJob":
-        return (_job(job, hub) for job in hub.jobs.records.scan(JobQuery(kind=Kind.TRAINING)))
+        return (
+            _job(job, hub, viewer) for job in hub.jobs.records.scan(JobQuery(kind=Kind.TRAINING))
+        )
     if name == "TrialComponent":
-        return (_component(each, hub) for each in _likely_components(expression, hub))
+        return (_component(each, hub, viewer) for each in _likely_components(expression, hub))
     if name == "Trial":
-        return (_trial(each, hub) for each in hub.experiments.all(TRIAL))
+        return (_trial(each, hub, viewer) for each in hub.experiments.all(TRIAL))
     if name == "Experiment":
         found = hub.experiments.all(EXPERIMENT)
         return (entities.description(each) | _tags(each.tags) for each in found)
     if name not in _RESOURCES:
         raise not_offered(f"Search for a {name}")
     kind, description = _RESOURCES[name]
-    return (description(each) | _tags(each.tags) for each in hub.resources.all(kind))
+    shown = map(viewer.resource, hub.resources.all(kind))
+    return (description(each) | _tags(each.tags) for each in shown)
 
 
 def _likely_components(expression: dict[str, Any], hub: Hub) -> list[Resource]:
@@ -106,21 +112,22 @@ def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
             yield each["Name"], each.get("Value")
 
 
-def _job(job: Job, hub: Hub) -> Reply:
-    return _JOBS[job.spec.kind](job) | _tags(hub.jobs.records.tags(job.id))
+def _job(job: Job, hub: Hub, viewer: Viewer) -> Reply:
+    tags = viewer.tags(job, hub.jobs.records.tags(job.id))
+    return _JOBS[job.spec.kind](viewer.job(job)) | _tags(tags)
 
 
-def _trial(trial: Resource, hub: Hub) -> Reply:
+def _trial(trial: Resource, hub: Hub, viewer: Viewer) -> Reply:
     experiments = hub.experiments
 
     @cache
     def components() -> list[Reply]:
-        return [entities.summary(each, experiments) for each in experiments.members(trial)]
+        return [entities.summary(each, experiments, viewer) for each in experiments.members(trial)]
 
     return entities.description(trial) | _tags(trial.tags) | {"TrialComponentSummaries": components}
 
 
-def _component(component: Resource, hub: Hub) -> Reply:
+def _component(component: Resource, hub: Hub, viewer: Viewer) -> Reply:
     experiments = hub.experiments
 
     def parents() -> list[Reply]:
@@ -129,14 +136,19 @@ def _component(component: Resource, hub: Hub) -> Reply:
             for trial in experiments.parents(component)
         ]
 
+    def tags() -> Any:
+        return _tags(viewer.tags(experiments.job_of(component) or component, component.tags))[
+            "Tags"
+        ]
+
     def source() -> Reply | None:
         if (job := experiments.job_of(component)) is None:
             return None
-        return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, hub)}
+        return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, hub, viewer)}
 
     return {
-        **entities.component_outline(component, experiments),
-        **_tags(component.tags),
+        **entities.component_outline(component, experiments, viewer),
+        "Tags": cache(tags),
         "Parents": cache(parents),
         "SourceDetail": cache(source),
         "Metrics": cache(lambda: entities.metrics_of(component, experiments)),

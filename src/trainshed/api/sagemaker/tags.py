@@ -1,12 +1,13 @@
 from collections.abc import Iterable, Mapping
 
 from trainshed.api.sagemaker.describe import TUNING_ARN
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.tokens import from_token, to_token
 from trainshed.aws.errors import not_offered
 from trainshed.aws.service import Reply, Request
 from trainshed.model.spec import Kind
-from trainshed.overseers.experiments import TITLES
+from trainshed.overseers.experiments import COMPONENT, TITLES
 from trainshed.overseers.hub import Hub
 from trainshed.overseers.model_packages import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags
@@ -45,12 +46,15 @@ def _tags(
 ) -> dict[str, str]:
     """As they are after these changes."""
     kind, _, name = request["ResourceArn"].rpartition(":")[2].partition("/")
+    viewer, changes = viewer_of(request), bool(added or removed)
     if kind in _JOBS:
         records = hub.jobs.records
-        job_id = records.get(_JOBS[kind].key(name)).id
-        records.add_tags(job_id, added or {})
-        records.delete_tags(job_id, removed)
-        return records.tags(job_id)
+        job = records.get(_JOBS[kind].key(name))
+        if changes:
+            viewer.require_owner(job)
+        records.add_tags(job.id, added or {})
+        records.delete_tags(job.id, removed)
+        return viewer.tags(job, records.tags(job.id))
     if kind not in _RESOURCES:
         raise not_offered(f"tags on a {kind}")
     if kind in TITLES:
@@ -58,8 +62,11 @@ def _tags(
     elif kind in (GROUP, PACKAGE):
         name = hub.packages.get(kind, request["ResourceArn"]).name
     with hub.resources.edit(_RESOURCES[kind], name) as resource:
+        if changes:
+            viewer.require_owner(resource)
         tags = {**resource.tags, **(added or {})}
         resource.tags = {key: value for key, value in tags.items() if key not in removed}
         if len(resource.tags) > MAX_TAGS:
             raise TooManyTags
-    return resource.tags
+    source = hub.experiments.job_of(resource) if kind == COMPONENT else None
+    return viewer.tags(source or resource, resource.tags)

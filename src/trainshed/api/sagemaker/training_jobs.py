@@ -1,5 +1,6 @@
 from trainshed.api.sagemaker.describe import description, summary
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.translate import to_spec
 from trainshed.aws.errors import not_offered
@@ -22,7 +23,7 @@ def create_training_job(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeTrainingJob", for_jobs=True)
 def describe_training_job(request: Request, hub: Hub) -> Reply:
-    return description(hub.jobs.records.get(request["TrainingJobName"]))
+    return description(viewer_of(request).job(hub.jobs.records.get(request["TrainingJobName"])))
 
 
 @operation("ListTrainingJobs", for_jobs=True)

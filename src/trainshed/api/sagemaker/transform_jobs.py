@@ -8,6 +8,7 @@ from trainshed.api.sagemaker.channels import read_destination, read_location
 from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.models import MODEL, serving_spec
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.translate import job_arn, read_hosts
 from trainshed.aws.service import Reply, Request
@@ -39,7 +40,8 @@ def create_transform_job(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeTransformJob", for_jobs=True)
 def describe_transform_job(request: Request, hub: Hub) -> Reply:
-    return description(hub.jobs.records.get(Kind.TRANSFORM.key(request["TransformJobName"])))
+    job = hub.jobs.records.get(Kind.TRANSFORM.key(request["TransformJobName"]))
+    return description(viewer_of(request).job(job))
 
 
 @operation("ListTransformJobs", for_jobs=True)
@@ -73,9 +75,9 @@ def _to_spec(request: Request, hub: Hub) -> JobSpec:
         and batch.strategy.upper().replace("RECORD", "_RECORD"),
     }
     variables = {key: str(value) for key, value in given.items() if value is not None}
-    spec = serving_spec(
-        hub.resources.get(MODEL, request["ModelName"]), variables | request.get("Environment", {})
-    )
+    model = hub.resources.get(MODEL, request["ModelName"])
+    viewer_of(request).require_no_secrets(model)
+    spec = serving_spec(model, variables | request.get("Environment", {}))
     assert spec.serving
     return structs.replace(
         spec,

@@ -4,6 +4,7 @@ from collections import Counter
 from trainshed.api.sagemaker.campaigns import to_campaign
 from trainshed.api.sagemaker.describe import TUNING_ARN, moment
 from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
+from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.registry import operation
 from trainshed.api.sagemaker.translate import job_arn
 from trainshed.aws.service import Reply, Request
@@ -25,7 +26,7 @@ def create_tuning_job(request: Request, hub: Hub) -> Reply:
 
 @operation("DescribeHyperParameterTuningJob", for_jobs=True)
 def describe_tuning_job(request: Request, hub: Hub) -> Reply:
-    return description(hub.resources.get(Kind.TUNING, request[_NAME]))
+    return description(viewer_of(request).resource(hub.resources.get(Kind.TUNING, request[_NAME])))
 
 
 @operation("ListHyperParameterTuningJobs", for_jobs=True)
@@ -37,7 +38,7 @@ def list_tuning_jobs(request: Request, hub: Hub) -> Reply:
 
 @operation("ListTrainingJobsForHyperParameterTuningJob", for_jobs=True)
 def list_trials(request: Request, hub: Hub) -> Reply:
-    tuning = hub.resources.get(Kind.TUNING, request[_NAME])
+    tuning = viewer_of(request).resource(hub.resources.get(Kind.TUNING, request[_NAME]))
     campaign, sort_by = Campaign.of(tuning), request.get("SortBy", "CreationTime")
     field = {"Name": "name", "Status": "status", "FinalObjectiveMetricValue": "objective"}.get(
         sort_by, "created"

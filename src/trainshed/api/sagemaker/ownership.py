@@ -1,0 +1,96 @@
+"""Says what each SageMaker operation changes, so that its owner is checked before it runs."""
+
+from collections.abc import Callable
+
+from trainshed.aws.service import Request
+from trainshed.jobs.errors import BadRequest
+from trainshed.jobs.ownership import Owned, Viewer
+from trainshed.model.harmless_settings import WITHHELD
+from trainshed.model.spec import Kind
+from trainshed.overseers.experiments import COMPONENT, TITLES
+from trainshed.overseers.hub import Hub
+from trainshed.overseers.model_packages import GROUP, PACKAGE
+
+Target = Callable[[Request, Hub], Owned | None]
+
+_CHANGING_VERBS = ("Stop", "Delete", "Update", "BatchPut")
+# Approving a colleague's model is what the registry is for.
+_APPROVAL = {"ModelPackageArn", "ModelApprovalStatus", "ApprovalDescription", "ClientToken"}
+
+
+def viewer_of(request: Request) -> Viewer:
+    """Returns whoever signed the request."""
+    return Viewer(request.caller.user, is_job=request.caller.job is not None)
+
+
+def _job(kind: Kind) -> Target:
+    return lambda request, hub: hub.jobs.records.get(kind.key(request[f"{kind.title()}JobName"]))
+
+
+def _resource(kind: str, member: str) -> Target:
+    return lambda request, hub: hub.resources.get(kind, request[member])
+
+
+def _entity(kind: str) -> Target:
+    return lambda request, hub: hub.experiments.get(kind, request[f"{TITLES[kind]}Name"])
+
+
+def _package(request: Request, hub: Hub) -> Owned | None:
+    if request.params.keys() <= _APPROVAL:
+        return None
+    return hub.packages.get(PACKAGE, request.get("ModelPackageArn") or request["ModelPackageName"])
+
+
+def _checked_by_handler(request: Request, hub: Hub) -> None:
+    """Only the handler knows how to find what these operations name."""
+
+
+# By what follows the verb in an operation's name.
+_TARGETS: dict[str, Target] = {
+    "TrainingJob": _job(Kind.TRAINING),
+    "ProcessingJob": _job(Kind.PROCESSING),
+    "TransformJob": _job(Kind.TRANSFORM),
+    "HyperParameterTuningJob": _resource(Kind.TUNING, "HyperParameterTuningJobName"),
+    "Model": _resource("model", "ModelName"),
+    "EndpointConfig": _resource("endpoint-config", "EndpointConfigName"),
+    "Endpoint": _resource(Kind.ENDPOINT, "EndpointName"),
+    "ModelPackage": _package,
+    "ModelPackageGroup": lambda request, hub: hub.packages.get(
+        GROUP, request["ModelPackageGroupName"]
+    ),
+    **{title: _entity(kind) for kind, title in TITLES.items()},
+    "Metrics": _entity(COMPONENT),
+    **dict.fromkeys(("Tags", "Artifact", "Association"), _checked_by_handler),
+}
+
+
+def owner_check(operation: str) -> Callable[[Request, Hub], None]:
+    """Returns the check to run before an operation.
+
+    An operation that changes something and has no target above can't be registered.
+    """
+    verb = next((verb for verb in _CHANGING_VERBS if operation.startswith(verb)), None)
+    target = _TARGETS[operation.removeprefix(verb)] if verb else None
+
+    def check(request: Request, hub: Hub) -> None:
+        viewer = viewer_of(request)
+        if target and not viewer.owns_everything and (item := target(request, hub)):
+            viewer.require_owner(item)
+        if operation.startswith("Create"):
+            _refuse_placeholders(request.params)
+
+    return check
+
+
+def _refuse_placeholders(member: object, name: str = "") -> None:
+    """An estimator that is attached to another user's job would otherwise train with them."""
+    if isinstance(member, dict):
+        for key, inner in member.items():
+            _refuse_placeholders(inner, key)
+    elif isinstance(member, list):
+        for inner in member:
+            _refuse_placeholders(inner, name)
+    elif isinstance(member, str) and member.rpartition("=")[2].strip('"') == WITHHELD:
+        raise BadRequest(
+            f"{name} is {WITHHELD}, which stands for another user's value. Give it your own."
+        )
