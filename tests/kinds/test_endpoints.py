@@ -28,7 +28,7 @@ def test_an_endpoint_answers_survives_mistakes_and_crashes_and_is_deleted(traine
     assert (reply["Error"]["Code"], reply["OriginalStatusCode"]) == ("ModelError", 500)
     assert "ModelError" in refusal(endpoint.invoke, "crash")
     assert endpoint.invoke("a") == b"one:A"
-    wait_for(lambda: "Starting it again" in endpoint.cli("logs"))
+    wait_for(lambda: "was started again" in endpoint.cli("logs"))
     assert "InService" in endpoint.cli("ls") and "a bad record" in endpoint.cli("logs")
     endpoint.delete()
     assert refusal(endpoint.invoke, "a").startswith(f"ValidationError: Endpoint {endpoint.name}")

@@ -1,1 +1,1 @@
-"""Evidence in, findings out. Nothing here touches a job, the store or the network."""
+"""Turns evidence into findings. Nothing here touches a job, the store or the network."""

@@ -1,4 +1,4 @@
-"""Evidence in, findings out: the most likely root cause first."""
+"""Turns a job's evidence into findings, with the most likely root cause first."""
 
 from trainshed.diagnosis.findings import amended, error, failed_host, place
 from trainshed.diagnosis.ranking import Candidate, Standing, rank
@@ -15,6 +15,7 @@ _AFTER_NAN = (Cause.SCRIPT_ERROR, Cause.BAD_DATA, Cause.LABEL_OUT_OF_RANGE, Caus
 
 
 def diagnose(evidence: Evidence) -> list[Finding]:
+    """Finds why a job ended as it did. An error that trainshed wrote in the log is kept."""
     if any(verdict.severity is Severity.ERROR for verdict in evidence.verdicts):
         return _errors_first(evidence.verdicts)
     candidates = rank(evidence)
@@ -37,6 +38,7 @@ def diagnose(evidence: Evidence) -> list[Finding]:
 
 
 def _errors_first(findings: list[Finding]) -> list[Finding]:
+    """Keeps one finding for each cause, and puts errors before warnings."""
     by_cause: dict[Cause, Finding] = {}
     for finding in sorted(findings, key=lambda finding: finding.severity is Severity.WARNING):
         by_cause.setdefault(finding.cause, finding)
@@ -44,7 +46,7 @@ def _errors_first(findings: list[Finding]) -> list[Finding]:
 
 
 def _ended_the_program(candidate: Candidate, evidence: Evidence) -> bool:
-    """With no word that the job failed, an incident must speak for itself."""
+    """Says whether an incident was fatal, in a log that doesn't say that the job failed."""
     incident, reading = candidate.incident, candidate.reading
     if reading and reading.rule.cause is Cause.TIME_LIMIT:
         return True
@@ -68,7 +70,12 @@ def _from_candidate(candidate: Candidate, evidence: Evidence) -> Finding:
     incident, reading = candidate.incident, candidate.reading
     last = incident.chain[-1]
     whole = [raised for raised in incident.chain if not raised.cut_off] or [last]
-    raised = reading.raised if reading else whole[0 if "Caught " in last.text else -1]
+    if reading:
+        raised = reading.raised
+    elif "Caught " in last.text:  # PyTorch has passed on a loader worker's exception
+        raised = whole[0]
+    else:
+        raised = whole[-1]
     details = {
         "host": incident.host or failed_host(evidence),
         "evidence": _quoted(raised.text) or ["the traceback is cut off before its error"],
@@ -82,18 +89,20 @@ def _from_candidate(candidate: Candidate, evidence: Evidence) -> Finding:
             return error(rule.cause, summary, fix, confidence=Confidence.POSSIBLE, **details)
         summary = f"the script raised {shorten(raised.text.partition(chr(10))[0], 160)}"
         return error(rule.cause, summary, rule.fix, **details)
-    confidence = _CONFIDENCE.get(reading.sign.strength, Confidence.POSSIBLE)
-    if candidate.standing > Standing.SYMPTOM or evidence.ending is Ending.COMPLETED:
-        confidence = (
-            Confidence.LIKELY if candidate.standing is Standing.CAUSE else Confidence.POSSIBLE
-        )
-    if reading.sign.strength is Strength.GUESS:
-        confidence = Confidence.POSSIBLE
+    confidence = _confidence(reading.sign.strength, candidate.standing, evidence.ending)
     summary = " ".join(reading.filled(reading.sign.summary).removesuffix("()").split())
-    fix = reading.filled(reading.sign.fix) or reading.rule.fix
+    fix = reading.fix(evidence)
     finding = error(reading.rule.cause, summary, fix, confidence=confidence, **details)
     rank_ = f"it was rank {incident.rank}" if incident.rank is not None else ""
-    return reading.rule.refine(amended(finding, rank_), evidence)
+    return reading.rule.refine(amended(finding, rank_), evidence, reading.groups)
+
+
+def _confidence(strength: Strength, standing: Standing, ending: Ending) -> Confidence:
+    if strength is Strength.GUESS or standing > Standing.SYMPTOM:
+        return Confidence.POSSIBLE
+    if ending is Ending.COMPLETED:
+        return Confidence.LIKELY if standing is Standing.CAUSE else Confidence.POSSIBLE
+    return _CONFIDENCE.get(strength, Confidence.POSSIBLE)
 
 
 def _quoted(text: str) -> list[str]:
@@ -101,6 +110,7 @@ def _quoted(text: str) -> list[str]:
 
 
 def _set_aside(candidates: list[Candidate]) -> str:
+    """Names the other hosts and ranks whose errors only follow from the first candidate."""
     first = candidates[0].incident
     echoes = [c.incident for c in candidates[1:] if c.standing in (Standing.SYMPTOM, Standing.ECHO)]
     others = {
@@ -120,6 +130,7 @@ def _false_success(evidence: Evidence) -> str:
 
 
 def _other_causes(rest: list[Candidate], first: Cause, evidence: Evidence) -> list[Finding]:
+    """Makes warnings of the next few candidates that have a different cause."""
     others = {
         c.reading.rule.cause: c
         for c in reversed(rest)

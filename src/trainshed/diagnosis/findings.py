@@ -1,4 +1,4 @@
-"""Small steps that many rules take to make or improve a finding."""
+"""Holds the small steps that many rules take to make or improve a finding."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from trainshed.model.events import Breach, Frame, StopReason
-from trainshed.model.evidence import Evidence
+from trainshed.model.evidence import Evidence, Lookup
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
 from trainshed.model.instances import InstanceType, catalogue
 
@@ -23,6 +23,7 @@ _ON_EVERY_HOST = "write it on every host, or read it only on the one that wrote 
 
 
 def error(cause: Cause, summary: str, fix: str, **details: Any) -> Finding:
+    """Makes a finding that is an error and is certain, unless `details` say otherwise."""
     details = {"confidence": Confidence.CERTAIN, "severity": Severity.ERROR} | details
     return Finding(cause=cause, summary=summary, fix=fix, **details)
 
@@ -32,30 +33,32 @@ def warning(cause: Cause, summary: str, fix: str, **details: Any) -> Finding:
 
 
 def amended(finding: Finding, *more_evidence: str, **changes: Any) -> Finding:
+    """Returns a copy with `changes` made and `more_evidence` added, less any empty lines."""
     evidence = [*finding.evidence, *filter(None, more_evidence)]
     return structs.replace(finding, evidence=evidence, **changes)
 
 
 def users_frame(frames: Sequence[Frame]) -> Frame | None:
-    """The innermost one that isn't a library's."""
+    """Returns the innermost frame that isn't in a library."""
     return next(
         (frame for frame in reversed(frames) if not _NOT_THE_USERS.search(frame.file)), None
     )
 
 
-def place(frames: Sequence[Frame]) -> dict[str, str | None]:
-    """A finding's `location` and `code`."""
+def place(frames: Sequence[Frame]) -> dict[str, Any]:
+    """Returns a finding's `file`, `line` and `code`, or nothing if no frame is the user's."""
     frame = users_frame(frames)
     if frame is None:
         return {}
-    name = _CODE_FOLDER.sub("", frame.file)
     return {
-        "location": f"{name}:{frame.line}" if frame.line else name,
+        "file": _CODE_FOLDER.sub("", frame.file),
+        "line": frame.line,
         "code": frame.code[:200] or None,
     }
 
 
 def paths_in(text: str) -> list[str]:
+    """Finds the paths on the job's disk that an error message names."""
     return [(match[1] or match[0]).rstrip(".") for match in _QUOTED_PATH.finditer(text)]
 
 
@@ -66,35 +69,45 @@ def instance_of(evidence: Evidence) -> InstanceType | None:
 
 
 def breach_of(evidence: Evidence, *reasons: StopReason) -> Breach | None:
+    """Returns the limit that the failed host broke, if that was for one of `reasons`."""
     failure = evidence.local and evidence.local.failure
-    return (
-        failure.breach if failure and failure.breach and failure.breach.reason in reasons else None
-    )
+    if failure and failure.breach and failure.breach.reason in reasons:
+        return failure.breach
+    return None
 
 
 def failed_host(evidence: Evidence) -> str | None:
     return evidence.local.failure.host if evidence.local and evidence.local.failure else None
 
 
-def with_lookup(finding: Finding, evidence: Evidence) -> Finding:
-    """Adds what the hosts' disks held at the path that was missing."""
+def missing_path(finding: Finding, evidence: Evidence) -> Lookup | None:
+    """Returns what the hosts' disks held at a path that the error names and its host lacks."""
     mentioned = paths_in(" ".join(finding.evidence))
     for lookup in evidence.local.lookups if evidence.local else []:
-        if lookup.path not in mentioned or finding.host in lookup.present_on:
-            continue
-        if lookup.present_on:
-            return amended(
-                finding,
-                "hosts share no disk, here as on AWS",
-                fix=finding.fix if "load_best" in finding.fix else _ON_EVERY_HOST,
-                summary=f"{lookup.path} exists on {', '.join(lookup.present_on)}, not on "
-                f"{finding.host}",
-                confidence=Confidence.CERTAIN,
-            )
-        held = ", ".join(lookup.entries) or "nothing"
-        nearest = (
-            lookup.nearest_folder and f"the nearest folder, {lookup.nearest_folder}, holds {held}"
+        if lookup.path in mentioned and finding.host not in lookup.present_on:
+            return lookup
+    return None
+
+
+def with_lookup(
+    finding: Finding, evidence: Evidence, fix_if_elsewhere: str = _ON_EVERY_HOST
+) -> Finding:
+    """Adds what the hosts' disks held at the path that was missing."""
+    lookup = missing_path(finding, evidence)
+    if lookup is None:
+        return finding
+    if lookup.present_on:
+        hosts = ", ".join(lookup.present_on)
+        return amended(
+            finding,
+            "hosts share no disk, here as on AWS",
+            fix=fix_if_elsewhere,
+            summary=f"{lookup.path} exists on {hosts}, not on {finding.host}",
+            confidence=Confidence.CERTAIN,
         )
-        fix = f"use {lookup.similar}, which exists" if lookup.similar else finding.fix
-        return amended(finding, nearest or "", fix=fix)
+    if lookup.nearest_folder:
+        held = ", ".join(lookup.entries) or "nothing"
+        finding = amended(finding, f"the nearest folder, {lookup.nearest_folder}, holds {held}")
+    if lookup.similar:
+        finding = amended(finding, fix=f"use {lookup.similar}, which exists")
     return finding

@@ -1,19 +1,21 @@
-"""Advice that is written for training, put right for jobs of other kinds."""
+"""Corrects findings for a job that serves a model, where the same errors mean other things."""
 
 import re
 from typing import NamedTuple
 
-from trainshed.diagnosis.findings import amended
+from trainshed.diagnosis.findings import amended, missing_path
+from trainshed.diagnosis.fixes import LOAD_FROM_MODEL_DIR
+from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
-from trainshed.model.spec import JobSpec, Kind
 
 _UNDER_MAIN = (
     'put the training code under `if __name__ == "__main__":`, since serving imports the script'
 )
-_IN_MODEL = "load it from model_dir, which holds only what is in model.tar.gz"
 
 
 class _Sign(NamedTuple):
+    """An error that has a cause of its own while a model is served."""
+
     pattern: str
     cause: Cause
     summary: str  # may quote the match's groups
@@ -22,9 +24,9 @@ class _Sign(NamedTuple):
 
 _WHILE_SERVING = (
     _Sign(
-        r"No model_fn.*?(?=\.?$)",
+        r"NoModelFnError: (.*?)\.?$",
         Cause.ENTRY_POINT_INVALID,
-        r"\g<0>",
+        r"\1",
         "define model_fn(model_dir) at the script's top level, where importing it finds it",
     ),
     _Sign(
@@ -48,27 +50,29 @@ _WHILE_SERVING = (
 )
 
 
-def for_its_kind(finding: Finding, spec: JobSpec) -> Finding:
-    if spec.kind is Kind.TRAINING:
+def for_its_kind(finding: Finding, evidence: Evidence) -> Finding:
+    """Rereads a finding as an error of a model's server, if the job runs one."""
+    if not evidence.job.serves:
         return finding
-    text = "\n".join([*finding.evidence, finding.summary])
-    for sign in _WHILE_SERVING if spec.serving else ():
-        if said := re.search(sign.pattern, text, re.MULTILINE):
-            summary, sure = said.expand(sign.summary), Confidence.CERTAIN
+    quoted_error = "\n".join(finding.evidence)
+    for sign in _WHILE_SERVING:
+        if match := re.search(sign.pattern, quoted_error, re.MULTILINE):
             return amended(
-                finding, cause=sign.cause, summary=summary, fix=sign.fix, confidence=sure
+                finding,
+                cause=sign.cause,
+                summary=match.expand(sign.summary),
+                fix=sign.fix,
+                confidence=Confidence.CERTAIN,
             )
-    if spec.serving and finding.cause is Cause.CHECKPOINT_MISSING:
-        summary, wrong = "the model's archive lacks a file that is loaded", Cause.INPUT_PATH_WRONG
-        fix = finding.fix if finding.fix.endswith("which exists") else _IN_MODEL
-        return amended(finding, cause=wrong, summary=summary, fix=fix)
-    if spec.serving and finding.cause is Cause.CHECKPOINT_INCOMPATIBLE:
+    if finding.cause is Cause.CHECKPOINT_MISSING:
+        lookup = missing_path(finding, evidence)
+        return amended(
+            finding,
+            cause=Cause.INPUT_PATH_WRONG,
+            summary="the model's archive lacks a file that is loaded",
+            fix=finding.fix if lookup and lookup.similar else LOAD_FROM_MODEL_DIR,
+        )
+    if finding.cause is Cause.CHECKPOINT_INCOMPATIBLE:
         fix = "serve it with the framework version, and the class, that saved it"
         return amended(finding, summary="the model's files can't be loaded", fix=fix)
-    if "SM_CHANNEL" in finding.fix or "in fit(" in finding.fix:
-        places = ", ".join(filter(None, (channel.path for channel in spec.channels))) or "none"
-        fix = f"read from an input's destination; this job's are: {places}"
-        return amended(finding, fix=_IN_MODEL if spec.serving else fix)
-    if spec.kind is Kind.PROCESSING and "requirements.txt" in finding.fix:
-        return amended(finding, fix=f"{finding.fix}\nonly a FrameworkProcessor has a source_dir")
     return finding

@@ -1,4 +1,4 @@
-"""Warnings while a job runs, when there is still time to act."""
+"""Warns of trouble while a job runs, when there is still time to act."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,14 +11,15 @@ from trainshed.model.events import Sample
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.units import format_duration, format_size
 
-NEARLY_FULL, WORTH_PROJECTING = 0.85, 0.3
+NEARLY_FULL = 0.85
+WORTH_PROJECTING = 0.3  # below this share of a limit, growth is ignored
 HORIZON_SECONDS = 1800
 STEADY_SAMPLES = 4
-PILE = 3
+PILE = 3  # checkpoints in /opt/ml/model
 
 
 class Lookout:
-    """Gives each warning once for a job."""
+    """Reads a running job's output and meters, and gives each warning once."""
 
     def __init__(self, given: Iterable[Finding]) -> None:
         self._given = {finding.cause for finding in given}
@@ -27,6 +28,7 @@ class Lookout:
         )
 
     def read_lines(self, host: str, lines: Sequence[str]) -> list[Finding]:
+        """Warns of a training loss that is NaN or infinite."""
         if Cause.NUMERIC_DIVERGENCE in self._given:
             return []
         suspects = (line for line in lines if "nan" in line or "NaN" in line or "inf" in line)
@@ -35,6 +37,7 @@ class Lookout:
         return self._new(Cause.NUMERIC_DIVERGENCE, host, summary, broken[-200:]) if broken else []
 
     def read_sample(self, sample: Sample, at: float) -> Iterator[Finding]:
+        """Warns of memory or disk that is running out, and of checkpoints that pile up."""
         host = sample.host
         for cause, what, used, limit in (
             (Cause.HOST_OUT_OF_MEMORY, "memory", sample.memory_bytes, sample.memory_limit),
@@ -65,7 +68,7 @@ class Lookout:
 
 
 def _seconds_until(limit: int, history: list[tuple[float, int]]) -> float:
-    """Infinite unless use has grown at every step, and isn't levelling off."""
+    """Projects when use reaches `limit`. That is never, unless it has grown steadily."""
     steps = [after[1] - before[1] for before, after in pairwise(history)]
     if len(history) < STEADY_SAMPLES or min(steps) <= 0 or steps[-1] < max(steps) / 2:
         return float("inf")

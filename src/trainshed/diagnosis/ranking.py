@@ -19,6 +19,8 @@ _LINES = (Kind.ERROR, Kind.WARNING)
 
 
 class Standing(IntEnum):
+    """How likely an incident is to be the root cause. The lowest is the likeliest."""
+
     CAUSE = 0
     SYMPTOM = 1
     DOUBTFUL = 2  # the program went on a little, or too little of it is shown
@@ -29,12 +31,15 @@ class Standing(IntEnum):
 
 @dataclass
 class Candidate:
+    """An incident that may be the root cause, with the sign that it matched."""
+
     incident: Incident
     reading: Reading | None  # None: an exception that no rule knows
     standing: Standing
 
 
 def rank(evidence: Evidence) -> list[Candidate]:
+    """Lists the incidents that the program didn't survive, the likeliest root cause first."""
     matcher = Matcher(evidence)
     candidates = []
     # Exceptions and the end of the log first, in case there is too much to read in full.
@@ -62,16 +67,16 @@ def rank(evidence: Evidence) -> list[Candidate]:
 
 
 def _says_less(candidate: Candidate) -> tuple[bool, bool]:
-    """Among doubtful incidents, what is said counts for more than when."""
+    """Gives a sort key that orders doubtful incidents by how much they say, not by time."""
     if candidate.standing is not Standing.DOUBTFUL:
         return False, False
     reading = candidate.reading
-    return reading is None, not (
-        reading and reading.sign.pattern and reading.sign.strength > Strength.GUESS
-    )
+    matched = reading and reading.sign.pattern and reading.sign.strength > Strength.GUESS
+    return reading is None, not matched
 
 
 def _read(incident: Incident, evidence: Evidence, matcher: Matcher) -> Reading | None:
+    """Matches an incident against the signs, and guesses its cause if none fits."""
     at_the_end = incident.kind is Kind.ERROR and incident.lines_after + incident.progress_after < 4
     last_words = evidence.ending is Ending.FAILED and (at_the_end or incident.kind is Kind.REASON)
     reading, last = matcher.read(incident.chain, last_words), incident.chain[-1]
@@ -94,6 +99,7 @@ def _read(incident: Incident, evidence: Evidence, matcher: Matcher) -> Reading |
 
 
 def _survived(incident: Incident, evidence: Evidence) -> bool:
+    """Says whether the program went on after the incident."""
     if incident.kind is Kind.REASON:
         return False
     went_on = incident.progress_after or incident.lines_after
@@ -123,7 +129,7 @@ def _standing(incident: Incident, reading: Reading | None) -> Standing:
 
 
 def _outlived(earlier: Candidate, fatal: Candidate) -> bool:
-    """Whether the same process carried on from the one, to die of the other."""
+    """Says whether one process went on after `earlier`, and then died of `fatal`."""
     one, other = earlier.incident, fatal.incident
     if one.order >= other.order or (one.host, one.rank) != (other.host, other.rank):
         return False

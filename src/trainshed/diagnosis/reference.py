@@ -21,11 +21,13 @@ def _section(rule: Rule) -> str:
         rows.setdefault(_cell(sign.summary), _cell(sign.fix) or "the usual")
     table = "".join(f"| {finding} | {fix} |\n" for finding, fix in rows.items())
     usual = "; ".join(rule.fix.splitlines())
-    text = f"## {rule.cause}\n\n{rule.meaning}\n\nThe usual fix: {usual}.\n"
+    meaning = f"{rule.meaning} {rule.note}".rstrip()
+    text = f"## {rule.cause}\n\n{meaning}\n\nThe usual fix: {usual}.\n"
     return f"{text}\n| Finding | Fix |\n|---|---|\n{table}" if table else text
 
 
 def _cell(template: str) -> str:
+    """Formats a summary or fix for a table, with its groups' names in capitals."""
     named = re.sub(r"(?<!\{)\{(\w+)\}(\{\w+\})?", lambda match: match[1].upper(), template)
     return re.sub(r"\s*\n\s*", "<br>", named.format())
 

@@ -1,4 +1,4 @@
-"""What a file in `causes/` is made of, and matching its signs against an exception or a line."""
+"""Defines what a file in `causes/` is made of, and matches its signs against a log's errors."""
 
 import importlib
 import pkgutil
@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 
+from trainshed.diagnosis.fixes import NO_VARIANTS, FixVariants, fix_for
 from trainshed.model.evidence import Evidence, Raised
 from trainshed.model.findings import Cause, Finding
 
-MAX_TEXT, SHORT_TEXT = 3000, 300
+MAX_TEXT = 3000  # characters of an error that are read
+SHORT_TEXT = 300
 FULL_READING = 40_000  # characters; after that, only the start of each error is read
 # Mistakes in code, whatever their words happen to be.
 _SLIPS = re.compile(
@@ -20,8 +22,13 @@ _SLIPS = re.compile(
 )
 _PATHS = re.compile(r"(?<![\w:])/[\w./-]{2,300}")
 
+# The named groups of the sign that matched. It is empty when a cause was only guessed.
+Groups = Mapping[str, str | None]
+
 
 class Strength(IntEnum):
+    """How much a sign says about the root cause."""
+
     ECHO = 0  # what happens to a process when another one has failed
     GUESS = 1  # no sign matched, but the words or the place suggest it
     SYMPTOM = 2  # has many causes, so any other explanation comes first
@@ -29,12 +36,16 @@ class Strength(IntEnum):
     CERTAIN = 4
 
 
-ECHO, GUESS, SYMPTOM, LIKELY, CERTAIN = Strength
+ECHO = Strength.ECHO
+GUESS = Strength.GUESS
+SYMPTOM = Strength.SYMPTOM
+LIKELY = Strength.LIKELY
+CERTAIN = Strength.CERTAIN
 
 
 @dataclass(frozen=True)
 class Sign:
-    """One way in which a cause shows. Named groups can be used in `summary` and `fix`."""
+    """Describes how a cause shows in a log. `summary` and `fix` may use its named groups."""
 
     pattern: str  # sought in "Type: message"; `.*` reaches 300 characters, across lines
     summary: str
@@ -44,13 +55,18 @@ class Sign:
     context: str = ""  # sought in the whole log
     wins_ties: bool = False  # as a sign with `within` or `context` does
     raised_only: bool = False  # outside an exception, counts only as a failed job's last words
+    variants: FixVariants = NO_VARIANTS  # of `fix`
 
 
 @dataclass(frozen=True)
 class Rule:
+    """Holds all that is known of one cause: what it means, how it shows, and its usual fix."""
+
     cause: Cause
-    meaning: str
+    meaning: str  # one sentence, which is also the summary when the cause is guessed
     fix: str
+    note: str = ""  # more for the reference page
+    variants: FixVariants = NO_VARIANTS  # of `fix`
     signs: Sequence[Sign] = ()
     # For errors that no sign knows: words that suggest this cause, and library code that does.
     topic: str = ""
@@ -58,20 +74,25 @@ class Rule:
     # Breaks ties. A full disk makes pip fail, so `disk-full` stands above that failure.
     depth: int = 0
     # Adds what the job's settings and measurements say, once a sign has matched.
-    refine: Callable[[Finding, Evidence], Finding] = lambda finding, evidence: finding
+    refine: Callable[[Finding, Evidence, Groups], Finding] = lambda finding, _evidence, _groups: (
+        finding
+    )
     # Finds the cause from measurements or the log as a whole, with no sign.
     detect: Callable[[Evidence], Finding | None] = lambda evidence: None
 
 
 @dataclass(frozen=True)
 class Reading:
+    """Records that a rule's sign matched an error."""
+
     rule: Rule
     sign: Sign
     raised: Raised
-    groups: Mapping[str, str | None]
+    groups: Groups
 
     @property
     def weight(self) -> tuple[int, int, bool]:
+        """Ranks this reading among those of the same error. The greatest wins."""
         return (
             self.sign.strength,
             self.rule.depth,
@@ -79,12 +100,20 @@ class Reading:
         )
 
     def filled(self, template: str) -> str:
+        """Puts the matched groups into a sign's summary or fix."""
         found = {name: (text or "")[:200] for name, text in self.groups.items()}
         return template.format_map(defaultdict(str, found))
+
+    def fix(self, evidence: Evidence) -> str:
+        """Returns the sign's fix, or else the rule's, worded for the job."""
+        if self.sign.fix:
+            return fix_for(evidence, self.filled(self.sign.fix), self.sign.variants)
+        return fix_for(evidence, self.rule.fix, self.rule.variants)
 
 
 @cache
 def all_rules() -> dict[Cause, Rule]:
+    """Loads the rule of every file in `causes/`, in the order of `Cause`."""
     package = importlib.import_module("trainshed.diagnosis.causes")
     names = (module.name for module in pkgutil.iter_modules(package.__path__))
     rules = [importlib.import_module(f"{package.__name__}.{name}").RULE for name in names]
@@ -92,12 +121,14 @@ def all_rules() -> dict[Cause, Rule]:
 
 
 class Matcher:
+    """Matches the errors of one log against every rule, within a budget of characters."""
+
     def __init__(self, evidence: Evidence) -> None:
         self._characters_read = 0
         self._in_log = cache(lambda pattern: bool(_compiled(pattern).search(evidence.text)))
 
     def read(self, chain: Sequence[Raised], last_words: bool = False) -> Reading | None:
-        """The most telling sign. Between equals, the later exception and the earlier sign."""
+        """Finds the most telling sign. Ties go to the later exception, then the earlier sign."""
         readings = [
             reading
             for raised in reversed(chain[-8:])
@@ -109,7 +140,7 @@ class Matcher:
         return max(readings, key=lambda reading: reading.weight, default=None)
 
     def guess(self, chain: Sequence[Raised]) -> Reading | None:
-        """The rule whose topic has the most words in the error, or whose home raised it."""
+        """Picks the rule whose topic has the most words in the error, or whose home raised it."""
         best: tuple[tuple[int, int], Reading] | None = None
         for raised in chain[-8:]:
             text = "" if _SLIPS.fullmatch(raised.type) else _PATHS.sub("", raised.text[:600])
@@ -146,5 +177,5 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _as_summary(meaning: str) -> str:
-    sentence = meaning.split(". ")[0].rstrip(".")
+    sentence = meaning.rstrip(".")
     return sentence if sentence[1].isupper() else sentence[0].lower() + sentence[1:]

@@ -1,4 +1,4 @@
-"""What can be said of a job that failed and left no error."""
+"""Explains a job that failed and left no error in its log."""
 
 from trainshed.diagnosis.findings import amended, error
 from trainshed.diagnosis.problems import finding_for
@@ -13,6 +13,7 @@ WHERE_TO_LOOK = "read the job's whole log: trainshed explain JOB --profile NAME"
 
 
 def explain_silence(evidence: Evidence) -> Finding:
+    """Reports how the program exited or, for a log from AWS, guesses from meters and status."""
     last = [f"last output: {shorten(line.strip(), 200)}" for line in evidence.last_output[-2:]]
     failure = evidence.local.failure if evidence.local else None
     if failure and failure.problem:
@@ -37,9 +38,10 @@ def explain_silence(evidence: Evidence) -> Finding:
 
     def guess(cause: Cause, summary: str, fix: str = "") -> Finding:
         rule = all_rules()[cause]
-        fix = "\n".join(filter(None, (fix, rule.fix if cause is not Cause.SCRIPT_ERROR else "")))
+        if cause is not Cause.SCRIPT_ERROR:
+            fix = f"{fix}\n{rule.fix}".lstrip()
         finding = error(cause, summary, fix, confidence=Confidence.POSSIBLE, evidence=last)
-        return rule.refine(finding, evidence)
+        return rule.refine(finding, evidence, {})
 
     if evidence.peak_percent.get("DiskUtilization", 0) > NEARLY_FULL:
         return guess(
@@ -73,5 +75,5 @@ def quote_failure_file(failure: HostExited) -> Finding:
 
 
 def _ran(evidence: Evidence) -> bool:
-    """Whether the program's own output is shown, so that an error of its own would be too."""
+    """Says whether the log has the program's own output, and so would have its error too."""
     return "Invoking" in evidence.text or bool(evidence.losses)

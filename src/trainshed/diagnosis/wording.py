@@ -1,4 +1,4 @@
-"""Findings as text: in full for a log or a terminal, and squeezed for a FailureReason."""
+"""Writes findings as text, in full or as a FailureReason. `reading/verdicts.py` reads both back."""
 
 import re
 
@@ -7,30 +7,36 @@ from trainshed.model.text import shorten
 
 INDENT = " " * 10
 ONLY_HERE = "only on this machine"
-_LABELS = ("where", "why", "fix")
+WHERE = "where"
+WHY = "why"
+FIX = "fix"
+LABELS = (WHERE, WHY, FIX)
+FIX_IN_REASON = " Fix: "
+BEFORE_HOST = " on "
 # Control characters, and the marks that reorder text, could forge or hide part of a report.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
+    """Replaces control characters, line breaks among them, with spaces."""
     return _UNPRINTABLE.sub(" ", text)
 
 
 def describe(finding: Finding) -> list[str]:
-    """A headline that starts with the cause's id, then `where`, `why` and `fix` rows."""
+    """Writes a headline that starts with the cause's id, then `where`, `why` and `fix` rows."""
     lines = [f"{finding.cause}  {_qualifier(finding)}{finding.summary}"]
     place = [f"{where}  {finding.code or ''}".rstrip() for where in _place(finding)]
     rows = (place, finding.evidence, finding.fix.splitlines())
-    for label, texts in zip(_LABELS, rows, strict=True):
+    for label, texts in zip(LABELS, rows, strict=True):
         for index, text in enumerate(texts):
             lines.append((INDENT if index else f"  {label}".ljust(len(INDENT))) + text)
     return [printable(line) for line in lines]
 
 
 def failure_reason(finding: Finding, limit: int) -> str:
-    """Cause, place and fix on one line of at most `limit` characters; evidence if it fits."""
+    """Writes cause, place and fix in at most `limit` characters, with any evidence that fits."""
     place = f" ({', '.join(_place(finding))})" if _place(finding) else ""
-    fix = " Fix: " + re.sub(r"\n *", " ", re.sub(r"(?<!:)\n", "; ", finding.fix))
+    fix = FIX_IN_REASON + re.sub(r"\n *", " ", re.sub(r"(?<!:)\n", "; ", finding.fix))
     head = f"{finding.cause}: {_qualifier(finding)}{finding.summary}"
     room = max(limit - len(fix) - len(place) - 1, limit // 2)
     reason = f"{shorten(head, room)}{place}.{fix}"
@@ -52,5 +58,5 @@ def _qualifier(finding: Finding) -> str:
 
 def _place(finding: Finding) -> list[str]:
     host = finding.host if finding.host and finding.host not in finding.summary else None
-    place = " on ".join(part for part in (finding.location, host) if part)
+    place = BEFORE_HOST.join(part for part in (finding.location, host) if part)
     return [place] if place else []

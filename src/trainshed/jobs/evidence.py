@@ -11,7 +11,7 @@ from trainshed.diagnosis.reading.log import read_entries
 from trainshed.jobs.inspection import Ask, Question
 from trainshed.jobs.lookups import DATA
 from trainshed.model.events import HostExited
-from trainshed.model.evidence import Ending, Evidence, Kind, Local, Settings
+from trainshed.model.evidence import Ending, Evidence, JobTraits, Kind, Local, Settings
 from trainshed.model.instances import InstanceType, catalogue
 from trainshed.model.job import Job
 from trainshed.model.plan import Plan
@@ -35,6 +35,7 @@ def gather(
 ) -> Evidence:
     evidence = read_entries(log_entries(job, logs), reasons)
     evidence.ending, evidence.verdicts = ending, []
+    evidence.job = JobTraits.of(job.spec)
     evidence.settings = Settings(
         volume_gb=job.spec.volume_bytes // GIB,
         max_run_seconds=job.spec.max_run_seconds,

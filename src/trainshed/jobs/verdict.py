@@ -7,6 +7,7 @@ from trainshed.diagnosis import wording
 from trainshed.diagnosis.bare_image import for_its_image
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.findings import amended, error, warning
+from trainshed.diagnosis.fixes import fix_for
 from trainshed.diagnosis.kinds import for_its_kind
 from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.reading.log import read_entries
@@ -103,8 +104,10 @@ def _diagnosed(
         if ending is Ending.COMPLETED and job.spec.owes_model and not job.state.attempt.model_saved:
             rule = all_rules()[Cause.MODEL_NOT_SAVED]
             summary = "the job completed with nothing in /opt/ml/model"
-            findings.append(warning(rule.cause, summary, rule.fix))
-        return [for_its_kind(for_its_image(finding, evidence), job.spec) for finding in findings]
+            findings.append(
+                warning(rule.cause, summary, fix_for(evidence, rule.fix, rule.variants))
+            )
+        return [for_its_kind(for_its_image(finding, evidence), evidence) for finding in findings]
     except Exception:  # a fault of ours must not keep the job from ending
         logger.exception("Can't diagnose %s", job.spec.name)
         summary = "the program failed, and trainshed couldn't work out why"

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 from trainshed.model.events import Frame, HostExited, Stalled
 from trainshed.model.findings import Finding
 from trainshed.model.instances import InstanceType
+from trainshed.model.spec import JobSpec
+from trainshed.model.spec import Kind as JobKind
 
 
 class Raised(Struct):
@@ -92,6 +94,19 @@ class Local(Struct, kw_only=True):
     stalls: list[Stalled] = []
 
 
+class JobTraits(Struct, frozen=True):
+    """What decides how a fix is worded. A log alone is taken to be a training job's."""
+
+    kind: JobKind = JobKind.TRAINING
+    serves: bool = False  # it runs a model's server, as an endpoint or a transform job does
+    input_paths: tuple[str, ...] = ()  # where a processing job's inputs are put
+
+    @classmethod
+    def of(cls, spec: JobSpec) -> "JobTraits":
+        paths = tuple(channel.path for channel in spec.channels if channel.path)
+        return cls(spec.kind, bool(spec.serving), paths)
+
+
 class Evidence(Struct):
     incidents: list[Incident] = []
     ending: Ending = Ending.UNKNOWN
@@ -103,3 +118,4 @@ class Evidence(Struct):
     verdicts: list[Finding] = []  # what trainshed has already written in the log
     peak_percent: dict[str, float] = {}  # by CloudWatch's name for the meter
     local: Local | None = None
+    job: JobTraits = JobTraits()

@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, structs
+
+MAX_LINE_DIGITS = 9
 
 
 class Cause(StrEnum):
@@ -55,13 +57,31 @@ class Confidence(StrEnum):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
+    """One cause of a failure, or one risk, with its place in the source and its fix."""
+
     cause: Cause
     severity: Severity
     confidence: Confidence
     summary: str
     host: str | None = None
-    location: str | None = None  # "train.py:58"
+    file: str | None = None
+    line: int | None = None
+    location: str | None = None  # `file` and `line` for display, as in "train.py:58"
     code: str | None = None  # the line at `location`
     evidence: list[str] = []
     fix: str
     only_here: bool = False  # this machine caused it, and AWS probably wouldn't have
+
+    def __post_init__(self) -> None:
+        """Derives `location`, or the reverse for an old record or a saved log."""
+        if self.file:
+            structs.force_setattr(self, "location", format_location(self.file, self.line))
+        elif self.location:
+            file, _, line = self.location.rpartition(":")
+            has_line = bool(file) and line.isdecimal() and len(line) <= MAX_LINE_DIGITS
+            structs.force_setattr(self, "file", file if has_line else self.location)
+            structs.force_setattr(self, "line", int(line) if has_line else None)
+
+
+def format_location(file: str, line: int | None) -> str:
+    return f"{file}:{line}" if line else file

@@ -10,7 +10,10 @@ LONG_UPLOAD_SECONDS = 900
 
 
 def _died_uploading(evidence: Evidence) -> Finding | None:
-    """AWS goes through Uploading after any failure, so that phase alone says nothing."""
+    """Reports a job on AWS that trained well, or uploaded for long, and died with no reason.
+
+    AWS goes through Uploading after any failure, so that phase alone says nothing.
+    """
     seconds = evidence.settings.upload_seconds or 0
     trained = "Reporting training SUCCESS" in evidence.text
     unexplained = re.search(r"InternalServerError|MaxRuntimeExceeded|internal error", evidence.text)

@@ -1,3 +1,4 @@
+from trainshed.diagnosis.fixes import FixVariants
 from trainshed.diagnosis.rules import ECHO, LIKELY, Rule, Sign
 from trainshed.model.findings import Cause
 
@@ -37,6 +38,7 @@ RULE = Rule(
             "the script needs arguments that it wasn't given ({names})",
             "add them to hyperparameters; for paths, default to os.environ['SM_CHANNEL_TRAIN'] "
             "and the like",
+            variants=FixVariants(reads_channel=True),
             wins_ties=True,
         ),
         Sign(

@@ -1,6 +1,15 @@
 from trainshed.diagnosis.findings import with_lookup
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
-from trainshed.model.findings import Cause
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
+from trainshed.model.evidence import Evidence
+from trainshed.model.findings import Cause, Finding
+
+
+def _with_disks(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds what the hosts' disks held. The Trainer's best checkpoint keeps its own fix."""
+    if groups.get("best_checkpoint"):
+        return with_lookup(finding, evidence, fix_if_elsewhere=finding.fix)
+    return with_lookup(finding, evidence)
+
 
 RULE = Rule(
     Cause.CHECKPOINT_MISSING,
@@ -8,13 +17,13 @@ RULE = Rule(
     fix="resume only if a checkpoint exists: the folder is empty on a first run, and filled only "
     "from checkpoint_s3_uri",
     depth=1,
-    refine=with_lookup,
+    refine=_with_disks,
     topic=r"(no|find|missing|locate) .{0,30}(checkpoint|ckpt|weights"
     r"|saved model)|resume",
     signs=[
         Sign(
-            r"No such file|NotFound|not found|Can't (load|find)|Could not locate|Repo id must"
-            r"|not a valid|no file named|is not a local",
+            r"(?P<best_checkpoint>No such file|NotFound|not found|Can't (load|find)"
+            r"|Could not locate|Repo id must|not a valid|no file named|is not a local)",
             "the best checkpoint isn't on this host, because only the first host saves",
             "turn load_best_model_at_end off, or use transformers 4.11 or newer with "
             "save_on_each_node=True",

@@ -4,7 +4,7 @@ from trainshed.diagnosis.findings import error, place
 from trainshed.diagnosis.rules import ECHO, SYMPTOM, Rule, Sign
 from trainshed.model.events import Stalled
 from trainshed.model.evidence import Ending, Evidence
-from trainshed.model.findings import Cause, Confidence, Finding, Severity
+from trainshed.model.findings import Cause, Confidence, Finding, Severity, format_location
 from trainshed.model.units import format_duration
 
 _WAITING = re.compile(
@@ -15,27 +15,32 @@ _PEER_GONE = r"Connection (reset|closed) by (remote )?peer|Broken ?pipe|ncclRemo
 
 
 def is_echo(line: str) -> bool:
-    """Whether a rank prints this only when another has died or hangs."""
+    """Says whether a rank prints this line only when another has died or hangs."""
     return bool(re.search(f"{_PEER_GONE}|Socket Timeout", line))
 
 
 def describe_stall(stall: Stalled) -> list[str]:
+    """Writes a line for each of a silent host's processes, saying where it waits."""
     lines = []
     for stack in stall.stacks:
         who = stall.host if stack.rank is None else f"rank {stack.rank} ({stall.host})"
         spot = place(stack.frames)
         inside = stack.frames[-1].function
-        where = f"at {spot['location']}" if spot else f"in {stack.frames[-1].file}"
+        where = f"in {stack.frames[-1].file}"
+        if spot:
+            where = f"at {format_location(spot['file'], spot['line'])}"
         lines.append(f"{who} waits {where}" + ("" if inside == "<module>" else f", in {inside}"))
     return lines
 
 
 def in_collective(stall: Stalled) -> bool:
+    """Says whether any of a silent host's processes waits for other ranks."""
     innermost = [stack.frames[-1] for stack in stall.stacks]
     return any(_WAITING.search(frame.file) or _COLLECTIVE.search(frame.code) for frame in innermost)
 
 
 def _stalled(evidence: Evidence) -> Finding | None:
+    """Reports ranks that wait for each other in a job that is running or was stopped."""
     stalls = evidence.local.stalls if evidence.local else []
     waiting = next(filter(in_collective, stalls), None)
     if waiting is None or evidence.ending in (Ending.COMPLETED, Ending.FAILED):

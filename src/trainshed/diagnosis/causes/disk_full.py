@@ -1,18 +1,20 @@
 from trainshed.diagnosis.findings import amended, breach_of, error, place
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.events import StopReason
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.units import GIB, format_size
 
 
-def _with_volume(finding: Finding, evidence: Evidence) -> Finding:
+def _with_volume(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds the volume's size, and how full it was seen to be."""
     size, percent = evidence.settings.volume_gb, evidence.peak_percent.get("DiskUtilization", 0)
     full = f"DiskUtilization reached {percent:.0f}%" if percent > 85 else ""
     return amended(finding, f"volume_size is {size} GB" if size else "", full)
 
 
 def _measured(evidence: Evidence) -> Finding | None:
+    """Reports a host that trainshed ended for filling its volume or the machine's disk."""
     breach = breach_of(evidence, StopReason.VOLUME_FULL, StopReason.MACHINE_DISK)
     if not (breach and evidence.local and (failure := evidence.local.failure)):
         return None

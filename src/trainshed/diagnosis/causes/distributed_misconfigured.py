@@ -21,7 +21,7 @@ RULE = Rule(
         Sign(
             r"environment variable (?P<name>RANK|WORLD_SIZE|MASTER_\w+) expected"
             r"|KeyError: '(?P<key>(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|OMPI_\w+"
-            r"|SMDATAPARALLEL\w+|TF_CONFIG)'|needs its launcher|SMDDP.*(launch|does not support)"
+            r"|SMDATAPARALLEL\w+|TF_CONFIG)'|NoLauncherError|SMDDP.*(launch|does not support)"
             r"|smddprun.*not found",
             "the script expects a launcher to set its rank, and none did ({name}{key})",
             "give the estimator distribution={{'torch_distributed': {{'enabled': True}}}}",

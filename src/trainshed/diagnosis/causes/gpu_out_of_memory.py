@@ -1,11 +1,12 @@
 from trainshed.diagnosis.findings import amended, instance_of
-from trainshed.diagnosis.rules import LIKELY, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.rules import LIKELY, SYMPTOM, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.units import format_size
 
 
-def _with_card(finding: Finding, evidence: Evidence) -> Finding:
+def _with_card(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds how much memory each of the instance's GPUs has."""
     instance = instance_of(evidence)
     if not (instance and instance.gpus):
         return finding

@@ -1,10 +1,11 @@
 from trainshed.diagnosis.findings import amended, instance_of
-from trainshed.diagnosis.rules import Rule, Sign
+from trainshed.diagnosis.rules import Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 
 
-def _ours(finding: Finding, evidence: Evidence) -> Finding:
+def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Says whether it is the instance type or only this machine that has no GPU."""
     instance = instance_of(evidence)
     if instance is None:
         return finding

@@ -4,7 +4,7 @@ from trainshed.model.events import StopReason
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
 from trainshed.model.instances import LOCAL_TYPES, catalogue, smallest_with
-from trainshed.model.units import format_size
+from trainshed.model.units import MIB, format_size
 
 _READERS = {
     "read_csv": "read it in pieces: for chunk in pd.read_csv(path, chunksize=100_000)",
@@ -15,6 +15,7 @@ _READERS = {
 
 
 def _sized(finding: Finding, evidence: Evidence, needed: int = 0) -> Finding:
+    """Suggests a cheaper way to read the data, and an instance type with `needed` bytes or more."""
     instance, percent = instance_of(evidence), evidence.peak_percent.get("MemoryUtilization", 0)
     fix = next((f for call, f in _READERS.items() if call in (finding.code or "")), finding.fix)
     # The config may have shrunk the type, and the next one must be larger on AWS too.
@@ -35,6 +36,7 @@ def _sized(finding: Finding, evidence: Evidence, needed: int = 0) -> Finding:
 
 
 def _measured(evidence: Evidence) -> Finding | None:
+    """Reports a host that trainshed ended for using its instance's or the machine's memory."""
     breach = breach_of(evidence, StopReason.INSTANCE_MEMORY, StopReason.MACHINE_MEMORY)
     instance, host = instance_of(evidence), failed_host(evidence)
     if not (breach and instance and evidence.local):
@@ -46,11 +48,10 @@ def _measured(evidence: Evidence) -> Finding | None:
         f"{format_size(instance.memory_bytes)} on {instance.name})",
         RULE.fix,
         host=host,
-        evidence=[f"memory was growing by {format_size(breach.growth)} a second"]
-        if breach.growth > 2**20
-        else [],
         **place(breach.stack.frames if breach.stack else []),
     )
+    if breach.growth > MIB:
+        finding = amended(finding, f"memory was growing by {format_size(breach.growth)} a second")
     finding = amended(
         finding, *(f'channel "{name}" holds {format_size(size)}' for name, size in inputs.items())
     )
@@ -73,11 +74,11 @@ def _measured(evidence: Evidence) -> Finding | None:
 
 RULE = Rule(
     Cause.HOST_OUT_OF_MEMORY,
-    meaning="The host's RAM ran out. On AWS this often shows only as signal 9, exit code 137 or "
-    "247, or nothing.",
+    meaning="The host's RAM ran out.",
+    note="On AWS this often shows only as signal 9, exit code 137 or 247, or nothing.",
     fix="hold less data at once: read it in pieces, and use fewer loader workers",
     depth=3,
-    refine=_sized,
+    refine=lambda finding, evidence, _groups: _sized(finding, evidence),
     detect=_measured,
     topic=r"out of memory|\bRAM\b|not enough memory|insufficient memory|memory (limit|usage)"
     r"|failed to allocate|too much memory",

@@ -1,10 +1,12 @@
 from trainshed.diagnosis.findings import amended, with_lookup
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.fixes import FixVariants
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 
 
-def _with_channels(finding: Finding, evidence: Evidence) -> Finding:
+def _with_channels(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds the job's channels, and what its disks held near the missing path."""
     channels = evidence.settings.channels
     if channels is not None:
         finding = amended(finding, f"the job's channels: {', '.join(channels) or 'none'}")
@@ -18,6 +20,10 @@ RULE = Rule(
     Cause.INPUT_PATH_WRONG,
     meaning="The script looks where its data isn't, or for a channel that it wasn't given.",
     fix="read from os.environ['SM_CHANNEL_NAME']; a channel's files lie directly in that folder",
+    variants=FixVariants(
+        bare_image="read from /opt/ml/input/data/NAME, where the channel's files lie",
+        reads_channel=True,
+    ),
     refine=_with_channels,
     topic=r"\bchannels?\b(?! (dim|axis))|\b(path|directory|folder)\b|no such|does ?n[o']t exist"
     r"|(no|any) \w* ?files|files? .{0,40}not found",
@@ -49,6 +55,7 @@ RULE = Rule(
             "{variable} isn't set, because the job has no channel of that name",
             "name the channel in fit(), as in fit({{'train': uri}}); a bare URI is called "
             "'training'",
+            variants=FixVariants(reads_channel=True),
         ),
         Sign(
             r"(No such file|not found|NotFoundError|does ?n[o']t exist|Unable to find"
@@ -68,6 +75,10 @@ RULE = Rule(
             "it from os.environ['SM_CHANNEL_NAME']",
             strength=LIKELY,
             raised_only=True,
+            variants=FixVariants(
+                bare_image="pass the file as a channel, and read it from /opt/ml/input/data/NAME",
+                reads_channel=True,
+            ),
         ),
         Sign(
             r"There are no files in|No (data|files?|images) (was |were )?found|Found 0 files"

@@ -1,5 +1,6 @@
 from trainshed.diagnosis.findings import amended
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.fixes import fix_for, requirements_fix
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 
@@ -17,17 +18,23 @@ _PACKAGES = {
 _LEFT_OUT = ("horovod", "apex", "smppy", "smprof")
 
 
-def _by_name(finding: Finding, evidence: Evidence) -> Finding:
-    module = finding.summary.removeprefix("there is no module named ").partition(".")[0]
+def _by_name(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Names the package to install, and marks a module that only AWS's images have."""
+    module = (groups.get("module") or "").partition(".")[0]
     if evidence.local and module in _LEFT_OUT:
-        fix = f"guard the import of {module}, or add it to requirements.txt"
+        guard = f"guard the import of {module}, or add it to"
+        fix = fix_for(evidence, f"{guard} requirements.txt", requirements_fix(f"{guard} the image"))
         return amended(
             finding, "AWS's images may have it; trainshed's don't", fix=fix, only_here=True
         )
-    if "trainshed's stand-in" in finding.summary:
+    if groups.get("part"):
         return amended(finding, only_here=True)
     if module in _PACKAGES:
-        return amended(finding, fix=f"add {_PACKAGES[module]} to requirements.txt in source_dir")
+        package = _PACKAGES[module]
+        usual = f"add {package} to requirements.txt in source_dir"
+        return amended(
+            finding, fix=fix_for(evidence, usual, requirements_fix(f"add {package} to the image"))
+        )
     return finding
 
 
@@ -35,6 +42,7 @@ RULE = Rule(
     Cause.MISSING_MODULE,
     meaning="An import isn't installed, or wasn't shipped with the code.",
     fix="add the package to requirements.txt in source_dir",
+    variants=requirements_fix("add the package to the image"),
     refine=_by_name,
     topic=r"\binstall(ed)?\b|not importable|(failed|unable) to import"
     r"|(package|module|library) .{0,40}not (found|available)|shared object",
@@ -45,9 +53,10 @@ RULE = Rule(
             "give dependencies as a requirements.txt, or name an image_uri that has conda",
         ),
         Sign(
-            r"(?P<module>[\w.]+) isn't in trainshed's stand-in for (?P<package>\w+)",
-            "{module} isn't in trainshed's stand-in for {package}",
+            r'\bStandIn\w+Error: "(?P<part>(?P<package>\w+)[^"]*)"',
+            "{part} isn't in trainshed's stand-in for {package}",
             "do without it, or add the real {package} to requirements.txt in source_dir",
+            variants=requirements_fix(),
             wins_ties=True,
         ),
         Sign(
@@ -55,11 +64,12 @@ RULE = Rule(
             "there is no module named {module}",
             "if it is a package, add it to requirements.txt in source_dir\n"
             "if it is your own code, put it in source_dir or dependencies",
+            variants=requirements_fix("add it to the image"),
         ),
         Sign(
-            r"requires the (?P<module>\S+) library but it was not found"
+            r"requires the (?P<package>\S+) library but it was not found"
             r"|Missing optional dependency '?(?P<other>\w+)",
-            "{module}{other} isn't installed",
+            "{package}{other} isn't installed",
         ),
         Sign(
             r"PackageNotFoundError|DistributionNotFound|No package metadata was found"

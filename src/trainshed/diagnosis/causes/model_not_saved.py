@@ -1,3 +1,4 @@
+from trainshed.diagnosis.fixes import FixVariants
 from trainshed.diagnosis.rules import Rule
 from trainshed.model.findings import Cause
 
@@ -5,4 +6,7 @@ RULE = Rule(
     Cause.MODEL_NOT_SAVED,
     meaning="The job completed and left nothing in `/opt/ml/model`, so there is no `model.tar.gz`.",
     fix="save the model under os.environ['SM_MODEL_DIR']; every other folder is thrown away",
+    variants=FixVariants(
+        bare_image="save the model under /opt/ml/model; every other folder is thrown away"
+    ),
 )

@@ -1,14 +1,16 @@
 from trainshed.diagnosis.findings import amended, error, place
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.fixes import FixVariants
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
 
 _REFUSALS = ("ConnectionRefusedError", "NoCredentialsError")
 
 
-def _isolation(finding: Finding, evidence: Evidence) -> Finding:
+def _isolation(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Says so if the job's own settings cut it off from the internet."""
     if evidence.settings.isolated or evidence.settings.subnet_closed:
-        fix = finding.fix if "hub" in finding.summary else "pass what is downloaded as a channel"
+        fix = finding.fix if groups.get("hub") else "pass what is downloaded as a channel"
         cause = "enable_network_isolation is on, so the job has no internet"
         if evidence.settings.subnet_closed:
             cause = "the job's subnet has no internet, so it reaches only S3 and its own hosts"
@@ -18,7 +20,7 @@ def _isolation(finding: Finding, evidence: Evidence) -> Finding:
 
 
 def _refused_when_cut_off(evidence: Evidence) -> Finding | None:
-    """With a network, these errors would have other causes."""
+    """Blames a refused connection on the job's isolation. With a network it has other causes."""
     cut_off = evidence.settings.isolated or evidence.settings.subnet_closed
     failure = evidence.local and evidence.local.failure
     raised = [each.chain[-1] for each in evidence.incidents if each.uncaught]
@@ -28,7 +30,7 @@ def _refused_when_cut_off(evidence: Evidence) -> Finding | None:
         return None
     details = {"host": failure.host, "evidence": [raised[0].text[:400]], **place(raised[0].frames)}
     finding = error(RULE.cause, "something outside the job can't be reached", RULE.fix, **details)
-    return _isolation(finding, evidence)
+    return _isolation(finding, evidence, {})
 
 
 RULE = Rule(
@@ -45,12 +47,13 @@ RULE = Rule(
     home=r"urllib3?/|requests/|httpx/|http/client|aiohttp/",
     signs=[
         Sign(
-            r"couldn't connect to 'https?://huggingface"
+            r"(?P<hub>couldn't connect to 'https?://huggingface"
             r"|cannot find the requested files in the (cached path|disk cache|local cache)"
-            r"|LocalEntryNotFoundError|OfflineModeIsEnabled|Couldn't reach \S+",
+            r"|LocalEntryNotFoundError|OfflineModeIsEnabled|Couldn't reach \S+)",
             "the model hub can't be reached",
             "save the model with save_pretrained(), pass that folder as a channel, and load it "
             "from os.environ['SM_CHANNEL_MODEL']",
+            variants=FixVariants(reads_channel=True),
         ),
         Sign(
             r"(Could not connect to the|Connect timeout on) endpoint URL|Max retries exceeded"

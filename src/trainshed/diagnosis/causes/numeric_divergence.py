@@ -6,12 +6,13 @@ from trainshed.model.findings import Cause, Confidence, Finding, Severity
 
 
 def is_broken(line: str) -> bool:
+    """Says whether a line reports a training loss that is NaN or infinite."""
     match = LOSS.search(line)
     return match is not None and match[1].lower().lstrip("-") in ("nan", "inf")
 
 
 def _lost(evidence: Evidence) -> Finding | None:
-    """A loss that is NaN now and then, and recovers, is how fp16 finds its scale."""
+    """Reports a loss that ended as NaN. One that recovers is only fp16 finding its scale."""
     broken = [is_broken(line) for line in evidence.losses]
     if not broken or not broken[-1]:
         return None

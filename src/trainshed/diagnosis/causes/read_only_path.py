@@ -1,12 +1,13 @@
 import re
 
 from trainshed.diagnosis.findings import amended
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 
 
-def _ours(finding: Finding, evidence: Evidence) -> Finding:
+def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Marks a write that fails only in trainshed's sandbox."""
     said = " ".join(finding.evidence)
     if evidence.local is None:
         return finding

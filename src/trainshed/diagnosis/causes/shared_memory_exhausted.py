@@ -1,11 +1,12 @@
 from trainshed.diagnosis.findings import amended, instance_of
-from trainshed.diagnosis.rules import LIKELY, Rule, Sign
+from trainshed.diagnosis.rules import LIKELY, Groups, Rule, Sign
 from trainshed.model.evidence import Evidence
 from trainshed.model.findings import Cause, Finding
 from trainshed.model.units import format_size
 
 
-def _with_size(finding: Finding, evidence: Evidence) -> Finding:
+def _with_size(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds how much of /dev/shm was seen in use."""
     failure, instance = evidence.local and evidence.local.failure, instance_of(evidence)
     if not (failure and instance and failure.peak_shm):
         return finding
@@ -17,7 +18,8 @@ def _with_size(finding: Finding, evidence: Evidence) -> Finding:
 
 RULE = Rule(
     Cause.SHARED_MEMORY_EXHAUSTED,
-    meaning="`/dev/shm` ran out. Loader workers and NCCL pass data through it.",
+    meaning="`/dev/shm` ran out.",
+    note="Loader workers and NCCL pass data through it.",
     fix="use fewer DataLoader workers, or a smaller batch or prefetch_factor; num_workers=0 needs "
     "none",
     depth=5,

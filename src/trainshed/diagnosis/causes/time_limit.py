@@ -1,19 +1,20 @@
 import re
 
 from trainshed.diagnosis.findings import amended, error
-from trainshed.diagnosis.rules import Rule, Sign
+from trainshed.diagnosis.rules import Groups, Rule, Sign
 from trainshed.model.evidence import Ending, Evidence
 from trainshed.model.findings import Cause, Confidence, Finding
 from trainshed.model.units import format_duration
 
 
-def _with_limit(finding: Finding, evidence: Evidence) -> Finding:
+def _with_limit(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Adds the job's max_run."""
     seconds = evidence.settings.max_run_seconds
     return amended(finding, f"max_run is {format_duration(seconds)}" if seconds else "")
 
 
 def _stopped_on_time(evidence: Evidence) -> Finding | None:
-    """Older logs say only "Stopped", but nobody stops a job by hand on the hour."""
+    """Takes a stop on the hour for max_run, since older logs say only "Stopped"."""
     took = re.search(r"Training seconds: (\d{4,7})", evidence.text)
     if evidence.ending is not Ending.STOPPED or not took or "Exceeded" in evidence.text:
         return None

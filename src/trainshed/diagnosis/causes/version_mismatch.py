@@ -1,3 +1,4 @@
+from trainshed.diagnosis.fixes import requirements_fix
 from trainshed.diagnosis.rules import GUESS, LIKELY, Rule, Sign
 from trainshed.model.findings import Cause
 
@@ -21,6 +22,7 @@ RULE = Rule(
     meaning="Libraries, Python, or saved data are of versions that don't fit each other.",
     fix="choose a framework_version that matches where the code was written, or pin the versions "
     "that work in requirements.txt",
+    variants=requirements_fix("install the versions that work in the image"),
     depth=1,
     topic=r"\bversions?\b|deprecated|no longer|(has been|was) (removed|renamed)|upgrade|downgrade"
     r"|(newer|older) |not (yet )?supported (in|by|with) .{0,30}\d\.\d|\bABI\b"
@@ -90,6 +92,7 @@ RULE = Rule(
             r"Descriptors can ?not (not )?be created directly|protobuf.*(gencode|runtime) version",
             "generated code doesn't fit the installed protobuf",
             "pin protobuf<3.21 in requirements.txt",
+            variants=requirements_fix("pin protobuf<3.21 in the image"),
         ),
         Sign(
             r"is required for a normal functioning|(Contextual)?VersionConflict"

@@ -21,12 +21,15 @@ _TIME = re.compile(r'"@?timestamp"\s*:\s*"?([-0-9 :.TZ]+)')
 
 
 class Entry(NamedTuple):
+    """One log event, with its host and time where the export has them."""
+
     text: str
     host: str | None = None
     at: float | None = None
 
 
 def entries(text: str) -> list[Entry]:
+    """Splits a JSON, CSV or plain export into entries, the oldest first."""
     text = re.sub(r"(?<!\r)\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
     start = text.lstrip()[:8192]
     header = start.partition("\n")[0]
@@ -48,7 +51,7 @@ def _plain(text: str) -> list[Entry]:
 
 
 def unescape(escaped: str) -> str:
-    """The content of a JSON string, or of a Python literal, that may have been cut short."""
+    """Decodes a JSON string or a Python literal, which may have been cut short."""
     for end in range(len(escaped), max(len(escaped) - 7, -1), -1):
         with suppress(ValueError):
             return str(json.loads(f'"{escaped[:end]}"', strict=False))
@@ -56,7 +59,7 @@ def unescape(escaped: str) -> str:
 
 
 def _json_events(text: str) -> Iterator[Entry]:
-    """Field by field, so that JSON Lines, a cut-off file and an excerpt all work."""
+    """Reads events field by field, so that JSON Lines, a cut-off file and an excerpt all work."""
     fields = list(_JSON_FIELD.finditer(text))
     named = [match[1] for match in fields if match[1]]
     # The stream's name may come before its message or after it.
@@ -93,7 +96,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _oldest_first(found: list[Entry], times: list[str]) -> list[Entry]:
-    """Logs Insights exports the newest first."""
+    """Reverses entries that come newest first, as Logs Insights exports them."""
     descending = len(set(times)) > 1 and times == sorted(times, reverse=True)
     return found[::-1] if descending else found
 

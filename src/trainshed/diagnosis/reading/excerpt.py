@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from trainshed.model.units import KIB
 
 PAGE_BYTES = 16 * KIB
-FIRST_PAGES, LAST_PAGES = 8, 48
+FIRST_PAGES = 8
+LAST_PAGES = 48
 KEPT_EACH_END = 3  # of the distinct appearances of each alarm
 GAP = "[trainshed left out part of the log here]"
 # Each costs a pass over the whole log, so they are few and broad.
@@ -19,6 +20,7 @@ _DIGITS = re.compile(rb"[0-9a-f]*[0-9][0-9a-f]*")
 
 
 def pages(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Regroups chunks of any size into pages of PAGE_BYTES."""
     pending = b""
     for chunk in chunks:
         pending += chunk
@@ -30,7 +32,7 @@ def pages(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def excerpt(chunks: Iterable[bytes]) -> str:
-    """A log that fits in the first and last pages comes back whole."""
+    """Returns the pages worth reading, with GAP between them. A short log comes back whole."""
     kept: dict[int, bytes] = {}
     recent: deque[tuple[int, bytes]] = deque(maxlen=LAST_PAGES)
     sightings = {alarm: _Sightings() for alarm in ALARMS}
@@ -55,12 +57,15 @@ def excerpt(chunks: Iterable[bytes]) -> str:
 
 
 class _Sightings:
+    """Keeps the pages around the first and last few distinct appearances of one alarm."""
+
     def __init__(self) -> None:
         self.first: list[dict[int, bytes]] = []
         self.last: deque[dict[int, bytes]] = deque(maxlen=KEPT_EACH_END)
         self._shapes: deque[bytes] = deque(maxlen=64)
 
     def is_new(self, page: bytes, at: int) -> bool:
+        """Says whether the text at `at` differs, in more than numbers, from those seen lately."""
         # For a traceback, the first line never differs.
         line = page[at : at + 400] if page[at] == ord("t") else page[at : at + 80].split(b"\n")[0]
         shape = _DIGITS.sub(b"", line)[:200]

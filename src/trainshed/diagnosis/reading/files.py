@@ -16,7 +16,8 @@ from trainshed.diagnosis.reading.excerpt import excerpt
 from trainshed.model.errors import UserError
 from trainshed.model.units import MIB
 
-BUNDLE_LOG, BUNDLE_JOB = "log.txt", "job.json"
+BUNDLE_LOG = "log.txt"
+BUNDLE_JOB = "job.json"
 MAX_BUNDLE_BYTES = 64 * MIB
 _OUTPUTS = "cells.item.outputs.item."
 _NOTEBOOK_TEXT = ("text", "text.item", "data.text/plain", "data.text/plain.item")
@@ -27,7 +28,7 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeErr
 
 
 def read_text(file: BufferedReader, name: str) -> str:
-    """The log, or an excerpt of a long one."""
+    """Returns the log that a file holds, or an excerpt of a long one."""
     start = file.peek(4096)
     try:
         if start.startswith(b"PK\x03\x04"):
@@ -79,7 +80,7 @@ def _is_notebook(start: bytes) -> bool:
 
 
 def _notebook_outputs(file: BufferedReader) -> Iterator[str]:
-    """Never the cells' source. Parsed as a stream, because images make notebooks large."""
+    """Yields the cells' outputs, never their source. It streams, since images make files large."""
     import ijson
 
     source = SimpleNamespace(read=lambda size: _ENDLESS_NUMBER.sub(b"...", file.read(size)))

@@ -22,11 +22,12 @@ _CLIENT_EXCEPTIONS = ("UnexpectedStatusException", "FailedStatusError", "Capacit
 
 
 def read_log(text: str) -> Evidence:
+    """Reads a text that may hold a log, a job's description, or both."""
     return read_described(entries(text), text)
 
 
 def read_described(log: Iterable[Entry], description: str) -> Evidence:
-    """`description` may hold DescribeTrainingJob's reply, in any spelling."""
+    """Reads a log together with DescribeTrainingJob's reply, as JSON, YAML or a Python dict."""
     evidence = read_entries(log, settings.described_reasons(description))
     evidence.ending = settings.described_ending(description) or evidence.ending
     evidence.settings = settings.read_settings(f"{evidence.text}\n{description[:200_000]}")
@@ -34,6 +35,7 @@ def read_described(log: Iterable[Entry], description: str) -> Evidence:
 
 
 def read_entries(found: Iterable[Entry], reasons: Iterable[str] = ()) -> Evidence:
+    """Reads log entries, and then the reasons that the service gave for the job's end."""
     reader = _Reader()
     for line in clean_lines(found):
         reader.read(line)
@@ -44,7 +46,7 @@ def read_entries(found: Iterable[Entry], reasons: Iterable[str] = ()) -> Evidenc
 
 
 class _Printer:
-    """One host's or one rank's output."""
+    """Tracks what one host or one rank has printed so far."""
 
     def __init__(self) -> None:
         self.tracebacks = TracebackReader()
@@ -54,6 +56,8 @@ class _Printer:
 
 
 class _Reader:
+    """Builds evidence from a log's lines, given one at a time and in order."""
+
     def __init__(self) -> None:
         self._evidence = Evidence()
         self._printers: dict[object, _Printer] = defaultdict(_Printer)
@@ -113,6 +117,7 @@ class _Reader:
         printer.excusing = traits.excuses
 
     def _read_reason(self, line: Line, printer: _Printer) -> bool:
+        """Records a line that gives the service's failure reason. Returns whether it does."""
         match = words.SERVICE_REASON.search(line.text)
         if not match:
             return False
@@ -138,6 +143,7 @@ class _Reader:
         self._found.append((printer.just_reported, printer, printer.lines, printer.progress))
 
     def finish(self) -> Evidence:
+        """Counts what followed each incident, merges repeats, and returns the evidence."""
         evidence = self._evidence
         by_kind: dict[Kind, dict[object, Incident]] = defaultdict(dict)
         unmarked = self._last_unmarked if Ending.FAILED in self._endings else ()
@@ -172,6 +178,7 @@ class _Reader:
 
 
 def _is_the_callers(incident: Incident) -> bool:
+    """Says whether a traceback is the SDK's, raised while it waited for the job."""
     last = incident.chain[-1]
     waiting = any(frame.function in ("_check_job_status", "logs_for_job") for frame in last.frames)
     empty = last.cut_off and not last.frames

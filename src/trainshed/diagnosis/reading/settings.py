@@ -19,6 +19,8 @@ _PHASES = ("Starting", "Pending", "Downloading", "Training", "Uploading")
 
 
 def read_settings(text: str) -> Settings:
+    """Collects whichever of the job's settings the text shows."""
+
     def number(name: str) -> int | None:
         found = field(text, name, r"\d{1,9}")
         return int(found) if found else None
@@ -27,6 +29,7 @@ def read_settings(text: str) -> Settings:
     channels = re.findall(r"[\w.-]+", listed) if listed else fields(text, "ChannelName", r"[\w.-]+")
     phases = [(at, name) for at, name in _STATUS_LINE.findall(text) if name in _PHASES]
     described = [name for name in fields(text, "Status", r"\w+") if name in _PHASES]
+    seen_phases = [name for _, name in phases] or described
     instance = re.search(r"\bml\.[a-z][\w-]{1,12}\.(?:\d*xlarge|large|medium)", text)
     return Settings(
         instance_type=instance[0] if instance else None,
@@ -36,7 +39,7 @@ def read_settings(text: str) -> Settings:
         isolated=bool(field(text, "EnableNetworkIsolation", "[Tt]rue")),
         in_vpc="Subnets" in text,
         channels=channels if listed or channels else None,
-        last_phase=phases[-1][1] if phases else described[-1] if described else None,
+        last_phase=seen_phases[-1] if seen_phases else None,
         upload_seconds=_upload_seconds(text),
     )
 
@@ -46,11 +49,13 @@ def described_ending(text: str) -> Ending | None:
 
 
 def described_reasons(text: str) -> list[str]:
+    """Returns the description's failure reasons, and a status that says a time limit was hit."""
     reasons = [unescape(m[1] or m[2] or m[3] or "") for m in _REASON.finditer(text)][:5]
     return [*reasons, *fields(text, "SecondaryStatus", r"Max\w+Exceeded")[:1]]
 
 
 def fields(text: str, name: str, value: str) -> list[str]:
+    """Finds each value of the field `name` that matches the pattern `value`."""
     return re.findall(rf"{name}{_IS}({value})", text) if name in text else []
 
 

@@ -6,7 +6,8 @@ from trainshed.diagnosis.reading.lines import TRACEBACK
 from trainshed.model.events import Frame
 from trainshed.model.evidence import Raised
 
-MAX_FRAMES, MAX_MESSAGE_LINES = 200, 14
+MAX_FRAMES = 200
+MAX_MESSAGE_LINES = 14
 _FRAMES = [
     re.compile(pattern)
     for pattern in (
@@ -36,6 +37,8 @@ _NATIVE_THROW = re.compile(r"terminate called after throwing an instance of '([\
 
 
 class TracebackReader:
+    """Follows the tracebacks of one host or rank, a line at a time."""
+
     def __init__(self) -> None:
         self.chain: list[Raised] = []  # being read, or just read
         self._frames: list[Frame] | None = None  # while inside a traceback
@@ -46,7 +49,7 @@ class TracebackReader:
         self._current = Raised("", "")
 
     def read(self, text: str, interrupts: bool) -> bool:
-        """Whether the line belongs to an exception. A new `chain` list means a new incident."""
+        """Returns whether the line belongs to an exception. A new `chain` means a new incident."""
         if not text.strip():
             return self._frames is not None
         if text.strip().startswith(_LINKS):
@@ -76,7 +79,7 @@ class TracebackReader:
         return self._read_outside(text, interrupts)
 
     def _is_quoted_frame(self, text: str) -> bool:
-        """TensorFlow puts a stack inside its message, before saying what is wrong."""
+        """Says whether the line is part of a stack that TensorFlow quotes in its message."""
         if not _QUOTES_A_STACK.search(self._current.message[:300]):
             return False
         is_code = (
@@ -159,12 +162,13 @@ class TracebackReader:
 
 
 def _one_word_class(text: str, innermost: Frame) -> re.Match[str] | None:
-    """`Boom: 3` looks like another printer's `Epoch: 3`, so the frame must not speak against it."""
+    """Matches an exception such as `Boom: 3`, if the frame's code shows it is no `Epoch: 3`."""
     match = _ONE_WORD.match(text)
     return match if match and (not innermost.code or match[1] in innermost.code) else None
 
 
 def frame_in(text: str) -> Frame | None:
+    """Parses a stack frame as Python, IPython or rich prints one."""
     if "File " in text or ".py" in text or "Cell In" in text or "<ipython" in text:
         for pattern in _FRAMES:
             if match := pattern.match(text):

@@ -1,4 +1,4 @@
-"""How to tell what sort of line a line is."""
+"""Classifies a log's lines: progress, an alarm, the platform's own words, and so on."""
 
 import re
 from functools import lru_cache
@@ -74,6 +74,8 @@ _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
 class Traits(NamedTuple):
+    """Says which of the patterns above a line matches."""
+
     alarming: bool
     mild: bool
     excuses: bool
@@ -87,7 +89,7 @@ class Traits(NamedTuple):
 
 
 def traits(text: str) -> Traits:
-    """Most lines of a log differ only in their numbers, so the work is done once for them all."""
+    """Classifies a line. Lines that differ only in their numbers share one cached result."""
     return _traits(text.encode(errors="replace").translate(_ZEROS))
 
 

@@ -4,9 +4,9 @@ import os
 import sys
 import time
 
-from .causes import ENTRY_POINT_INVALID
+from .causes import ENTRY_POINT_INVALID, SCRIPT_ERROR
 from .init import Init
-from .steps import StepFailed, Steps, refuse, say
+from .steps import StepFailed, Steps, refuse, warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ def serve(init: Init, settings: "dict[str, Any]") -> None:
             failure = error
         if init.stopping or not init.was_healthy:
             raise failure
-        say(f"The model's server ended with status {failure.report['status']}. Starting it again.")
+        status = failure.report["status"]
+        summary = f"the model's server died with status {status}, and was started again"
+        warn(SCRIPT_ERROR, summary)
         init.finish()
         time.sleep(max(began + PAUSE_SECONDS - time.monotonic(), 0))
 

@@ -30,6 +30,11 @@ def refuse(cause: str, summary: str, fix: str = "") -> StepFailed:
     return failure
 
 
+def warn(cause: str, summary: str) -> None:
+    """Logs a warning as a finding's headline, which `explain` reads back."""
+    say(f"{cause}  (warning) {summary}")
+
+
 def say(text: str) -> None:
     os.write(1, f"[trainshed] {text}\n".encode(errors="replace"))
 

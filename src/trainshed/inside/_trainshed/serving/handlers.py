@@ -16,7 +16,11 @@ _STEPS = ("input_fn", "predict_fn", "output_fn")
 
 
 class ModelLoadError(Exception):
-    pass
+    """The model's files can't be served."""
+
+
+class NoModelFnError(ModelLoadError):
+    """There is no model_fn, and no default one can load the model. Diagnosis knows this name."""
 
 
 class Defaults:
@@ -126,12 +130,12 @@ class Handlers:
         problem = self._script.why_no("model_fn")
         model_fn = getattr(self._defaults, "model_fn", None)
         if model_fn is None:
-            raise ModelLoadError(f"{problem} This framework has no default one.")
+            raise NoModelFnError(f"{problem} This framework has no default one.")
         try:
             model = model_fn(source)
         except Exception as error:
             cause = str(error).partition("\n")[0]  # the rest is in the traceback
-            raise ModelLoadError(f"{problem} The default one failed: {cause}") from error
+            raise NoModelFnError(f"{problem} The default one failed: {cause}") from error
         if self._script.hidden("model_fn"):
             print(f"Warning: the default model_fn is used. {problem}", file=sys.stderr)
         return model

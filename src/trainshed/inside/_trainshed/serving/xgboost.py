@@ -10,7 +10,7 @@ from ..boosting.formats import delimited, recordio
 from ..boosting.hyperparameters import xgboost_version
 from ..boosting.rows import numpy
 from . import arrays
-from .handlers import Defaults, ModelLoadError
+from .handlers import Defaults, NoModelFnError
 from .messages import (
     CSV,
     JSON,
@@ -135,7 +135,7 @@ def _model_files(model_dir: str) -> "list[str]":
     elif folds:
         names = folds if os.environ.get("SAGEMAKER_INFERENCE_ENSEMBLE") != "false" else folds[:1]
     elif len(names) != 1:
-        raise ModelLoadError(
+        raise NoModelFnError(
             "No model_fn: the model comes with no inference script. The default one needs "
             f"xgboost-model, or only one file, and found {names}."
         )

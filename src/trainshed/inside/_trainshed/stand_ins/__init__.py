@@ -22,10 +22,24 @@ with open(os.path.join(os.path.dirname(__file__), "modules.json")) as _file:
     _MODULES: "dict[str, str | None]" = json.load(_file)
 
 
+# Diagnosis knows these errors by their names, and reads the quoted name that starts a message.
+class StandInModuleError(ModuleNotFoundError):
+    """A stand-in lacks a module that the real package has."""
+
+
+class StandInAttributeError(AttributeError):
+    """A stand-in lacks a name that the real module has."""
+
+
+class StandInFeatureError(NotImplementedError):
+    """A stand-in can't do something that the real package can."""
+
+
 def lacking(name: str) -> str:
+    """Writes the message for a part of a package that its stand-in lacks."""
     package = name.partition(".")[0]
     return (
-        f"{name} isn't in trainshed's stand-in for {package}. "
+        f"\"{name}\" isn't in trainshed's stand-in for {package}. "
         "Do without it, or install the real package, which is then used instead."
     )
 
@@ -34,7 +48,7 @@ class _StandIn(ModuleType):
     def __getattr__(self, name: str) -> "Any":
         if f"{self.__name__}.{name}" in _MODULES:
             return import_module(f"{self.__name__}.{name}")
-        raise AttributeError(lacking(f"{self.__name__}.{name}"))
+        raise StandInAttributeError(lacking(f"{self.__name__}.{name}"))
 
 
 class _Finder:
@@ -42,7 +56,7 @@ class _Finder:
         if not isinstance(sys.modules.get(name.rpartition(".")[0]), _StandIn):
             return None
         if name not in _MODULES:
-            raise ModuleNotFoundError(lacking(name))
+            raise StandInModuleError(lacking(name))
         return self.spec(name)
 
     def spec(self, name: str) -> ModuleSpec:

@@ -6,7 +6,7 @@ from ..boosting import channels, checks
 from ..boosting.channels import CSV, LIBSVM, PARQUET
 from ..boosting.channels import RECORDIO as RECORDIO_PROTOBUF
 from ..boosting.channels import format_of as get_content_type
-from . import lacking
+from . import StandInFeatureError, lacking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def get_dmatrix(
 ) -> "Any":
     """None where there are no rows, as on a host that got no shard."""
     if is_pipe:
-        raise NotImplementedError(lacking("sagemaker_xgboost_container.data_utils' Pipe mode"))
+        raise StandInFeatureError(lacking("sagemaker_xgboost_container.data_utils' Pipe mode"))
     paths = data_path if isinstance(data_path, list) else [data_path]
     parts = [part for path in paths for part in _read(path, content_type, csv_weights == 1)]
     checks.check_columns(parts)

@@ -7,10 +7,14 @@ from typing import Any
 import torch.distributed
 
 
+class NoLauncherError(RuntimeError):
+    """The script wasn't started by a launcher. Diagnosis knows this error by its name."""
+
+
 def init_process_group(*args: Any, **kwargs: Any) -> None:
     """Takes no settings, and may be called again."""
     if "RANK" not in os.environ:
-        raise RuntimeError(
+        raise NoLauncherError(
             "smdistributed.dataparallel needs its launcher. Give the estimator "
             'distribution={"smdistributed": {"dataparallel": {"enabled": True}}}'
         )
