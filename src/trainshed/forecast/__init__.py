@@ -1,1 +1,1 @@
-"""From runs on samples to the full run. It is all arithmetic."""
+"""Predicts a full run's figures from runs on samples of its data. It does no I/O."""

@@ -1,4 +1,4 @@
-"""Puts the figures of a full run beside the job's limits."""
+"""Forecasts a full run's figures, and compares them with the job's limits."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,7 +9,7 @@ from trainshed.model.forecast import Answer, Estimate, Forecast, Limits, Measure
 from trainshed.model.instances import InstanceType
 from trainshed.model.units import KIB, MIB
 
-# For each figure: its name, and the noise in it as an amount and as a part of the figure.
+# For each figure: its name, and its noise, both as an amount and as a fraction of the figure.
 FIGURES = {
     "peak_memory_bytes": ("Peak memory", 3 * MIB, 0.02),
     "disk_bytes": ("Disk", 64 * KIB, 0.005),
@@ -26,6 +26,7 @@ _LIMIT_OF = {
 def without_figures(
     limits: Limits, why: str, findings: Sequence[Finding] = (), samples: Sequence[Measurement] = ()
 ) -> Forecast:
+    """Makes a forecast that has only a note, and any limits that the sample runs hit."""
     will_do = dict.fromkeys(_LIMIT_OF.values(), Answer.UNKNOWN)
     for finding in findings:
         if (
@@ -42,18 +43,21 @@ def without_figures(
 def conclude(
     samples: Sequence[Measurement], limits: Limits, choices: Sequence[InstanceType]
 ) -> Forecast:
-    """`choices` are the instance types to choose from, the smallest first."""
+    """Extrapolates each figure from the sample runs, and says whether it fits the limits.
+
+    `choices` are the instance types to choose from, the smallest first.
+    """
     shares = [sample.share for sample in samples]
     if any(after < 1.05 * before or not before for before, after in pairwise(shares)):
         why = "The files' sizes are so uneven that the samples didn't grow."
         return without_figures(limits, why, samples=samples)
     saves = [sample.checkpoints for sample in samples]
     forecast = Forecast(limits=limits, will_do={}, samples=[*samples])
-    for field, (name, amount, part) in FIGURES.items():
+    for field, (name, amount, fraction) in FIGURES.items():
         values = [getattr(sample, field) for sample in samples]
         try:
             by_saves = field == "artifact_bytes" and extrapolate_saves(shares, values, saves)
-            found = by_saves or extrapolate(shares, values, max(amount, part * max(values)))
+            found = by_saves or extrapolate(shares, values, max(amount, fraction * max(values)))
         except Irregular as how:
             forecast.notes.append(f"{name} has no forecast, because {how} over the samples.")
         else:
@@ -77,6 +81,11 @@ def _rounded(found: Estimate, digits: int | None) -> Estimate:
 
 
 def _answer(found: Estimate | None, limit: int) -> Answer:
+    """Says whether an estimate's whole range is within a limit, past it, or on both sides."""
     if found is None:
         return Answer.UNKNOWN
-    return Answer.YES if found.high <= limit else Answer.NO if found.low > limit else Answer.CLOSE
+    if found.high <= limit:
+        return Answer.YES
+    if found.low > limit:
+        return Answer.NO
+    return Answer.CLOSE

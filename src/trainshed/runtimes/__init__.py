@@ -1,1 +1,1 @@
-"""From an image URI to an environment on disk."""
+"""Provides a runtime for an image URI: an environment on disk in which a job can run."""

@@ -1,4 +1,4 @@
-"""The child process that carries out a recipe; building.py starts it."""
+"""Builds a recipe in a child process, so that a build can be killed at any point."""
 
 import os
 import re
@@ -24,19 +24,22 @@ _DETAILS_LIMIT = 560
 
 
 class Build:
+    """Installs one recipe's interpreter and packages, and reports each step."""
+
     def __init__(self, recipe: Recipe, slot: Slot, locks: Collection[int]) -> None:
         self._recipe = recipe
         self._slot = slot
         self._installer = Installer(slot.prefix / "bin/python", locks)
         self._notices: list[str] = []
-        self._steps = sum(
-            map(bool, (recipe.python, recipe.packages, recipe.conda, recipe.packages, recipe.check))
-        )
+        # Packages take two steps: choosing their versions, and installing them.
+        steps = (recipe.python, recipe.packages, recipe.conda, recipe.packages, recipe.check)
+        self._steps = sum(map(bool, steps))
         self._steps_begun = 0
         self._status_lock = threading.Lock()  # rattler reports from threads of its own
         self.step = "the start"
 
     def run(self) -> Manifest:
+        """Runs every step that the recipe needs, and returns the finished build's manifest."""
         recipe, prefix = self._recipe, self._slot.prefix
         interpreter = [f"python {recipe.python}.*", "pip"] if recipe.python else []
         solution: list[conda.Record] = []
@@ -80,6 +83,7 @@ class Build:
         )
 
     def _resolve(self) -> tuple[list[str], date | None]:
+        """Chooses exact package versions, and returns them with the cut-off date that was used."""
         recipe, as_of = self._recipe, self._recipe.as_of
         lock_file = self._slot.folder / "packages.txt"
         try:
@@ -95,7 +99,10 @@ class Build:
         return pins, as_of
 
     def _index_lacks_dates(self) -> bool:
-        """Many mirrors keep no upload dates, and at any date they look empty to uv."""
+        """Returns whether the package index keeps no upload dates.
+
+        Many mirrors don't, and with any cut-off date they look empty to uv.
+        """
 
         def finds_a_common_package(as_of: date | None) -> bool:
             try:
@@ -110,6 +117,7 @@ class Build:
         return any(fnmatchcase(pin.partition("==")[0], glob) for glob in self._recipe.withheld)
 
     def _check(self) -> None:
+        """Runs the recipe's check in the new environment, after linking libpython if needed."""
         variables = {}
         if self._recipe.expose_libpython:
             folder = self._slot.prefix / LIBPYTHON_FOLDER
@@ -134,8 +142,8 @@ def _names(requirements: Iterable[str]) -> set[str]:
     return {Requirement(requirement).name for requirement in requirements}
 
 
-def _gist(output: str) -> str:
-    """The lines that name the package and the cause, out of an installer's last words."""
+def _summarize_failure(output: str) -> str:
+    """Picks the lines that name the package and the cause from an installer's output."""
     lines = [" ".join(line.split()) for line in output.splitlines() if line.strip()]
     # uv opens its report with the package at fault, and ends with the cause.
     first = next((n for n, line in enumerate(lines) if re.match("error: [A-Z]|\u00d7", line)), None)
@@ -150,11 +158,13 @@ def _gist(output: str) -> str:
 
 
 def _end_with_parent() -> None:
+    """Kills the build's process group once the parent has closed our standard input."""
     os.read(sys.stdin.fileno(), 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
+    """Builds the recipe in the first argument. On failure it writes the reason to stdout."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     folder, lock, locks, recipe = msgspec.json.decode(
         sys.argv[1], type=tuple[str, str, list[int], Recipe]
@@ -164,7 +174,7 @@ def main() -> None:
     try:
         slot.finish(build.run())
     except Exception as error:
-        sys.stdout.buffer.write(f"{build.step}.\n{_gist(str(error))}".encode())
+        sys.stdout.buffer.write(f"{build.step}.\n{_summarize_failure(str(error))}".encode())
         sys.stdout.flush()
         if not isinstance(error, CommandFailed):
             traceback.print_exc()

@@ -19,17 +19,19 @@ from trainshed.runtimes.shelf import Shelf, Slot, try_lock
 from trainshed.runtimes.sources import build_environment
 
 Progress = Callable[[str], None]
-Tick = Callable[[str], None]  # passes on the slot's status, after this verb
+Tick = Callable[[str], None]  # reports the build's status, introduced by this verb
 
 # Neither a file lock nor a pipe can be awaited together with a threading.Event.
 _POLL_SECONDS = 0.05
-_SECONDS_BETWEEN_NEWS = 1.0
+_SECONDS_BETWEEN_UPDATES = 1.0
 _SECONDS_BETWEEN_REPEATS = 8.0
 
 
 def ensure_built(
     shelf: Shelf, slot: Slot, recipe: Recipe, progress: Progress, cancelled: threading.Event
 ) -> Manifest:
+    """Returns the manifest of a recipe's build, and builds it first if nobody has."""
+
     def build(locks: tuple[int, ...], tick: Tick) -> Manifest:
         return _build(shelf, slot, recipe, locks, tick, cancelled)
 
@@ -44,7 +46,11 @@ def ensure_made(
     progress: Progress,
     cancelled: threading.Event,
 ) -> Manifest:
-    """`make` is called with the slot's locks held, and gets their descriptors."""
+    """Returns a cache entry's manifest, and calls `make` to fill the entry if it is empty.
+
+    It waits while another thread or process fills the entry. `make` is called with the entry's
+    locks held, and gets their descriptors.
+    """
     reporter = _Reporter(label, slot, progress)
     try:
         while True:
@@ -72,14 +78,15 @@ def _build(
     tick: Tick,
     cancelled: threading.Event,
 ) -> Manifest:
+    """Runs the child process that builds a recipe, and raises RuntimeUnavailable if it fails."""
     environment = build_environment(os.environ, shelf.caches)
     slot.remove()
     slot.folder.mkdir(parents=True)
-    order = msgspec.json.encode((str(slot.folder), str(slot.lock), locks, recipe))
+    request = msgspec.json.encode((str(slot.folder), str(slot.lock), locks, recipe))
     with (
         slot.log.open("ab") as log,
         subprocess.Popen(
-            [sys.executable, "-m", "trainshed.runtimes.builder", order.decode()],
+            [sys.executable, "-m", "trainshed.runtimes.builder", request.decode()],
             stdin=subprocess.PIPE,  # never written to: the builder ends when it closes
             stdout=subprocess.PIPE,  # why it failed
             stderr=log,
@@ -130,7 +137,7 @@ class _Reporter:
     def tick(self, verb: str) -> None:
         now = time.monotonic()
         quiet = now - self._last_time
-        if quiet < _SECONDS_BETWEEN_NEWS:
+        if quiet < _SECONDS_BETWEEN_UPDATES:
             return
         status = self._slot.status() or "starting"
         if status != self._last_status or quiet >= _SECONDS_BETWEEN_REPEATS:

@@ -1,4 +1,4 @@
-"""Which recipe stands in for which of AWS's framework images."""
+"""Chooses the recipe that replaces each of AWS's framework images."""
 
 import dataclasses
 import json
@@ -45,12 +45,14 @@ _NEAREST_HUGGINGFACE = {  # PyTorch and transformers
 
 
 class StandIn(NamedTuple):
+    """Holds the recipe for an image, and notices of how its build differs from the image."""
+
     recipe: Recipe
     notices: tuple[str, ...]
 
 
 def image_environment(image: Image) -> dict[str, str]:
-    """The variables that the real image sets."""
+    """Returns the environment variables that the real image sets."""
     if image.framework is None:
         return {"PYTHONUNBUFFERED": "1"}
     return {
@@ -65,6 +67,7 @@ def image_environment(image: Image) -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def stand_in_for(image: Image, gpu: bool) -> StandIn:
+    """Returns the recipe for one of AWS's images, or raises RuntimeUnavailable."""
     framework = image.framework
     if framework is None:
         raise unavailable(image, "it is not one of AWS's framework training images")
@@ -73,8 +76,8 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
     xla = image.compiler and framework == "pytorch"
     family = f"huggingface-{framework}" if image.huggingface else framework
     family += "-xla" if xla else ""
-    asked, image = image, _training_twin(image)
-    listed, version = _find(image, package_lists(family))
+    asked, image = image, _matching_training_image(image)
+    listed, version = _find_package_list(image, package_lists(family))
     lists = [listed]
     if image.huggingface or xla:
         # These are built on top of the plain framework image.
@@ -116,8 +119,11 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
     return StandIn(recipe, (*notices, *differences))
 
 
-def _training_twin(image: Image) -> Image:
-    """A model is served in the environment that trained it, so that nothing is built twice."""
+def _matching_training_image(image: Image) -> Image:
+    """Returns the training image whose environment will serve an inference image.
+
+    A model is served in the environment that trained it, so that nothing is built twice.
+    """
     if image.repository == "xgboost":
         return dataclasses.replace(image, framework_version=_NEAREST_TO_FIRST_XGBOOST)
     if not image.inference:
@@ -125,28 +131,37 @@ def _training_twin(image: Image) -> Image:
     if image.framework == "tensorflow" and image.framework_version in _NEAREST_TENSORFLOW:
         nearest = _NEAREST_TENSORFLOW[image.framework_version]
         return dataclasses.replace(image, framework_version=nearest)
-    for (torch, transformers), twin in _NEAREST_HUGGINGFACE.items():
-        if _means(image.framework_version, torch) and _means(
+    for (torch, transformers), training_versions in _NEAREST_HUGGINGFACE.items():
+        if _matches_version(image.framework_version, torch) and _matches_version(
             image.transformers_version, transformers
         ):
             return dataclasses.replace(
-                image, framework_version=twin[0], transformers_version=twin[1], python_version=None
+                image,
+                framework_version=training_versions[0],
+                transformers_version=training_versions[1],
+                python_version=None,
             )
     return image
 
 
-def _find(image: Image, candidates: list[PackageList]) -> tuple[PackageList, str]:
-    """A short version means its newest patch release, as it does in AWS's registry."""
+def _find_package_list(image: Image, candidates: list[PackageList]) -> tuple[PackageList, str]:
+    """Returns the package list for an image's tag, and the full framework version.
+
+    A short version means its newest patch release, as it does in AWS's registry.
+    """
     matches = [
         (listed, version)
         for listed in candidates
         for version in listed.versions
-        if _means(image.framework_version, version)
-        and (not listed.transformers or _means(image.transformers_version, listed.transformers))
+        if _matches_version(image.framework_version, version)
+        and (
+            not listed.transformers
+            or _matches_version(image.transformers_version, listed.transformers)
+        )
     ]
     if matches:
         return matches[-1]
-    known = _unique(
+    known = _join_newest_first(
         f"{_minor(version)}-transformers{_minor(listed.transformers)}"
         if listed.transformers
         else version
@@ -156,7 +171,8 @@ def _find(image: Image, candidates: list[PackageList]) -> tuple[PackageList, str
     raise unavailable(image, "there is no package list for that tag", f"Known versions: {known}")
 
 
-def _means(wanted: str | None, version: str) -> bool:
+def _matches_version(wanted: str | None, version: str) -> bool:
+    """Returns whether a version is the wanted one, or a patch release of it."""
     return wanted is not None and (version == wanted or version.startswith(f"{wanted}."))
 
 
@@ -164,7 +180,7 @@ def _minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
-def _unique(words: Iterable[str]) -> str:
+def _join_newest_first(words: Iterable[str]) -> str:
     return ", ".join(reversed(dict.fromkeys(words)))
 
 
@@ -177,6 +193,7 @@ def _choose_python(image: Image, offered: tuple[str, ...]) -> str:
 
 
 def _with_torch(recipe: Recipe, version: str, gpu: bool) -> tuple[Recipe, list[str]]:
+    """Adds PyTorch to a recipe, as a CPU build where that will do, and returns any notices."""
     release = torch_releases()[version]
     pins = [f"torch=={version}", f"torchvision=={release.vision}"]
     pins += [f"torchaudio=={release.audio}"] if release.audio else []
@@ -195,6 +212,7 @@ def _with_torch(recipe: Recipe, version: str, gpu: bool) -> tuple[Recipe, list[s
 
 
 def _with_xla(recipe: Recipe, version: str) -> tuple[Recipe, list[str]]:
+    """Adds the public torch-xla to a recipe, and returns a notice that says so."""
     # torch-xla links against the index's own build of torch, so no CPU build will do.
     recipe, _ = _with_torch(recipe, _XLA_VERSION, gpu=True)
     notice = (
@@ -210,6 +228,7 @@ def _with_xla(recipe: Recipe, version: str) -> tuple[Recipe, list[str]]:
 
 
 def _with_tensorflow(recipe: Recipe, version: str, gpu: bool) -> tuple[Recipe, list[str]]:
+    """Adds TensorFlow's CPU or GPU build to a recipe, and returns any notices."""
     release = Version(version)
     # Before 2.1 the plain name was the CPU build; since then it is the GPU build.
     split = release >= Version("2.1")
@@ -231,6 +250,7 @@ def _with_tensorflow(recipe: Recipe, version: str, gpu: bool) -> tuple[Recipe, l
 
 
 def unavailable(image: Image, cause: str, afterword: str = "") -> RuntimeUnavailable:
+    """Makes the error for an image that can't be provided, with advice on mapping it."""
     name = image.uri.rpartition("/")[2] or image.uri
     glob = "*" + re.sub(r"([*?[])", r"[\1]", name[:200]) + ("*" if len(name) > 200 else "")
     return RuntimeUnavailable(

@@ -1,4 +1,7 @@
-"""Interpreters, tools and CPU builds of PyTorch from conda-forge. Only the builder imports this."""
+"""Installs interpreters, tools and CPU builds of PyTorch from conda-forge.
+
+Only the process that builds a recipe imports this.
+"""
 
 import asyncio
 import os
@@ -15,6 +18,7 @@ Record = rattler.RepoDataRecord
 
 
 def solve(specs: Sequence[str]) -> list[Record]:
+    """Returns the conda packages that satisfy these match specs, with their dependencies."""
     gateway = rattler.Gateway(cache_dir=_cache() / "repodata", client=_client())
     return asyncio.run(
         rattler.solve(
@@ -29,7 +33,10 @@ def solve(specs: Sequence[str]) -> list[Record]:
 def needed_by(
     specs: Sequence[str], solution: Sequence[Record], *, without: Collection[str] = ()
 ) -> list[Record]:
-    """The part of a solution that these specs need, less what the package index will supply."""
+    """Returns the part of a solution that these specs need.
+
+    `without` names dependencies to leave out, because the package index will supply them.
+    """
     by_name = {record.name.normalized: record for record in solution}
     needed: dict[str, Record] = {}
     pending = [_name(spec) for spec in specs]
@@ -43,6 +50,7 @@ def needed_by(
 
 
 def install(records: list[Record], prefix: Path, report: Callable[[str], None]) -> None:
+    """Makes the prefix hold exactly these packages."""
     size = sum(record.size or 0 for record in records)
     asyncio.run(
         rattler.install(
@@ -89,6 +97,8 @@ def _client() -> rattler.Client:
 
 
 class _Counter(rattler.InstallerReporter):
+    """Reports how many of the packages have been installed."""
+
     def __init__(self, size: int, report: Callable[[str], None]) -> None:
         self._size = size
         self._report = report
@@ -97,11 +107,11 @@ class _Counter(rattler.InstallerReporter):
 
     def on_transaction_start(self, total_operations: int) -> None:
         self._total = total_operations
-        self._tell()
+        self._report_progress()
 
     def on_link_complete(self, index: int) -> None:
         self._done += 1
-        self._tell()
+        self._report_progress()
 
-    def _tell(self) -> None:
+    def _report_progress(self) -> None:
         self._report(f"{self._done} of {self._total} packages, {self._size / 2**20:.0f} MiB")

@@ -1,4 +1,4 @@
-"""What a runtime holds: read from one that is on disk, or foreseen from the image's list."""
+"""Works out what a runtime holds, from its folders on disk or from its image's package list."""
 
 import os
 import re
@@ -16,18 +16,24 @@ from trainshed.runtimes.images import Image
 from trainshed.runtimes.package_lists import requirements
 from trainshed.runtimes.packages import modules_of, with_dependencies
 
-_ASKING_SECONDS = 10
-_NO = 3
-_FINDS = f"import importlib.util as u, sys; sys.exit(0 if u.find_spec(sys.stdin.read()) else {_NO})"
-_COMPILES = (
+_TIMEOUT_SECONDS = 10
+_EXIT_CODE_FOR_NO = 3
+_FIND_MODULE = (
+    "import importlib.util as u, sys; "
+    f"sys.exit(0 if u.find_spec(sys.stdin.read()) else {_EXIT_CODE_FOR_NO})"
+)
+_COMPILE_SOURCE = (
     "import sys\ntry: compile(sys.stdin.buffer.read(), '', 'exec')\n"
-    f"except SyntaxError: sys.exit({_NO})"
+    f"except SyntaxError: sys.exit({_EXIT_CODE_FOR_NO})"
 )
 
 
 @lru_cache(maxsize=64)
 def listed_contents(image: Image, on_aws: bool) -> Contents:
-    """`on_aws` counts what AWS's own image has and our rebuild lacks."""
+    """Predicts what an image's runtime will hold from its package list, without building it.
+
+    With `on_aws`, it also counts what AWS's own image has and our rebuild lacks.
+    """
     recipe = stand_in_for(image, gpu=True).recipe
     versions: dict[str, str | None] = {"pip": None}
     for listed in map(Requirement, recipe.packages):
@@ -47,13 +53,16 @@ def listed_contents(image: Image, on_aws: bool) -> Contents:
 
 
 def left_out(image: Image) -> tuple[str, ...]:
-    """Modules that AWS's own image may have, and our rebuild of it doesn't."""
+    """Returns the modules that AWS's own image may have, and our rebuild of it doesn't."""
     return requirements(f"@left-out-of-{image.framework or 'all'}")
 
 
 @lru_cache(maxsize=64)
 def installed_contents(python: str, version: str, folders: tuple[str, ...], stamp: str) -> Contents:
-    """`stamp` changes whenever the folders do."""
+    """Reads what an environment on disk holds from its import folders.
+
+    The result is cached, so `stamp` must change whenever the folders do.
+    """
     names: list[str] = []
     for folder in folders:
         with suppress(OSError):
@@ -71,23 +80,25 @@ def installed_contents(python: str, version: str, folders: tuple[str, ...], stam
         packages=frozenset(versions),
         modules=frozenset(modules),
         # Editable installs and .pth files can provide modules that no folder shows.
-        finds_module=lru_cache(256)(lambda name: _ask(python, _FINDS, name.encode())),
+        finds_module=lru_cache(256)(lambda name: _ask(python, _FIND_MODULE, name.encode())),
         refuses_syntax=partial(_refuses, python),
     )
 
 
 def _refuses(python: str, source: bytes) -> bool | None:
-    compiles = _ask(python, _COMPILES, source)
+    """Returns whether an interpreter finds a syntax error in the source, or None if unknown."""
+    compiles = _ask(python, _COMPILE_SOURCE, source)
     return None if compiles is None else not compiles
 
 
 def _ask(python: str, question: str, subject: bytes) -> bool | None:
+    """Runs a yes-or-no program with `subject` on its stdin. Returns None if it gives no answer."""
     with suppress(OSError, subprocess.TimeoutExpired):
         command = [python, "-I", "-B", "-c", question]
         result = subprocess.run(
-            command, input=subject, capture_output=True, cwd="/", timeout=_ASKING_SECONDS
+            command, input=subject, capture_output=True, cwd="/", timeout=_TIMEOUT_SECONDS
         )
-        return {0: True, _NO: False}.get(result.returncode)
+        return {0: True, _EXIT_CODE_FOR_NO: False}.get(result.returncode)
     return None
 
 

@@ -1,4 +1,4 @@
-"""What the builds take up, and giving it back."""
+"""Measures the disk space that builds take, and removes those that are no longer needed."""
 
 import os
 import shutil
@@ -15,6 +15,8 @@ from trainshed.runtimes.shelf import Shelf, try_lock
 
 @dataclass(frozen=True)
 class InstalledRuntime:
+    """Describes one runtime that is on disk."""
+
     name: str
     path: Path  # its prefix
     size: int  # bytes, counting files that it shares with other runtimes
@@ -23,6 +25,7 @@ class InstalledRuntime:
 
 
 def installed(shelf: Shelf) -> list[InstalledRuntime]:
+    """Lists the runtimes on disk with their sizes, including unfinished builds."""
     found = []
     for slot in shelf.slots("images"):
         with suppress(FileNotFoundError):  # removed while we looked
@@ -42,6 +45,7 @@ def installed(shelf: Shelf) -> list[InstalledRuntime]:
 def collect_garbage(
     shelf: Shelf, in_use: Collection[str], unused_for: timedelta, dry_run: bool
 ) -> int:
+    """Removes broken builds, idle runtimes and download caches, and returns the bytes freed."""
     busy = {os.path.realpath(prefix) for prefix in in_use}
     cutoff = time.time() - unused_for.total_seconds()
     tally = _Tally(dry_run)
@@ -65,7 +69,10 @@ def collect_garbage(
 
 
 class _Tally:
-    """Builds and caches share files by hard links, and only the last link frees any space."""
+    """Counts the bytes that removing folders frees.
+
+    Builds and caches share files by hard links, and only the last link frees any space.
+    """
 
     def __init__(self, dry_run: bool) -> None:
         self.freed = 0

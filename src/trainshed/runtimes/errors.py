@@ -1,3 +1,5 @@
+"""Defines the errors that providing a runtime can raise."""
+
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause
 from trainshed.model.text import shorten
@@ -7,7 +9,7 @@ MESSAGE_LIMIT = 900
 
 
 class RuntimeUnavailable(UserError):
-    """No environment can be had for an image or a tool."""
+    """Raised when no environment can be provided for an image or a tool."""
 
     def __init__(self, summary: str, *, fix: str = "") -> None:
         summary = shorten(summary, max(MESSAGE_LIMIT - len(fix), MESSAGE_LIMIT // 2))
@@ -16,4 +18,4 @@ class RuntimeUnavailable(UserError):
 
 
 class BuildCancelled(Exception):
-    """The caller gave up while its environment was being built."""
+    """Raised when the caller gives up while its environment is being built."""

@@ -1,4 +1,4 @@
-"""What an image's URI says about its contents."""
+"""Reads the framework and its versions from an image's URI."""
 
 import re
 from dataclasses import dataclass
@@ -37,6 +37,8 @@ _FIRST_XGBOOST_VERSION = "0.72"
 
 @dataclass(frozen=True)
 class Image:
+    """Holds what an image's URI says about its contents."""
+
     uri: str
     repository: str  # the last part of its path, so that private copies are known too
     tag: str
@@ -51,17 +53,17 @@ class Image:
 
     @property
     def compiler(self) -> bool:
-        """Whether it is a Training Compiler image."""
+        """Returns whether it is a Training Compiler image."""
         return self.framework is not None and "-trcomp-" in self.repository
 
     @property
     def inference(self) -> bool:
-        """Whether it only serves models. Those of scikit-learn and XGBoost also train."""
+        """Returns whether it only serves models. scikit-learn's and XGBoost's images also train."""
         return self.framework is not None and self.repository.endswith(("-inference", "-serving"))
 
 
 def parse_image(uri: str) -> Image:
-    """Any text is accepted; what isn't one of AWS's framework images has no framework."""
+    """Parses any text as an image URI. Only AWS's framework images get a framework."""
     repository, _, tag = uri.partition("@")[0].rpartition("/")[2].partition(":")
     framework = _FRAMEWORKS.get(repository)
     in_aws_account = uri.partition(".dkr.ecr.")[0] in _FIRST_XGBOOST_ACCOUNTS.split()

@@ -1,4 +1,4 @@
-"""The user's own environments, which config.toml maps to images. They are only ever read."""
+"""Inspects the user's own environments, which config.toml maps to images. It only reads them."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local", "/opt")
 
 
 class Inspection(Struct, frozen=True):
-    """What probe.py reports."""
+    """Holds what an interpreter reports about itself through probe.py."""
 
     executable: str
     prefix: str
@@ -40,7 +40,7 @@ class Inspector:
         self._known: dict[str, tuple[Inspection, str]] = {}
 
     def inspect(self, python: str, pattern: str) -> tuple[Inspection, str]:
-        """The facts, and a fingerprint of the environment's contents."""
+        """Returns an interpreter's report, and a fingerprint of its environment's contents."""
         known = self._known.get(python)
         if known is None or known[1] != _fingerprint(python, known[0]):
             facts = _probe(python, pattern)
@@ -55,6 +55,7 @@ def mapped_runtime(
     environment: dict[str, str],
     notice: str,
 ) -> Runtime:
+    """Describes one of the user's own environments as a runtime."""
     folder = os.path.join(facts.prefix, "bin")
     python = _interpreter_in(folder, facts)
     pip_paths = [pip_path] if pip_path else []
@@ -71,13 +72,15 @@ def mapped_runtime(
             and all(os.stat(path).st_uid == os.getuid() for path in (facts.prefix, *facts.sites))
         ),
         site_paths=facts.sites + pip_paths,
-        visible_paths=_outside(facts.prefix, [*_needs(python, facts), *pip_paths]),
+        visible_paths=_outside(facts.prefix, [*_needed_paths(python, facts), *pip_paths]),
         environment=environment,
         notices=[notice],
     )
 
 
 def _probe(python: str, pattern: str) -> Inspection:
+    """Runs probe.py in an interpreter, and raises RuntimeUnavailable if that doesn't work."""
+
     def refusal(problem: str, fix: str = "") -> RuntimeUnavailable:
         return RuntimeUnavailable(
             f'config.toml maps "{pattern}" to {python}, {problem}', fix=fix or _MAPPING_FIX
@@ -107,7 +110,10 @@ def _probe(python: str, pattern: str) -> Inspection:
 
 
 def _fingerprint(python: str, facts: Inspection) -> str:
-    """Installing, upgrading or removing a package changes its site folder's time stamp."""
+    """Returns a hash that changes when the environment's packages do.
+
+    Installing, upgrading or removing a package changes its site folder's time stamp.
+    """
     stamps: list[object] = []
     for path in (python, facts.executable, f"{facts.prefix}/pyvenv.cfg", *facts.sites):
         try:
@@ -119,7 +125,10 @@ def _fingerprint(python: str, facts: Inspection) -> str:
 
 
 def _interpreter_in(folder: str, facts: Inspection) -> str:
-    """The mapping may name a link that lies elsewhere, such as ~/.local/bin/python3.12."""
+    """Returns the interpreter's path inside the environment's own bin folder, if any.
+
+    The mapping may name a link that lies elsewhere, such as ~/.local/bin/python3.12.
+    """
     minor = ".".join(facts.version.split(".")[:2])
     for name in (os.path.basename(facts.executable), f"python{minor}", "python3", "python"):
         candidate = os.path.join(folder, name)
@@ -128,7 +137,8 @@ def _interpreter_in(folder: str, facts: Inspection) -> str:
     return facts.executable
 
 
-def _needs(python: str, facts: Inspection) -> Iterator[str]:
+def _needed_paths(python: str, facts: Inspection) -> Iterator[str]:
+    """Yields the folders that the sandbox must show for an interpreter to work."""
     yield facts.base_prefix
     yield from facts.import_paths
     for project in facts.editables:
@@ -146,7 +156,7 @@ def _needs(python: str, facts: Inspection) -> Iterator[str]:
 
 
 def _outside(prefix: str, paths: Iterable[str]) -> list[str]:
-    """The fewest paths that cover these and their link targets, leaving out the prefix."""
+    """Returns the fewest paths that cover these and their link targets, without the prefix."""
     kept = [prefix, os.path.realpath(prefix)]
     for path in sorted({form for given in paths for form in (given, os.path.realpath(given))}):
         if path != "/" and not any(_within(path, folder) for folder in kept):

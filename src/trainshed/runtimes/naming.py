@@ -1,4 +1,4 @@
-"""From `pytorch:2.3` to the image that AWS has for it."""
+"""Resolves a short name such as `pytorch:2.3` to the image that AWS has for it."""
 
 import re
 from dataclasses import dataclass
@@ -18,10 +18,12 @@ _ALSO_CALLED = {"torch": "pytorch", "transformers": "huggingface", "scikit-learn
 
 @dataclass(frozen=True)
 class Release:
+    """Describes one version of a framework for which AWS has an image."""
+
     framework: str
     version: str  # for Hugging Face, that of transformers
     python: str  # as the SDK spells it
-    pytorch: str | None = None  # under Hugging Face
+    pytorch: str | None = None  # for Hugging Face, the version of PyTorch
 
     @property
     def image(self) -> str:
@@ -30,7 +32,7 @@ class Release:
 
 
 def releases(framework: str) -> list[Release]:
-    """The oldest first."""
+    """Returns a framework's known releases, the oldest first."""
     if framework == "huggingface":
         pythons = {release.version: release.python for release in releases("pytorch")}
         return [
@@ -47,7 +49,7 @@ def releases(framework: str) -> list[Release]:
 
 
 def find_release(typed: str) -> Release:
-    """No version, or a short one, means the newest that fits."""
+    """Returns the newest release that fits a name with a full, short or missing version."""
     name, wanted, *_ = [*re.split(r"[:=@-]=?(?=\d)", typed.lower(), maxsplit=1), ""]
     framework = _ALSO_CALLED.get(name, name)
     if framework not in _REPOSITORIES:

@@ -1,4 +1,4 @@
-"""Images of AWS's that can't be rebuilt, each with the nearest thing that works."""
+"""Lists the AWS images that can't be rebuilt, each with the nearest thing that works."""
 
 from fnmatch import fnmatchcase
 
@@ -48,7 +48,10 @@ _OTHERS = {
 
 
 def why_out_of_reach(uri: str) -> Problem | None:
-    """Says why an image isn't offered. Returns None if it is, or if the user can obtain it."""
+    """Explains why an image isn't offered, and what to use instead.
+
+    It returns None for any other image, and if the user has this one or may pull it.
+    """
     host, repository = uri.partition("/")[0], parse_image(uri).repository
     known = _CLOSED_ALGORITHMS | _OTHERS
     pattern = next((each for each in known if fnmatchcase(repository, each)), None)

@@ -13,7 +13,7 @@ _FOLDER = Path(__file__).with_name("lists")
 
 
 class PackageList(Struct, frozen=True, forbid_unknown_fields=True):
-    """What one image, or a few that differ by a patch release, ships."""
+    """Lists the packages of one image, or of a few that differ by a patch release."""
 
     versions: tuple[str, ...]  # the framework's, oldest first
     date: datetime.date
@@ -23,6 +23,8 @@ class PackageList(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class TorchRelease(Struct, frozen=True, forbid_unknown_fields=True):
+    """Names the versions of torchvision and torchaudio that go with a PyTorch release."""
+
     vision: str
     audio: str | None = None
     cpu: tuple[str, ...] = ()  # conda-forge's CPU builds, where it has them
@@ -30,6 +32,7 @@ class TorchRelease(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def package_lists(family: str) -> list[PackageList]:
+    """Returns the package lists of one family of images, such as "pytorch"."""
     text = (_FOLDER / f"{family}.toml").read_bytes()
     return msgspec.toml.decode(text, type=dict[str, list[PackageList]])["image"]
 
@@ -41,7 +44,10 @@ def torch_releases() -> dict[str, TorchRelease]:
 
 
 def requirements(*lists: str) -> tuple[str, ...]:
-    """Expands groups. A later word replaces an earlier one of its name, and -name removes it."""
+    """Combines lists of requirements into one sorted list, and expands their `@groups`.
+
+    A later word replaces an earlier one of the same name, and `-name` removes it.
+    """
     chosen: dict[str, str] = {}
     for word in _expand(" ".join(lists)):
         name = canonicalize_name(re.split(r"[^\w.-]", word.removeprefix("-"))[0])

@@ -1,4 +1,4 @@
-"""What packages provide and bring along, from lists/packages.toml."""
+"""Looks up the modules and dependencies of packages in lists/packages.toml."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,7 +8,7 @@ import msgspec
 
 
 def with_dependencies(packages: Iterable[str]) -> frozenset[str]:
-    """Names are canonical. Of a package that isn't in the table, none are known."""
+    """Returns these packages with all their known dependencies, by canonical name."""
     found = set(packages)
     waiting = list(found)
     for package in waiting:
@@ -19,7 +19,7 @@ def with_dependencies(packages: Iterable[str]) -> frozenset[str]:
 
 
 def modules_of(packages: Iterable[str]) -> set[str]:
-    """In lower case."""
+    """Returns the top-level modules that these packages may provide, in lower case."""
     others = _table()["modules"]
     return {
         module
@@ -29,7 +29,7 @@ def modules_of(packages: Iterable[str]) -> set[str]:
 
 
 def package_for(module: str) -> str:
-    """What to install, as far as we know."""
+    """Returns the package that provides a module, or else the module's own name."""
     named = [
         name for name, modules in _table()["modules"].items() if module.lower() in modules.split()
     ]

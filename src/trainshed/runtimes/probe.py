@@ -32,6 +32,7 @@ def describe() -> "dict[str, object]":
 
 
 def editable_projects(sites: "list[str]") -> "list[str]":
+    """Returns the folders of the projects that are installed in editable mode."""
     projects = []
     for folder in sites:
         for path in glob.glob(os.path.join(glob.escape(folder), "*.dist-info/direct_url.json")):
@@ -46,6 +47,7 @@ def editable_projects(sites: "list[str]") -> "list[str]":
 
 
 def bundled_pip() -> "str | None":
+    """Returns the path of the pip wheel that comes with this interpreter, if any."""
     folders = [
         os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled"),
         sysconfig.get_config_var("WHEEL_PKG_DIR"),  # where Debian and Fedora keep it

@@ -1,4 +1,4 @@
-"""Image URI → an environment on disk."""
+"""Provides the environment on disk for an image URI. This is the package's entry point."""
 
 import hashlib
 import os
@@ -25,7 +25,10 @@ __all__ = ["BuildCancelled", "InstalledRuntime", "RuntimeUnavailable", "Runtimes
 
 
 class Runtimes:
-    """Safe to use from many threads, and from many processes on one root."""
+    """Provides, lists and removes the runtimes under one root folder.
+
+    It is safe to use from many threads, and from many processes on one root.
+    """
 
     def __init__(self, root: Path, tools: Path | None = None) -> None:
         self._tools = tools or root
@@ -41,11 +44,14 @@ class Runtimes:
         progress: Progress,
         cancelled: threading.Event,
     ) -> Runtime:
-        """The first mapping whose glob matches, or else our build of the image. Blocks."""
+        """Returns the first mapped environment whose glob matches, or else our build of the image.
+
+        It blocks while the runtime is built.
+        """
         image = parse_image(image_uri)
         if mapping := _mapping_for(image_uri, mappings):
-            return self._mapped(image, *mapping, progress, cancelled)
-        return self._built(image, gpu, progress, cancelled)
+            return self._provide_mapped(image, *mapping, progress, cancelled)
+        return self._provide_built(image, gpu, progress, cancelled)
 
     def unpack(
         self,
@@ -55,14 +61,17 @@ class Runtimes:
         cancelled: threading.Event,
         keep_free_disk: int,
     ) -> Runtime:
-        """The image itself, from the archive if one is named. Blocks."""
+        """Fetches and unpacks the image itself, from the archive if one is named. It blocks."""
         image = parse_image(image_uri)
         return provide_image(
             self._shelf, self._tools, image, archive, progress, cancelled, keep_free_disk
         )
 
     def contents(self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool) -> Contents:
-        """Builds nothing. Raises RuntimeUnavailable if they can't be known."""
+        """Returns what an image's runtime holds, without building anything.
+
+        It raises RuntimeUnavailable if that can't be known.
+        """
         if mapping := _mapping_for(image_uri, mappings):
             pattern, python = mapping
             facts, stamp = self._inspector.inspect(python, pattern)
@@ -77,10 +86,11 @@ class Runtimes:
         return listed_contents(image, on_aws)
 
     def names(self) -> list[str]:
-        """Of the finished builds. Unlike `installed`, it doesn't measure them."""
+        """Returns the names of the finished builds. Unlike `installed`, it doesn't measure them."""
         return [slot.folder.name for slot in self._shelf.slots("images") if slot.manifest()]
 
     def installed(self) -> list[InstalledRuntime]:
+        """Lists the runtimes on disk with their sizes."""
         return disk.installed(self._shelf)
 
     def collect_garbage(
@@ -89,7 +99,7 @@ class Runtimes:
         """Removes broken builds, idle runtimes and our download caches; returns the bytes freed."""
         return disk.collect_garbage(self._shelf, in_use, unused_for, dry_run)
 
-    def _built(
+    def _provide_built(
         self, image: Image, gpu: bool, progress: Progress, cancelled: threading.Event
     ) -> Runtime:
         recipe, notices = stand_in_for(image, gpu)
@@ -111,7 +121,7 @@ class Runtimes:
             notices=[*notices, *manifest.notices],
         )
 
-    def _mapped(
+    def _provide_mapped(
         self,
         image: Image,
         pattern: str,
@@ -122,14 +132,14 @@ class Runtimes:
         facts, fingerprint = self._inspector.inspect(python, pattern)
         pip_path = None
         if not facts.has_pip:
-            pip_path = facts.pip_wheel or self._spare_pip(facts.version, progress, cancelled)
+            pip_path = facts.pip_wheel or self._provide_pip(facts.version, progress, cancelled)
         notice = f"Runs in {facts.prefix} (Python {facts.version})"
         mapped = f' instead of the image, because config.toml maps "{pattern}" to it.'
         notice += "." if pattern.startswith(LOCAL_PYTHON) else mapped
         return mapped_runtime(facts, fingerprint, pip_path, image_environment(image), notice)
 
-    def _spare_pip(self, version: str, progress: Progress, cancelled: threading.Event) -> str:
-        """A folder from which pip imports, for an interpreter that comes with none."""
+    def _provide_pip(self, version: str, progress: Progress, cancelled: threading.Event) -> str:
+        """Returns a folder from which pip imports, for an interpreter that comes with none."""
         minor = ".".join(version.split(".")[:2])
         recipe = Recipe(label=f"pip-py{minor}", python=minor)
         slot = self._shelf.slot("tools", recipe.name)
@@ -138,6 +148,6 @@ class Runtimes:
 
 
 def _mapping_for(image_uri: str, mappings: Mapping[str, str]) -> tuple[str, str] | None:
-    """The glob, and the interpreter that it names."""
+    """Returns the first glob that matches an image, and the interpreter that it names."""
     pattern = next((pattern for pattern in mappings if fnmatchcase(image_uri, pattern)), None)
     return None if pattern is None else (pattern, os.path.expanduser(mappings[pattern]))

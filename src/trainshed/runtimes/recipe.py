@@ -1,3 +1,5 @@
+"""Defines a build's input, the recipe, and its result, the manifest."""
+
 import hashlib
 from datetime import date
 
@@ -9,7 +11,7 @@ _BUILDER_VERSION = 1
 
 
 class Recipe(Struct, frozen=True, omit_defaults=True):
-    """Everything that decides what a build contains."""
+    """Holds everything that decides what a build contains."""
 
     label: str
     python: str | None = None  # "3.8"; a tool has none
@@ -23,12 +25,13 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
 
     @property
     def name(self) -> str:
+        """Returns a folder name that changes whenever the recipe does."""
         digest = hashlib.sha256(msgspec.json.encode((_BUILDER_VERSION, self))).hexdigest()
         return f"{self.label}-{digest[:8]}"
 
 
 class Manifest(Struct, frozen=True):
-    """What a finished build holds. It is written last, so it also marks the build as finished."""
+    """Lists what a finished build holds. It is written last, so it marks the build as finished."""
 
     prefix: str  # the files name this path, so a build that was moved is worthless
     python_version: str

@@ -1,4 +1,4 @@
-"""Where builds lie on disk, and the locks that guard them."""
+"""Lays out the cache of builds on disk, and the locks that guard them."""
 
 import fcntl
 import os
@@ -21,7 +21,10 @@ LIBPYTHON_FOLDER = "libpython"
 
 @dataclass(frozen=True)
 class Slot:
-    """One build's folder. Its lock is shared for reading it and exclusive for changing it."""
+    """Reads and writes one build's folder.
+
+    Its lock is held shared to read the build, and exclusively to change it.
+    """
 
     folder: Path
     lock: Path
@@ -43,7 +46,7 @@ class Slot:
         return self.folder / "status"
 
     def manifest(self) -> Manifest | None:
-        """None unless the build is finished and usable."""
+        """Returns the build's manifest, or None unless the build is finished and usable."""
         try:
             manifest = msgspec.json.decode(self._manifest.read_bytes(), type=Manifest)
         except (FileNotFoundError, msgspec.DecodeError):
@@ -51,16 +54,18 @@ class Slot:
         return manifest if manifest.prefix == str(self.prefix) and self.prefix.is_dir() else None
 
     def finish(self, manifest: Manifest) -> None:
-        _replace(self._manifest, msgspec.json.encode(manifest))
+        """Writes the manifest, which marks the build as finished."""
+        _write_atomically(self._manifest, msgspec.json.encode(manifest))
 
     def status(self) -> str:
+        """Returns the progress line that a running build last wrote."""
         try:
             return self._status.read_text(encoding="utf-8")
         except FileNotFoundError:
             return ""
 
     def set_status(self, text: str) -> None:
-        _replace(self._status, text.encode())
+        _write_atomically(self._status, text.encode())
 
     def mark_used(self) -> None:
         with suppress(OSError):  # a build on a read-only disk is still usable
@@ -77,10 +82,12 @@ class Slot:
 
 
 class Shelf:
+    """Finds the builds, download caches and locks under one root folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.caches = self.root / "cache"
-        # Builds share it; clearing the caches takes it alone.
+        # Builds hold it shared, and clearing the caches holds it exclusively.
         self.caches_lock = self.root / "locks" / "cache"
 
     def slot(self, kind: Kind, name: str) -> Slot:
@@ -94,7 +101,7 @@ class Shelf:
 
 @contextmanager
 def try_lock(path: Path, *, shared: bool = False) -> Iterator[int | None]:
-    """The held lock's descriptor, or None if it is taken.
+    """Takes a file lock without waiting, and yields its descriptor, or None if it is taken.
 
     A child that inherits the descriptor holds the lock until it exits, whatever its parent does.
     """
@@ -111,7 +118,7 @@ def try_lock(path: Path, *, shared: bool = False) -> Iterator[int | None]:
         os.close(descriptor)
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_suffix(".draft")
     draft.write_bytes(content)
     draft.replace(path)

@@ -1,4 +1,4 @@
-"""The user's package index, proxy and certificate settings, in the form that uv reads."""
+"""Converts the user's package index, proxy and certificate settings to the form that uv reads."""
 
 import configparser
 import os
@@ -44,7 +44,7 @@ NO_INDEX = "PIP_NO_INDEX"
 
 
 def build_environment(environ: Mapping[str, str], caches: Path) -> dict[str, str]:
-    """The variables that a build runs with."""
+    """Returns the environment variables that a build runs with."""
     result = {name: value for name, value in environ.items() if name not in _NOT_FOR_BUILDS}
     for name, folder in (("UV_CACHE_DIR", "uv"), ("RATTLER_CACHE_DIR", "rattler")):
         result[name] = os.path.abspath(environ.get(name) or caches / folder)
@@ -64,11 +64,13 @@ def build_environment(environ: Mapping[str, str], caches: Path) -> dict[str, str
 
 
 def conda_channel(environ: Mapping[str, str]) -> str:
+    """Returns conda-forge's name, or its address on the user's mirror."""
     mirror = environ.get("CONDA_CHANNEL_ALIAS")
     return f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge"
 
 
 def _for_uv(option: str, value: str) -> str:
+    """Converts the value of one of pip's options to the form that uv reads."""
     if option in ("cert", "client-cert"):
         return os.path.abspath(os.path.expanduser(value))
     if option == "find-links":
@@ -83,6 +85,7 @@ def _for_uv(option: str, value: str) -> str:
 
 
 def pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
+    """Reads pip's settings from its config files and the PIP_* variables."""
     parser = configparser.RawConfigParser(strict=False)
     for path in _pip_config_files(environ):
         try:
@@ -100,7 +103,7 @@ def pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _pip_config_files(environ: Mapping[str, str]) -> list[Path]:
-    """In pip's own order: later files win."""
+    """Returns pip's config files in its own order, in which later files win."""
     chosen = environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return []

@@ -1,4 +1,4 @@
-"""Programs from conda-forge that the machine lacks, each in a prefix of its own."""
+"""Installs programs that the machine lacks from conda-forge, each in a prefix of its own."""
 
 import re
 import threading
@@ -17,7 +17,7 @@ def provide_tool(
     progress: Progress = lambda line: None,
     cancelled: threading.Event | None = None,
 ) -> Path:
-    """The prefix that holds a package such as "bubblewrap>=0.11", installed at first use."""
+    """Returns the prefix of a package such as "bubblewrap>=0.11", installing it if needed."""
     shelf, recipe = Shelf(root), _recipe(package)
     slot = shelf.slot("tools", recipe.name)
     ensure_built(shelf, slot, recipe, progress, cancelled or threading.Event())
@@ -25,7 +25,7 @@ def provide_tool(
 
 
 def provide_mpi(root: Path, python: str, *, progress: Progress, cancelled: threading.Event) -> Path:
-    """The prefix that holds Open MPI, with mpi4py for this version of Python."""
+    """Returns the prefix that holds Open MPI, with mpi4py for this version of Python."""
     # Version 4, as in AWS's images: 5 no longer takes the options that users pass.
     recipe = Recipe(label=f"openmpi-py{python}", python=python, conda=("openmpi 4.*", "mpi4py"))
     shelf = Shelf(root)
@@ -35,6 +35,7 @@ def provide_mpi(root: Path, python: str, *, progress: Progress, cancelled: threa
 
 
 def installed_tool(root: Path, package: str) -> Path | None:
+    """Returns a package's prefix if it is already installed, and installs nothing."""
     slot = Shelf(root).slot("tools", _recipe(package).name)
     return slot.prefix if slot.manifest() else None
 

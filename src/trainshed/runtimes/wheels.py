@@ -1,4 +1,7 @@
-"""Packages from the package index, by uv. Only the builder imports this."""
+"""Installs packages from the package index with uv.
+
+Only the process that builds a recipe imports this.
+"""
 
 import os
 import re
@@ -22,10 +25,12 @@ _COMPILED = """
 
 
 class CommandFailed(Exception):
-    """The message is the command's last lines."""
+    """Raised when a command fails. The message is the last lines of its output."""
 
 
 class Installer:
+    """Runs uv and Python for one environment that is being built."""
+
     def __init__(self, python: Path, locks: Collection[int]) -> None:
         self._python = python
         self._locks = locks
@@ -33,7 +38,7 @@ class Installer:
     def resolve(
         self, requirements: Sequence[str], as_of: date | None, lock_file: Path
     ) -> list[str]:
-        """Exact versions for the requirements and all that they need."""
+        """Returns exact versions for the requirements and all that they need."""
         wanted = lock_file.with_suffix(".in")
         # uv settles earlier lines first. Old releases of sagemaker have no wheels, so trying them
         # one by one against a choice already made takes minutes.
@@ -48,6 +53,7 @@ class Installer:
     def install(
         self, pins: Sequence[str], as_of: date | None, report: Callable[[str], None]
     ) -> None:
+        """Installs exactly these versions, compiles them, and reports the downloads' progress."""
         downloads: dict[str, str] = {}
 
         def follow(line: str) -> None:
@@ -96,6 +102,7 @@ class Installer:
         variables: dict[str, str],
         follow: Callable[[str], None] | None = None,
     ) -> None:
+        """Runs a command, copies its stderr to the build's log, and gives `follow` each line."""
         print("$", *command, file=sys.stderr, flush=True)
         environment = {**os.environ, **variables}
         environment.pop("PYTHONPATH", None)

@@ -1,1 +1,1 @@
-"""Users' own images: finding one, fetching it with skopeo, and unpacking it."""
+"""Finds a user's own image, fetches it with skopeo, and unpacks it."""

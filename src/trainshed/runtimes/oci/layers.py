@@ -17,7 +17,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-WHITEOUT, OPAQUE = ".wh.", ".wh..wh..opq"
+WHITEOUT = ".wh."
+OPAQUE = ".wh..wh..opq"
 MAX_LINKS = 40
 MAX_MEMBERS = 2_000_000  # each is remembered until its layer ends
 UNREADABLE = (tarfile.TarError, EOFError, zlib.error, zstd.ZstdError, OSError)
@@ -25,7 +26,10 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 def apply_layer(layer: Path, root: Path, before_member: Callable[[int], None]) -> None:
-    """`before_member` gets the size of each, and may refuse it by raising."""
+    """Unpacks a layer over `root`, and removes what its whiteout files hide.
+
+    `before_member` is called with each member's size, and may refuse the layer by raising.
+    """
     added: set[Path] = set()  # a whiteout hides only what lower layers have
     with _open(layer) as file, tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
         for count, member in enumerate(tar, start=1):
@@ -49,8 +53,10 @@ def apply_layer(layer: Path, root: Path, before_member: Callable[[int], None]) -
 
 
 def within(root: Path, path: str) -> Path:
-    """Follows links as a process would whose root this is."""
-    waiting, parts, links = path.split("/")[::-1], list[str](), 0
+    """Resolves a path and its links as a process would whose root folder is `root`."""
+    waiting = path.split("/")[::-1]
+    parts: list[str] = []
+    links = 0
     while waiting:
         part = waiting.pop()
         if part == "..":
@@ -67,14 +73,20 @@ def within(root: Path, path: str) -> Path:
 
 
 def _open(layer: Path) -> BufferedIOBase:
-    """tarfile undoes the other kinds of compression itself, and zstd only from Python 3.14."""
+    """Opens a layer, and decompresses it if it is zstd.
+
+    tarfile handles the other kinds of compression itself, and zstd only from Python 3.14.
+    """
     with layer.open("rb") as file:
         is_zstd = file.read(len(_ZSTD_MAGIC)) == _ZSTD_MAGIC
     return zstd.ZstdFile(layer) if is_zstd else layer.open("rb")
 
 
 def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) -> None:
-    """Everything becomes ours, to read and to remove. Devices and setuid bits are left out."""
+    """Creates one member as a file that we own, can read and can remove.
+
+    Devices and setuid bits are left out.
+    """
     if not (member.isdir() and path.is_dir() and not path.is_symlink()):
         _remove(path)
     if member.isdir():
@@ -93,6 +105,7 @@ def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) 
 
 
 def _hide_contents(folder: Path, added: set[Path]) -> None:
+    """Removes what lower layers put in a folder, and keeps what this layer has added."""
     for path in folder.iterdir() if folder.is_dir() and not folder.is_symlink() else ():
         if path in added:
             _hide_contents(path, added)

@@ -1,4 +1,4 @@
-"""Where an image is: in an archive, in Docker's or Podman's store, or in a registry."""
+"""Finds where an image is: in an archive, in Docker's or Podman's store, or in a registry."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import Any
 
 ENGINES = ("docker", "podman")
 _ARCHIVE_PREFIXES = ("docker-archive:", "oci-archive:")
-_ASKING_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 _REFERENCE = re.compile(
     r"[\w\[][\w.:\[\]-]*(/[\w.-]+)*(:[\w.-]+)?(@sha256:[0-9a-f]{64})?", re.ASCII
@@ -20,16 +20,20 @@ _REFERENCE = re.compile(
 
 
 class NotFound(Exception):
-    """The argument says why."""
+    """Raised when an image can't be found or may not be pulled. The message says why."""
 
 
 @dataclass(frozen=True)
 class Archive:
+    """Locates an image in a tar file."""
+
     path: Path
 
 
 @dataclass(frozen=True)
 class Stored:
+    """Locates an image in Docker's or Podman's local store."""
+
     engine: str
     image_id: str
     name: str
@@ -37,12 +41,17 @@ class Stored:
 
 @dataclass(frozen=True)
 class Registry:
+    """Locates an image in a registry."""
+
     reference: str
     host: str
 
     @property
     def is_local(self) -> bool:
-        """Like Docker, we let one on loopback do without a certificate."""
+        """Returns whether the registry is on loopback.
+
+        Like Docker, we let such a registry do without a certificate.
+        """
         return bool(_LOOPBACK.fullmatch(self.host))
 
 
@@ -50,6 +59,7 @@ Origin = Archive | Stored | Registry
 
 
 def find_origin(uri: str, archive: str | None) -> Origin:
+    """Returns where to get an image, trying an archive, the local stores, then its registry."""
     if archive or uri.startswith(_ARCHIVE_PREFIXES):
         path = Path(archive or uri.partition(":")[2]).expanduser()
         if not (path.is_absolute() and path.is_file()):
@@ -59,7 +69,7 @@ def find_origin(uri: str, archive: str | None) -> Origin:
         raise NotFound("that isn't an image's name")
     if stored := _in_local_store(uri):
         return stored
-    host, name = _split(uri)
+    host, name = _split_registry(uri)
     if not host:
         raise NotFound(
             "it is not one of AWS's framework training images, nor in Docker's or Podman's store, "
@@ -81,30 +91,37 @@ def docker_config() -> dict[str, Any]:
 
 
 def has_credentials(host: str) -> bool:
+    """Returns whether the user has run `docker login` for a registry."""
     config = docker_config()
     named = [*config.get("auths", ()), *config.get("credHelpers", ())]
     return any(name.removeprefix("https://").rstrip("/") == host for name in named)
 
 
 def _in_local_store(uri: str) -> Stored | None:
-    """By repository and tag, since a local build is seldom tagged with the job's account."""
-    wanted = _split(uri)[1]
+    """Looks for an image in Docker's and Podman's stores.
+
+    It compares only the repository and tag, since a local build is seldom tagged with the job's
+    account.
+    """
+    wanted = _split_registry(uri)[1]
     wanted += "" if ":" in wanted else ":latest"
     for engine in filter(None, map(shutil.which, ENGINES)):
         listing = [engine, "images", "--no-trunc", "--format", "{{.Repository}}:{{.Tag}} {{.ID}}"]
         with suppress(OSError, subprocess.SubprocessError):  # it may have no daemon to ask
             lines = subprocess.run(
-                listing, capture_output=True, text=True, check=True, timeout=_ASKING_SECONDS
+                listing, capture_output=True, text=True, check=True, timeout=_TIMEOUT_SECONDS
             ).stdout.splitlines()
             rows = sorted((line.split() for line in lines), key=lambda row: row[:1] != [uri])
             for name, image_id in (row for row in rows if len(row) == 2):
-                if _split(name)[1].removeprefix("library/") == wanted.removeprefix("library/"):
+                if _split_registry(name)[1].removeprefix("library/") == wanted.removeprefix(
+                    "library/"
+                ):
                     return Stored(engine, image_id, name)
     return None
 
 
-def _split(name: str) -> tuple[str, str]:
-    """The registry, if it names one, and the rest."""
+def _split_registry(name: str) -> tuple[str, str]:
+    """Splits an image's name into its registry, which may be empty, and the rest."""
     first, slash, rest = name.partition("/")
     is_host = slash and (first == "localhost" or "." in first or ":" in first)
     return (first, rest) if is_host else ("", name)

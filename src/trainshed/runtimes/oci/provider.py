@@ -1,4 +1,4 @@
-"""An image's name → its root folder on disk, unpacked once for each version of it."""
+"""Provides an image's root folder on disk, which is unpacked once for each version of it."""
 
 import hashlib
 import json
@@ -37,7 +37,9 @@ def provide_image(
     cancelled: threading.Event,
     keep_free_disk: int,
 ) -> Runtime:
-    def heed_cancelling() -> None:
+    """Returns the runtime for a user's own image, and fetches the image if it is new."""
+
+    def raise_if_cancelled() -> None:
         if cancelled.is_set():
             raise BuildCancelled
 
@@ -47,15 +49,15 @@ def provide_image(
             provide_tool(tools, "skopeo", progress=progress, cancelled=cancelled) / "bin/skopeo"
         )
         with tempfile.TemporaryDirectory() as scratch:
-            version = Skopeo(program, origin, Path(scratch), heed_cancelling).version()
+            version = Skopeo(program, origin, Path(scratch), raise_if_cancelled).version()
         label = re.sub(r"[^\w.-]", "-", f"image-{image.repository}")[:60]
         slot = shelf.slot("images", f"{label}-{hashlib.sha256(version.encode()).hexdigest()[:16]}")
 
         def make(locks: tuple[int, ...], tick: Tick) -> Manifest:
             def before_writing(size: int) -> None:
                 tick("Fetching")
-                heed_cancelling()
-                _require_room(slot.folder, size, keep_free_disk)
+                raise_if_cancelled()
+                _require_free_space(slot.folder, size, keep_free_disk)
 
             return _fetch(shelf, slot, program, origin, before_writing)
 
@@ -70,6 +72,7 @@ def provide_image(
 def _fetch(
     shelf: Shelf, slot: Slot, program: str, origin: Origin, before_writing: Callable[[int], None]
 ) -> Manifest:
+    """Copies an image's layers and unpacks them into a cache entry, which is removed on failure."""
     blobs, scratch = shelf.caches / "layers", slot.folder / "scratch"
     slot.remove()
     for folder in (blobs, scratch, slot.prefix):
@@ -92,8 +95,11 @@ def _fetch(
     return manifest
 
 
-def _require_room(folder: Path, size: int, keep_free: int) -> None:
-    """A layer doesn't say what it unpacks to, and may be a thousandth of that."""
+def _require_free_space(folder: Path, size: int, keep_free: int) -> None:
+    """Raises Failed if writing `size` bytes would leave too little of the disk free.
+
+    It is checked for each file, because a layer doesn't say how large it is unpacked.
+    """
     if shutil.disk_usage(folder).free - size < keep_free:
         raise Failed(
             f"it would leave less than {format_size(keep_free)} of this machine's disk free. "
@@ -102,7 +108,10 @@ def _require_room(folder: Path, size: int, keep_free: int) -> None:
 
 
 def _apply(layer: Path, root: Path, before_writing: Callable[[int], None]) -> None:
-    """A layer that fails is dropped from the cache, so the next try fetches it again."""
+    """Checks a layer's digest and unpacks it.
+
+    A layer that fails is dropped from the cache, so the next try fetches it again.
+    """
     try:
         with layer.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != layer.name:

@@ -27,11 +27,15 @@ _ADVICE = {
 
 
 class Failed(Exception):
-    """The argument says how."""
+    """Raised when an image can't be fetched or unpacked. The message says why."""
 
 
 class Skopeo:
-    """`scratch` is a folder of this fetch's own. `tick` ends the work by raising."""
+    """Runs skopeo to inspect and fetch one image.
+
+    `scratch` is a folder for this fetch alone. `tick` is called while a command runs, and can end
+    the work by raising.
+    """
 
     def __init__(
         self, program: str, origin: Origin, scratch: Path, tick: Callable[[], None]
@@ -42,7 +46,7 @@ class Skopeo:
         self._tick = tick
 
     def version(self) -> str:
-        """Changes whenever the image does."""
+        """Returns a text that changes whenever the image does."""
         match self._origin:
             case Stored(image_id=image_id):
                 return image_id
@@ -51,11 +55,14 @@ class Skopeo:
                 return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ino}"
             case Registry(reference) as registry:
                 limit = f"--command-timeout={_ANSWER_SECONDS}s"
-                options = [limit, "inspect", "--raw", *self._access(registry, "--")]
+                options = [limit, "inspect", "--raw", *self._access_options(registry, "--")]
                 return self._skopeo(*options, f"docker://{reference}")
 
     def fetch(self, blobs: Path) -> tuple[dict[str, Any], list[str]]:
-        """The image's configuration, and its layers' digests, the lowest first."""
+        """Copies the image into `blobs`, and returns its config and its layers' digests.
+
+        The lowest layer comes first.
+        """
         layout = self._scratch / "layout"
         copy = ["copy", "--quiet", "--remove-signatures", f"--dest-shared-blob-dir={blobs}"]
         copy += ["--dest-oci-accept-uncompressed-layers", *self._source(), f"oci:{layout}"]
@@ -66,9 +73,13 @@ class Skopeo:
         return config, [layer["digest"] for layer in manifest["layers"]]
 
     def _source(self) -> list[str]:
+        """Returns the arguments that name the image to `skopeo copy`.
+
+        It exports a stored one first.
+        """
         match self._origin:
             case Registry(reference) as registry:
-                return [*self._access(registry, "--src-"), f"docker://{reference}"]
+                return [*self._access_options(registry, "--src-"), f"docker://{reference}"]
             case Stored(engine, image_id):
                 archive = self._scratch / "image.tar"
                 self._run([engine, "save", "-o", str(archive), image_id])
@@ -82,7 +93,8 @@ class Skopeo:
             raise Failed(f"it isn't a whole tar file: {str(error).splitlines()[0]}") from None
         return [f"{'docker' if from_docker else 'oci'}-archive:{archive}"]
 
-    def _access(self, registry: Registry, prefix: str) -> list[str]:
+    def _access_options(self, registry: Registry, prefix: str) -> list[str]:
+        """Returns skopeo's options for a registry's certificate and credentials."""
         options = [f"{prefix}tls-verify=false"] if registry.is_local else []
         config = docker_config()
         # skopeo reads Docker's other settings itself, but not this one.
@@ -116,10 +128,11 @@ class Skopeo:
             output.seek(0)
             errors.seek(0)
             if process.returncode:
-                raise Failed(self._explained(errors.read()))
+                raise Failed(self._explain_failure(errors.read()))
             return output.read()
 
-    def _explained(self, errors: str) -> str:
+    def _explain_failure(self, errors: str) -> str:
+        """Returns the last line of a command's errors, with advice if it is a known one."""
         last = errors.strip().rpartition("\n")[2]
         said = re.sub(r'^time=.*? msg="|"\s*$', "", last).replace('\\"', '"')[-300:]
         host = getattr(self._origin, "host", "the registry")
