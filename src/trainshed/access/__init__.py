@@ -1,1 +1,1 @@
-"""What a role may do. It is all pure: documents in, decisions out."""
+"""Evaluates IAM policies to decide what a role may do. It does no I/O."""

@@ -1,4 +1,4 @@
-"""AWS's managed policies that execution roles often have, as far as they bear on a job here."""
+"""Defines the AWS managed policies that execution roles often have, as far as they matter here."""
 
 import json
 

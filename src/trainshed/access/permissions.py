@@ -1,4 +1,4 @@
-"""A job's permissions, and the words of a denial."""
+"""Decides what a job may do, and words its denials as AWS does."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -11,6 +11,8 @@ from trainshed.model.findings import Cause
 
 @dataclass(frozen=True)
 class Permissions:
+    """Checks a job's actions against its role's policies."""
+
     role_arn: str
     statements: Sequence[Statement] | None  # None: the role has never had a policy
     only_writable: str | None = None  # a bucket, when it may write to no other
@@ -21,6 +23,7 @@ class Permissions:
         return self.statements is None and self.only_writable is None
 
     def require(self, action: str, resource: str, context: Context | None = None) -> None:
+        """Raises Denied if the action is refused, after it has called `on_denial`."""
         if denial := self.denial(action, resource, context):
             self.on_denial(denial)
             raise Denied.of(denial)
@@ -55,5 +58,6 @@ def s3_arn(bucket: str, key: str | None = None) -> str:
 
 
 def _with_its_folder(resource: str) -> str:
+    """Widens an S3 object's ARN to all of its folder, and leaves other ARNs as they are."""
     is_object = resource.startswith(s3_arn("")) and "/" in resource
     return f"{resource.rpartition('/')[0]}/*" if is_object else resource

@@ -26,7 +26,7 @@ Texts = str | list[str]
 
 
 class MalformedPolicy(UserError):
-    pass
+    """Raised for a policy that is invalid, or that trainshed can't evaluate."""
 
 
 class Decision(StrEnum):
@@ -36,6 +36,8 @@ class Decision(StrEnum):
 
 
 class _Written(Struct, rename="pascal", forbid_unknown_fields=True):
+    """Holds a statement as it is written in a policy document."""
+
     effect: Literal["Allow", "Deny"]
     sid: str = ""
     action: Texts | None = None
@@ -53,6 +55,8 @@ class _Document(Struct, rename="pascal", forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class _Test:
+    """Matches text against a pattern, or against its negation."""
+
     pattern: re.Pattern[str]
     negated: bool = False
 
@@ -69,6 +73,8 @@ class _Condition:
 
 @dataclass(frozen=True)
 class Statement:
+    """Holds one statement of a policy, compiled for matching."""
+
     policy: str
     allows: bool
     actions: _Test
@@ -76,6 +82,7 @@ class Statement:
     conditions: tuple[_Condition, ...]
 
     def applies(self, action: str, resource: str, context: Context) -> bool:
+        """Returns whether the statement's actions, resources and conditions all match a request."""
         return (
             self.actions.passes(action.lower())
             and self.resources.passes(resource)
@@ -88,7 +95,10 @@ class Statement:
 
 @lru_cache(maxsize=256)
 def read_policy(name: str, document: str) -> tuple[Statement, ...]:
-    """Refuses whatever it couldn't evaluate, since to ignore it might allow too much."""
+    """Parses a policy document into statements.
+
+    It refuses whatever it couldn't evaluate, since to ignore that might allow too much.
+    """
     try:
         written = msgspec.convert(json.loads(document.lstrip("\ufeff")), _Document).statement
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
@@ -102,7 +112,7 @@ def read_policy(name: str, document: str) -> tuple[Statement, ...]:
 def decide(
     statements: Iterable[Statement], action: str, resource: str, context: Context
 ) -> tuple[Decision, Statement | None]:
-    """With the statement that decided it."""
+    """Returns the decision for a request, and the statement that made it. A Deny always wins."""
     context = {key.lower(): value for key, value in context.items()}
     applying = [each for each in statements if each.applies(action, resource, context)]
     if denial := next((each for each in applying if not each.allows), None):
@@ -133,6 +143,7 @@ def _statement(policy: str, written: _Written) -> Statement:
 
 
 def _one_of(plain: Texts | None, negated: Texts | None, name: str) -> list[str]:
+    """Returns the values of a field or of its `Not` form, exactly one of which must be given."""
     texts = plain or negated
     if not texts or (plain is None) == (negated is None):
         raise MalformedPolicy(f"A statement needs one of {name} and Not{name}.")
@@ -157,5 +168,8 @@ def _condition(operator: str, key: str, given: Texts | bool) -> _Condition:
 
 
 def _wildcards(patterns: Iterable[str]) -> re.Pattern[str]:
-    """Only * and ? are special. fnmatch's form of them takes linear time."""
+    """Compiles patterns in which only * and ? are special.
+
+    fnmatch's translation of them matches in linear time.
+    """
     return re.compile("|".join(translate(each.replace("[", "[[]")) for each in patterns) or "(?!)")

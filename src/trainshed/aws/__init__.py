@@ -1,1 +1,1 @@
-"""The AWS wire: signatures, parsing, validation and serialising."""
+"""Implements the server side of AWS's protocols: signatures, parsing, validation and replies."""

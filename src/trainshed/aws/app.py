@@ -1,4 +1,4 @@
-"""The ASGI application. The event loop only moves bytes; all work is done in threads."""
+"""Builds the ASGI application. The event loop only moves bytes, and threads do all the work."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -27,7 +27,7 @@ def build_app(
     find_caller: FindCaller,
     lifespan: Lifespan[Starlette] | None = None,
 ) -> Starlette:
-    """Serves AWS's protocols on every path that no route added later claims."""
+    """Builds an app that serves AWS's protocols on every path that no later route claims."""
     app = Starlette(lifespan=lifespan)
     app.router.redirect_slashes = False
     app.router.default = _Endpoint(services, find_caller)
@@ -35,6 +35,8 @@ def build_app(
 
 
 class _Endpoint:
+    """Serves each AWS request by running it in one of its service's worker threads."""
+
     def __init__(self, services: Sequence[BoundService], find_caller: FindCaller) -> None:
         self._services = {service.signing_name: service for service in services}
         self._threads = {
@@ -112,7 +114,10 @@ async def _finishes_soon(outcome: asyncio.Future[HttpResponse]) -> bool:
 
 
 async def _heartbeats_then(outcome: asyncio.Future[HttpResponse]) -> AsyncIterator[bytes]:
-    """Whitespace keeps the client's read from timing out, as on AWS."""
+    """Yields whitespace until the reply is ready, and then the reply.
+
+    As on AWS, the whitespace keeps the client's read from timing out.
+    """
     yield DECLARATION
     while not await _finishes_soon(outcome):
         yield b" "

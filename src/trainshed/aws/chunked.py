@@ -1,4 +1,4 @@
-"""The aws-chunked encoding of S3 uploads: optionally signed chunks, then optional trailers."""
+"""Decodes S3's aws-chunked uploads: chunks that may be signed, then optional trailers."""
 
 import hashlib
 import re
@@ -14,7 +14,10 @@ _EMPTY_HASH = sha256_hex(b"")
 
 
 class SignatureChain:
-    """Each chunk's signature covers the one before, starting from the request's own."""
+    """Checks the signatures of an upload's chunks and trailers.
+
+    Each signature covers the one before, starting from the request's own.
+    """
 
     def __init__(self, signer: Signer, seed: str) -> None:
         self._signer = signer
@@ -36,7 +39,7 @@ class SignatureChain:
 def decode_chunks(
     blocks: Iterable[bytes], length: int, trailers: dict[str, str], chain: SignatureChain | None
 ) -> Iterator[bytes]:
-    """The content, which must be `length` bytes long. Fills `trailers` when it ends."""
+    """Yields the content, which must be `length` bytes long, and then fills `trailers`."""
     reader = _Reader(blocks)
     while True:
         head = _CHUNK_HEAD.fullmatch(reader.line() or "")
@@ -64,13 +67,15 @@ def decode_chunks(
 
 
 class _Reader:
+    """Reads lines and runs of bytes from a stream of blocks."""
+
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = iter(blocks)
         self._block = b""
         self._position = 0
 
     def line(self) -> str | None:
-        """The next line without its ending, or None at the end of the body."""
+        """Returns the next line without its ending, or None at the end of the body."""
         line = b""
         while not line.endswith(b"\n") and self._fill():
             end = self._block.find(b"\n", self._position) + 1 or len(self._block)

@@ -12,6 +12,8 @@ IDLE_SECONDS = 60
 
 
 class Connection:
+    """Passes one request's body from the event loop to a worker thread."""
+
     def __init__(self, receive: Receive, headers: Mapping[str, str]) -> None:
         self._receive = receive
         self._loop = asyncio.get_running_loop()
@@ -23,7 +25,7 @@ class Connection:
 
     @property
     def in_step(self) -> bool:
-        """Whether another request can follow.
+        """Returns whether another request can follow on this connection.
 
         The HTTP server discards a body that we leave unread. But a client that was never told to
         continue may or may not send its body, so nobody knows where its next request begins.
@@ -31,7 +33,10 @@ class Connection:
         return not (self._stalled or self._awaits_continue)
 
     def blocks(self) -> Generator[bytes, None, None]:
-        """The body. Call from a worker thread; each block arrives while the last is worked on."""
+        """Yields the body in blocks, and must be called from a worker thread.
+
+        Each block is received while the one before is worked on.
+        """
         if not self._more:
             return
         pending = asyncio.run_coroutine_threadsafe(self._next_block(), self._loop)

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 
 class AwsError(Exception):
-    """An error with AWS's code for it. `details` become further elements of an S3 error."""
+    """Carries an error with AWS's code for it. `details` become more elements of an S3 error."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class AwsError(Exception):
 
 
 class Fault(Enum):
-    """What can go wrong in any service. Each protocol has its own code for each."""
+    """Names what can go wrong in any service. Each protocol has its own code for each."""
 
     UNSIGNED = auto()
     MALFORMED_AUTHORIZATION = auto()
@@ -44,7 +44,7 @@ class Fault(Enum):
 
 
 class WireError(Exception):
-    """A fault found by code that doesn't know which protocol the client speaks."""
+    """Carries a fault from code that doesn't know which protocol the client speaks."""
 
     def __init__(self, fault: Fault, message: str) -> None:
         super().__init__(message)
@@ -53,4 +53,5 @@ class WireError(Exception):
 
 
 def not_offered(what: str, advice: str | None = None) -> WireError:
+    """Makes the error for a service, operation or feature that trainshed doesn't have."""
     return WireError(Fault.NOT_OFFERED, f"trainshed does not offer {what}. {advice or ''}".strip())

@@ -1,4 +1,4 @@
-"""One request's way from its headers to a response, whatever goes wrong on it."""
+"""Takes one request from its headers to a response, whatever goes wrong on the way."""
 
 import logging
 import uuid
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Exchange:
+    """Handles one request: it finds the service, authenticates, and calls the handler."""
+
     def __init__(self, headers: Mapping[str, str]) -> None:
         self.request_id = str(uuid.uuid4())
         self.operation: str | None = None  # known once its handler is running
@@ -74,6 +76,7 @@ class Exchange:
             return self.refuse(error)
 
     def refuse(self, error: Exception) -> HttpResponse:
+        """Converts any exception to an error response in the client's protocol."""
         if not isinstance(error, AwsError | WireError):
             error = self._unexpected(error)
         if isinstance(error, WireError):

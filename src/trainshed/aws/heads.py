@@ -6,7 +6,10 @@ MAX_HEAD_BYTES = 256 << 10  # a browser sends the cookies of everything else on 
 
 
 class BoundedHeads(HttpToolsProtocol):
-    """Counts what the parser has taken since it last handed anything on, so trailers count too."""
+    """Refuses a request whose line and headers are too large.
+
+    It counts what the parser has taken since it last handed anything on, so trailers count too.
+    """
 
     _held = 0
 

@@ -1,4 +1,4 @@
-"""HTTP requests and responses as the protocols see them."""
+"""Defines HTTP requests and responses as the protocols see them."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ _NOT_IN_HEADERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 @dataclass(frozen=True)
 class HttpRequest:
+    """Holds a request's method, path, query and headers, but not its body."""
+
     method: str
     raw_path: str  # still percent-encoded
     path: str
@@ -27,7 +29,7 @@ class HttpRequest:
 
 @dataclass(frozen=True)
 class FileSlice:
-    """Part of an open file, to be streamed to the client and then closed."""
+    """Names part of an open file, to be streamed to the client and then closed."""
 
     file: BinaryIO
     start: int
@@ -59,6 +61,6 @@ def read_request(method: str, path: bytes, query: bytes, headers: dict[str, str]
 
 
 def check_header(name: str, value: str) -> None:
-    """For text that came in a URL and will be used as a header."""
+    """Raises AwsError unless text that came in a URL is safe to use as a header."""
     if not _HEADER_NAME.fullmatch(name) or _NOT_IN_HEADERS.search(value):
         raise AwsError("InvalidArgument", f"{name!r} has characters that a header cannot hold.")

@@ -1,7 +1,7 @@
-"""The parts of botocore's service models that the wire needs.
+"""Loads the parts of botocore's service models that the protocols need.
 
-Read straight from botocore's own data: its loader would honour AWS_DATA_PATH and ~/.aws/models,
-take 0.2 s to import, and keep megabytes of documentation in memory.
+They are read straight from botocore's own data. Its loader would honour AWS_DATA_PATH and
+~/.aws/models, take 0.2 s to import, and keep megabytes of documentation in memory.
 """
 
 import gzip
@@ -17,7 +17,7 @@ class Namespace(msgspec.Struct):
 
 
 class Member(msgspec.Struct, rename="camel"):
-    """A use of a shape: in a structure, a list, a map or an operation."""
+    """Describes a use of a shape in a structure, a list, a map or an operation."""
 
     shape: str = ""
     location: str | None = None
@@ -73,6 +73,8 @@ _NOTHING = Shape("structure")
 
 
 class ServiceModel(msgspec.Struct):
+    """Describes one AWS service's operations and shapes."""
+
     metadata: Metadata
     operations: dict[str, Operation]
     shapes: dict[str, Shape]
@@ -85,7 +87,10 @@ class ServiceModel(msgspec.Struct):
         return protocol == self.metadata.protocol or protocol in self.metadata.protocols
 
     def shape(self, member: Member) -> Shape:
-        """An operation without input or output has an empty structure for it."""
+        """Returns a member's shape.
+
+        An operation's missing input or output is an empty structure.
+        """
         return self.shapes[member.shape] if member.shape else _NOTHING
 
 

@@ -1,16 +1,20 @@
-"""A request's body, decoded and checked against its signature as it is read."""
+"""Reads a request's body, which is decoded and checked against its signature on the way."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
 
 from trainshed.aws.errors import AwsError, Fault, WireError
 
-MAX_DOCUMENT_BYTES, MAX_INVOCATION_BYTES = 4 << 20, 6 << 20
+MAX_DOCUMENT_BYTES = 4 << 20
+MAX_INVOCATION_BYTES = 6 << 20
 MAX_NESTING = 64
 
 
 class Payload:
-    """Can be streamed once, or read whole. Trust none of it until it has ended without an error."""
+    """Gives a request's body, either streamed once or read whole.
+
+    Trust none of it until it has ended without an error.
+    """
 
     def __init__(
         self, blocks: Iterable[bytes], length: int | None, trailers: dict[str, str] | None = None
@@ -35,6 +39,7 @@ class Payload:
 
 
 def matching_sha256(blocks: Iterable[bytes], expected: str) -> Iterator[bytes]:
+    """Yields the blocks, and raises at their end if they don't have the expected hash."""
     digest = hashlib.sha256()
     for block in blocks:
         digest.update(block)

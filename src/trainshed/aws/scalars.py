@@ -1,4 +1,4 @@
-"""Single values to and from text, as the XML protocols, headers and URLs carry them."""
+"""Converts single values to and from the text that XML, headers and URLs carry."""
 
 import base64
 import re
@@ -15,7 +15,7 @@ _EPOCH = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 def from_text(shape: Shape, text: str) -> Any:
-    """Raises ValueError if the text is not of the shape's type."""
+    """Parses text as a value of the shape's type, or raises ValueError."""
     match shape.type:
         case "string":
             return text
@@ -50,6 +50,7 @@ def http_date(moment: datetime) -> str:
 
 
 def fit_integer(shape: Shape, number: int) -> int:
+    """Returns a number if it fits the shape's integer type, and otherwise raises ValueError."""
     limit = 1 << (INTEGER_BITS[shape.type] - 1)
     if not -limit <= number < limit:
         raise ValueError(number)
@@ -57,7 +58,7 @@ def fit_integer(shape: Shape, number: int) -> int:
 
 
 def read_timestamp(value: str | float) -> datetime:
-    """From seconds since the epoch, ISO 8601 or an HTTP date."""
+    """Parses seconds since the epoch, ISO 8601 or an HTTP date."""
     try:
         if not isinstance(value, str) or _EPOCH.fullmatch(value):
             return datetime.fromtimestamp(float(value), UTC)

@@ -1,4 +1,4 @@
-"""What an API module sees of the wire: it registers handlers that take and return plain values."""
+"""Lets an API module register handlers that take and return plain values."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,9 @@ from typing import Any, Generic, TypeVar
 from trainshed.aws.models import ServiceModel, load_model
 from trainshed.aws.payload import Payload
 
-OWN_SERVICE, RUNTIME, METRICS = "trainshed", "sagemaker-runtime", "sagemaker-metrics"
+OWN_SERVICE = "trainshed"
+RUNTIME = "sagemaker-runtime"
+METRICS = "sagemaker-metrics"
 
 Context = TypeVar("Context")
 Reply = dict[str, Any]
@@ -16,6 +18,8 @@ Reply = dict[str, Any]
 
 @dataclass(frozen=True)
 class Caller:
+    """Identifies who signed a request, and holds the limits on what they may do."""
+
     access_key: str
     secret_key: str = field(repr=False)
     role_arn: str
@@ -28,7 +32,7 @@ class Caller:
 
 @dataclass(frozen=True)
 class Request:
-    """An authenticated request whose parameters fit the service's model."""
+    """Holds an authenticated request whose parameters fit the service's model."""
 
     operation: str
     params: dict[str, Any]
@@ -54,6 +58,8 @@ Advice = Callable[[str], str | None]
 
 @dataclass(frozen=True)
 class BoundService:
+    """Holds a service's model and handlers, with the context that the handlers are given."""
+
     name: str
     model: ServiceModel | None
     handlers: Mapping[str, Handler[Any]]
@@ -62,13 +68,17 @@ class BoundService:
 
     @property
     def signing_name(self) -> str:
-        """SageMaker's runtime and metrics share SageMaker's, and are told from it by the path."""
+        """Returns the name under which requests for this service are looked up.
+
+        SageMaker's runtime and metrics are signed as SageMaker and told from it by the path, so
+        they keep their own names.
+        """
         shares = self.name in (RUNTIME, METRICS)
         return self.model.signing_name if self.model and not shares else self.name
 
 
 class Service(Generic[Context]):
-    """The handlers of one service, by botocore's name for it. Our own has no model."""
+    """Collects the handlers of one service, which has botocore's name. Our own has no model."""
 
     def __init__(self, name: str, advice: Advice = lambda operation: None) -> None:
         self.name = name
@@ -85,5 +95,6 @@ class Service(Generic[Context]):
         return register
 
     def bind(self, context: Context) -> BoundService:
+        """Loads the service's model, and pairs the handlers with their context."""
         model = None if self.name == OWN_SERVICE else load_model(self.name)
         return BoundService(self.name, model, self._handlers, context, self._advice)

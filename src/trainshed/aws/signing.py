@@ -1,4 +1,4 @@
-"""Signature Version 4. Standard library only, since every command imports it."""
+"""Implements Signature Version 4, with the standard library only: every command imports it."""
 
 import hashlib
 import hmac
@@ -31,7 +31,7 @@ class Signer:
         headers: Mapping[str, str],
         payload_hash: str,
     ) -> str:
-        """`headers` are the signed ones, with names in lower case."""
+        """Returns a request's signature. `headers` are the signed ones, with lower-case names."""
         names = sorted(headers)
         pairs = sorted((quote(name, safe=""), quote(value, safe="")) for name, value in query)
         lines = (
@@ -64,7 +64,10 @@ def sign_headers(
     region: str,
     service: str,
 ) -> dict[str, str]:
-    """All headers to send. `path` is as on the request line, and `headers` includes the host."""
+    """Signs a request, and returns all the headers to send.
+
+    `path` is as on the request line, and `headers` includes the host.
+    """
     timestamp = time.strftime(TIME_FORMAT, time.gmtime())
     signed = {name.lower(): value for name, value in headers.items()} | {"x-amz-date": timestamp}
     path, _, query = path.partition("?")
@@ -92,5 +95,5 @@ def sha256_hex(data: bytes) -> str:
 
 
 def to_bytes(text: str) -> bytes:
-    """The bytes that were on the wire, even where they weren't UTF-8."""
+    """Returns the bytes that were on the wire, even where they weren't UTF-8."""
     return text.encode("utf-8", "surrogateescape")

@@ -17,6 +17,7 @@ _PATTERN_SECONDS = 0.25
 
 
 def validate(model: ServiceModel, shape: Shape, value: Any, path: str = "") -> None:
+    """Raises WireError, naming the broken constraints, if a value doesn't fit its shape."""
     errors = list(islice(_errors(model, shape, value, path), _MAX_REPORTED))
     if errors:
         count = f"{len(errors)} validation error{'s' if len(errors) > 1 else ''}"
@@ -73,6 +74,7 @@ def _broken_constraint(shape: Shape, value: Any) -> str | None:
 
 
 def _is_tolerated(shape: Shape, value: Any) -> bool:
+    """Returns whether a value outside an enum is one that real clients send."""
     if shape.enum == ["ENABLED"]:  # S3's checksum mode, which the C++ SDK under pyarrow lowers
         return str(value).upper() == "ENABLED"
     if "public-read" in shape.enum:  # old s3fs sends an empty ACL for none
@@ -100,6 +102,7 @@ def _matches(pattern: str, text: str) -> bool:
 
 @cache
 def compile_java(pattern: str) -> regex.Pattern[str]:
+    """Compiles one of the models' patterns, which are in Java's dialect."""
     # Java writes code points beyond U+FFFF as surrogate pairs, and its \d and \w are ASCII.
     pattern = pattern.replace(r"\uD800\uDC00-\uDBFF\uDFFF", r"\U00010000-\U0010FFFF")
     return regex.compile(pattern, 0 if r"\p{" in pattern else regex.ASCII)

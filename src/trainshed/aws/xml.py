@@ -1,4 +1,4 @@
-"""XML documents to and from parameters, as a model describes them."""
+"""Converts XML documents to and from parameters, as a model describes them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -45,7 +45,7 @@ def malformed(why: str) -> WireError:
 
 
 def write_members(model: ServiceModel, shape: Shape, values: Mapping[str, Any]) -> str:
-    """The elements of a structure, without those that travel in headers."""
+    """Writes the elements of a structure, without the members that travel in headers."""
     pieces: list[str] = []
     for name, value in values.items():
         member = shape.members[name]
@@ -60,12 +60,12 @@ def element(tag: str, content: str, namespace: str | None = None) -> str:
 
 
 def text_elements(texts: Mapping[str, str]) -> str:
-    """For errors, which must parse whatever they quote."""
+    """Writes an error's fields as elements that parse whatever text they quote."""
     return "".join(element(tag, escape(legible(text))) for tag, text in texts.items())
 
 
 def legible(text: str) -> str:
-    """With U+FFFD for each character that XML 1.0 can't carry."""
+    """Replaces each character that XML 1.0 can't carry with U+FFFD."""
     return _ILLEGAL_CHARACTER.sub("\ufffd", text)
 
 

@@ -1,4 +1,4 @@
-"""Authentication: which key a request claims to be signed with, and whether it is."""
+"""Works out which key a request claims to be signed with, and checks whether it is."""
 
 from trainshed.aws.auth import v2, v4
 from trainshed.aws.auth.claim import Claim
@@ -7,6 +7,7 @@ from trainshed.aws.messages import HttpRequest
 
 
 def read_claim(request: HttpRequest) -> Claim:
+    """Parses a request's signature from its Authorization header or its presigned URL."""
     authorization = request.headers.get("authorization")
     query = dict(request.query)
     if authorization is not None:

@@ -1,4 +1,4 @@
-"""What all kinds of signature have in common."""
+"""Defines what all kinds of signature have in common."""
 
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ MAX_SKEW_SECONDS = 15 * 60
 
 @dataclass(frozen=True)
 class Claim(ABC):
-    """What a request says about its signature. None of it is trusted before `verify`."""
+    """Holds what a request says about its signature. None of it is trusted before `verify`."""
 
     access_key: str
     region: str
@@ -28,7 +28,7 @@ class Claim(ABC):
         """Checks the signature, and returns a body that checks itself as it is read."""
 
     def headers(self, request: HttpRequest) -> dict[str, str]:
-        """The request's headers, with those that a presigned URL carries in its query."""
+        """Returns the request's headers, with those that a presigned URL carries in its query."""
         headers = dict(request.headers)
         for name, value in request.query if self.presigned else ():
             if name.lower().startswith("x-amz-"):

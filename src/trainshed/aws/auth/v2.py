@@ -1,4 +1,4 @@
-"""S3's Signature Version 2, which boto3 still uses for presigned URLs in older regions."""
+"""Checks S3's Signature Version 2, which boto3 still uses to presign URLs in older regions."""
 
 import base64
 import hmac
@@ -24,6 +24,8 @@ _SIGNED_PARAMETER = re.compile(
 
 @dataclass(frozen=True)
 class V2Claim(Claim):
+    """Holds and verifies a Version 2 signature."""
+
     date_line: str  # as signed
     moment: float  # when a presigned URL expires, or else when the request was signed
 
@@ -78,6 +80,7 @@ def from_query(query: Mapping[str, str]) -> V2Claim:
 
 
 def _resources(request: HttpRequest) -> list[str]:
+    """Returns each form of the path and query that a client may have signed."""
     query = "&".join(
         f"{name}={value}" if value else name
         for name, value in sorted(request.query)

@@ -1,4 +1,4 @@
-"""Signature Version 4, in a header or in a presigned URL."""
+"""Checks Signature Version 4, in a header or in a presigned URL."""
 
 import re
 import time
@@ -33,6 +33,8 @@ _NUMBER = re.compile(r"[0-9]{1,18}")
 
 @dataclass(frozen=True)
 class V4Claim(Claim):
+    """Holds and verifies a Version 4 signature."""
+
     timestamp: str
     signed_at: float
     signed_headers: list[str]
@@ -54,7 +56,10 @@ class V4Claim(Claim):
         return payload
 
     def _verify_s3(self, request: HttpRequest, signer: Signer, body: Iterable[bytes]) -> Payload:
-        """S3 signs a stated hash of the body, so the body can be streamed afterwards."""
+        """Checks an S3 request's signature, and returns a body that is checked as it streams.
+
+        S3 signs a stated hash of the body, so the body needn't be read first.
+        """
         stated = request.headers.get("x-amz-content-sha256", _UNSIGNED if self.presigned else None)
         if stated is None:
             raise AwsError(
@@ -115,7 +120,7 @@ def from_query(query: Mapping[str, str]) -> V4Claim:
 
 
 def _signing_time(headers: Mapping[str, str]) -> str:
-    """botocore sends no X-Amz-Date when the request has a Date."""
+    """Returns when a request was signed. botocore sends no X-Amz-Date if it has a Date."""
     if "x-amz-date" in headers:
         return headers["x-amz-date"]
     try:

@@ -1,4 +1,4 @@
-"""AWS's wire protocols. The choice is made per request, since a service may speak several."""
+"""Implements AWS's protocols. One is chosen per request, since a service may speak several."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,10 @@ def choose_protocol(
     signed_for: str | None = None,
     service: BoundService | None = None,
 ) -> Protocol:
-    """Guesses from the headers what isn't known, so that any client can read its error."""
+    """Returns the protocol in which to read and answer a request.
+
+    If the service isn't known it guesses from the headers, so that any client can read its error.
+    """
     if signed_for == "s3":
         return RestXmlProtocol(request_id)
     if signed_for == "ec2":

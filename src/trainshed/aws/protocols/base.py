@@ -1,4 +1,4 @@
-"""What every protocol does for one request."""
+"""Defines what every protocol does for one request."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ Codes = Mapping[Fault, tuple[str, int]]
 
 
 class Protocol(ABC):
+    """Parses one request, and serialises its reply or its error."""
+
     codes: Codes  # the error code and HTTP status for each fault
 
     def __init__(self, request_id: str) -> None:
@@ -20,13 +22,13 @@ class Protocol(ABC):
 
     @abstractmethod
     def operation(self, service: BoundService, request: HttpRequest, payload: Payload) -> str:
-        """The name of the operation that the request asks for, whether or not we offer it."""
+        """Returns the name of the operation that is asked for, whether or not we offer it."""
 
     @abstractmethod
     def parse(
         self, service: BoundService, operation: str, request: HttpRequest, payload: Payload
     ) -> dict[str, Any]:
-        """The request's parameters, validated."""
+        """Returns the request's parameters, validated."""
 
     @abstractmethod
     def serialize(self, service: BoundService, operation: str, reply: Reply) -> HttpResponse: ...
@@ -35,9 +37,11 @@ class Protocol(ABC):
     def serialize_error(self, error: AwsError) -> HttpResponse: ...
 
     def translate(self, error: WireError) -> AwsError:
+        """Gives a fault this protocol's error code and HTTP status."""
         code, status = self.codes[error.fault]
         return AwsError(code, error.message, status)
 
 
 def blame(error: AwsError) -> str:
+    """Returns AWS's word for the side that caused an error."""
     return "Sender" if error.status < 500 else "Receiver"

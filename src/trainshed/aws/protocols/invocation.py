@@ -1,4 +1,4 @@
-"""SageMaker's runtime: the body is the user's own, and the other members are headers."""
+"""Implements the protocol of SageMaker's runtime, which invokes endpoints."""
 
 import json
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ _OPERATIONS = {
 
 
 class InvocationProtocol(JsonProtocol):
+    """Passes the user's body through, and carries the other members in headers."""
+
     def __init__(self, request_id: str, headers: Mapping[str, str], signed_for: str | None) -> None:
         super().__init__(request_id, headers, signed_for)
         ours = {

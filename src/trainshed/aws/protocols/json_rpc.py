@@ -1,4 +1,4 @@
-"""JSON 1.0 and 1.1: SageMaker, Logs, CloudWatch and our own service."""
+"""Implements JSON 1.0 and 1.1, for SageMaker, Logs, CloudWatch and our own service."""
 
 import base64
 import json
@@ -38,6 +38,8 @@ _VALIDATION_CODES = {"logs": "InvalidParameterException", "monitoring": "Validat
 
 
 class JsonProtocol(Protocol):
+    """Takes the operation from X-Amz-Target, and reads and writes JSON bodies."""
+
     def __init__(self, request_id: str, headers: Mapping[str, str], signed_for: str | None) -> None:
         super().__init__(request_id)
         self.codes = _CODES

@@ -1,4 +1,4 @@
-"""The query protocol, a form in and XML out: STS, IAM and CloudWatch."""
+"""Implements the query protocol, for STS, IAM and CloudWatch."""
 
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,8 @@ Node = dict[str | None, Any]
 
 
 class QueryProtocol(Protocol):
+    """Reads parameters from a form, and replies in XML."""
+
     codes = _CODES
 
     def operation(self, service: BoundService, request: HttpRequest, payload: Payload) -> str:
@@ -96,7 +98,7 @@ class QueryProtocol(Protocol):
 
 
 class Ec2Protocol(QueryProtocol):
-    """Only so that EC2's clients can read that it isn't offered."""
+    """Writes errors in EC2's form, only so that its clients can read that it isn't offered."""
 
     def _wrap(self, error: str) -> str:
         request_id = xml.element("RequestID", self.request_id)

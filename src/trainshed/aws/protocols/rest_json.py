@@ -1,4 +1,4 @@
-"""REST-JSON, for a service whose paths are its operations' names and whose members are all JSON."""
+"""Implements REST-JSON, for a service whose members are all in the JSON body."""
 
 from trainshed.aws.messages import HttpRequest
 from trainshed.aws.payload import Payload
@@ -7,5 +7,7 @@ from trainshed.aws.service import BoundService
 
 
 class RestJsonProtocol(JsonProtocol):
+    """Speaks JSON, and takes the operation's name from the path."""
+
     def operation(self, service: BoundService, request: HttpRequest, payload: Payload) -> str:
         return request.path.removeprefix("/")

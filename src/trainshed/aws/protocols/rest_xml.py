@@ -1,4 +1,4 @@
-"""S3's protocol: parameters in the path, the query, headers and an XML or streamed body."""
+"""Implements S3's protocol, REST-XML."""
 
 from typing import Any
 
@@ -53,6 +53,8 @@ _ROOTS = {
 
 
 class RestXmlProtocol(Protocol):
+    """Carries parameters in the path, the query, headers and an XML or streamed body."""
+
     codes = _CODES
 
     def operation(self, service: BoundService, request: HttpRequest, payload: Payload) -> str:

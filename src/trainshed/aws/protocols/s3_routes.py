@@ -1,4 +1,4 @@
-"""Which S3 operation a request means.
+"""Works out which S3 operation a request means.
 
 All of the model's operations take part, offered or not, and a query parameter that the chosen one
 doesn't have is refused. So `DELETE /bucket?policy` can never be taken for `DELETE /bucket`.
@@ -26,7 +26,7 @@ class _Route:
 
 
 def split_path(request: HttpRequest) -> tuple[str, str]:
-    """The bucket and the key, either of which may be empty."""
+    """Returns the request's bucket and key, either of which may be empty."""
     bucket, _, key = request.path.removeprefix("/").partition("/")
     if not bucket and key:
         raise AwsError("InvalidURI", "Couldn't parse the specified URI: it has no bucket.")
@@ -34,6 +34,7 @@ def split_path(request: HttpRequest) -> tuple[str, str]:
 
 
 def route(request: HttpRequest) -> str:
+    """Returns the name of the S3 operation that a request means."""
     bucket, key = split_path(request)
     query = {name for name, _ in request.query if not name.lower().startswith("x-amz-")}
     query -= _ANY_OPERATION
@@ -51,7 +52,10 @@ def route(request: HttpRequest) -> str:
 
 @cache
 def _routes() -> dict[tuple[str, bool, bool], list[_Route]]:
-    """By method and by whether the path has a bucket and a key; the most specific first."""
+    """Returns S3's routes, the most specific first.
+
+    They are grouped by method, and by whether the path has a bucket and a key.
+    """
     model = load_model("s3")
     routes: dict[tuple[str, bool, bool], list[_Route]] = {}
     for operation in model.operations.values():
