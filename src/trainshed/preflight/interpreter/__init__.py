@@ -1,4 +1,4 @@
-"""An abstract interpreter, which follows a job's source and records what the job would do.
+"""Follows a job's source with an abstract interpreter, and records what the job would do.
 
 It never executes the job's code. It walks the syntax tree with the job's own arguments, environment
 variables and file listings. A value that it can't work out is `Unknown`, and code that depends on

@@ -1,4 +1,4 @@
-"""The facts that the interpreter records. The checks decide what they mean."""
+"""Defines the facts that the interpreter records. The checks decide what they mean."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""The abstract values for the program's own modules, functions, classes and instances."""
+"""Defines the abstract values for the program's own modules, functions, classes and instances."""
 
 import ast
 from collections.abc import Iterator

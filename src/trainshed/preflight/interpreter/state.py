@@ -1,4 +1,4 @@
-"""The state that a job's processes share during the analysis, and how a process is started."""
+"""Defines the state that a job's processes share during the analysis, and how one is started."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

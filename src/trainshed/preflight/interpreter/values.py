@@ -1,4 +1,4 @@
-"""The abstract values that variables hold. A known constant stands for itself."""
+"""Defines the abstract values that variables hold. A known constant stands for itself."""
 
 import os
 from collections.abc import Iterable
