@@ -5,9 +5,13 @@ import json
 import pytest
 from support.jobs import Trainer, unique
 
+from trainshed.client import daemon
+from trainshed.client.transfers import Transfers
 from trainshed.inside._trainshed.local_mode.copies import Copies
 from trainshed.inside._trainshed.local_mode.folders import data_files
+from trainshed.model.errors import UserError
 from trainshed.model.plan import PipeInput, PipePart
+from trainshed.store.layout import Home
 from trainshed.supervisor.pipes import PipeFeeder
 
 
@@ -80,3 +84,22 @@ def test_local_mode_refuses_a_file_that_changes_while_it_is_copied(server, tmp_p
             Copies(s3).send(str(tmp_path), data_files(str(tmp_path)))
     finally:
         s3.meta.events.unregister("before-call.s3.PutObject", edit)
+
+
+def test_train_refuses_a_data_folder_with_a_link_to_nothing(server, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("train.py", "data/rows"):
+        (tmp_path / name).touch()
+    (tmp_path / "data/more").symlink_to("unmounted/more")
+    result = server.cli("train", "train.py", "--input", "train=data", cwd=tmp_path, check=False)
+    assert result.returncode == 1
+    assert "more is a link to nothing" in result.stderr
+
+
+def test_train_refuses_a_file_that_changes_while_it_is_copied(server, tmp_path):
+    (tmp_path / "rows").write_text("1")
+    transfers = Transfers(
+        daemon.connect(Home(server.home)), lambda progress: (tmp_path / "rows").write_text("1,2")
+    )
+    with pytest.raises(UserError, match="rows changed while it was being copied"):
+        transfers.send_input(tmp_path)

@@ -57,6 +57,12 @@ class Transfers:
             if stamp == stamps.get(name) and (older := last["folder"] + name) in stored
         }
         self._upload(due, f"Copying {path}", same)
+        for key, file in due.items():
+            if _stamp(file) != stamps[key.removeprefix(folder)]:
+                raise UserError(
+                    f"{file} changed while it was being copied",
+                    fix="Try again once nothing is writing to it.",
+                )
         self._s3.put_object(
             Bucket=LOCAL_BUCKET,
             Key=f"{family}.json",
@@ -147,6 +153,9 @@ def _files_of(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tupl
     """Links are followed, as the script would follow them."""
     if path.name != path.name.encode(errors="replace").decode():
         raise UserError(f"The name {os.fsencode(path)!r} isn't UTF-8, so it can't be a key.")
+    if not os.access(path, os.R_OK):  # the job would run on part of its data
+        problem = "can't be read" if os.path.exists(path) else "is a link to nothing"
+        raise UserError(f"{path} {problem}.")
     if path.is_file():
         yield path.name, path
     elif path.is_dir() and path.resolve() not in above:
