@@ -10,6 +10,7 @@ import regex
 
 from trainshed.jobs.errors import BadRequest
 from trainshed.model.events import Sample
+from trainshed.model.progress_bars import may_hold_bar, split_line
 from trainshed.model.spec import MetricDefinition
 
 # A regex may use this much processor time, and earns a little more with every line.
@@ -56,11 +57,22 @@ class MetricReader:
 
 def _values(pattern: regex.Pattern[str], lines: Sequence[str], deadline: float) -> Iterator[float]:
     for line in lines:
-        if (left := deadline - time.thread_time()) <= 0:
-            raise TimeoutError
-        for match in pattern.finditer(line, timeout=left):
-            with suppress(TypeError, ValueError):
-                yield float(match[min(pattern.groups, 1)])
+        values = _values_in(pattern, line, deadline)
+        if not values and may_hold_bar(line):
+            # A progress bar shares the line, so ^ and $ aren't where the script's text has them.
+            for piece in split_line(line):
+                values += _values_in(pattern, piece.text, deadline)
+        yield from values
+
+
+def _values_in(pattern: regex.Pattern[str], text: str, deadline: float) -> list[float]:
+    if (left := deadline - time.thread_time()) <= 0:
+        raise TimeoutError
+    values = []
+    for match in pattern.finditer(text, timeout=left):
+        with suppress(TypeError, ValueError):
+            values.append(float(match[min(pattern.groups, 1)]))
+    return values
 
 
 def meter_values(sample: Sample) -> dict[str, float]:

@@ -12,15 +12,18 @@ from trainshed.diagnosis.wording import printable
 from trainshed.model.errors import UserError
 from trainshed.model.events import notice
 from trainshed.model.job import Job
+from trainshed.model.progress_bars import (
+    Piece,
+    latest_pieces,
+    may_hold_bar,
+    split_line,
+    without_escapes,
+)
 from trainshed.model.text import shorten
 from trainshed.store.logs import Line, LogStore, Stream
 from trainshed.web.visits import Visit
 
 MAX_ROWS, MAX_CHARACTERS = 500, 4000
-_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2000}(\x07|\x1b\\))")
-_BAR = re.compile(r"\d%\||\[=*>?\.*\] - |━━")
-_FULL = re.compile(r"100%|\b(\d{1,12})/\1 (\[=|\S{0,9}━)")
-_BAR_LABEL = re.compile(r"[^\d\r]*")
 
 Row = tuple[int, int, list[tuple[str, str]]]  # its line's number and time, and classed pieces
 
@@ -39,22 +42,23 @@ class View:
         with self._lock:
             for number, _, text in logs.read(stream, self._read, stream.lines):
                 self._read = number + 1
-                if self._wanted and self._wanted not in _plain(text).lower():
+                if self._wanted and not _contains(text, self._wanted):
                     continue
-                before, self._bar = self._bar, _label_of_bar(text) if self._folds else None
-                if self._bar is not None and self._bar == before:
+                bar = _only_bar_in(text) if self._folds else None
+                if bar and bar.label == self._bar:
                     self.numbers[-1] = number
                 else:
                     self.numbers.append(number)
-                if self._bar is not None and _FULL.search(text.rstrip("\r").rpartition("\r")[2]):
-                    self._bar = None  # the next epoch's is another bar
+                # After a full bar, the next epoch's is another one.
+                self._bar = bar.label if bar and not bar.is_full else None
 
 
 def lines(visit: Visit) -> Response:
     """From the row `start`, or around `line`, or else the last ones."""
     job, logs = visit.job(), visit.logs
     stream, wanted = stream_of(logs, job, visit.text("host")), visit.text("q")[:200]
-    view = _view(stream.id, wanted, visit.text("bars") != "all", visit.viewer.owns(job))
+    folds = visit.text("bars") != "all"
+    view = _view(stream.id, wanted, folds, visit.viewer.owns(job))
     view.catch_up(logs, stream)
     total, size = len(view.numbers), min(visit.number("count") or 100, MAX_ROWS)
     start, line, found = visit.number("start"), visit.number("line"), None
@@ -62,7 +66,10 @@ def lines(visit: Visit) -> Response:
         found = min(bisect_left(view.numbers, line - 1), max(total - 1, 0))
         start = max(found - size // 2, 0)
     start = max(total - size, 0) if start is None else start
-    rows = [row_of(each, wanted) for each in logs.pick(stream, view.numbers[start : start + size])]
+    rows = [
+        row_of(each, wanted, folds)
+        for each in logs.pick(stream, view.numbers[start : start + size])
+    ]
     reply = {"total": total, "start": start, "rows": rows, "found": found}
     return JSONResponse(reply | {"lines": stream.lines, "ended": job.state.status.ended})
 
@@ -76,8 +83,8 @@ def stream_of(logs: LogStore, job: Job, host: str) -> Stream:
     return streams[host or job.spec.hosts[0].name]
 
 
-def row_of(line: Line, wanted: str = "") -> Row:
-    text = shorten(line.text.rstrip("\r").rpartition("\r")[2], MAX_CHARACTERS)
+def row_of(line: Line, wanted: str = "", folds: bool = True) -> Row:
+    text = shorten(_shown_text(line.text, wanted, folds), MAX_CHARACTERS)
     pieces = (
         _coloured(text)
         if "\x1b" in text
@@ -100,18 +107,30 @@ def _view(stream_id: int, wanted: str, folds: bool, is_owner: bool) -> View:
     return View(wanted, folds)
 
 
-def _plain(text: str) -> str:
-    return _ESCAPE.sub("", text) if "\x1b" in text else text
-
-
-def _label_of_bar(text: str) -> str | None:
-    """What it says before its first number, or None if it is no progress bar."""
-    if not (
-        "\r" in text or (("%|" in text or "] - " in text or "━" in text) and _BAR.search(text))
-    ):
+def _only_bar_in(text: str) -> Piece | None:
+    """Returns the last drawing if the line has nothing but progress bars, so it may be folded."""
+    if not may_hold_bar(text):
         return None
-    label = _BAR_LABEL.match(_plain(text).rstrip("\r").rpartition("\r")[2])
-    return label[0].strip() if label else ""
+    pieces = split_line(text)
+    return pieces[-1] if pieces and all(piece.is_bar for piece in pieces) else None
+
+
+def _shown_text(text: str, wanted: str, folds: bool) -> str:
+    """Returns a line's text and its bar's last drawing, with any part that a search has found."""
+    if "\r" not in text:
+        return text
+    shown = latest_pieces(text)
+    if folds and not all(piece.is_bar for piece in shown):
+        shown = [piece for piece in shown if piece.is_full or not piece.is_bar]
+    if wanted:
+        found = [each for each in split_line(text) if _contains(each.text, wanted)]
+        if found and found[-1] not in shown:
+            shown.insert(0, found[-1])
+    return "  ".join(piece.text for piece in shown)
+
+
+def _contains(text: str, wanted: str) -> bool:
+    return wanted.lower() in without_escapes(text).lower()
 
 
 def _coloured(text: str) -> list[tuple[str, str]]:

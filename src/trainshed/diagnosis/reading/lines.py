@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from trainshed.diagnosis.reading.entries import Entry
+from trainshed.model.progress_bars import latest_pieces
 
 MAX_LINE = 3000
 TRACEBACK = "Traceback (most recent call last)"
@@ -107,7 +108,7 @@ def _split(text: str) -> Iterator[str]:
         text = text.replace("\\n", "\n").replace('\\"', '"').replace("\\'", "'")
     # A progress bar draws itself many times over; only its last states matter.
     for drawn in text.split("\n"):
-        for part in [part for part in drawn.split("\r") if part][-3:] or [""]:
+        for part in [piece.text for piece in latest_pieces(drawn, drawings=3)] or [""]:
             if len(part) > MAX_LINE:
                 part = f"{part[: MAX_LINE // 2]} ... {part[-MAX_LINE // 2 :]}"
             flat = ("File " in part or "Error" in part) and _is_flattened(part)
