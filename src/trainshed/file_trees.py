@@ -1,4 +1,4 @@
-"""Walks and removes folder trees of any depth.
+"""Walks, copies and removes folder trees of any depth.
 
 A job or an archive can nest folders deeper than Python may recurse, and under paths longer than
 the kernel accepts. `os.walk`, `shutil.rmtree` and `shutil.copytree` fail on both. The functions
@@ -6,13 +6,16 @@ here use no recursion, name each file relative to its open folder, and hold few 
 """
 
 import errno
+import operator
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+BLOCK_BYTES = 2**20
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # What opening a name gives once it has been removed, or swapped for a file or a link.
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -36,6 +39,25 @@ class Cursor:
 
     def close(self) -> None:
         os.close(self.fd)
+
+    def move_to(self, names: Sequence[str], create: bool = False) -> int:
+        """Goes to the folder at these names below the top. Returns how many folders it created."""
+        created = 0
+        shared = sum(1 for _ in takewhile(bool, map(operator.eq, self.names, names)))
+        while len(self.names) > shared:
+            self.leave()
+        for name in names[len(self.names) :]:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=self.fd)
+                    created += 1
+            self.enter(name)
+        return created
+
+    def create_file(self, name: str) -> IO[bytes]:
+        """Opens an empty file in this folder for writing."""
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        return open(os.open(name, flags, 0o666, dir_fd=self.fd), "wb")
 
     def enter(self, name: str) -> None:
         parent = os.fstat(self.fd)
@@ -61,6 +83,17 @@ class Cursor:
     def _replace(self, fd: int) -> None:
         os.close(self.fd)
         self.fd = fd
+
+
+@contextmanager
+def cursor_at(top: Path | str) -> Iterator[Cursor]:
+    """Opens a cursor whose top is the folder at a path."""
+    top_fd = os.open(top, FOLDER_FLAGS)
+    try:
+        with closing(Cursor(top_fd)) as cursor:
+            yield cursor
+    finally:
+        os.close(top_fd)
 
 
 def walk(
@@ -131,6 +164,52 @@ def walk_path(top: Path | str) -> Iterator[Entry]:
         yield from walk(top_fd)
     finally:
         os.close(top_fd)
+
+
+def copy_tree(source: Path | str, target: Path, check_stop: Callable[[], None]) -> None:
+    """Copies a folder's contents into another, with links as links.
+
+    `check_stop` is called for each entry and each block, and raises to give up.
+    """
+    target.mkdir(parents=True, exist_ok=True)
+    with cursor_at(os.path.realpath(source)) as top, cursor_at(target) as copy:
+        for entry in walk(top.fd, skip_unreadable=False):
+            check_stop()
+            copy.move_to(entry.path.split("/")[:-1])
+            if stat.S_ISDIR(entry.status.st_mode):
+                with suppress(FileExistsError):
+                    os.mkdir(entry.name, dir_fd=copy.fd)
+                mode = stat.S_IMODE(entry.status.st_mode) | stat.S_IRWXU
+                os.chmod(entry.name, mode, dir_fd=copy.fd)
+            else:
+                copy_file(entry, copy, entry.name, check_stop)
+
+
+def copy_file(source: Entry, folder: Cursor, name: str, check_stop: Callable[[], None]) -> None:
+    """Copies a file with its mode and times, or a link as a link. Other kinds are left out."""
+    status = source.status
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source.name, dir_fd=source.folder_fd), name, dir_fd=folder.fd)
+    elif stat.S_ISREG(status.st_mode):
+        fd = os.open(source.name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=source.folder_fd)
+        with open(fd, "rb") as content, folder.create_file(name) as copy:
+            copy_blocks(content, copy, check_stop)
+            os.chmod(copy.fileno(), stat.S_IMODE(status.st_mode))
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def copy_blocks(source: IO[bytes], target: IO[bytes], check_stop: Callable[[], None]) -> None:
+    """Copies the rest of an open file, and flushes the copy."""
+    while block := source.read(BLOCK_BYTES):
+        target.write(block)
+        check_stop()
+    target.flush()
+
+
+def holds_content(top: Path | str) -> bool:
+    """Tells whether a tree has a file that isn't empty."""
+    statuses = (entry.status for entry in walk_path(top))
+    return any(stat.S_ISREG(status.st_mode) and status.st_size for status in statuses)
 
 
 def remove_tree(top: Path | str) -> None:

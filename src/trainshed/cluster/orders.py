@@ -1,19 +1,39 @@
 """Writes down, for each node of an attempt, what it must fetch and run."""
 
 import hashlib
+import io
 import os
+import stat
 import tarfile
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
+from trainshed.cluster.disk_archive import add_folder
 from trainshed.cluster.messages import InputFile, Link, Order
 from trainshed.config import to_table
+from trainshed.file_trees import walk_path
 from trainshed.jobs.preparation import Launch
 from trainshed.jobs.staging import Staged
 from trainshed.model.plan import FolderInput
+from trainshed.model.units import MIB
+from trainshed.runtimes.errors import BuildCancelled
+
+
+class _CancellableFile(io.BufferedWriter):
+    """A new file that refuses to be written once the job has been stopped."""
+
+    def __init__(self, path: Path, cancelled: threading.Event) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._cancelled = cancelled
+
+    def write(self, content: Any) -> int:
+        if self._cancelled.is_set():
+            raise BuildCancelled
+        return super().write(content)
 
 
 def order_for(launch: Launch, cpus: Mapping[str, int], address: str, link: Link) -> Order:
@@ -49,16 +69,20 @@ def order_for(launch: Launch, cpus: Mapping[str, int], address: str, link: Link)
 def _packed_pool(launch: Launch, host: str) -> Path:
     launch.workspace.pool.mkdir(exist_ok=True)
     archive = launch.workspace.pool / f"{host}.tar"
-    with tarfile.open(archive, "w") as tar, suppress(FileNotFoundError):
-        tar.add(Path(launch.pool or "", host), host)
+    with (
+        _CancellableFile(archive, launch.cancelled) as file,
+        tarfile.TarFile(fileobj=file, mode="w", copybufsize=MIB) as tar,
+    ):
+        add_folder(tar, Path(launch.pool or "", host), host)
     return archive
 
 
 def _files_under(top: str) -> Iterator[str]:
     if os.path.isfile(top):
         yield top
-    for folder, _, names in os.walk(top):
-        yield from (f"{folder}/{name}" for name in names)
+    for entry in walk_path(top):
+        if not stat.S_ISDIR(entry.status.st_mode):
+            yield f"{top}/{entry.path}"
 
 
 def _described(path: str, root: str) -> InputFile:

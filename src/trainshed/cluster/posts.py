@@ -14,7 +14,7 @@ from trainshed.cluster.messages import Offer, Ticket
 from trainshed.jobs.inspection import Answer, Question
 from trainshed.model.workspace import Workspace
 from trainshed.store.files import write_atomically
-from trainshed.supervisor.unpacking import unpack
+from trainshed.supervisor.unpacking import unpack_host_folders
 
 
 class Seat(Struct, frozen=True):
@@ -84,7 +84,7 @@ class Post:
         archive = self.folder / "disks.tar"
         with self._unpacking:
             if not self.has("delivered"):
-                unpack(archive, self._workspace.path, archive.stat().st_size, "The hosts' output")
+                unpack_host_folders(archive, self._workspace.path, "The hosts' output")
                 self.reach("delivered")
                 archive.unlink()
 

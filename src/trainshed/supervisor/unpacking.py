@@ -1,17 +1,35 @@
 """Unpacks archives that others made, and nowhere but in their folder."""
 
+import errno
 import os
-import shutil
+import stat
 import tarfile
 import zlib
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO
 
-from trainshed.model.archives import BoundedMember, is_archive
+from trainshed.file_trees import FOLDER_FLAGS, Cursor, Entry, copy_blocks, copy_file, cursor_at
+from trainshed.model.archives import BoundedMember, has_more_members_than, is_archive
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause
 from trainshed.model.units import format_size
 
 MAX_MEMBERS = 1_000_000
+# Counting ahead reads the archive twice, so it is done only once this many members have been seen.
+COUNT_AHEAD_AT = 5_000
+MAX_SHOWN_NAME = 200
+# The extended headers of a member that is one stretch of a sparse file.
+OFFSET_HEADER = "TRAINSHED.offset"
+FILE_SIZE_HEADER = "TRAINSHED.filesize"
+_BAD_MEMBER_ERRORS = (
+    errno.EEXIST,
+    errno.ENOENT,
+    errno.EISDIR,
+    errno.ENOTDIR,
+    errno.ENAMETOOLONG,
+)
 _SOURCE_FIX = "Give source_dir as a folder, or as a .tar.gz with the script at its top."
 
 
@@ -27,9 +45,11 @@ class _Outside(Exception):
     pass
 
 
-def unpack_code(archive: Path, folder: Path, max_bytes: int) -> None:
+def unpack_code(
+    archive: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None] = lambda: None
+) -> None:
     try:
-        unpack(archive, folder, max_bytes, "The source archive", "/opt/ml/code")
+        unpack(archive, folder, max_bytes, check_stop, "The source archive", "/opt/ml/code")
     except TooLarge as error:
         raise UserError(str(error), fix="Pass data as a channel, not in source_dir.") from None
     except Unreadable as error:
@@ -43,7 +63,9 @@ def unpack_code(archive: Path, folder: Path, max_bytes: int) -> None:
         raise UserError(str(error), fix=_SOURCE_FIX, cause=Cause.ENTRY_POINT_INVALID) from None
 
 
-def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
+def unpack_model(
+    channel: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None] = lambda: None
+) -> None:
     """A key is also a prefix of longer ones, which come into the channel beside it."""
     archive = min(channel.iterdir(), key=lambda path: len(path.name))
     if not (archive.is_file() and is_archive(archive)):
@@ -51,63 +73,182 @@ def unpack_model(channel: Path, folder: Path, max_bytes: int) -> None:
             f"The model data, {archive.name}, isn't a .tar.gz file",
             fix="Pack it with: tar czf model.tar.gz -C FOLDER .",
         )
-    unpack(archive, folder, max_bytes, "The model data", "/opt/ml/model")
+    unpack(archive, folder, max_bytes, check_stop, "The model data", "/opt/ml/model")
 
 
 def unpack(
-    archive: Path, folder: Path, max_bytes: int, what: str, seen_as: str = "its folder"
+    archive: Path,
+    folder: Path,
+    max_bytes: int,
+    check_stop: Callable[[], None],
+    what: str,
+    seen_as: str,
 ) -> None:
-    """Links are kept as links, and no member may be written through one."""
-    total = 0
-    try:
-        with tarfile.open(archive, tarinfo=BoundedMember) as tar:
-            for count, member in enumerate(iter(tar.next, None), start=1):
-                tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
-                total += member.size
-                if total > max_bytes or count > MAX_MEMBERS:
-                    limit = f"{format_size(max_bytes)} or {MAX_MEMBERS:,} files"
-                    raise TooLarge(f"{what} unpacks to more than {limit}.")
-                unpack_member(tar, member, folder, what, seen_as)
-    except (tarfile.TarError, EOFError, zlib.error, KeyError) as error:
-        raise Unreadable(f"{what} can't be unpacked: {_first_line(error)}") from error
+    """Unpacks an archive within the limits. `check_stop` is called often, and raises to give up."""
+    limit = f"{format_size(max_bytes)} or {MAX_MEMBERS:,} files"
+    too_large = TooLarge(f"{what} unpacks to more than {limit}.")
+    with (
+        _opened(archive, what) as tar,
+        _unpacker(tar, folder, what, seen_as, check_stop) as unpacker,
+    ):
+        for count, member in enumerate(_members(tar), start=1):
+            if unpacker.written_bytes + member.size > max_bytes:
+                raise too_large
+            if count == COUNT_AHEAD_AT and has_more_members_than(MAX_MEMBERS, archive, check_stop):
+                raise too_large
+            unpacker.add(member)
+            if unpacker.written_bytes > max_bytes or count + unpacker.implied_folders > MAX_MEMBERS:
+                raise too_large
+
+
+def unpack_host_folders(
+    archive: Path, folder: Path, what: str, check_stop: Callable[[], None] = lambda: None
+) -> None:
+    """Unpacks what `cluster/disk_archive.py` wrote. It is no larger unpacked, so has no limits."""
+    with (
+        _opened(archive, what) as tar,
+        _unpacker(tar, folder, what, "its folder", check_stop) as unpacker,
+    ):
+        unpacker.keeps_holes = True
+        for member in _members(tar):
+            unpacker.add(member)
 
 
 def unpack_member(
     tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, what: str, seen_as: str
 ) -> None:
-    """Not with tarfile's filters, which Debian 12's Python 3.11.2 lacks."""
-    try:
-        path = _place(member.name, folder)
-        if path.is_symlink():
-            path.unlink()
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with _unpacker(tar, folder, what, seen_as, lambda: None) as unpacker:
+        unpacker.add(member)
+
+
+class _Unpacker:
+    """Writes members at any depth. Links are kept as links, and nothing is written through one.
+
+    It doesn't use tarfile's filters, which Debian 12's Python 3.11.2 lacks.
+    """
+
+    def __init__(
+        self,
+        tar: tarfile.TarFile,
+        top_fd: int,
+        what: str,
+        seen_as: str,
+        check_stop: Callable[[], None],
+    ) -> None:
+        self.written_bytes = 0
+        self.implied_folders = 0  # made for a member's path, with no member of their own
+        self.keeps_holes = False
+        self._tar = tar
+        self._top_fd = top_fd
+        self._cursor = Cursor(top_fd)
+        self._what = what
+        self._seen_as = seen_as
+        self._check_stop = check_stop
+
+    def close(self) -> None:
+        self._cursor.close()
+
+    def add(self, member: tarfile.TarInfo) -> None:
+        self._check_stop()
+        refusal = f"{self._what}'s member {member.name[:MAX_SHOWN_NAME]!r} can't be unpacked"
+        try:
+            self._write(member)
+        except _Outside as error:
+            raise UserError(
+                f"{self._what}'s member {error.args[0][:MAX_SHOWN_NAME]!r} would land outside "
+                f"{self._seen_as}."
+            ) from None
+        except OSError as error:
+            if error.errno not in _BAD_MEMBER_ERRORS:
+                raise
+            raise UserError(f"{refusal}: {error.strerror}") from error
+        except (ValueError, OverflowError) as error:  # a NUL in its name, or an impossible time
+            raise UserError(f"{refusal}: {error}") from error
+
+    def _write(self, member: tarfile.TarInfo) -> None:
+        name, folder = self._go_to(self._cursor, member.name, create=True), self._cursor
+        if _is_link(name, folder):
+            os.unlink(name, dir_fd=folder.fd)
         if member.isdir():
-            path.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=folder.fd)
+            os.close(os.open(name, FOLDER_FLAGS, dir_fd=folder.fd))  # raises if a file is there
         elif member.issym():
-            path.symlink_to(member.linkname)
+            os.symlink(member.linkname, name, dir_fd=folder.fd)
         elif member.islnk():
-            shutil.copy2(_place(member.linkname, folder), path, follow_symlinks=False)
-        elif content := tar.extractfile(member):
-            with path.open("wb") as file:
-                shutil.copyfileobj(content, file)
-            path.chmod(member.mode & 0o755 | 0o600)
-            os.utime(path, (member.mtime, member.mtime))
-    except _Outside as error:
-        raise UserError(
-            f"{what}'s member {error.args[0]!r} would land outside {seen_as}."
-        ) from None
-    except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise UserError(
-            f"{what}'s member {member.name!r} can't be unpacked: {error.strerror}"
-        ) from error
+            self._copy_earlier_member(member.linkname, name)
+        elif content := self._tar.extractfile(member):
+            with self._create(member, name) as file:
+                copy_blocks(content, file, self._check_stop)
+                os.chmod(file.fileno(), member.mode & 0o755 | 0o600)
+                os.utime(file.fileno(), (member.mtime, member.mtime))
+            self.written_bytes += member.size
+
+    def _create(self, member: tarfile.TarInfo, name: str) -> IO[bytes]:
+        """Opens the member's file at the offset where its content belongs."""
+        if not (self.keeps_holes and OFFSET_HEADER in member.pax_headers):
+            return self._cursor.create_file(name)
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=self._cursor.fd)
+        os.ftruncate(fd, int(member.pax_headers[FILE_SIZE_HEADER]))
+        os.lseek(fd, int(member.pax_headers[OFFSET_HEADER]), os.SEEK_SET)
+        return open(fd, "wb")
+
+    def _copy_earlier_member(self, path: str, name: str) -> None:
+        with closing(Cursor(self._top_fd)) as cursor:
+            source = self._go_to(cursor, path, create=False)
+            status = os.lstat(source, dir_fd=cursor.fd)
+            if stat.S_ISDIR(status.st_mode):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            if (cursor.names, source) != (self._cursor.names, name):
+                entry = Entry(path, source, cursor.fd, status)
+                copy_file(entry, self._cursor, name, self._check_stop)
+                self.written_bytes += status.st_size
+
+    def _go_to(self, cursor: Cursor, path: str, create: bool) -> str:
+        """Moves the cursor to the folder that holds `path`, and returns the last name."""
+        names = [name for name in path.split("/") if name not in ("", ".")] or ["."]
+        if path.startswith("/") or ".." in names:
+            raise _Outside(path)
+        try:
+            self.implied_folders += cursor.move_to(names[:-1], create)
+        except OSError:
+            if _is_link(names[len(cursor.names)], cursor):
+                raise _Outside(path) from None
+            raise
+        return names[-1]
 
 
-def _place(name: str, folder: Path) -> Path:
-    relative = PurePosixPath(name)
-    through_link = any((folder / parent).is_symlink() for parent in relative.parents)
-    if relative.is_absolute() or ".." in relative.parts or through_link:
-        raise _Outside(name)
-    return folder / relative
+@contextmanager
+def _unpacker(
+    tar: tarfile.TarFile, folder: Path, what: str, seen_as: str, check_stop: Callable[[], None]
+) -> Iterator[_Unpacker]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        cursor_at(folder) as top,
+        closing(_Unpacker(tar, top.fd, what, seen_as, check_stop)) as unpacker,
+    ):
+        yield unpacker
+
+
+@contextmanager
+def _opened(archive: Path, what: str) -> Iterator[tarfile.TarFile]:
+    try:
+        with tarfile.open(archive, tarinfo=BoundedMember) as tar:
+            yield tar
+    except (tarfile.TarError, EOFError, zlib.error, KeyError) as error:
+        raise Unreadable(f"{what} can't be unpacked: {_first_line(error)}") from error
+
+
+def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    for member in iter(tar.next, None):
+        tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
+        yield member
+
+
+def _is_link(name: str, folder: Cursor) -> bool:
+    with suppress(OSError):
+        return stat.S_ISLNK(os.lstat(name, dir_fd=folder.fd).st_mode)
+    return False
 
 
 def _first_line(error: object) -> str:

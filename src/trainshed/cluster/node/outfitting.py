@@ -24,7 +24,7 @@ from trainshed.model.workspace import Workspace
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
-from trainshed.supervisor.unpacking import unpack
+from trainshed.supervisor.unpacking import unpack_host_folders
 
 
 def outfit(
@@ -36,9 +36,12 @@ def outfit(
     report: Reporter,
     cancelled: threading.Event,
 ) -> tuple[Plan, list[str]]:
-    def fetching(progress: str) -> None:
+    def check_stop() -> None:
         if cancelled.is_set():
             raise BuildCancelled
+
+    def fetching(progress: str) -> None:
+        check_stop()
         report(progress, lifecycle.MESSAGES[Phase.DOWNLOADING])
 
     config, spec = _config_here(order, home), order.job.spec
@@ -46,7 +49,7 @@ def outfit(
     fetched = fetch(link, order.files, workspace.path, cache, fetching)
     threading.Thread(target=cache.keep, args=(fetched, workspace.path)).start()
     for archive in workspace.pool.glob("*.tar"):
-        unpack(archive, workspace.pool, archive.stat().st_size, "The warm pool's cache")
+        unpack_host_folders(archive, workspace.pool, "The warm pool's cache", check_stop)
     here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in order.cpus])
     shares = {
         host: replace(share, cpus=min(share.cpus, order.cpus[host]))

@@ -9,6 +9,7 @@ from typing import IO, cast
 
 from msgspec import json
 
+from trainshed.cluster.disk_archive import add_folder
 from trainshed.cluster.node.server_link import ServerLink
 from trainshed.jobs.follower import whole_lines
 from trainshed.model.events import FileReady, Record
@@ -48,8 +49,7 @@ class Shipper:
                     workspace.host(host).output_data,
                     workspace.pool / host,
                 ):
-                    if folder.exists():
-                        tar.add(folder, str(folder.relative_to(workspace.path)))
+                    add_folder(tar, folder, str(folder.relative_to(workspace.path)))
         upload.flush()
         self._link.call("reached", timeout=None, step="delivered")
 
