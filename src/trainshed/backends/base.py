@@ -38,4 +38,13 @@ class Supervision(Protocol):
 
     def stop(self, reason: StopReason) -> None: ...
 
+    def hurry(self) -> None:
+        """Cuts a stop's grace period, and the packing after it, to a few seconds. Stop it first."""
+
+    def abandon(self) -> None:
+        """Ends the hosts in a few seconds and keeps their files, though no event is applied.
+
+        `wait` returns False from then on.
+        """
+
     def close(self) -> None: ...

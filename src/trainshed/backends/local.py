@@ -24,6 +24,7 @@ from trainshed.model.events import StopReason
 from trainshed.model.plan import Confinement, Plan
 from trainshed.model.workspace import Workspace
 from trainshed.store.layout import Home
+from trainshed.supervisor.packing_cutoff import HURRY
 
 PROMPT_SECONDS, GATHERING_SECONDS = 3, 0.25
 
@@ -67,10 +68,22 @@ class LocalSupervision:
         return True
 
     def stop(self, reason: StopReason) -> None:
+        self._command(reason)
+
+    def hurry(self) -> None:
+        self._command(HURRY)
+
+    def abandon(self) -> None:
+        self.stop(StopReason.PEER_FAILED)
+        self.hurry()
+        while self.wait():
+            pass
+
+    def _command(self, command: str) -> None:
         with suppress(OSError):  # it has gone
             control = os.open(self._workspace.control, os.O_WRONLY | os.O_NONBLOCK)
             with open(control, "w") as commands:
-                commands.write(f"{reason}\n")
+                commands.write(f"{command}\n")
 
     def close(self) -> None:
         os.close(self._doorbell)

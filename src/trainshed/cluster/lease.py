@@ -14,19 +14,24 @@ from trainshed.backends.base import Supervision
 from trainshed.backends.local import LocalBackend
 from trainshed.cluster.messages import Directions, Link
 from trainshed.cluster.posts import Post, Posting
+from trainshed.file_trees import remove_tree
 from trainshed.jobs.inspection import Answer, Question, combined
 from trainshed.jobs.invoking import INVOCATION_SECONDS
+from trainshed.jobs.time_limits import preparation_limit, run_limit
 from trainshed.model.errors import UserError
 from trainshed.model.events import Event, Fault, Finished, Packing, Stage, StopBegan, StopReason
 from trainshed.model.job import Attempt, Job
 from trainshed.model.plan import Confinement, Peer, Plan
 from trainshed.model.workspace import Workspace
-from trainshed.store.files import remove_tree, write_atomically
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.store.files import write_atomically
 from trainshed.store.store import Store
+from trainshed.supervisor.packing_cutoff import PackingCutoff
 from trainshed.supervisor.spool import Spool
 
 LOOK_SECONDS, ANSWER_SECONDS, LEAVING_SECONDS = 1, 15, 10
 LEAST_SECONDS_TO_BEGIN = 30
+ABANDONING_SECONDS = 15  # for nodes to say that their hosts have ended
 GATHERING_SECONDS = 0.02  # for each node
 
 
@@ -37,6 +42,10 @@ class Terms(Struct):
     link: Link
     timeout_seconds: float
     stop: StopReason | None = None
+    hurry: bool = False
+    delivering: bool = (
+        False  # the attempt has ended, and its nodes go on sending their hosts' files
+    )
 
 
 class Lease:
@@ -54,6 +63,7 @@ class Lease:
         self.terms = terms
         self.dead_nodes: Collection[str] = ()
         self.watchers: set[Callable[[], None]] = set()  # told when the directions change
+        self.error: Exception | None = None  # met while answering a node
         self._news = threading.Event()
         self.posts = [
             Post(each, workspace, number, self._news.set)
@@ -66,13 +76,19 @@ class Lease:
         self._lock = threading.Lock()
         self._version = secrets.token_hex(4)
         self._peers: list[Peer] | None = None
-        self._collect = self._ended = self._over = False
+        self._collect = terms.delivering
+        self._ended = self._over = False
+        self._preparation_limit = preparation_limit(job)
+        self._cutoff: PackingCutoff | None = None
+        self._stopped_before_packing: StopReason | None = None
         self._packer: Supervision | None = backend.find(workspace)
 
     def directions(self, post: Post) -> Directions:
         version, questions = self._version, list(post.questions)
         over = self._over or post.lost
-        return Directions(version, self._peers, self.terms.stop, questions, self._collect, over)
+        return Directions(
+            version, self._peers, self.terms.stop, questions, self._collect, over, self.terms.hurry
+        )
 
     def wait(self) -> bool:
         """The runner calls it when it has applied every event, so this is where we look at them."""
@@ -80,6 +96,8 @@ class Lease:
             return self._packer.wait()
         if self._ended:
             return False
+        if self.error:
+            raise self.error
         self._review(self._store.jobs.by_id(self.job.id).state.attempt)
         if not (self._packer or self._ended):
             self._news.wait(LOOK_SECONDS)
@@ -94,8 +112,48 @@ class Lease:
                 not self.terms.stop or reason is StopReason.REQUESTED
             ):
                 self.terms.stop = reason
-                write_atomically(self.workspace.lease, json.encode(self.terms))
-                self._announce()
+                self._change_terms()
+            if self._packer:
+                self._packer.stop(reason)
+            elif self._cutoff:
+                self._cutoff.stop(reason)
+
+    def hurry(self) -> None:
+        with self._lock:
+            self.terms.hurry = True
+            self._change_terms()
+            if self._packer:
+                self._packer.hurry()
+
+    def abandon(self) -> None:
+        if self._packer:
+            self._packer.abandon()
+            return
+        self.error, self._ended = None, True
+        hosts_may_have_run = self.workspace.plan.exists()
+        self._collect = self.terms.delivering = hosts_may_have_run
+        self.stop(StopReason.PEER_FAILED)
+        self.hurry()
+        deadline = time.monotonic() + ABANDONING_SECONDS
+        while time.monotonic() < deadline and not self.error:
+            if all(post.has("finished") or post.lost for post in self.posts if post.has("begun")):
+                break
+            time.sleep(0.02)
+
+    def is_delivered(self) -> bool:
+        return all(post.has("delivered") for post in self.posts)
+
+    def await_delivery(self, cancelled: threading.Event) -> None:
+        """Waits for the files that the nodes were still sending when the attempt ended."""
+        self.error = None  # so that they try again
+        while not (self.is_delivered() or cancelled.wait(0.05)):
+            if self.error:
+                raise self.error
+            for post in self.posts:
+                if not post.has("delivered") and (cause := self._why_lost(post)):
+                    raise UserError(f"node {cause}, and it hasn't sent all of its files")
+        if not self.is_delivered():
+            raise BuildCancelled
 
     def close(self) -> None:
         if self._packer:
@@ -134,6 +192,9 @@ class Lease:
         broken = any(fault.stage is Stage.SETUP for fault in attempt.faults)
         if attempt.stop_reason or broken or not all(each.succeeded for each in attempt.exits):
             self.stop(attempt.stop_reason or StopReason.PEER_FAILED)
+        deadline, limit = self._preparation_limit
+        if not attempt.training_started and time.time() > deadline:
+            self.stop(limit)
         applied = attempt.node_offsets or [0] * len(self.posts)
         if not all(
             post.lost or (post.has("finished") and post.spooled_bytes() == offset)
@@ -145,12 +206,27 @@ class Lease:
             # Hosts that were told to stop before they began have said nothing of it.
             self._record(*([StopBegan(self.terms.stop)] if self.terms.stop else []), Finished())
             self._ended = True
-        elif not self._collect:
-            self._collect = True
-            self._record(Packing(0, 0, 0))
-            self._announce()
-        elif all(post.has("delivered") for post in self.posts):
-            self._pack()
+        else:
+            self._review_collection(attempt)
+
+    def _review_collection(self, attempt: Attempt) -> None:
+        """Packs once the nodes have sent their hosts' folders, unless a stop can't wait."""
+        limit = run_limit(self.job, attempt.training_started or time.time())
+        with self._lock:
+            if self._cutoff is None:
+                self._stopped_before_packing = self.terms.stop
+                self._cutoff = PackingCutoff(self.terms.stop, limit)
+                self._collect = True
+                self._record(Packing(0, 0, 0))
+                self._announce()
+            if self.terms.hurry:
+                self._cutoff.hurry()
+            if self.is_delivered():
+                self._pack(limit)
+            elif reason := self._cutoff.reason_to_give_up():
+                self.terms.delivering = self._ended = True
+                self._change_terms()
+                self._record(Fault(Stage.UPLOAD, f"the job was stopped ({reason})"), Finished())
 
     def _launch_once(self) -> None:
         """A deputy that is started twice, by two servers, runs once."""
@@ -204,7 +280,7 @@ class Lease:
         )
         self._announce()
 
-    def _pack(self) -> None:
+    def _pack(self, limit: tuple[float, StopReason]) -> None:
         """The hosts' folders are here now, so a failed upload can be tried again as usual."""
         pool = self._store.home.pool_folder(self.job.id)
         for cache in self.workspace.pool.glob("*/"):
@@ -212,7 +288,18 @@ class Lease:
             pool.mkdir(parents=True, exist_ok=True)
             cache.rename(pool / cache.name)
         plan = json.decode(self.workspace.plan.read_bytes(), type=Plan)
+        plan = structs.replace(plan, stopped_for=self._stopped_before_packing, packing_limit=limit)
         self._packer = self._backend.start(self.workspace, plan)
+        if self.terms.stop:
+            self._packer.stop(self.terms.stop)
+        if self.terms.hurry:
+            self._packer.hurry()
+
+    def _change_terms(self) -> None:
+        try:
+            write_atomically(self.workspace.lease, json.encode(self.terms))
+        finally:
+            self._announce()
 
     def _record(self, *events: Event) -> None:
         with closing(Spool(self.workspace.spool, self.job.state.attempt.number)) as spool:

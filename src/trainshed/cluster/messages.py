@@ -73,3 +73,4 @@ class Directions(Struct, frozen=True):
     questions: list[str] = []  # each is fetched by its key, since it may hold a payload
     collect: bool = False  # send what the hosts left
     over: bool = False
+    hurry: bool = False  # cut the stop's grace period short

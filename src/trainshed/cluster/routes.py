@@ -18,6 +18,7 @@ from trainshed.cluster.posts import Post
 from trainshed.cluster.site import Cluster
 from trainshed.jobs.inspection import Answer
 from trainshed.model.errors import UserError
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.units import MIB
 from trainshed.store.blobs import read_blocks
 
@@ -36,14 +37,19 @@ def node_route(cluster: Cluster) -> Route:
         call, query = request.path_params["call"], dict(request.query_params)
         if call == "directions":
             return await _directions(*found, query["seen"])
+        if found[0].error:  # the node keeps its files and waits, until `retry-upload` or `rm`
+            return Response(status_code=503)
         try:
             answer = partial(_CALLS[call], *found, body := await request.body(), **query)
             quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
             return answer() if quick else await run_in_threadpool(answer)
         except UserError as error:
             return Response(json.encode(error.problem), 422)
-        except (OSError, ClientDisconnect) as error:
-            # A full disk, most likely. The deputy tries again.
+        except ClientDisconnect:
+            return Response(status_code=503)
+        except Exception as error:
+            if not is_disk_full(error):  # which the node waits out
+                found[0].error = error
             return Response(str(error), 503)
 
     return Route(f"{NODE_PATH}/{{call}}", endpoint, methods=["POST"])
@@ -93,7 +99,14 @@ def _files(lease: Lease, post: Post, body: bytes) -> Response:
                         gathered.clear()
         yield bytes(gathered)
 
-    return StreamingResponse(blocks())
+    def blocks_or_failure() -> Iterator[bytes]:
+        try:
+            yield from blocks()
+        except OSError as error:
+            lease.error = error  # or the node would ask again for ever
+            raise
+
+    return StreamingResponse(blocks_or_failure())
 
 
 def _events(lease: Lease, post: Post, body: bytes, offset: str) -> Response:

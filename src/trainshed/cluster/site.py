@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from msgspec import json
+from msgspec import DecodeError, json
 
 from trainshed.backends.local import LocalBackend, LocalSupervision
 from trainshed.cluster.lease import Lease, Terms
@@ -27,6 +27,7 @@ from trainshed.model.plan import Gpu
 from trainshed.model.spec import JobSpec
 from trainshed.model.workspace import Workspace
 from trainshed.store.files import write_atomically
+from trainshed.store.jobs import NoSuchJob
 from trainshed.store.store import Store
 
 LOOK_SECONDS, SWEEP_SECONDS = 1, 60
@@ -50,7 +51,9 @@ class Cluster:
         self._seated: dict[int, tuple[list[Seat], dict[str, list[str]], Link, str | None]] = {}
         self._direct: dict[int, set[str]] = {}  # the networks that each job has its ports on
         self._posts: dict[str, tuple[Lease, Post]] = {}  # by token
+        self._delivering: dict[int, Lease] = {}  # of ended jobs, whose files are still arriving
         self._lock = threading.Lock()
+        self._resume_deliveries()
 
     def watch(self) -> None:
         """Call it once the jobs of an earlier server have been found."""
@@ -121,16 +124,44 @@ class Cluster:
 
     def leave(self, job: Job) -> None:
         if lease := self.leases.pop(job.id, None):
-            lease.end()
-            for post in lease.posts:
-                del self._posts[post.posting.ticket.token]
-                if post.lost and not any(
-                    seat.node.id in lease.dead_nodes for seat in post.posting.seats
-                ):
-                    self.roster.shun(post.posting.node)
+            if lease.terms.delivering:
+                self._delivering[job.id] = lease
+            else:
+                self._dismiss(lease)
         self._seated.pop(job.id, None)
         self._direct.pop(job.id, None)
         self._reservations.release(job)
+
+    def await_files(self, job: Job, cancelled: threading.Event) -> None:
+        if lease := self._delivering.get(job.id):
+            lease.await_delivery(cancelled)
+
+    def _dismiss(self, lease: Lease) -> None:
+        """Tells the nodes that the attempt is over, upon which they delete their part of it."""
+        lease.end()
+        for post in lease.posts:
+            del self._posts[post.posting.ticket.token]
+            if post.lost and not any(
+                seat.node.id in lease.dead_nodes for seat in post.posting.seats
+            ):
+                self.roster.shun(post.posting.node)
+
+    def _resume_deliveries(self) -> None:
+        """Takes up the ended jobs whose nodes were still sending files to an earlier server."""
+        for file in self._store.home.work.glob("[0-9]*/*/lease.json"):
+            with suppress(NoSuchJob, DecodeError):
+                job = self._store.jobs.by_id(int(file.parent.parent.name))
+                terms = json.decode(file.read_bytes(), type=Terms)
+                if terms.delivering and (job.state.status.ended or job.state.attempt.upload_only):
+                    lease = self._take_up(job, Workspace(file.parent), terms)
+                    lease.close()
+                    self.leave(job)
+
+    def _end_deliveries(self) -> None:
+        """Lets go of the nodes that have sent everything, or whose job has been deleted."""
+        for job_id, lease in list(self._delivering.items()):
+            if lease.is_delivered() or not lease.workspace.lease.exists():
+                self._dismiss(self._delivering.pop(job_id))
 
     def _choose_link(
         self, job: Job, config: Config, seats: Sequence[Seat]
@@ -175,6 +206,7 @@ class Cluster:
     def _watch(self) -> None:
         swept_at = -math.inf
         while True:
+            self._end_deliveries()
             with suppress(RayUnreachable):  # then only silence shows that a node is lost
                 if (
                     time.monotonic() - swept_at > SWEEP_SECONDS

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec import json, structs
@@ -12,9 +12,12 @@ from msgspec import json, structs
 from trainshed.backends.base import Supervision
 from trainshed.config import Config, load_config
 from trainshed.diagnosis.wording import describe
+from trainshed.file_trees import holds_content, remove_tree
 from trainshed.jobs import lifecycle, preflight
+from trainshed.jobs.cancelling import unless_cancelled
 from trainshed.jobs.errors import NeverFits
 from trainshed.jobs.follower import Follower
+from trainshed.jobs.giving_up import give_up
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.listings import Listings
 from trainshed.jobs.outcome import NeverStarted, Outcome, judge, upload_problem
@@ -22,6 +25,7 @@ from trainshed.jobs.pending import Pending
 from trainshed.jobs.preparation import Launch, Reporter
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
+from trainshed.jobs.time_limits import preparation_limit
 from trainshed.jobs.verdict import Verdict, reach_verdict
 from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, Stage, StopReason
@@ -33,7 +37,6 @@ from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.preflight.run import PreflightReport
 from trainshed.runtimes.errors import BuildCancelled
-from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import new_keys
 
@@ -52,9 +55,12 @@ logger = logging.getLogger(__name__)
 class Runner:
     def __init__(self, services: Services, job: Job, on_done: Callable[["Runner"], None]) -> None:
         self.job_id = job.id
+        self._job = job  # as it was when its latest attempt was taken up
         self._services = services
         self._journal = Journal(services.store, job)
         self._cancelled = threading.Event()
+        self._ran_out: StopReason | None = None  # the limit that cancelled its preparation
+        self._hurried = False
         self._supervision = self._find(job)
         self._in_line = False
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
@@ -72,9 +78,16 @@ class Runner:
         self._thread.start()
 
     def stop(self) -> None:
+        self._ran_out = None
         self._cancelled.set()
         self._services.queue.withdraw(self.job_id)
         self.signal(StopReason.REQUESTED)
+
+    def hurry(self) -> None:
+        """Cuts the grace period of a stop, and the packing after it, to a few seconds."""
+        self._hurried = True
+        if supervision := self._supervision:
+            supervision.hurry()
 
     def signal(self, reason: StopReason) -> None:
         if supervision := self._supervision:
@@ -89,24 +102,35 @@ class Runner:
         return self._services.site.find(job, self._workspace(job))
 
     def _run(self, on_done: Callable[["Runner"], None]) -> None:
-        ended, reported = False, ""
+        try:
+            self._run_attempts()
+        except NoSuchJob:
+            pass
+        except Exception as error:
+            logger.exception("Can't follow %s", self._job.spec.name)
+            supervision, self._supervision = self._supervision, None
+            give_up(self._services, self._job, self._workspace(self._job), supervision, error)
+        try:
+            for folder in self._services.pools.abandoned_folders():
+                remove_tree(folder)
+        finally:
+            on_done(self)
+
+    def _run_attempts(self) -> None:
+        """Waits out a full disk, since the supervisor carries on and its spool loses nothing."""
+        ended = reported = False
         while not ended:
             try:
-                ended = self._attempt(self._services.store.jobs.by_id(self.job_id))
-            except NoSuchJob:
-                break
+                self._job = self._services.store.jobs.by_id(self.job_id)
+                ended = self._attempt(self._job)
             except Exception as error:
-                # A full disk, most likely. The supervisor carries on, and its spool loses nothing.
+                if not is_disk_full(error):
+                    raise
                 self._journal.discard()
-                if repr(error) != reported:
-                    reported = repr(error)
-                    logger.exception(
-                        "Can't record job %s's progress; will keep trying", self.job_id
-                    )
+                if not reported:
+                    reported = True
+                    logger.warning("The disk is full; %s waits for room", self._job.spec.name)
                 time.sleep(RETRY_SECONDS)
-        for folder in self._services.pools.abandoned_folders():
-            remove_tree(folder)
-        on_done(self)
 
     def _attempt(self, job: Job) -> bool:
         """Whether the job has ended."""
@@ -122,7 +146,9 @@ class Runner:
             job = self._conclude(job, refusal.outcome)
         else:
             if self._cancelled.is_set():
-                supervision.stop(StopReason.REQUESTED)
+                supervision.stop(self._ran_out or StopReason.REQUESTED)
+            if self._hurried:
+                supervision.hurry()
             job = self._services.store.jobs.by_id(job.id)
             Follower(job, workspace, self._journal, self._services.store).follow(supervision)
             job = self._with_sudden_death_noted(workspace)
@@ -138,8 +164,9 @@ class Runner:
     def _launch(self, job: Job, workspace: Workspace) -> Supervision:
         try:
             if job.state.attempt.upload_only:
+                self._services.site.await_files(job, self._cancelled)
                 plan = json.decode(workspace.plan.read_bytes(), type=Plan)
-                plan = structs.replace(plan, upload_only=True)
+                plan = structs.replace(plan, upload_only=True, stopped_for=None, packing_limit=None)
                 return self._services.backend.start(workspace, plan)
             return self._start(job, workspace)
         except NeverStarted:
@@ -147,7 +174,7 @@ class Runner:
         except NeverFits as error:
             raise NeverStarted(Outcome(EndReason.TOO_LARGE, error.problem)) from None
         except BuildCancelled:
-            raise NeverStarted(Outcome(EndReason.STOPPED)) from None
+            raise NeverStarted(self._cancellation(job)) from None
         except Exception as error:
             if job.state.attempt.upload_only:
                 with self._journal.commit() as state:  # so that the model is still kept
@@ -161,11 +188,44 @@ class Runner:
             problem = Problem(Cause.SERVICE_ERROR, f"{type(error).__name__}: {error}")
             raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, problem)) from None
 
+    def _cancellation(self, job: Job) -> Outcome:
+        """Records what a stop or a time limit has broken off before any supervisor started."""
+        if job.state.attempt.upload_only:
+            with self._journal.commit() as state:  # so that the model is still kept
+                state.attempt.faults.append(Fault(Stage.UPLOAD, "the job was stopped"))
+        if not self._ran_out:
+            return Outcome(EndReason.STOPPED)
+        limit = "max_run" if self._ran_out is StopReason.MAX_RUN else "max_wait"
+        self._journal.tell(
+            f"Stopping: {limit} ran out while the inputs and the runtime were being prepared. "
+            f"Raise {limit}."
+        )
+        return Outcome(EndReason(self._ran_out))
+
+    @contextmanager
+    def _within_time_limits(self, job: Job) -> Iterator[None]:
+        """Cancels the preparation inside it when `max_run` or `max_wait` runs out."""
+        deadline, limit = preparation_limit(job)
+
+        def cancel() -> None:
+            if not self._cancelled.is_set():
+                self._ran_out = limit
+                self._cancelled.set()
+
+        timer = threading.Timer(deadline - time.time(), cancel)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
     def _start(self, job: Job, workspace: Workspace) -> Supervision:
         config = load_config(self._services.store.home.config)
         listings = Listings(self._services.store, job.spec)
         if len(job.state.transitions) == 1 and not job.state.predictions:  # not after a restart
-            self._preflight(job, config, listings)
+            with self._within_time_limits(job):
+                self._preflight(job, config, listings)
         began = time.monotonic()
         gpus = self._await_turn(job, config)
         if time.monotonic() - began > FRESH_SECONDS:
@@ -179,11 +239,13 @@ class Runner:
         workspace.path.mkdir(parents=True)
         report = Reporter(self._show_progress)
         fetching = partial(report, doing=lifecycle.MESSAGES[Phase.DOWNLOADING])
-        # Before the runtime, so that a missing object doesn't wait for a long build.
-        staged = Staging(listings, workspace, self._cancelled, fetching).stage(config)
-        pool = self._services.pools.claim(job)
-        launch = Launch(job, config, workspace, gpus, staged, pool, report, self._cancelled)
-        return self._services.site.start(launch, self._journal)
+        staging = Staging(listings, workspace, self._cancelled, fetching)
+        with self._within_time_limits(job):
+            # Before the runtime, so that a missing object doesn't wait for a long build.
+            staged = unless_cancelled(partial(staging.stage, config), self._cancelled)
+            pool = self._services.pools.claim(job)
+            launch = Launch(job, config, workspace, gpus, staged, pool, report, self._cancelled)
+            return self._services.site.start(launch, self._journal)
 
     def _show_progress(self, message: str) -> None:
         with self._journal.commit() as state:
@@ -194,7 +256,12 @@ class Runner:
         if not preflight.is_wanted(job.spec):
             return
         try:
-            review = preflight.examine(listings, config, self._services.runtimes)
+            review = unless_cancelled(
+                partial(preflight.examine, listings, config, self._services.runtimes),
+                self._cancelled,
+            )
+        except BuildCancelled:
+            raise
         except Exception:  # a fault of ours must not stop a job that would work
             logger.exception("Can't check %s", job.spec.name)
             review = PreflightReport(
@@ -254,7 +321,7 @@ class Runner:
         with self._journal.commit() as state:
             stopping = state.status is Status.STOPPING
             last = stopping or state.retries >= job.spec.max_retries
-            saved = any(any(workspace.host(host.name).model.glob("*")) for host in job.spec.hosts)
+            saved = any(holds_content(workspace.host(host.name).model) for host in job.spec.hosts)
             if stopping:
                 state.attempt.stop_reason = StopReason.REQUESTED
             elif resumes:

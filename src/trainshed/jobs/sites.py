@@ -1,5 +1,6 @@
 """Where hosts run: this machine or, in `cluster/`, the nodes of a Ray cluster."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -37,6 +38,9 @@ class Site(Protocol):
     def leave(self, job: Job) -> None:
         """The attempt is over, whether or not it began."""
 
+    def await_files(self, job: Job, cancelled: threading.Event) -> None:
+        """Blocks until all that the job's hosts left is in its workspace."""
+
 
 class ThisMachine:
     def __init__(self, preparer: Preparer) -> None:
@@ -73,3 +77,6 @@ class ThisMachine:
 
     def leave(self, job: Job) -> None:
         hang_up(Workspace(self._preparer.home.attempt_folder(job.id, job.state.attempt.number)))
+
+    def await_files(self, job: Job, cancelled: threading.Event) -> None:
+        pass  # they were written there

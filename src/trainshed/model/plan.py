@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from trainshed.model.events import StopReason
 from trainshed.model.runtime import Runtime
 from trainshed.model.spec import S3Location, Serving, SyncedFolder
 
@@ -130,6 +131,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     idle: bool = False  # set the hosts up, and wait instead of running the program
     runs_sdk_drivers: bool = False  # the command starts SDK v3's drivers, which start the script
     upload_only: bool = False  # the hosts have run; pack what they left
+    # For an upload that follows a cluster's hosts: why they were stopped, and when, by the wall
+    # clock, which limit runs out.
+    stopped_for: StopReason | None = None
+    packing_limit: tuple[float, StopReason] | None = None
     packs: bool = True
     serving: Serving | None = None
     crossing: Crossing | None = None

@@ -18,7 +18,7 @@ from trainshed.model.job import EndReason, Job, Status
 from trainshed.model.spec import JobSpec, Kind
 from trainshed.overseers.rounds import Rounds
 from trainshed.store.jobs import NoSuchJob
-from trainshed.store.resources import Resource
+from trainshed.store.resources import NoSuchResource, Resource
 
 MAX_REASON = 1024
 
@@ -49,14 +49,14 @@ class Endpoints:
         self._jobs = jobs
         self._resources = jobs.services.store.resources
         self._routes: dict[str, list[tuple[Instance, Job]]] = {}
-        self.rounds = Rounds(self._look_at)
+        self.rounds = Rounds(self._look_at, self._fail)
         names = {each.name for each in self._resources.all(Kind.ENDPOINT)}
         names |= {
             job.spec.aws_name for job in jobs.records.unfinished() if job.spec.kind is Kind.ENDPOINT
         }
         with self.rounds.lock:
             for name in names:
-                self._look_at(name)
+                self.rounds.look_now(name)
 
     def create(self, endpoint: Resource, config: str, instances: Sequence[Instance]) -> None:
         with self.rounds.lock:
@@ -119,7 +119,17 @@ class Endpoints:
             ]
         else:
             self._routes.pop(name, None)
-        names = {each.spec.name for each in wanted}
+        self._stop_instances(name, but=wanted)
+
+    def _fail(self, name: str, reason: str) -> None:
+        self._routes.pop(name, None)
+        with suppress(NoSuchResource), self._resources.edit(Kind.ENDPOINT, name) as endpoint:
+            endpoint.status, endpoint.failure_reason = "Failed", reason[:MAX_REASON]
+            endpoint.state = msgspec.to_builtins(Fleet(str(endpoint.state.get("config", ""))))
+        self._stop_instances(name, but=[])
+
+    def _stop_instances(self, name: str, but: Sequence[Instance]) -> None:
+        names = {each.spec.name for each in but}
         for job in self._jobs.records.unfinished():
             if job.spec.parent == Kind.ENDPOINT.key(name) and job.spec.name not in names:
                 with suppress(WrongStatus, NoSuchJob):

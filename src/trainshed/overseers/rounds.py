@@ -5,16 +5,25 @@ import threading
 import time
 from collections.abc import Callable
 
-PAUSE_SECONDS, RETRY_SECONDS = 0.05, 2
+from trainshed.model.full_disk import is_disk_full
+
+PAUSE_SECONDS = 0.05
+RETRY_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
 
 class Rounds:
-    def __init__(self, look_at: Callable[[str], None]) -> None:
-        """`look_at` must be safe to repeat, since a server may die halfway through it."""
+    """Calls `look_at` with each name that is due, one at a time, in a thread of its own."""
+
+    def __init__(self, look_at: Callable[[str], None], fail: Callable[[str, str], None]) -> None:
+        """`look_at` must be safe to repeat, since a server may die halfway through it.
+
+        If it raises, `fail` gets the name and a FailureReason. Only a full disk is waited out.
+        """
         self.lock = threading.RLock()  # held during a look, and by whoever changes a resource
         self._look_at = look_at
+        self._fail = fail
         self._due: dict[str, float] = {}
         self._changed = threading.Condition()
         threading.Thread(target=self._run, daemon=True).start()
@@ -25,15 +34,34 @@ class Rounds:
             self._due[name] = min(at, self._due.get(name, at))
             self._changed.notify()
 
+    def look_now(self, name: str) -> None:
+        """Looks at a resource in the calling thread. Never raises."""
+        try:
+            with self.lock:
+                self._look_or_fail(name)
+        except Exception as error:
+            if is_disk_full(error):
+                self.call_for(name, RETRY_SECONDS)
+            else:
+                logger.exception("Can't record that %s has failed", name)
+
+    def _look_or_fail(self, name: str) -> None:
+        try:
+            self._look_at(name)
+        except Exception as error:
+            if is_disk_full(error):
+                raise
+            logger.exception("Can't see to %s", name)
+            self._fail(
+                name,
+                "InternalServerError: trainshed met an error, whose traceback is in the server's "
+                f"log: {type(error).__name__}: {error}",
+            )
+
     def _run(self) -> None:
         while True:
             for name in self._await_due():
-                try:
-                    with self.lock:
-                        self._look_at(name)
-                except Exception:  # a full disk, most likely
-                    logger.exception("Can't see to %s; will try again", name)
-                    self.call_for(name, RETRY_SECONDS)
+                self.look_now(name)
             time.sleep(PAUSE_SECONDS)
 
     def _await_due(self) -> list[str]:

@@ -9,9 +9,25 @@ from queue import Empty, SimpleQueue
 from trainshed.model.events import HostExited, StopBegan, StopReason
 from trainshed.model.plan import Plan
 from trainshed.supervisor.host import RunningHost
+from trainshed.supervisor.packing_cutoff import HURRIED_SECONDS, HURRY, PackingCutoff
 from trainshed.supervisor.spool import Spool
 
 PEER_GRACE_SECONDS = 10
+LEAST_SETUP_SECONDS = 5  # so that a max_run of a second or two still starts the program
+
+
+class Stopped(Exception):
+    """Breaks off the supervisor's own work, before or after the hosts run."""
+
+    def __init__(self, reason: StopReason) -> None:
+        self.reason = reason
+
+
+class _Hurry:
+    """The message that cuts a stop's grace period short."""
+
+
+_Message = StopReason | _Hurry | HostExited | Exception
 
 
 class Crew:
@@ -19,19 +35,45 @@ class Crew:
         self.stop_reason: StopReason | None = None
         self._plan = plan
         self._spool = spool
-        self._inbox: SimpleQueue[StopReason | HostExited | Exception] = SimpleQueue()
+        self._inbox: SimpleQueue[_Message] = SimpleQueue()
         self._limit: tuple[float, StopReason] | None = None
         self._kill_at = float("inf")
+        self._hurried = False
+        self._setup_limit = self._nearest_limit(max(plan.run_seconds, LEAST_SETUP_SECONDS))
+        self._cutoff: PackingCutoff | None = None
         threading.Thread(target=self._read_commands, args=(control_fd,), daemon=True).start()
 
     def stop(self, reason: StopReason) -> None:
         self._inbox.put(reason)
 
+    def check_setup(self) -> None:
+        """Raises Stopped if the job should end. Call it often while hosts are being set up."""
+        while not self._inbox.empty():
+            if isinstance(reason := self._inbox.get(), StopReason):
+                self._begin_stop(reason, [])
+        deadline, limit = self._limit or self._setup_limit
+        if time.monotonic() > deadline:
+            self._begin_stop(limit, [])
+        if self.stop_reason:
+            raise Stopped(self.stop_reason)
+
+    def check_packing(self, done_bytes: int, total_bytes: int) -> None:
+        """Raises Stopped if packing should be cut short. Call it often once the hosts have run."""
+        cutoff = self._cutoff = self._cutoff or self._new_cutoff()
+        while not self._inbox.empty():
+            match self._inbox.get():
+                case StopReason() as requested:
+                    cutoff.stop(requested)
+                case _Hurry():
+                    cutoff.hurry()
+        if reason := cutoff.reason_to_give_up(done_bytes, total_bytes):
+            raise Stopped(reason)
+
     def run(
         self, hosts: Sequence[RunningHost], attend: Callable[[RunningHost], HostExited]
     ) -> list[HostExited]:
         """`attend` sees one host through, in a thread of its own."""
-        self._limit = self._limit or self._nearest_limit()
+        self._limit = self._limit or self._nearest_limit(self._plan.run_seconds)
         running = {host.plan.name: host for host in hosts}
         for host in hosts:
             threading.Thread(target=self._attend, args=(host, attend), daemon=True).start()
@@ -45,6 +87,9 @@ class Crew:
                         self._begin_stop(StopReason.PEER_FAILED, list(running.values()))
                 case StopReason() as reason:
                     self._begin_stop(reason, list(running.values()))
+                case _Hurry():
+                    self._hurried = True
+                    self._kill_at = min(self._kill_at, time.monotonic() + HURRIED_SECONDS)
                 case Exception() as error:
                     raise error
                 case None:
@@ -53,16 +98,23 @@ class Crew:
                     self._kill_at = float("inf")
         return exits
 
-    def _nearest_limit(self) -> tuple[float, StopReason]:
-        limits = [(self._plan.run_seconds, StopReason.MAX_RUN)]
+    def _new_cutoff(self) -> PackingCutoff:
+        if self._limit is None:  # another supervisor ran the hosts
+            return PackingCutoff(self._plan.stopped_for, self._plan.packing_limit)
+        deadline, limit = self._limit
+        cutoff = PackingCutoff(self.stop_reason, (time.time() + deadline - time.monotonic(), limit))
+        if self._hurried:
+            cutoff.hurry()
+        return cutoff
+
+    def _nearest_limit(self, run_seconds: float) -> tuple[float, StopReason]:
+        limits = [(run_seconds, StopReason.MAX_RUN)]
         if self._plan.wait_deadline is not None:
             limits.append((self._plan.wait_deadline - time.time(), StopReason.MAX_WAIT))
         seconds, reason = min(limits)
         return time.monotonic() + seconds, reason
 
-    def _next_message(
-        self, limit: tuple[float, StopReason]
-    ) -> StopReason | HostExited | Exception | None:
+    def _next_message(self, limit: tuple[float, StopReason]) -> _Message | None:
         """None when the grace period is over."""
         deadline, reason = (self._kill_at, None) if self.stop_reason else limit
         timeout = None if deadline == float("inf") else max(deadline - time.monotonic(), 0)
@@ -95,5 +147,5 @@ class Crew:
 
     def _read_commands(self, control_fd: int) -> None:
         with open(control_fd) as commands:
-            for line in commands:
-                self.stop(StopReason(line.strip()))
+            for command in map(str.strip, commands):
+                self._inbox.put(_Hurry() if command == HURRY else StopReason(command))

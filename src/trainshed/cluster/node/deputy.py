@@ -181,6 +181,8 @@ class Deputy:
                 os.write(self._held, b".")  # the supervisor dies, and its hosts with it
             elif self._supervision and directions.stop and directions.stop is not before.stop:
                 self._supervision.stop(directions.stop)
+            if self._supervision and directions.hurry and not before.hurry:
+                self._supervision.hurry()
             self._changed.notify_all()
         for key in set(directions.questions) - set(before.questions):
             self._answering.submit(self._answer, key)

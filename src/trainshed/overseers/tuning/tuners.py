@@ -40,7 +40,7 @@ class Tuners:
         self._store = jobs.services.store
         self._to_spec = to_spec
         self._searches: dict[tuple[str, int], Search] = {}
-        self.rounds = Rounds(self._look_at)
+        self.rounds = Rounds(self._look_at, self._fail)
 
     def create(self, tuning: Resource, campaign: Campaign) -> None:
         for number in range(len(campaign.definitions)):
@@ -108,6 +108,23 @@ class Tuners:
                 self._searches.pop((name, number), None)
         elif added or campaign.max_seconds:
             self.rounds.call_for(name, 0 if added else 1)
+
+    def _fail(self, name: str, reason: str) -> None:
+        """Ends a tuning job that can't be looked at, and stops its trials."""
+        with self._store.resources.edit(Kind.TUNING, name) as tuning:
+            tuning.status, tuning.ended = "Failed", time.time()
+            tuning.failure_reason = reason[:MAX_REASON]
+            with suppress(msgspec.ValidationError):  # its record may be what is wrong
+                campaign = Campaign.of(tuning)
+                campaign.ending = "Failed"
+                for trial in campaign.trials:
+                    if trial.running:
+                        trial.status, trial.ended = "Stopped", tuning.ended
+                tuning.state = msgspec.to_builtins(campaign)
+        for job in self._jobs.records.unfinished():
+            if job.spec.parent == Kind.TUNING.key(name):
+                with suppress(WrongStatus, NoSuchJob):
+                    self._jobs.stop(job.spec.name)
 
     def _follow(self, tuning: Resource, campaign: Campaign, trial: Trial) -> bool:
         """Brings its record up to date. Returns whether it should be stopped."""

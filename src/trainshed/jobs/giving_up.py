@@ -1,0 +1,97 @@
+"""Fails a job that the server can't follow any further, and keeps all of its files."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from msgspec import structs
+
+from trainshed.backends.base import Supervision
+from trainshed.diagnosis.findings import error as error_finding
+from trainshed.jobs import lifecycle
+from trainshed.jobs.follower import Follower
+from trainshed.jobs.journal import Journal
+from trainshed.jobs.services import Services
+from trainshed.jobs.verdict import FAILURE_REASON_LIMIT
+from trainshed.model.events import Fault, Stage
+from trainshed.model.findings import Cause
+from trainshed.model.full_disk import is_disk_full
+from trainshed.model.job import EndReason, Job
+from trainshed.model.spec import Kind
+from trainshed.model.workspace import Workspace
+from trainshed.store.server_files import new_keys
+
+RETRY_SECONDS = 2
+_FIX = "The server's log has the traceback."
+
+logger = logging.getLogger(__name__)
+
+
+def give_up(
+    services: Services,
+    job: Job,
+    workspace: Workspace,
+    supervision: Supervision | None,
+    error: Exception,
+) -> None:
+    """Ends the job's processes, frees its slot and marks it Failed. Never raises.
+
+    Whatever broke may break any of these steps, so each is tried whether or not the last worked.
+    """
+    store = services.store
+
+    def apply_last_events(supervision: Supervision) -> None:
+        current = store.jobs.by_id(job.id)
+        Follower(current, workspace, Journal(store, current), store).follow(supervision)
+
+    def say_why() -> None:
+        journal, ended = Journal(store, job), store.jobs.by_id(job.id)
+        journal.tell(ended.state.failure_reason or "")
+        with journal.commit():
+            pass
+
+    if supervision:
+        _try(supervision.abandon)
+        _try(lambda: apply_last_events(supervision))
+        _try(supervision.close)
+    _try(lambda: services.site.leave(job))
+    _try(lambda: store.jobs.replace_keys(job.id, new_keys()))
+    _try(lambda: _record_failure(services, store.jobs.by_id(job.id), workspace, error))
+    services.queue.leave(job.id)
+    _try(say_why)
+    _try(lambda: store.jobs.on_change(job))
+
+
+def _record_failure(services: Services, job: Job, workspace: Workspace, error: Exception) -> None:
+    if job.state.status.ended:
+        return
+    summary = f"trainshed couldn't follow the job: {type(error).__name__}: {error}"
+    attempt, fix = job.state.attempt, _FIX
+    faults = []
+    ended_by_itself = [exit_ for exit_ in attempt.exits if not exit_.stopped_for]
+    if not (attempt.upload_only or len(ended_by_itself) == len(job.spec.hosts)):
+        faults.append(Fault(Stage.SETUP, summary, fix=_FIX))  # so no upload makes it Completed
+    if workspace.plan.exists() and job.spec.kind is not Kind.ENDPOINT:
+        faults.append(Fault(Stage.UPLOAD, "the server met an error"))
+        command = f"trainshed retry-upload {job.spec.name}"
+        fix += f" The job's disk is kept; to upload from it, run: {command}"
+    lead = f"InternalServerError: {Cause.SERVICE_ERROR}: {summary}"
+    reason = f"{lead[: FAILURE_REASON_LIMIT - len(fix) - 2]}. {fix}"
+    no_retries = structs.replace(job.spec, max_retries=0)  # the next attempt would take its disk
+    with services.store.jobs.edit(job.id) as state:
+        state.attempt.faults += faults
+        lifecycle.end_attempt(state, no_retries, EndReason.INTERNAL_ERROR, reason, time.time())
+        state.findings = [error_finding(Cause.SERVICE_ERROR, summary, fix, only_here=True)]
+
+
+def _try(step: Callable[[], object]) -> None:
+    """Waits out a full disk. Any other error is logged."""
+    while True:
+        try:
+            step()
+        except Exception as error:
+            if is_disk_full(error):
+                time.sleep(RETRY_SECONDS)
+                continue
+            logger.exception("A step in failing a job went wrong")
+        return
