@@ -43,7 +43,7 @@ raise ValueError("the real cause")
     assert "the real cause" in job.reason
 
 
-def test_artifacts_merge_and_a_clash_is_warned_of(trainer):
+def test_artifacts_merge_and_both_sides_of_a_clash_are_kept(trainer):
     script = """
 os.chdir("/opt/ml/model")
 for name, content in {host: "own", "same": "equal", "clash": host}.items():
@@ -51,6 +51,7 @@ for name, content in {host: "own", "same": "equal", "clash": host}.items():
 """
     job = trainer.run(HOST + script, ResourceConfig=TWO)
     assert job.files() == {"algo-1": b"own", "algo-2": b"own", "same": b"equal", "clash": b"algo-1"}
+    assert job.files("output") == {"clashes/algo-2/model/clash": b"algo-2"}
     (warning,) = (line for line in job.lines() if "Warning" in line)
     assert "/opt/ml/model/clash differs on algo-1 and algo-2" in warning
 

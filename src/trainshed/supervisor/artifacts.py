@@ -22,6 +22,7 @@ from trainshed.supervisor.spool import Spool
 PROGRESS_SECONDS = 0.5
 WRITE_BACK_BYTES = 32 * MIB
 MAX_WARNINGS = 20
+CLASHES_FOLDER = "clashes"  # in the output archive
 _KINDS = {
     stat.S_IFREG: tarfile.REGTYPE,
     stat.S_IFDIR: tarfile.DIRTYPE,
@@ -49,6 +50,7 @@ class Artifacts:
         self._workspace = workspace
         self._spool = spool
         self._warnings = 0
+        self._clashes: dict[str, Member] = {}
         self._done_bytes = self._total_bytes = 0
         self._began = self._reported = time.monotonic()
 
@@ -58,6 +60,7 @@ class Artifacts:
             "model": self._merge({host: folder.model for host, folder in folders.items()}),
             "output": self._merge({host: folder.output_data for host, folder in folders.items()}),
         }
+        archives["output"] = self._clashes | archives["output"]
         self._total_bytes = sum(m.size for members in archives.values() for m in members.values())
         self._spool.record(Packing(0, self._total_bytes, 0))
         for name, members in archives.items():
@@ -88,7 +91,11 @@ class Artifacts:
             return False
         first = merged.setdefault(name, member)
         if first is not member and not _same(first, member):
-            kept = f"differs on {first.host} and {member.host}; the artifact has {first.host}'s"
+            place = self._keep_clash(member)
+            kept = (
+                f"differs on {first.host} and {member.host}; the artifact has {first.host}'s, and "
+                f"{member.host}'s is in the job's output as {place}"
+            )
             self._warn(first, f"{kept}. Save on one host only, or put the host's name in the path")
             return False
         if member.kind == stat.S_IFLNK and not self._plan.compress_output:
@@ -98,6 +105,19 @@ class Artifacts:
             if not Path(os.path.normpath(member.path.parent / target)).is_relative_to(root):
                 self._warn(member, f"is a link to {target}; the link is packed, not that content")
         return True
+
+    def _keep_clash(self, member: Member) -> str:
+        """Sets aside what lost its name to another host's file, and returns its new name."""
+        ml_root = self._workspace.host(member.host).ml
+        folder = Path(CLASHES_FOLDER, member.host)
+        unread = [member]
+        while unread:
+            each = unread.pop()
+            if each.kind in _KINDS:
+                self._clashes[str(folder / each.path.relative_to(ml_root))] = each
+            if each.kind == stat.S_IFDIR:
+                unread += (Member(each.host, path, path.lstat()) for path in each.path.iterdir())
+        return str(folder / member.path.relative_to(ml_root))
 
     def _pack(self, name: str, members: Mapping[str, Member]) -> None:
         archive = self._workspace.outbox / name
