@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 import string
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -12,7 +13,8 @@ from diagnosis.test_bundle import bundled
 from support.explaining import explain
 from support.hosting import await_job, create_model
 from support.jobs import ROLE, unique
-from support.server import Server
+from support.server import Server, wait_for
+from support.tuning import Tuning
 
 from trainshed.model.harmless_settings import is_harmless
 from trainshed.model.masking import Mask
@@ -117,6 +119,19 @@ def test_a_models_variables_go_from_its_transform_jobs_bundle(trainer, tmp_path)
     files, _ = bundled(trainer.server, name, tmp_path)
     assert left_in(files) == []
     assert "OSError: withheld-" in files["log.txt"]
+
+
+def test_a_tuning_jobs_findings_quote_none_of_its_values(trainer, tmp_path):
+    request = trainer.request(
+        "raise OSError(os.environ['A'], sys.argv)", Environment={"A": "zorka"}
+    )
+    launcher = SimpleNamespace(request=lambda script: request, sagemaker=trainer.sagemaker)
+    ranges = {"CategoricalParameterRanges": [{"Name": "x", "Values": ["zorkb", "zorkc"]}]}
+    tuning = Tuning(launcher, "", budget=1, ranges=ranges)
+    wait_for(lambda: tuning.describe()["HyperParameterTuningJobStatus"] == "Failed")
+    files, _ = bundled(trainer.server, tuning.name, tmp_path)
+    assert left_in(files) == []
+    assert "withheld-1" in files["report.md"]
 
 
 @pytest.mark.parametrize("form", ["plain", "json"])

@@ -228,7 +228,7 @@ def test_the_commands_and_the_console_refuse_too(team):
     running = team.running.name
     operations = (
         "StopJob DeleteJob DeleteArtifacts InterruptJob RetryUpload DescribeRequest RecreateJob "
-        "LocateHost DumpStacks DiscardTrial"
+        "RerunJob LocateHost DumpStacks DiscardTrial"
     )
     calls = [(operation, running) for operation in operations.split()]
     for call in (*calls, ("RemoveEndpoint", team.endpoint)):
@@ -266,6 +266,46 @@ def test_anothers_model_can_be_used_only_if_it_has_no_secret(team):
     container = {"ModelPackageName": added}
     theirs.create_model(ModelName="mine", ExecutionRoleArn=ROLE, PrimaryContainer=container)
     theirs.delete_model(ModelName="mine")
+
+
+def test_a_model_error_tells_another_user_no_secret(team):
+    script = "def model_fn(_): pass\ndef transform_fn(*_): raise OSError(os.environ['A'])"
+    model = create_model(team.owner, script, variables={"A": TOKEN})
+    endpoint = Endpoint(team.owner, create_config(team.owner, model))
+    endpoint.wait()
+    for member, expected in ((team.owner, TOKEN), (team.other, "<withheld>")):
+        runtime = member.server.client("sagemaker-runtime", *member.keys)
+        assert expected in refusal(runtime.invoke_endpoint, EndpointName=endpoint.name, Body=b"1")
+    endpoint.delete()
+
+
+def test_an_experiment_is_shared_but_each_run_and_chart_is_its_owners(team):
+    ours, theirs = team.owner.sagemaker, team.other.sagemaker
+    ours.create_experiment(ExperimentName="shared")
+    ours.create_trial(TrialName="shared", ExperimentName="shared")
+    run = ours.create_trial_component(TrialComponentName="ours")["TrialComponentArn"]
+    theirs.create_trial_component(TrialComponentName="theirs")
+    for client, name in ((ours, "ours"), (theirs, "theirs")):
+        client.associate_trial_component(TrialComponentName=name, TrialName="shared")
+    chart = ours.create_artifact(Source={"SourceUri": "s3://a/b"}, ArtifactType="ROCCurve")
+    ends = {"SourceArn": run, "DestinationArn": chart["ArtifactArn"]}
+    ours.add_association(**ends)
+    metrics = team.other.server.client("sagemaker-metrics", *team.other.keys)
+    point = {"MetricName": "loss", "Timestamp": 1, "Value": 1}
+    for call, given in (
+        (theirs.delete_experiment, {"ExperimentName": "shared"}),
+        (
+            theirs.disassociate_trial_component,
+            {"TrialComponentName": "ours", "TrialName": "shared"},
+        ),
+        (theirs.delete_association, ends),
+        (theirs.update_artifact, {"ArtifactArn": chart["ArtifactArn"], "ArtifactName": "mine"}),
+        (theirs.delete_artifact, {"ArtifactArn": chart["ArtifactArn"]}),
+        (metrics.batch_put_metrics, {"TrialComponentName": "ours", "MetricData": [point]}),
+    ):
+        assert "belongs to" in refusal(call, **given)
+    metrics.batch_put_metrics(TrialComponentName="theirs", MetricData=[point])
+    theirs.disassociate_trial_component(TrialComponentName="theirs", TrialName="shared")
 
 
 def test_a_job_is_not_started_with_a_withheld_value(team):

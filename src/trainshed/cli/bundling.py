@@ -43,10 +43,11 @@ def write_bundle(
     # Cleaning takes prefixes and colours off the lines, but it also shortens long ones.
     whole = "\n".join(entry.text for entry in subject.log if len(entry.text) > MAX_LINE)
     echoed = [*echoed_settings(printed), *echoed_settings(whole)]
-    mask = Mask([*withheld_settings(subject.description), *echoed], numbered=True)
+    descriptions = [subject.description, *subject.related]
+    mask = Mask([*withheld_settings(descriptions), *echoed], numbered=True)
     sources = dict(_source(subject)) if fetch_source and subject.description else {}
     # A withheld value may give away a bucket or a user that is also named elsewhere.
-    unmasked = _as_json([subject.description, subject.findings, subject.packages])
+    unmasked = _as_json([descriptions, subject.findings, subject.packages])
     redactor = Redactor([printed, sources, list(sources), unmasked])
     files = {
         name: content if isinstance(content, str) else json.dumps(content, indent=2)

@@ -29,6 +29,8 @@ class Subject:
     description: dict[str, Any] | None = None
     meters: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
+    # Descriptions of the other jobs whose settings the findings may quote.
+    related: list[dict[str, Any]] = field(default_factory=list)
 
 
 def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> Subject:
@@ -47,7 +49,8 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
         return _from_aws(RemoteJob.on_aws(name, profile, region))
     connection, (name, *other_instances) = open_jobs(name)
     if tuning := tuning_of(connection, name):
-        return Subject(*tuning.verdict())
+        related = _tuning_settings(connection, name) if in_full else []
+        return Subject(*tuning.verdict(), related=related)
     status = describe_job(connection, name)["TrainingJobStatus"]
     findings, packages = local_findings(connection, name)
     for instance in other_instances:
@@ -58,13 +61,19 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     from trainshed.client.remote_job import RemoteJob
 
     job = RemoteJob.here(name, connection)
-    return Subject(findings, status, job.log(), job.description, job.meters(), packages)
+    related = [describe_job(connection, instance) for instance in other_instances]
+    return Subject(findings, status, job.log(), job.description, job.meters(), packages, related)
 
 
 def local_findings(connection: "Connection", job: str) -> tuple[list[Finding], list[str]]:
     """With the packages of the job's runtime."""
     reply = connection.call("trainshed", "ExplainJob", name=job)
     return msgspec.convert(reply["findings"], list[Finding]), reply["packages"]
+
+
+def _tuning_settings(connection: "Connection", name: str) -> list[dict[str, Any]]:
+    reply = connection.call("trainshed", "DescribeTuning", name=name)
+    return [reply["job"], *({"HyperParameters": trial["values"]} for trial in reply["trials"])]
 
 
 def _from_file(name: str) -> Subject:

@@ -49,7 +49,7 @@ _SHAPES = re.compile(
     r"|[\w./-]{1,100}\.(?:py|sh)"
     r"|ml\.[a-z0-9-]{2,12}\.[a-z0-9]{4,10}"
     r"|(?:us|eu|ap|ca|sa|me|af|il|cn)-(?:gov-)?[a-z]{4,9}-\d"
-    r"|algo-\d+|cuda:\d|\d{1,5} ?[KMGT]i?B"
+    r"|algo-\d+|cuda:\d|\d{1,5} ?[KMGT]i?B|\d{1,2}\.\d{1,3}\.\d{1,3}"
 )
 _VARIABLES = re.compile(
     r"(?:NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|OMP|KMP|MKL|OPENBLAS|GLOO|XLA|PJRT|PYTORCH)_\w+"
