@@ -140,5 +140,6 @@ class RemoteJob:
         try:
             yield
         except (BotoCoreError, ClientError) as error:
-            if "ResourceNotFound" not in str(error):  # as for a job that never started
+            code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
+            if code != "ResourceNotFoundException":  # as for a job that never started
                 self.problems.append(f"Can't read {what}: {error}")

@@ -9,6 +9,7 @@ from trainshed.jobs import manifests
 from trainshed.jobs.errors import BadRequest
 from trainshed.model.aws_buckets import advice_on_missing
 from trainshed.model.errors import UserError
+from trainshed.model.findings import Cause
 from trainshed.model.spec import Channel, FileSystemSource, InputMode, Listing, S3Location, S3Source
 from trainshed.model.units import MIB, format_size
 from trainshed.store.object_types import NoSuchBucket, NoSuchKey, ObjectFile
@@ -33,13 +34,14 @@ def channel_items(objects: ObjectStore, channel: Channel, source: S3Source) -> l
     if source.listing is Listing.PREFIX:
         items = items_under(objects, source.location, channel.mode is InputMode.FAST_FILE)
         if not items:
-            raise BadRequest(_nothing_found(objects, channel, source.location))
+            raise _nothing_found(objects, channel, source.location)
     else:
         try:
             items = _listed_items(objects, source)
         except UserError as error:
-            problem = f"the manifest {source.location} can't be used: {error}"
-            raise BadRequest(f'InputDataConfig, channel "{channel.name}": {problem}.') from None
+            field = f'InputDataConfig, channel "{channel.name}"'
+            context = f"{field}: the manifest {source.location} can't be used"
+            raise BadRequest.of(error.problem.within(context)) from None
     if channel.mode is InputMode.PIPE:
         return items
     return as_files(items, f'InputDataConfig, channel "{channel.name}"')
@@ -91,8 +93,9 @@ def file_system_folder(channel: Channel, source: FileSystemSource, config: Confi
     field = f'InputDataConfig, channel "{channel.name}"'
     if source.id not in config.file_systems:
         raise BadRequest(
-            f"{field}: no local folder stands for {source.id}. Add these lines to config.toml:\n"
-            f'[file_systems."{source.id}"]\npath = "/path/to/folder"'
+            f"{field}: no local folder stands for {source.id}",
+            fix="Add these lines to config.toml:\n"
+            f'[file_systems."{source.id}"]\npath = "/path/to/folder"',
         )
     root = Path(config.file_systems[source.id].path).expanduser().resolve()
     folder = (root / source.directory.replace("\0", "").lstrip("/")).resolve()
@@ -120,7 +123,7 @@ def _read_manifest(objects: ObjectStore, location: S3Location) -> str:
     try:
         stored, file = objects.open(location.bucket, location.key)
     except (NoSuchBucket, NoSuchKey):
-        raise UserError("there is no such object") from None
+        raise UserError("there is no such object", cause=Cause.S3_OBJECT_MISSING) from None
     with file:
         if stored.size > MAX_MANIFEST_BYTES:
             raise UserError(f"it is larger than {format_size(MAX_MANIFEST_BYTES)}")
@@ -134,10 +137,12 @@ def _listed_object(objects: ObjectStore, location: S3Location) -> ObjectFile:
     try:
         return object_file(objects, location)
     except (NoSuchBucket, NoSuchKey):
-        raise UserError(f"it lists {location}, which doesn't exist") from None
+        raise UserError(
+            f"it lists {location}, which doesn't exist", cause=Cause.S3_OBJECT_MISSING
+        ) from None
 
 
-def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -> str:
+def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -> BadRequest:
     if not objects.has_bucket(prefix.bucket):
         advice = advice_on_missing(prefix.bucket) or (
             "The bucket doesn't exist in trainshed, which has its own S3. To read a real one, name "
@@ -156,9 +161,11 @@ def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -
             advice = "The upstream that config.toml names for the bucket has none of that name."
         except UserError:
             pass  # something outside the channel can't be listed, so there is no hint
-    return (
+    return BadRequest(
         f'No S3 objects found under S3 URL "{prefix}" given in input data source of channel '
-        f'"{channel.name}". {advice}'
+        f'"{channel.name}"',
+        fix=advice,
+        cause=Cause.S3_OBJECT_MISSING,
     )
 
 

@@ -8,6 +8,7 @@ from trainshed.jobs.authority import Authority
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import Item
 from trainshed.jobs.sampling import Sampler
+from trainshed.model.findings import Cause
 from trainshed.model.spec import Channel, JobSpec, Listing, S3Location, S3Source
 from trainshed.store.object_types import NoSuchBucket, NoSuchKey, ObjectFile
 from trainshed.store.store import Store
@@ -55,7 +56,9 @@ class Listings:
             missing = "bucket" if isinstance(error, NoSuchBucket) else "key"
             raise BadRequest(
                 f"The source archive {uri} (sagemaker_submit_directory) doesn't exist: there is "
-                f"no such {missing}. Upload it there, or give source_dir as a local folder."
+                f"no such {missing}",
+                fix="Upload it there, or give source_dir as a local folder.",
+                cause=Cause.S3_OBJECT_MISSING,
             ) from None
         self.authority.read([stored])
         return stored
@@ -65,7 +68,8 @@ class Listings:
             return self.objects.open(stored.bucket, stored.key)[1]
         except (NoSuchBucket, NoSuchKey):
             uri = S3Location(stored.bucket, stored.key)
-            raise BadRequest(f"{uri} was deleted while the job was starting.") from None
+            summary = f"{uri} was deleted while the job was starting."
+            raise BadRequest(summary, cause=Cause.S3_OBJECT_MISSING) from None
 
     def _readable(self, items: list[Item]) -> list[Item]:
         self.authority.read(p for item in items for p in item.parts if not isinstance(p, str))

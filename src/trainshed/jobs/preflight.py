@@ -11,7 +11,6 @@ from trainshed.diagnosis.problems import finding_for
 from trainshed.jobs import metrics, resources
 from trainshed.jobs.images import contents_of
 from trainshed.jobs.listings import Listings
-from trainshed.jobs.verdict import with_cause
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause, Finding, Severity
 from trainshed.model.instances import InstanceType
@@ -120,7 +119,7 @@ class _Gathering:
             try:
                 metrics.compile_definition(definition)
             except UserError as refusal:
-                self.findings.append(finding_for(with_cause(refusal.problem)))
+                self.findings.append(finding_for(refusal.problem))
         for host in spec.hosts:
             size = sum(self._bytes_each(c) for c in spec.channels if c.reaches(host))
             disk = instances[host.name].local_disk_bytes or spec.volume_bytes
@@ -188,7 +187,7 @@ class _Gathering:
         try:
             yield
         except UserError as refusal:
-            finding = finding_for(with_cause(refusal.problem))
+            finding = finding_for(refusal.problem)
             if finding.cause is not Cause.S3_OBJECT_MISSING or not self._on_aws:
                 self.findings.append(finding)
             elif not self._skip_s3:

@@ -171,8 +171,9 @@ class Staging:
             if staged.volume_bytes > disk_bytes:
                 raise BadRequest(
                     f"Data download failed: the channels hold {format_size(staged.volume_bytes)}, "
-                    f"and {host.name}'s disk has {format_size(disk_bytes)}. Raise "
-                    "volume_size (VolumeSizeInGB), or use FastFile mode."
+                    f"and {host.name}'s disk has {format_size(disk_bytes)}",
+                    fix="Raise volume_size (VolumeSizeInGB), or use FastFile mode.",
+                    cause=Cause.DISK_FULL,
                 )
 
     def _link_tree(self, items: Sequence[Item], root: Path) -> None:

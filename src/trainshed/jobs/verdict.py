@@ -10,7 +10,6 @@ from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.diagnosis.fixes import fix_for
 from trainshed.diagnosis.kinds import for_its_kind
 from trainshed.diagnosis.problems import finding_for
-from trainshed.diagnosis.reading.log import read_entries
 from trainshed.diagnosis.rules import all_rules
 from trainshed.diagnosis.silence import quote_failure_file
 from trainshed.jobs.evidence import gather
@@ -114,18 +113,8 @@ def _diagnosed(
         return [error(Cause.SCRIPT_ERROR, summary, "read the job's log")] if failure else []
 
 
-def with_cause(problem: Problem) -> Problem:
-    """Works out the cause and fix of an error that was raised with neither."""
-    if problem.fix or problem.cause is not Cause.INVALID_REQUEST:
-        return problem
-    cause = diagnose(read_entries([], [f"ClientError: {problem.summary}"]))[0].cause
-    summary, _, fix = problem.summary.partition(". ")
-    return Problem(cause, summary, fix, only_here="needs the sandbox" in summary)
-
-
 def _from_problem(problem: Problem, reason: EndReason) -> Verdict:
     """Reports what trainshed itself found wrong, under the prefix that AWS would use."""
-    problem = with_cause(problem)
     general = "InternalServerError" if problem.cause is Cause.SERVICE_ERROR else "ClientError"
     failure_reason = f"{_PREFIXES.get(reason, general)}: {problem.cause}: {problem.message}"
     return Verdict([finding_for(problem)], failure_reason[:FAILURE_REASON_LIMIT])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from trainshed.diagnosis.findings import error, warning
 from trainshed.model.findings import Cause, Confidence, Finding
@@ -79,8 +80,8 @@ def warn_of_risk(
     )
 
 
-def place(point: ProgramPoint) -> dict[str, str | None]:
-    return {"location": point.location or None, "code": point.code or None}
+def place(point: ProgramPoint) -> dict[str, Any]:
+    return {"file": point.file or None, "line": point.line or None, "code": point.code or None}
 
 
 def join_names(names: Sequence[str], most: int = 8) -> str:

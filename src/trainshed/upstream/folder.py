@@ -136,7 +136,8 @@ class Folder:
                 if path.startswith(prefix):
                     raise UpstreamFailed(
                         f"The name {os.fsencode(self._root + path)!r} isn't UTF-8, so it can't be "
-                        "a key. Rename it."
+                        "a key",
+                        fix="Rename it.",
                     )
             elif not path.endswith("/"):
                 yield from [path] if path.startswith(prefix) else []

@@ -38,9 +38,7 @@ def job(visit: Visit) -> Response:
     job, jobs, logs = visit.job(), visit.jobs, visit.logs
     findings = visit.findings()
     # A running job's page is fetched again and again, so it links to its source and shows none.
-    code = (
-        _code(visit, job) if job.state.status.ended and any(f.location for f in findings) else None
-    )
+    code = _code(visit, job) if job.state.status.ended and any(f.file for f in findings) else None
     host = visit.text("host") or next((f.host for f in findings if f.host), job.spec.hosts[0].name)
     stream = log_view.stream_of(logs, job, host)
     metrics = {name: series.metric_by_report(jobs, job, name) for name in job.state.final_metrics}
@@ -118,11 +116,11 @@ def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> 
                 and not line.text.startswith(notice(""))
             ):
                 log_links[text] = link(here, host=host, line=line.number + 1) + "#log"
-    path, _, number = (finding.location or "").partition(":")
+    path = finding.file or ""
     lines = _lines(code, path) if code else None
     if not path or (job.state.status.ended and lines is None):
         return Linked(finding, log_links)
-    at = int(number) if number.isdecimal() else 0
+    at = finding.line or 0
     near = (
         range(max(at - EXCERPT_LINES, 1), min(at + EXCERPT_LINES, len(lines or ())) + 1)
         if at
@@ -130,7 +128,10 @@ def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> 
     )
     excerpt = tuple((n, (lines or [])[n - 1][:200], n == at) for n in near)
     return Linked(
-        finding, log_links, link(f"{here}/source", path=path, line=number) + f"#L{at}", excerpt
+        finding,
+        log_links,
+        link(f"{here}/source", path=path, line=finding.line or "") + f"#L{at}",
+        excerpt,
     )
 
 
