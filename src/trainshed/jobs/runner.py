@@ -347,8 +347,9 @@ class Runner:
             for plain in (workspace.hosts, workspace.outbox, workspace.checkpoints):
                 remove_tree(plain)  # before anyone can see that the job has ended
         for finding in verdict.findings:
-            told = finding.severity is Severity.ERROR or finding.cause is Cause.MODEL_NOT_SAVED
-            if told or outcome.foreseen:
+            # With no error to draw the eye, a warning that isn't in the log would be missed.
+            completed = outcome.reason is EndReason.COMPLETED
+            if finding.severity is Severity.ERROR or completed or outcome.foreseen:
                 self._journal.tell("\n".join(describe(finding)))
         if (unsent := job.state.attempt.unsent) and not job.state.attempt.upload_fault:
             others = f" and {len(unsent) - 1} more" if unsent[1:] else ""
