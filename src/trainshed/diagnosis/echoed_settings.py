@@ -105,7 +105,7 @@ def _balanced(text: str) -> str:
 
 
 def _parsed(source: str) -> Any:
-    """A literal that was cut short or folded still gives the pairs that are whole."""
+    """Parses a literal. One that was cut short or folded gives the pairs that are whole."""
     with warnings.catch_warnings(action="ignore"):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

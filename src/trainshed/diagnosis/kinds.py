@@ -14,7 +14,7 @@ _UNDER_MAIN = (
 
 
 class _Sign(NamedTuple):
-    """An error that has a cause of its own while a model is served."""
+    """Describes an error that has a cause of its own while a model is served."""
 
     pattern: str
     cause: Cause

@@ -19,7 +19,7 @@ _LINES = (Kind.ERROR, Kind.WARNING)
 
 
 class Standing(IntEnum):
-    """How likely an incident is to be the root cause. The lowest is the likeliest."""
+    """Ranks how likely an incident is to be the root cause. The lowest is the likeliest."""
 
     CAUSE = 0
     SYMPTOM = 1
@@ -31,7 +31,7 @@ class Standing(IntEnum):
 
 @dataclass
 class Candidate:
-    """An incident that may be the root cause, with the sign that it matched."""
+    """Pairs an incident that may be the root cause with the sign that it matched."""
 
     incident: Incident
     reading: Reading | None  # None: an exception that no rule knows

@@ -27,7 +27,7 @@ Groups = Mapping[str, str | None]
 
 
 class Strength(IntEnum):
-    """How much a sign says about the root cause."""
+    """Ranks how much a sign says about the root cause."""
 
     ECHO = 0  # what happens to a process when another one has failed
     GUESS = 1  # no sign matched, but the words or the place suggest it

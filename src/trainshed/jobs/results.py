@@ -99,5 +99,6 @@ def _require_movable(
     if is_input or objects.is_remote(folder.bucket):
         raise BadRequest(
             f"{folder}/ holds the files of an earlier job named {spec.name}, which this job would "
-            "overwrite. Give it another name or output path, or move those files."
+            "overwrite",
+            fix="Give it another name or output path, or move those files.",
         )

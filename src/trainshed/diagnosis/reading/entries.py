@@ -21,7 +21,7 @@ _TIME = re.compile(r'"@?timestamp"\s*:\s*"?([-0-9 :.TZ]+)')
 
 
 class Entry(NamedTuple):
-    """One log event, with its host and time where the export has them."""
+    """Holds one log event, with its host and time where the export has them."""
 
     text: str
     host: str | None = None

@@ -43,6 +43,8 @@ _LOST_BREAK = re.compile(
 
 
 class Line(NamedTuple):
+    """Holds one line as the program printed it, with who printed it."""
+
     text: str
     host: str | None
     rank: int | None
@@ -51,6 +53,7 @@ class Line(NamedTuple):
 
 
 def clean_lines(entries: Iterable[Entry]) -> list[Line]:
+    """Splits entries into lines, without colours, time stamps, or host and rank prefixes."""
     entries = list(entries)
     colours = {m[1] for entry in entries if (m := _FIRST_COLOUR.match(entry.text))}
     hosts = _HOST_COLOURS if {"34", "35"} <= colours else {}
@@ -90,7 +93,7 @@ def _unwrap(text: str, host: str | None, at: float | None) -> Iterator[Line]:
 
 
 def _by_mpi_tag(text: str) -> list[tuple[str | None, str | None, str]]:
-    """MPI tags each write and not each line, so one line may hold several ranks' words."""
+    """Splits a line into (rank, host, text) parts. MPI tags each write, and not each line."""
     untagged, *rest = _MPI_TAG.split(text)
     writes = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
     return [
@@ -103,6 +106,7 @@ def _by_mpi_tag(text: str) -> list[tuple[str | None, str | None, str]]:
 
 
 def _split(text: str) -> Iterator[str]:
+    """Splits text at line breaks that were escaped or lost."""
     text = text.replace("#011", "\t").replace("#012", "\n").replace("#015", "\r")
     if "\\n" in text and ("Traceback" in text or "Error:" in text):
         text = text.replace("\\n", "\n").replace('\\"', '"').replace("\\'", "'")
@@ -121,7 +125,7 @@ def _is_flattened(text: str) -> bool:
 
 
 def _without_unknown_prefixes(lines: list[Line]) -> Iterator[Line]:
-    """Airflow, Docker and the like put a prefix on every line. A traceback's frames reveal it."""
+    """Removes a prefix such as Airflow or Docker puts on every line, which tracebacks reveal."""
     shapes: set[str] = set()
     for line in lines:
         prefix, frame, _ = line.text.partition('  File "')
