@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from trainshed.diagnosis.diagnose import diagnose
+from trainshed.diagnosis.live import Lookout
 from trainshed.diagnosis.reading.log import read_log
 from trainshed.model.progress_bars import latest_pieces, split_line
 
@@ -56,3 +57,7 @@ def test_metrics_the_log_and_a_bundle_have_what_was_printed_beside_a_bar(trainer
 def test_what_is_printed_after_a_bar_is_diagnosed(printed, cause):
     log = "".join(f"\r{BARS[0]}{line}\n" for line in printed)
     assert [finding.cause for finding in diagnose(read_log(log))] == [cause]
+
+
+def test_a_running_job_is_warned_of_a_loss_printed_after_a_bar_that_shows_another():
+    assert Lookout([]).read_lines("algo-1", [f"\r{BARS[1]}loss nan"])

@@ -3,12 +3,13 @@ from trainshed.diagnosis.reading.vocabulary import LOSS
 from trainshed.diagnosis.rules import LIKELY, Rule, Sign
 from trainshed.model.evidence import Ending, Evidence
 from trainshed.model.findings import Cause, Confidence, Finding, Severity
+from trainshed.model.progress_bars import split_line
 
 
 def is_broken(line: str) -> bool:
-    """Says whether a line reports a training loss that is NaN or infinite."""
-    match = LOSS.search(line)
-    return match is not None and match[1].lower().lstrip("-") in ("nan", "inf")
+    """Says whether the newest loss on a log line, which a bar may share, is NaN or infinite."""
+    losses = [match[1] for piece in split_line(line) if (match := LOSS.search(piece.text))]
+    return bool(losses) and losses[-1].lower().lstrip("-") in ("nan", "inf")
 
 
 def _lost(evidence: Evidence) -> Finding | None:
