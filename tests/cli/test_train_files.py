@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.jobs import tarball
 
 from trainshed.client.source_folder import survey
+from trainshed.inside._trainshed.local_mode import archives
 
 PRELUDE = """\
 import os
@@ -108,3 +110,20 @@ def test_a_saved_file_replaces_the_last_runs_but_not_the_users_own(train, projec
 def test_without_out_a_saved_file_is_kept_in_the_jobs_output(train, project):
     assert "kept in output.tar.gz: weights.pt" in train("save('weights.pt')").stdout
     assert contents(project) == {}
+
+
+def test_an_input_with_a_broken_link_is_refused(server, project):
+    write(project, {"t.py": "", "data/a": "1"})
+    (project / "data/b").symlink_to("nowhere")
+    words = ("train", "t.py", "--python", sys.executable, "--input", "train=data")
+    assert "data/b is a link to nothing" in server.cli(*words, cwd=project, check=False).stderr
+
+
+def test_local_mode_replaces_the_last_model_and_spares_the_users_files(project):
+    archive = project.parent / "model.tar.gz"
+    archive.write_bytes(tarball({"old": "1", "edited": "1"}))
+    archives.unpack(str(archive), str(project), "model")
+    write(project / "model", {"edited": "mine", "notes": "mine"})
+    archive.write_bytes(tarball({"new": "2"}))
+    archives.unpack(str(archive), str(project), "model")
+    assert contents(project / "model") == {"new": "2", "edited": "mine", "notes": "mine"}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from trainshed.inside._trainshed.upload_cache import CODE_PREFIX, INPUTS_PREFIX
 from trainshed.jobs.services import Services
 from trainshed.model.account import LOCAL_BUCKET
 from trainshed.model.spec import S3Source
@@ -75,7 +76,9 @@ def _remove_local_copies(store: Store, dry_run: bool) -> int:
         used |= {tuple(uri.split("/")[3:5]) for uri in (spec.code or "", *uris)}
     recently = datetime.now(UTC) - timedelta(hours=6)  # its job may not have been created yet
     copies = [
-        each for top in ("code/", "inputs/") for each in store.objects.scan(LOCAL_BUCKET, top)
+        each
+        for top in (CODE_PREFIX, INPUTS_PREFIX)
+        for each in store.objects.scan(LOCAL_BUCKET, top)
     ]
     used |= {tuple(each.key.split("/")[:2]) for each in copies if each.modified > recently}
     unused = [each for each in copies if tuple(each.key.split("/")[:2]) not in used]

@@ -1,12 +1,15 @@
 """model.tar.gz and output.tar.gz as local mode leaves them, which isn't quite as AWS does."""
 
+import json
 import os
 import tarfile
 import tempfile
+from contextlib import suppress
 
 from .copies import Copies, split
 
 MODEL, OUTPUT = "model.tar.gz", "output.tar.gz"
+UNPACKED_RECORD = ".trainshed-unpacked.json"
 
 
 def download(copies: Copies, source: str, folder: str, completed: bool) -> None:
@@ -28,15 +31,38 @@ def complete_in_s3(copies: Copies, source: str) -> None:
         copies.s3.upload_file(output, *split(f"{source}/{OUTPUT}"))
 
 
-def unpack(archive: str, folder: str) -> None:
+def unpack(archive: str, root: str, name: str) -> None:
+    """Unpacks into the folder `name` under `root`, in place of what was unpacked there last.
+
+    A record in `root` lists those files. Any other file, and any that has changed since, stays.
+    """
+    folder, record_path = os.path.join(root, name), os.path.join(root, UNPACKED_RECORD)
     os.makedirs(folder, exist_ok=True)
     if not os.path.exists(archive):
         return
+    record: dict[str, dict[str, list[int]]] = {}
+    with suppress(FileNotFoundError, ValueError), open(record_path) as file:
+        record = json.load(file)
+    for member, stamp in record.get(name, {}).items():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if _stamp(os.path.join(folder, member)) == stamp:
+                os.unlink(os.path.join(folder, member))
     with tarfile.open(archive) as tar:
         if hasattr(tarfile, "tar_filter"):
-            tar.extractall(folder, filter="tar")
+            members = tar.getmembers()
+            tar.extractall(folder, members, filter="tar")
         else:
-            tar.extractall(folder, (each for each in tar if each.isfile() or each.isdir()))
+            members = [each for each in tar if each.isfile() or each.isdir()]
+            tar.extractall(folder, members)
+    files = [each.name for each in members if not each.isdir()]
+    record[name] = {member: _stamp(os.path.join(folder, member)) for member in files}
+    with open(record_path, "w") as file:
+        json.dump(record, file)
+
+
+def _stamp(path: str) -> "list[int]":
+    status = os.lstat(path)
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _write_output(copies: Copies, source: str, path: str, completed: bool) -> None:

@@ -1,22 +1,19 @@
-"""The user's files to the server and back. The keys are `trainshed train`'s, which `gc` knows."""
+"""Copies the user's files to the server, and a job's results back."""
 
-import hashlib
-import json
 import os
 import secrets
 import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 from botocore.exceptions import ClientError
 
+from ..upload_cache import THREADS, UploadCache, new_code_folder
 from .server import say
 
 BUCKET = "trainshed-local"
-THREADS = 8
-SMALL_BYTES, NOTICEABLE_BYTES, LARGEST_COPY_BYTES = 16 * 2**20, 200 * 2**20, 5 * 2**30
+NOTICEABLE_BYTES = 200 * 2**20
 
 
 def split(uri: str) -> "tuple[str, str]":
@@ -37,43 +34,19 @@ class Copies:
         if not files:
             say(f"{origin} is empty, which a channel can't be, so the job finds .empty in it.")
             files = {".empty": os.devnull}
-        stamps = {name: _stamp(path) for name, path in files.items()}
-        family = f"inputs/{_digest(os.path.realpath(origin))}"
-        folder = f"{family}-{_digest(json.dumps(stamps))}/"
-        last: dict[str, Any] = {"folder": "", "stamps": {}}
-        with suppress(ClientError):
-            last = json.load(self.s3.get_object(Bucket=BUCKET, Key=f"{family}.json")["Body"])
-        stored = set(self.keys(f"s3://{BUCKET}/{family}-"))
-        due = [name for name in files if folder + name not in stored]
-        size = sum(stamps[name][0] for name in due)
-        if size > NOTICEABLE_BYTES:
-            say(f"Copying {origin} ({size / 2**30:.1f} GiB).")
+        said = False
 
-        def send_one(name: str) -> None:
-            place, older = {"Bucket": BUCKET, "Key": folder + name}, last["folder"] + name
-            same = older in stored and last["stamps"].get(name) == stamps[name]
-            if same and stamps[name][0] < LARGEST_COPY_BYTES:
-                self.s3.copy_object(CopySource={"Bucket": BUCKET, "Key": older}, **place)
-            elif stamps[name][0] > SMALL_BYTES:
-                self.s3.upload_file(files[name], **place)
-            else:
-                with open(files[name], "rb") as file:
-                    self.s3.put_object(Body=file.read(), **place)
+        def say_if_slow(done: int, total: int) -> None:
+            nonlocal said
+            if total > NOTICEABLE_BYTES and not said:
+                said = True
+                say(f"Copying {origin} ({total / 2**30:.1f} GiB).")
 
-        with ThreadPoolExecutor(THREADS) as pool:
-            list(pool.map(send_one, due))
-        for name in due:
-            if os.path.isfile(files[name]) and _stamp(files[name]) != stamps[name]:
-                raise RuntimeError(
-                    f"{files[name]} changed while it was being copied. Try again once nothing is "
-                    "writing to it."
-                )
-        state = json.dumps({"folder": folder, "stamps": stamps})
-        self.s3.put_object(Bucket=BUCKET, Key=f"{family}.json", Body=state)
+        folder = UploadCache(self.s3, BUCKET).send_input(origin, files, say_if_slow)
         return f"s3://{BUCKET}/{folder}"
 
     def send_archive(self, files: "dict[str, str]") -> str:
-        key = f"code/{secrets.token_hex(8)}/sourcedir.tar.gz"
+        key = new_code_folder() + "sourcedir.tar.gz"
         with tempfile.TemporaryFile() as archive:
             with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
                 tar.dereference = True
@@ -114,12 +87,3 @@ class Copies:
         bucket, prefix = split(uri)
         pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return list(filter(None, pages.search("Contents[].Key")))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
-
-
-def _stamp(path: str) -> "list[int]":
-    status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

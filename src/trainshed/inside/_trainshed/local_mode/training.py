@@ -68,9 +68,9 @@ def train_container(container: Any) -> str:
     archives.download(copies, _results_of(job), packed, job.completed)
     job.raise_unless_completed()
     model, output = (os.path.join(packed, name) for name in (archives.MODEL, archives.OUTPUT))
-    archives.unpack(model, os.path.join(root, "model"))
-    archives.unpack(model, os.path.join(root, "artifacts", "model"))
-    archives.unpack(output, os.path.join(root, "artifacts", "output"))
+    archives.unpack(model, root, "model")
+    archives.unpack(model, root, "artifacts/model")
+    archives.unpack(output, root, "artifacts/output")
     say(f"The model is at file://{model}")
     return f"file://{model}"
 

@@ -1,0 +1,1 @@
+"""Code that runs in other interpreters, which have this folder on their path."""
