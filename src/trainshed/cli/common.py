@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from trainshed.cli.tuning import Tuning
     from trainshed.client.connection import Connection
 
 UNFINISHED = ("InProgress", "Stopping")
@@ -69,14 +68,6 @@ def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
 
 def describe_artifacts(connection: "Connection", job: str) -> dict[str, Any]:
     return connection.call("trainshed", "DescribeArtifacts", name=job)
-
-
-def tuning_of(connection: "Connection", job: str) -> "Tuning | None":
-    if not job.endswith(".tuning"):
-        return None
-    from trainshed.cli.tuning import Tuning
-
-    return Tuning(connection, job)
 
 
 def print_json(value: object) -> None:

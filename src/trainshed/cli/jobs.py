@@ -17,7 +17,6 @@ from trainshed.cli.common import (
     no_wait_option,
     open_job,
     open_jobs,
-    tuning_of,
 )
 from trainshed.model.errors import UserError
 
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 @no_wait_option
 def stop(job: str, no_wait: bool) -> None:
     """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
+    from trainshed.cli.tuning import tuning_of
+
     connection, jobs = open_jobs(job, exact=True)
     if tuning := tuning_of(connection, jobs[0]):
         click.echo(f"{jobs[0]} is {tuning.stop(wait=not no_wait)}.")
@@ -52,6 +53,8 @@ def stop(job: str, no_wait: bool) -> None:
 )
 def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
     """Delete jobs, with their logs and metrics. An endpoint goes with its instances."""
+    from trainshed.cli.tuning import tuning_of
+
     connection = connect()
     # Not `last` either: it would mean another job each time the command is repeated.
     meant = {typed: open_jobs(typed, exact=True, allow_last=False)[1] for typed in jobs}

@@ -11,7 +11,6 @@ from trainshed.cli.common import (
     describe_job,
     job_argument,
     open_jobs,
-    tuning_of,
 )
 
 
@@ -24,6 +23,7 @@ from trainshed.cli.common import (
 def logs(job: str, follow: bool, tail: int | None, host: str | None, timestamps: bool) -> None:
     """Print a job's output."""
     from trainshed.cli.log_printer import LogPrinter
+    from trainshed.cli.tuning import tuning_of
     from trainshed.client.connection import ServerUnreachable
 
     connection, jobs = open_jobs(job)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
-from trainshed.cli.common import describe_job, open_jobs, tuning_of
+from trainshed.cli.common import describe_job, open_jobs
+from trainshed.cli.tuning import tuning_of
 from trainshed.diagnosis.reading.entries import Entry, entries
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding

@@ -86,6 +86,11 @@ class Tuning:
         return self._connection.call("trainshed", "DescribeTuning", name=self._name)
 
 
+def tuning_of(connection: Connection, job: str) -> Tuning | None:
+    """Returns the tuning job that has this id, or None for a job of another kind."""
+    return Tuning(connection, job) if job.endswith(".tuning") else None
+
+
 def _row(trial: dict[str, Any]) -> list[str]:
     objective = "-" if trial["objective"] is None else f"{trial['objective']:.6g}"
     values = " ".join(f"{name}={value}" for name, value in trial["values"].items())

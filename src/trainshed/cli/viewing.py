@@ -16,7 +16,6 @@ from trainshed.cli.common import (
     json_option,
     open_job,
     print_json,
-    tuning_of,
 )
 from trainshed.model.units import count, format_duration, format_hosts, format_size
 
@@ -69,6 +68,7 @@ def show(job: str, as_json: bool) -> None:
     from trainshed.cli.findings import print_findings
     from trainshed.cli.subjects import local_findings
     from trainshed.cli.tables import print_fields
+    from trainshed.cli.tuning import tuning_of
 
     connection, job = open_job(job)
     if tuning := tuning_of(connection, job):
