@@ -47,6 +47,12 @@ class Init:
         pid = next(pid for pid in self._ended if pid in pids)
         return pid, self._ended.pop(pid)
 
+    def left_running(self) -> "list[int]":
+        """Lists the processes that have outlived their parents, and which `finish` will kill."""
+        ours = {process.pid for process in self._started}
+        orphans = (pid for pid in self._children() if pid not in ours)
+        return [pid for pid in orphans if os.waitpid(pid, os.WNOHANG)[0] == 0]
+
     def finish(self) -> None:
         """After a stop, what a dead wrapper leaves behind gets its turn; otherwise it is killed."""
         with suppress(ChildProcessError):

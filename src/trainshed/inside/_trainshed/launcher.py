@@ -11,6 +11,7 @@ from .boosting import launch as built_in
 from .contract import Contract
 from .hosting import serve, serving_command
 from .init import Init, Stopped
+from .leftovers import check_leftovers
 from .program import Program
 from .steps import StepFailed, Steps
 
@@ -39,6 +40,7 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
             serve(init, settings)
         elif settings["command"]:
             Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
+            check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
         else:
             _train(init, settings)
     except StepFailed as failure:
@@ -116,6 +118,7 @@ def _train(init: Init, settings: "dict[str, Any]") -> None:
     places = _arrange_places(settings)
     try:
         distributions.launch(program, contract, steps, settings["framework"])
+        check_leftovers(init, [f"{settings['base']}/model", *(places.outs if places else [])])
     finally:
         if places:
             places.keep_saved()
