@@ -11,7 +11,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -204,6 +204,13 @@ def copy_blocks(source: IO[bytes], target: IO[bytes], check_stop: Callable[[], N
         target.write(block)
         check_stop()
     target.flush()
+
+
+def make_folders(folder: Path) -> None:
+    """Makes a folder and those of its parents that are missing, however many they are."""
+    missing = list(takewhile(lambda path: not path.is_dir(), chain([folder], folder.parents)))
+    for path in reversed(missing):
+        path.mkdir(exist_ok=True)
 
 
 def holds_content(top: Path | str) -> bool:

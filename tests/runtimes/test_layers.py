@@ -9,6 +9,7 @@ import pytest
 from support.images import layer, save_image
 from support.server import CACHE
 
+from trainshed.file_trees import remove_tree
 from trainshed.model.units import MIB
 from trainshed.runtimes.oci import layers
 from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
@@ -38,3 +39,17 @@ def test_a_layers_names_and_their_number_are_bounded(tmp_path, monkeypatch, comp
         apply(dict.fromkeys("abc", ""))
     with pytest.raises(layers.UNREADABLE, match="name and attributes are larger"):
         apply({"a" * MIB: ""})
+
+
+def test_a_layer_may_add_and_hide_1500_nested_folders(tmp_path):
+    def apply(entries):
+        (tmp_path / "layer").write_bytes(layer(entries))
+        layers.apply_layer(tmp_path / "layer", tmp_path / "root", lambda size: None)
+
+    try:
+        apply({"d/" * 1500 + "leaf": "deep"})
+        assert (tmp_path / "root" / ("d/" * 1500) / "leaf").read_text() == "deep"
+        apply({".wh.d": ""})
+        assert not (tmp_path / "root/d").exists()
+    finally:
+        remove_tree(tmp_path / "root")

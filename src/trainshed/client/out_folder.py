@@ -4,14 +4,16 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from trainshed.client.source_folder import SourceFolder, why_never_sent
 from trainshed.client.transfers import Transfers
+from trainshed.file_trees import make_folders, remove_tree, walk_path
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 from trainshed.model.text import list_some
@@ -51,8 +53,9 @@ class OutFolder:
         output = S3Location(model.bucket, model.key.rpartition("/")[0]) / "output.tar.gz"
         nearest = next(path for path in (self._out, *self._out.parents) if path.is_dir())
         try:
-            with tempfile.TemporaryDirectory(prefix=".trainshed-", dir=nearest) as name:
-                scratch = Path(name)
+            with ExitStack() as cleanup:
+                scratch = Path(tempfile.mkdtemp(prefix=".trainshed-", dir=nearest))
+                cleanup.callback(remove_tree, scratch)
                 transfers.unpack(model, scratch / "model")
                 transfers.unpack(output, scratch, prefix=f"{_SAVED}/")
                 placed = self._place_model(scratch / "model")
@@ -76,8 +79,10 @@ class OutFolder:
         removed = self._remove_last_model(keep=set(targets.values()))
         for name, target in targets.items():
             self._move(unpacked / name, target)
-        for folder, _, _ in [] if is_itself else os.walk(unpacked):  # the empty ones too
-            self._make_folder(self._out / Path(folder).relative_to(unpacked))
+        for entry in [] if is_itself else walk_path(unpacked):
+            is_folder = stat.S_ISDIR(entry.status.st_mode)
+            if is_folder and not os.listdir(unpacked / entry.path):  # it may have been saved empty
+                self._make_folder(self._out / entry.path)
         self.results.append(f"The model is in {self._as_typed}: {count(len(names), 'file')}.")
         if removed:
             self.results.append(f"Removed what was left of the last model: {_listed(removed)}.")
@@ -149,7 +154,7 @@ class OutFolder:
     def _make_folder(self, folder: Path) -> None:
         if folder.resolve() != folder:
             raise NotADirectoryError(f"{_listed([folder])} leads through a link")
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folders(folder)
 
     def _is_ours(self, path: Path) -> bool:
         return path in self._ours and os.path.lexists(path) and _stamp(path) == self._ours[path]
@@ -162,9 +167,7 @@ class OutFolder:
 
 def _files_in(root: Path) -> Iterator[Path]:
     """Yields the files and links in a folder, at any depth."""
-    for folder, folders, files in os.walk(root):
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        yield from (Path(folder, name) for name in (*files, *links))
+    return (root / each.path for each in walk_path(root) if not stat.S_ISDIR(each.status.st_mode))
 
 
 def _stamp(path: Path) -> list[int]:

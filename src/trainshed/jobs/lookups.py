@@ -6,12 +6,14 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from trainshed.file_trees import walk_path
 from trainshed.model.evidence import Lookup
 from trainshed.model.plan import FolderInput, HostPlan
 from trainshed.model.spec import ML_ROOT
 from trainshed.model.workspace import Workspace
 
 SHOWN_ENTRIES, SEARCHED_FILES = 8, 20_000
+LONGEST_PATH = 4096  # no program can have meant a longer one
 DATA = f"{ML_ROOT}/input/data"
 
 
@@ -39,9 +41,8 @@ class HostDisk:
     def files(self) -> Iterator[str]:
         for inside, root in self._roots.items():
             top = f"{root}{ML_ROOT}" if inside == "/" else str(root)
-            for folder, folders, files in os.walk(top):
-                shown = inside.rstrip("/") + folder.removeprefix(str(root))
-                yield from (f"{shown}/{name}" for name in (*files, *folders))
+            shown = inside.rstrip("/") + top.removeprefix(str(root))
+            yield from (f"{shown}/{entry.path}" for entry in walk_path(top))
 
 
 def look_up(path: str, cwd: str, host: str, disks: dict[str, HostDisk]) -> Lookup:
@@ -56,7 +57,8 @@ def look_up(path: str, cwd: str, host: str, disks: dict[str, HostDisk]) -> Looku
             if len(names) > SHOWN_ENTRIES:
                 lookup.entries.append(f"and {len(names) - SHOWN_ENTRIES:,} more")
             break
-    known = [_printable(name) for name in islice(disk.files(), SEARCHED_FILES)]
+    searched = islice(disk.files(), SEARCHED_FILES)
+    known = [_printable(name) for name in searched if len(name) <= LONGEST_PATH]
     same_name = [name for name in known if name.lower().endswith(f"/{wanted.name.lower()}")]
     beside = [name for name in known if name.rpartition("/")[0] == str(wanted.parent)]
     names = get_close_matches(

@@ -9,6 +9,8 @@ from typing import IO, Any, cast
 from trainshed.model.units import MIB, format_size
 
 MAX_HEADER_BYTES = MIB
+# Counting ahead reads an archive twice, so it is done only once this many members have been seen.
+COUNT_AHEAD_AT = 5_000
 _EXTENSIONS = (
     tarfile.GNUTYPE_LONGNAME,
     tarfile.GNUTYPE_LONGLINK,
@@ -51,36 +53,37 @@ def is_archive(path: Path) -> bool:
     return True
 
 
-def has_more_members_than(limit: int, path: Path, check_stop: Callable[[], None]) -> bool:
+def has_more_members_than(limit: int, tar: tarfile.TarFile, check_stop: Callable[[], None]) -> bool:
     """Counts headers without parsing them, which is many times faster than `tarfile`.
 
-    The answer is no for a damaged archive, so whoever unpacks it must count as well.
+    The answer is no for a damaged archive, so whoever unpacks it must count as well. The
+    archive can't be read any further afterwards.
     """
     members, extended_size = 0, None
-    with tarfile.open(path, tarinfo=BoundedMember) as tar:
-        stream = cast(IO[bytes], tar.fileobj)
-        stream.seek(0)
-        while members <= limit:
+    stream = cast(IO[bytes], tar.fileobj)
+    stream.seek(0)
+    while members <= limit:
+        if members % 1000 == 0:
             check_stop()
-            header = stream.read(tarfile.BLOCKSIZE)
-            kind, size = header[_TYPE], _size_in(header)
-            if size is None or not header[0] or kind == tarfile.GNUTYPE_SPARSE:
+        header = stream.read(tarfile.BLOCKSIZE)
+        kind, size = header[_TYPE], _size_in(header)
+        if size is None or not header[0] or kind == tarfile.GNUTYPE_SPARSE:
+            return False
+        padded = size + -size % tarfile.BLOCKSIZE
+        if kind in _EXTENSIONS:
+            if size > MAX_HEADER_BYTES:
                 return False
-            padded = size + -size % tarfile.BLOCKSIZE
-            if kind in _EXTENSIONS:
-                if size > MAX_HEADER_BYTES:
-                    return False
-                extension = stream.read(padded)
-                if b" size=" in extension and (match := _EXTENDED_SIZE.search(extension)):
-                    extended_size = int(match[1][:20])
-                continue
-            if extended_size is not None:
-                padded, extended_size = extended_size + -extended_size % tarfile.BLOCKSIZE, None
-            members += 1
-            while padded and kind not in _WITHOUT_CONTENT:
-                if not (skipped := len(stream.read(min(padded, MIB)))):
-                    return False
-                padded -= skipped
+            extension = stream.read(padded)
+            if b" size=" in extension and (match := _EXTENDED_SIZE.search(extension)):
+                extended_size = int(match[1][:20])
+            continue
+        if extended_size is not None:
+            padded, extended_size = extended_size + -extended_size % tarfile.BLOCKSIZE, None
+        members += 1
+        while padded and kind not in _WITHOUT_CONTENT:
+            if not (skipped := len(stream.read(min(padded, MIB)))):
+                return False
+            if padded := padded - skipped:
                 check_stop()
     return True
 

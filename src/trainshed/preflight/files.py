@@ -1,5 +1,6 @@
 """Lists and reads the files that a job starts with: its code and its channels."""
 
+import stat
 import tarfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import BinaryIO
 
+from trainshed.file_trees import walk_path
 from trainshed.model.archives import BoundedMember
 from trainshed.model.units import GIB, MIB, format_size
 
@@ -76,13 +78,13 @@ class FileTree:
     def from_folder(cls, folder: Path) -> "FileTree":
         """Lists a local folder, whose files are read when they are needed."""
         sizes, links = {}, set()
-        for number, path in enumerate(folder.rglob("*")):
+        for number, entry in enumerate(walk_path(folder.resolve())):
             if number >= MAX_MEMBERS:
                 raise TooLarge(f"it holds more than {MAX_MEMBERS:,} files")
-            if path.is_symlink():
-                links.add(str(path.relative_to(folder)))
-            elif path.is_file():
-                sizes[str(path.relative_to(folder))] = path.stat().st_size
+            if stat.S_ISLNK(entry.status.st_mode):
+                links.add(entry.path)
+            elif stat.S_ISREG(entry.status.st_mode):
+                sizes[entry.path] = entry.status.st_size
         return cls(sizes, lambda path: (folder / path).read_bytes(), frozenset(links))
 
     def read(self, path: str) -> bytes | None:

@@ -2,7 +2,6 @@
 
 import os
 import selectors
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from contextlib import suppress
 
 import msgspec
 
+from trainshed.file_trees import remove_tree
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.recipe import Manifest, Recipe
 from trainshed.runtimes.shelf import Shelf, Slot, try_lock
@@ -110,7 +110,7 @@ def _build(
                 os.killpg(builder.pid, signal.SIGKILL)
     if manifest := slot.manifest():
         return manifest
-    shutil.rmtree(slot.prefix, ignore_errors=True)
+    remove_tree(slot.prefix)
     cause = failure or f"the builder ended early ({_describe_exit(builder.returncode)})."
     headline, _, details = cause.partition("\n")
     raise RuntimeUnavailable(

@@ -1,7 +1,7 @@
 """Measures the disk space that builds take, and removes those that are no longer needed."""
 
 import os
-import shutil
+import stat
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from trainshed.file_trees import remove_tree, walk_path
 from trainshed.runtimes.shelf import Shelf, try_lock
 
 
@@ -64,7 +65,7 @@ def collect_garbage(
             if lock is not None:
                 tally.add(shelf.caches)
                 if not dry_run:
-                    shutil.rmtree(shelf.caches, ignore_errors=True)
+                    remove_tree(shelf.caches)
     return tally.freed
 
 
@@ -89,7 +90,4 @@ class _Tally:
 
 
 def _files(folder: Path) -> Iterator[os.stat_result]:
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):
-                yield os.lstat(os.path.join(parent, name))
+    return (each.status for each in walk_path(folder) if not stat.S_ISDIR(each.status.st_mode))

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Literal
 
 import msgspec
 
+from trainshed.file_trees import remove_tree
 from trainshed.runtimes.recipe import Manifest
 
 Kind = Literal["images", "tools"]
@@ -77,8 +77,7 @@ class Slot:
     def remove(self) -> None:
         # The manifest goes first, so that an interrupted removal leaves nothing "finished".
         self._manifest.unlink(missing_ok=True)
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        remove_tree(self.folder)
 
 
 class Shelf:

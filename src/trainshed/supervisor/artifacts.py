@@ -5,16 +5,18 @@ import stat
 import tarfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple, cast
 
 from isal import igzip_threaded
 
+from trainshed.file_trees import Cursor, cursor_at, walk
+from trainshed.model.errors import UserError
 from trainshed.model.events import FileReady, Packing
 from trainshed.model.plan import Plan
 from trainshed.model.spec import S3Location
-from trainshed.model.units import MIB
+from trainshed.model.units import GIB, MIB, format_size
 from trainshed.model.workspace import Workspace
 from trainshed.supervisor.safe_files import open_regular_file
 from trainshed.supervisor.spool import Spool
@@ -22,6 +24,7 @@ from trainshed.supervisor.spool import Spool
 PROGRESS_SECONDS = 0.5
 WRITE_BACK_BYTES = 32 * MIB
 MAX_WARNINGS = 20
+MAX_NAME_BYTES = GIB  # every path is kept in memory
 CLASHES_FOLDER = "clashes"  # in the output archive
 _KINDS = {
     stat.S_IFREG: tarfile.REGTYPE,
@@ -31,8 +34,11 @@ _KINDS = {
 
 
 class Member(NamedTuple):
+    """A file, folder or link that a host left."""
+
     host: str
-    path: Path
+    root: Path  # the folder that is archived
+    name: str  # its path from there, which may be too long for the kernel to take whole
     status: os.stat_result
 
     @property
@@ -45,16 +51,32 @@ class Member(NamedTuple):
 
 
 class Artifacts:
-    def __init__(self, plan: Plan, workspace: Workspace, spool: Spool) -> None:
+    """Packs the hosts' model and output folders, and announces the results to the server."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        workspace: Workspace,
+        spool: Spool,
+        check_stop: Callable[[int, int], None] = lambda done, total: None,
+    ) -> None:
+        """`check_stop` is told the bytes done and the total, often, and raises to give up."""
         self._plan = plan
         self._workspace = workspace
         self._spool = spool
-        self._warnings = 0
+        self._check_stop = check_stop
+        self._cursors: dict[Path, Cursor] = {}  # by root
+        self._open_folders = ExitStack()
+        self._warnings = self._name_bytes = 0
         self._clashes: dict[str, Member] = {}
         self._done_bytes = self._total_bytes = 0
         self._began = self._reported = time.monotonic()
 
     def deliver(self) -> None:
+        with self._open_folders:
+            self._deliver()
+
+    def _deliver(self) -> None:
         folders = {host.name: self._workspace.host(host.name) for host in self._plan.hosts}
         archives = {
             "model": self._merge({host: folder.model for host, folder in folders.items()}),
@@ -63,6 +85,11 @@ class Artifacts:
         archives["output"] = self._clashes | archives["output"]
         self._total_bytes = sum(m.size for members in archives.values() for m in members.values())
         self._spool.record(Packing(0, self._total_bytes, 0))
+        if archives["model"] and not _has_content(archives["model"]):
+            self._spool.tell(
+                self._plan.hosts[0].name,
+                "Warning: /opt/ml/model holds only folders, links or empty files, so no model.",
+            )
         for name, members in archives.items():
             if members and self._plan.compress_output:
                 self._pack(f"{name}.tar.gz", members)
@@ -74,50 +101,84 @@ class Artifacts:
         for host, root in folders.items():
             # Outside a sandbox nothing stops the job from swapping the folder for a link.
             workspace = self._workspace.path.resolve()
-            inside = root.resolve().is_relative_to(workspace) and not root.is_symlink()
-            if not inside:
+            if root.is_symlink() or not root.resolve().is_relative_to(workspace):
                 self._spool.tell(host, f"Warning: {root.name} has become a link, and is left out.")
-            unread = [root] if inside and root.is_dir() else []
-            while unread:
-                for path in sorted(unread.pop().iterdir()):
-                    member, name = Member(host, path, path.lstat()), str(path.relative_to(root))
-                    if self._add(merged, name, member, root) and member.kind == stat.S_IFDIR:
-                        unread.append(path)
+            elif root.is_dir():
+                self._cursors[root] = self._open_folders.enter_context(cursor_at(root))
+                self._merge_host(merged, host, root)
         return merged
 
-    def _add(self, merged: dict[str, Member], name: str, member: Member, root: Path) -> bool:
+    def _merge_host(self, merged: dict[str, Member], host: str, root: Path) -> None:
+        with cursor_at(root) as top:
+            for entry in walk(top.fd, skip_unreadable=False):
+                self._check_stop(0, 0)
+                self._name_bytes += len(entry.path)
+                if self._name_bytes > MAX_NAME_BYTES:
+                    raise UserError(
+                        f"the paths in {self._workspace.host(host).inside(root)} add up to more "
+                        f"than {format_size(MAX_NAME_BYTES)}; its folders are nested too deeply"
+                    )
+                member = Member(host, root, entry.path, entry.status)
+                parent = entry.path.rpartition("/")[0]
+                if not parent or (parent in merged and merged[parent].kind == stat.S_IFDIR):
+                    self._add(merged, member)
+                else:  # an earlier host has a file where this one has a folder
+                    self._keep_clash(member)
+
+    def _add(self, merged: dict[str, Member], member: Member) -> None:
         if member.kind not in _KINDS:
             self._warn(member, "is a socket, pipe or device, and is left out")
-            return False
-        first = merged.setdefault(name, member)
-        if first is not member and not _same(first, member):
+            return
+        first = merged.setdefault(member.name, member)
+        if first is not member and not self._same(first, member):
             place = self._keep_clash(member)
             kept = (
                 f"differs on {first.host} and {member.host}; the artifact has {first.host}'s, and "
                 f"{member.host}'s is in the job's output as {place}"
             )
             self._warn(first, f"{kept}. Save on one host only, or put the host's name in the path")
-            return False
-        if member.kind == stat.S_IFLNK and not self._plan.compress_output:
+        elif member.kind == stat.S_IFLNK and not self._plan.compress_output:
             self._warn(member, "is a link, which S3 can't hold, and is left out")
         elif member.kind == stat.S_IFLNK:
-            target = os.readlink(member.path)
-            if not Path(os.path.normpath(member.path.parent / target)).is_relative_to(root):
+            target = self._link_target(member)
+            leads_to = os.path.normpath((member.root / member.name).parent / target)
+            if not Path(leads_to).is_relative_to(member.root):
                 self._warn(member, f"is a link to {target}; the link is packed, not that content")
+
+    def _same(self, one: Member, other: Member) -> bool:
+        if (one.kind, one.size) != (other.kind, other.size):
+            return False
+        if one.kind == stat.S_IFLNK:
+            return self._link_target(one) == self._link_target(other)
+        if one.kind == stat.S_IFREG:
+            with self._open(one) as first, self._open(other) as second:
+                while block := first.read(MIB):
+                    if block != second.read(MIB):
+                        return False
+                    self._check_stop(first.tell(), one.size)
         return True
 
     def _keep_clash(self, member: Member) -> str:
         """Sets aside what lost its name to another host's file, and returns its new name."""
-        ml_root = self._workspace.host(member.host).ml
-        folder = Path(CLASHES_FOLDER, member.host)
-        unread = [member]
-        while unread:
-            each = unread.pop()
-            if each.kind in _KINDS:
-                self._clashes[str(folder / each.path.relative_to(ml_root))] = each
-            if each.kind == stat.S_IFDIR:
-                unread += (Member(each.host, path, path.lstat()) for path in each.path.iterdir())
-        return str(folder / member.path.relative_to(ml_root))
+        folder = member.root.relative_to(self._workspace.host(member.host).ml)
+        name = f"{CLASHES_FOLDER}/{member.host}/{folder}/{member.name}"
+        if member.kind in _KINDS:
+            self._clashes[name] = member
+        return name
+
+    def _locate(self, member: Member) -> tuple[str, int]:
+        """Returns its own name and its folder's descriptor, which is good until the next call."""
+        *folders, name = member.name.split("/")
+        cursor = self._cursors[member.root]
+        cursor.move_to(folders)
+        return name, cursor.fd
+
+    def _open(self, member: Member) -> BinaryIO:
+        return open_regular_file(*self._locate(member))
+
+    def _link_target(self, member: Member) -> str:
+        name, folder_fd = self._locate(member)
+        return os.readlink(name, dir_fd=folder_fd)
 
     def _pack(self, name: str, members: Mapping[str, Member]) -> None:
         archive = self._workspace.outbox / name
@@ -126,7 +187,7 @@ class Artifacts:
                 self._compress(members, file)
                 file.flush()
                 os.fsync(file.fileno())  # the event must not outlive the file in a power cut
-        except OSError:
+        except BaseException:
             archive.unlink(missing_ok=True)
             raise
         self._spool.record(FileReady(name, self._plan.output / name, artifact=True))
@@ -136,14 +197,29 @@ class Artifacts:
         with igzip_threaded.open(file, "wb", compresslevel=1, threads=threads) as compressor:
             sink = cast(IO[bytes], _Sink(compressor, file, self._advance))
             with tarfile.TarFile(fileobj=sink, mode="w", copybufsize=MIB) as tar:
-                for member_name, member in members.items():
-                    _add_to_tar(tar, member_name, member)
+                for name, member in members.items():
+                    self._add_to_tar(tar, name, member)
+
+    def _add_to_tar(self, tar: tarfile.TarFile, name: str, member: Member) -> None:
+        header = tarfile.TarInfo(name)
+        header.type = _KINDS[member.kind]
+        header.mode = stat.S_IMODE(member.status.st_mode)
+        header.mtime = int(member.status.st_mtime)
+        header.size = member.size
+        if member.kind == stat.S_IFLNK:
+            header.linkname = self._link_target(member)
+        if member.kind == stat.S_IFREG:
+            with self._open(member) as content:
+                tar.addfile(header, content)
+        else:
+            tar.addfile(header)
 
     def _send_loose(self, folder: str, members: Mapping[str, Member]) -> None:
         for number, (name, member) in enumerate(members.items()):
             if member.kind == stat.S_IFREG:
                 link = self._workspace.outbox / f"{folder}-{number}"
-                link.hardlink_to(member.path)
+                own_name, folder_fd = self._locate(member)
+                os.link(own_name, link, src_dir_fd=folder_fd, follow_symlinks=False)
                 link.chmod(0o644)
                 key = os.fsencode(name).decode(errors="backslashreplace")
                 destination: S3Location = self._plan.output / folder / key
@@ -152,6 +228,7 @@ class Artifacts:
 
     def _advance(self, size: int) -> None:
         self._done_bytes = min(self._done_bytes + size, self._total_bytes)
+        self._check_stop(self._done_bytes, self._total_bytes)
         now = time.monotonic()
         if now - self._reported >= PROGRESS_SECONDS:
             self._reported = now
@@ -159,7 +236,7 @@ class Artifacts:
 
     def _warn(self, member: Member, problem: str) -> None:
         self._warnings += 1
-        path = self._workspace.host(member.host).inside(member.path)
+        path = self._workspace.host(member.host).inside(member.root / member.name)
         if self._warnings <= MAX_WARNINGS:
             self._spool.tell(member.host, f"Warning: {path} {problem}.")
         elif self._warnings == MAX_WARNINGS + 1:
@@ -190,27 +267,5 @@ class _Sink:
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _add_to_tar(tar: tarfile.TarFile, name: str, member: Member) -> None:
-    header = tarfile.TarInfo(name)
-    header.type = _KINDS[member.kind]
-    header.mode = stat.S_IMODE(member.status.st_mode)
-    header.mtime = int(member.status.st_mtime)
-    header.size = member.size
-    if member.kind == stat.S_IFLNK:
-        header.linkname = os.readlink(member.path)
-    if member.kind == stat.S_IFREG:
-        with open_regular_file(member.path) as content:
-            tar.addfile(header, content)
-    else:
-        tar.addfile(header)
-
-
-def _same(one: Member, other: Member) -> bool:
-    if (one.kind, one.size) != (other.kind, other.size):
-        return False
-    if one.kind == stat.S_IFLNK:
-        return os.readlink(one.path) == os.readlink(other.path)
-    if one.kind == stat.S_IFREG:
-        with open_regular_file(one.path) as first, open_regular_file(other.path) as second:
-            return all(block == second.read(MIB) for block in iter(lambda: first.read(MIB), b""))
-    return True
+def _has_content(members: Mapping[str, Member]) -> bool:
+    return any(member.size for member in members.values())

@@ -11,14 +11,17 @@ from pathlib import Path
 from typing import IO
 
 from trainshed.file_trees import FOLDER_FLAGS, Cursor, Entry, copy_blocks, copy_file, cursor_at
-from trainshed.model.archives import BoundedMember, has_more_members_than, is_archive
+from trainshed.model.archives import (
+    COUNT_AHEAD_AT,
+    BoundedMember,
+    has_more_members_than,
+    is_archive,
+)
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause
 from trainshed.model.units import format_size
 
 MAX_MEMBERS = 1_000_000
-# Counting ahead reads the archive twice, so it is done only once this many members have been seen.
-COUNT_AHEAD_AT = 5_000
 MAX_SHOWN_NAME = 200
 # The extended headers of a member that is one stretch of a sparse file.
 OFFSET_HEADER = "TRAINSHED.offset"
@@ -94,8 +97,10 @@ def unpack(
         for count, member in enumerate(_members(tar), start=1):
             if unpacker.written_bytes + member.size > max_bytes:
                 raise too_large
-            if count == COUNT_AHEAD_AT and has_more_members_than(MAX_MEMBERS, archive, check_stop):
-                raise too_large
+            if count == COUNT_AHEAD_AT:
+                with _opened(archive, what) as again:
+                    if has_more_members_than(MAX_MEMBERS, again, check_stop):
+                        raise too_large
             unpacker.add(member)
             if unpacker.written_bytes > max_bytes or count + unpacker.implied_folders > MAX_MEMBERS:
                 raise too_large

@@ -5,6 +5,10 @@ import shutil
 import stat
 from contextlib import suppress
 
+from .causes import MODEL_NOT_SAVED
+from .folders import files_below, make_folders
+from .steps import refuse
+
 
 class Places:
     """Links the script's inputs, and afterwards finds the files that it has saved."""
@@ -13,18 +17,20 @@ class Places:
         self._code = os.path.join(base, "code")
         self._kept = os.path.join(base, "output", "data", "saved")
         self._model = os.path.join(base, "model")
-        self._outs = [os.path.join(base, "code", out) for out in outs]
+        self._too_deep: list[str] = []
+        self.outs = [os.path.join(base, "code", out) for out in outs]
         for path, target in inputs.items():
             with suppress(OSError):  # it is there already, or lies in a system folder
                 link = os.path.normpath(os.path.join(base, "code", path))
                 os.makedirs(os.path.dirname(link), exist_ok=True)
                 os.symlink(os.path.join(base, target), link)
-        for out in self._outs:
+        for out in self.outs:
             with suppress(OSError):
                 os.makedirs(out if make else os.path.dirname(out), exist_ok=True)
         self._before = self._files()
         self._code_before = self._stamps(self._code)
-        parents = {os.path.dirname(os.path.normpath(out)) for out in self._outs}
+        self._too_deep_before = set(self._too_deep)
+        parents = {os.path.dirname(os.path.normpath(out)) for out in self.outs}
         self._entries_before = {
             parent: set(os.listdir(parent))
             for parent in parents
@@ -38,13 +44,20 @@ class Places:
         for path, name in others.items():
             target = os.path.join(self._kept, name)
             with suppress(FileNotFoundError):  # a process that is still running has removed it
-                os.makedirs(os.path.dirname(target), exist_ok=True)
+                make_folders(os.path.dirname(target))
                 shutil.copy2(path, target)
         if others:
             names = sorted(name.partition("/")[2] for name in others.values())
             listed = ", ".join(names[:10] + ["..."] * (len(names) > 10))
             notice = f"[trainshed] Saved outside the model, and kept in output.tar.gz: {listed}"
             print(notice.encode("ascii", "backslashreplace").decode(), flush=True)
+        new = sorted(set(self._too_deep) - self._too_deep_before)
+        if new:
+            raise refuse(
+                MODEL_NOT_SAVED,
+                f"The script saved files under paths that are too long to move: {new[0][:100]}...",
+                "Save them in fewer nested folders, or in the folder that SM_MODEL_DIR names.",
+            )
 
     def _other_saved_files(self) -> "dict[str, str]":
         """Maps each file saved among the code or beside --out to its name in the job's output."""
@@ -66,9 +79,8 @@ class Places:
     def _stamps(self, root: str) -> "dict[str, tuple[int, int]]":
         """Maps each regular file at or below `root` to its size and time of change."""
         paths = [root]
-        for folder, folders, files in [] if os.path.islink(root) else os.walk(root):
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            paths += [os.path.join(folder, name) for name in files]
+        if not os.path.islink(root):
+            paths += files_below(root, self._too_deep)
         stamps = {}
         for path in paths:
             with suppress(FileNotFoundError):
@@ -82,13 +94,12 @@ class Places:
             if self._before.get(path) != (name, changed):
                 target = os.path.join(self._model, name)
                 with suppress(FileNotFoundError):  # another rank has moved it
-                    os.makedirs(os.path.dirname(target), exist_ok=True)
+                    make_folders(os.path.dirname(target))
                     shutil.move(path, target)
 
     def _files(self) -> "dict[str, tuple[str, int]]":
-        names = {out: os.path.basename(out) for out in self._outs if os.path.isfile(out)}
-        for out in self._outs:
-            for folder, _, files in os.walk(out):
-                paths = [] if "__pycache__" in folder else [os.path.join(folder, n) for n in files]
-                names.update((path, os.path.relpath(path, out)) for path in paths)
+        names = {out: os.path.basename(out) for out in self.outs if os.path.isfile(out)}
+        for out in self.outs:
+            paths = files_below(out, self._too_deep)
+            names.update((path, os.path.relpath(path, out)) for path in paths)
         return {path: (name, os.lstat(path).st_ctime_ns) for path, name in names.items()}

@@ -1,16 +1,16 @@
 """Applies an image's layers to a folder, without root, and never outside that folder."""
 
 import os
-import shutil
 import sys
 import tarfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 
-from trainshed.model.archives import BoundedMember
-from trainshed.model.units import MIB
+from trainshed.file_trees import copy_blocks, make_folders, remove_tree
+from trainshed.model.archives import COUNT_AHEAD_AT, BoundedMember, has_more_members_than
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -28,12 +28,14 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 def apply_layer(layer: Path, root: Path, before_member: Callable[[int], None]) -> None:
     """Unpacks a layer over `root`, and removes what its whiteout files hide.
 
-    `before_member` is called with each member's size, and may refuse the layer by raising.
+    `before_member` is called with each member's size, and with 0 during long work. It may refuse
+    the layer by raising.
     """
     added: set[Path] = set()  # a whiteout hides only what lower layers have
+    check_stop = partial(before_member, 0)
     with _open(layer) as file, tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
         for count, member in enumerate(tar, start=1):
-            if count > MAX_MEMBERS:
+            if count > MAX_MEMBERS or (count == COUNT_AHEAD_AT and _is_too_many(layer, check_stop)):
                 raise tarfile.TarError(f"it holds more than {MAX_MEMBERS:,} files")
             before_member(member.size)
             folder, name = os.path.split(os.path.normpath(f"/{member.name}"))
@@ -47,9 +49,14 @@ def apply_layer(layer: Path, root: Path, before_member: Callable[[int], None]) -
                 if hidden not in ("", ".", "..") and parent / hidden not in added:
                     _remove(parent / hidden)
             else:
-                parent.mkdir(parents=True, exist_ok=True)
-                _add(tar, member, parent / name, root)
+                make_folders(parent)
+                _add(tar, member, parent / name, root, check_stop)
                 added.update((parent / name, parent, *parent.parents))
+
+
+def _is_too_many(layer: Path, check_stop: Callable[[], None]) -> bool:
+    with _open(layer) as file, tarfile.open(fileobj=file, tarinfo=BoundedMember) as tar:
+        return has_more_members_than(MAX_MEMBERS, tar, check_stop)
 
 
 def within(root: Path, path: str) -> Path:
@@ -82,7 +89,13 @@ def _open(layer: Path) -> BufferedIOBase:
     return zstd.ZstdFile(layer) if is_zstd else layer.open("rb")
 
 
-def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) -> None:
+def _add(
+    tar: tarfile.TarFile,
+    member: tarfile.TarInfo,
+    path: Path,
+    root: Path,
+    check_stop: Callable[[], None],
+) -> None:
     """Creates one member as a file that we own, can read and can remove.
 
     Devices and setuid bits are left out.
@@ -99,22 +112,25 @@ def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path, root: Path) 
         os.link(within(root, folder) / name, path, follow_symlinks=False)
     elif member.isfile() and (content := tar.extractfile(member)):
         with path.open("xb") as file:
-            shutil.copyfileobj(content, file, MIB)
+            copy_blocks(content, file, check_stop)
         path.chmod(member.mode & 0o777 | 0o600)
         os.utime(path, (member.mtime, member.mtime))  # Python's compiled files depend on it
 
 
 def _hide_contents(folder: Path, added: set[Path]) -> None:
     """Removes what lower layers put in a folder, and keeps what this layer has added."""
-    for path in folder.iterdir() if folder.is_dir() and not folder.is_symlink() else ():
-        if path in added:
-            _hide_contents(path, added)
-        else:
-            _remove(path)
+    unread = [folder]
+    while unread:
+        folder = unread.pop()
+        for path in folder.iterdir() if folder.is_dir() and not folder.is_symlink() else ():
+            if path in added:
+                unread.append(path)
+            else:
+                _remove(path)
 
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        remove_tree(path)
     else:
         path.unlink(missing_ok=True)

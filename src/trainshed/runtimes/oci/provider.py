@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from trainshed.file_trees import BLOCK_BYTES
 from trainshed.model.runtime import ImageSettings, Runtime
 from trainshed.model.units import format_size
 from trainshed.runtimes.building import Progress, Tick, ensure_made
@@ -113,9 +114,13 @@ def _apply(layer: Path, root: Path, before_writing: Callable[[int], None]) -> No
     A layer that fails is dropped from the cache, so the next try fetches it again.
     """
     try:
+        digest = hashlib.sha256()
         with layer.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != layer.name:
-                raise OSError("it doesn't match its digest")
+            while block := file.read(BLOCK_BYTES):
+                digest.update(block)
+                before_writing(0)  # raises if the job has been stopped
+        if digest.hexdigest() != layer.name:
+            raise OSError("it doesn't match its digest")
         apply_layer(layer, root, before_writing)
     except UNREADABLE as error:
         layer.unlink(missing_ok=True)
