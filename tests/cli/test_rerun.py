@@ -147,3 +147,13 @@ def test_a_value_that_sdk_v3s_driver_would_change_is_refused(text):
     assert changed_request(first, "b", safe, None)["HyperParameters"] == safe
     with pytest.raises(UserError, match="would turn"):
         changed_request(first, "b", {"value": text}, None)
+
+
+def test_tensorflows_model_dir_counts_as_checkpoints(trainer):
+    options = {"HyperParameters": {"model_dir": json.dumps(trainer.uri("tf"))}}
+    first = trainer.run(REPORT_VALUES, image="mapped-tensorflow", **options)
+    trainer.put("tf/checkpoint", b"1")
+    again, _ = rerun(first, "--resume")
+    own = f"out/{again.name}/model-dir"
+    assert again.reported()["arguments"] == {"model_dir": trainer.uri(own)}
+    assert trainer.get(f"{own}/checkpoint") == b"1"
