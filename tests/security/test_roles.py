@@ -171,15 +171,12 @@ def test_a_checkpoint_stays_while_its_successor_is_refused(server, trainer, role
     """
     job = trainer.run(
         script,
-        "Failed" if saves_model else "Completed",
+        "Failed",
         RoleArn=role.arn,
         CheckpointConfig={"S3Uri": trainer.uri("saved")},
         OutputDataConfig={"KmsKeyId": unique("key")},
     )
     assert trainer.keys("saved") == ["saved/1"]
-    if saves_model:
-        role.follow(job.reason)
-        server.cli("retry-upload", job.name)
-        assert trainer.keys("saved") == ["saved/2"]
-    else:
-        assert "saved/2 never reached S3" in job.log()
+    role.follow(job.reason)
+    server.cli("retry-upload", job.name)
+    assert trainer.keys("saved") == ["saved/2"]

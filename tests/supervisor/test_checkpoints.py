@@ -40,19 +40,19 @@ def test_a_half_written_file_never_replaces_a_good_one(trainer, ending):
     trainer.put("saved/weights", b"good and whole")
     script = """
 file = open("weights", "w"); file.write("half"); file.flush()
-Path("marker").touch()
+print("ready")
 gate("crash")
 os.abort()
 """
     job = trainer.start(GATE + FOLDER + script, **options(trainer))
-    wait_for(lambda: trainer.keys("saved/marker"))
+    job.wait_for_line()
     if ending == "stopped":
         job.stop()
     else:
         trainer.put("crash", b"")
         job.wait("Failed")
     assert trainer.get("saved/weights") == b"good and whole"
-    assert "weights wasn't sent to S3" in job.log()
+    assert "is unfinished, and wasn't sent to S3: weights" in job.log()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ os.remove("last"); os.mkdir("last"); Path("last/weights").touch(); os.symlink("l
 sleep_forever()
 """
     job = trainer.start(FOLDER + script, **options(trainer)).wait_for_line().stop()
-    assert trainer.keys("saved/") == ["saved/last/weights"]
+    assert trainer.keys("saved/") == ["saved/last/weights", "saved/log"]
     assert "best wasn't sent to S3: it is a link" in job.log()
 
 

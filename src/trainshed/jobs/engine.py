@@ -132,10 +132,7 @@ class Jobs:
                 raise WrongStatus(f"{name} is {job.state.status}, and no upload of it has failed.")
             workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
             workspace.spool.unlink(missing_ok=True)
-            unsent = {file.name for file in job.state.attempt.unsent}
-            for packed in workspace.outbox.glob("*"):
-                if packed.name not in unsent:
-                    packed.unlink()
+            workspace.empty_outbox(keep={file.name for file in job.state.attempt.unsent})
             with self.records.edit(job.id) as state:
                 lifecycle.begin_upload_again(state)
             self._run([self.records.by_id(job.id)])

@@ -15,20 +15,16 @@ from trainshed.diagnosis.causes.collective_timeout import describe_stall, in_col
 from trainshed.diagnosis.live import Lookout
 from trainshed.diagnosis.wording import describe
 from trainshed.jobs import lifecycle
-from trainshed.jobs.authority import Authority
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.metrics import MetricReader, meter_values
+from trainshed.jobs.uploader import Uploader
 from trainshed.model import events
-from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, Record, Stage, StopReason
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.full_disk import is_disk_full
+from trainshed.model.findings import Finding
 from trainshed.model.job import FinalMetric, Job, JobState, Phase
-from trainshed.model.spec import Kind, S3Location
 from trainshed.model.units import MIB, format_duration, format_size
 from trainshed.model.workspace import Workspace
 from trainshed.store.metrics import WHOLE_JOB, Point
-from trainshed.store.object_types import NoSuchBucket
 from trainshed.store.store import Store
 
 BATCH_BYTES = 2 * MIB
@@ -46,17 +42,12 @@ class Follower:
         self._job = job
         self._workspace = workspace
         self._journal = journal
-        self._store = store
         self._metrics = MetricReader(job.spec.metrics)
         self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
         self._unfinite = Counter(job.state.unfinite_reports)
-        self._refusal: Problem | None = None  # why the last of `_unsent` was refused
-        self._warned: set[str] = set()
-        self._unsent = {file.destination: file for file in job.state.attempt.unsent}
-        self._held_deletes = dict.fromkeys(job.state.attempt.held_deletes)
-        self._done_with: list[str] = []  # in the outbox, until the next commit
+        self._uploader = Uploader(job, workspace, store, journal.tell)
         self._lookout = Lookout(job.state.warnings)
         self._warnings: list[Finding] = []  # not yet committed
 
@@ -70,6 +61,9 @@ class Follower:
             elif alive:
                 alive = supervision.wait()
             else:
+                self._uploader.send_pending(last_chance=True)
+                with self._journal.commit() as state:
+                    self._record_unsent(state, failed=True)
                 return
 
     def _apply(self, batches: Sequence[Sequence[bytes]]) -> None:
@@ -82,7 +76,8 @@ class Follower:
         ]
         for record in records:
             self._store_data(record)
-        self._send_synced_files()
+        finishing = any(isinstance(record.event, events.Finished) for record in records)
+        self._uploader.send_pending(last_chance=finishing)
         final = {p.name: p for p in self._journal.points if p.host == WHOLE_JOB}
         for index, lines in enumerate(batches):
             self._offsets[index] += sum(map(len, lines))
@@ -93,15 +88,17 @@ class Follower:
             state.unfinite_reports = dict(self._unfinite)
             state.warnings += self._warnings
             self._warnings = []
-            state.attempt.unsent = list(self._unsent.values())
-            must_upload = state.attempt.finished and self._job.spec.kind is not Kind.TRAINING
-            if self._unsent and self._refusal and must_upload:
-                state.attempt.faults.append(Fault.of(Stage.UPLOAD, self._refusal))
-            state.attempt.held_deletes = list(self._held_deletes)
+            self._record_unsent(state, failed=finishing)
             state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
             self._finished = state.attempt.finished is not None
-        while self._done_with:
-            (self._workspace.outbox / self._done_with.pop()).unlink(missing_ok=True)
+        self._uploader.remove_sent_copies()
+
+    def _record_unsent(self, state: JobState, failed: bool) -> None:
+        """Stores what is still to be uploaded. If the upload has `failed`, the disks are kept."""
+        state.attempt.unsent = self._uploader.unsent
+        state.attempt.held_deletes = self._uploader.pending_deletes
+        if failed and self._uploader.refusal:
+            state.attempt.faults.append(Fault.of(Stage.UPLOAD, self._uploader.refusal))
 
     def _current(self, line: bytes) -> Record | None:
         try:
@@ -132,44 +129,14 @@ class Follower:
             case Fault(node_lost=True) as fault:
                 self._journal.tell(f"{fault.summary.rstrip('.')}.")
             case events.FileReady(artifact=True) as file:
-                if problem := self._upload(file):
+                if problem := self._uploader.send_artifact(file):
                     record.event = Fault.of(Stage.UPLOAD, problem)
             case events.FileReady() as file:
-                self._forget_unsent(file.destination)
-                self._held_deletes.pop(file.destination, None)
-                self._unsent[file.destination] = file
+                self._uploader.add([file])
+            case events.CheckpointReady(files, removed):
+                self._uploader.add(files, removed)
             case events.FileRemoved(destination):
-                self._forget_unsent(destination)
-                self._held_deletes[destination] = None
-
-    def _send_synced_files(self) -> None:
-        """Those that can't go yet, for want of a bucket, are tried again with every batch."""
-        for destination, file in list(self._unsent.items()):
-            if (problem := self._upload(file)) is None:
-                self._forget_unsent(destination)
-                continue
-            self._refusal = problem
-            self._warn_once(f"{destination} isn't saved yet", problem.message.rstrip("."))
-        while self._held_deletes and not self._unsent:
-            self._remove(self._held_deletes.popitem()[0])
-
-    def _remove(self, location: S3Location) -> None:
-        try:
-            Authority(self._store, self._job.spec).delete(location)
-            self._store.objects.delete(location.bucket, location.key)
-        except NoSuchBucket:
-            pass
-        except UserError as error:
-            self._warn_once(f"{location} isn't deleted", str(error).rstrip("."))
-
-    def _warn_once(self, what: str, problem: str) -> None:
-        if problem not in self._warned:
-            self._warned.add(problem)
-            self._journal.tell(f"Warning: {what}: {problem}.")
-
-    def _forget_unsent(self, destination: S3Location) -> None:
-        if file := self._unsent.pop(destination, None):
-            self._done_with.append(file.name)
+                self._uploader.add([], removed=[destination])
 
     def _warn(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
@@ -189,21 +156,6 @@ class Follower:
             advice = "Avoid one repeat inside another, as in (a+)+, and a leading .*"
             text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'
             self._journal.tell(text, host)
-
-    def _upload(self, file: events.FileReady) -> Problem | None:
-        """Moves a file from the outbox into S3. Returns what prevented that, if anything."""
-        bucket, key = file.destination.bucket, file.destination.key
-        try:
-            attributes = Authority(self._store, self._job.spec).write(file.destination)
-            self._store.objects.adopt(bucket, key, self._workspace.outbox / file.name, attributes)
-        except UserError as error:
-            return error.problem
-        except NoSuchBucket:
-            return Problem(Cause.S3_OBJECT_MISSING, f"the bucket {bucket} doesn't exist")
-        except OSError as error:
-            cause = Cause.DISK_FULL if is_disk_full(error) else Cause.SERVICE_ERROR
-            return Problem(cause, error.strerror or str(error), only_here=True)
-        return None
 
 
 def _read(path: Path, offset: int) -> list[bytes]:

@@ -2,7 +2,7 @@
 
 import time
 
-from trainshed.model.events import Stage
+from trainshed.model.events import Stage, StopReason
 from trainshed.model.job import Attempt, EndReason, JobState, Phase, Status, Transition, WarmPool
 from trainshed.model.spec import JobSpec
 
@@ -85,6 +85,8 @@ def end_attempt(
 
 def begin_upload_again(state: JobState) -> None:
     previous = state.attempt
+    if previous.stop_reason is StopReason.INTERRUPTED:  # a job that has ended doesn't start again
+        previous.stop_reason = StopReason.REQUESTED
     state.attempt = Attempt(
         previous.number,
         training_started=previous.training_started,

@@ -155,7 +155,16 @@ class FileReady(Struct, tag="file"):
     artifact: bool
 
 
+class CheckpointReady(Struct, tag="checkpoint"):
+    """The changes that take S3 from the checkpoint announced before to a newer whole one."""
+
+    files: list[FileReady]
+    removed: list[S3Location]
+
+
 class FileRemoved(Struct, tag="removed"):
+    """A deleted checkpoint file. Only supervisors of release 0.1.0, still running, record it."""
+
     destination: S3Location
 
 
@@ -214,6 +223,7 @@ Event = (
     | HostExited
     | Packing
     | FileReady
+    | CheckpointReady
     | FileRemoved
     | Fault
     | Finished

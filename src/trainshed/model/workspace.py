@@ -1,8 +1,12 @@
 """The folder that the server and a supervisor share for one attempt."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from trainshed.model.spec import ML_ROOT
+
+_TAKEN = ".taken"
 
 
 class HostFolder:
@@ -42,6 +46,7 @@ class Workspace:
         self.code_archive = path / "code.tar.gz"
         self.checkpoints = path / "checkpoints"
         self.outbox = path / "outbox"
+        self.reserve = path / "reserve"  # disk space kept for recording how the attempt ended
         self.pool = path / "pool"  # a warm pool's cache, on its way to or from a node
         self.door = path / "door"  # a socket that hands out connections to an endpoint's model
         self.nodes = path / "nodes"
@@ -49,3 +54,22 @@ class Workspace:
 
     def host(self, name: str) -> HostFolder:
         return HostFolder(self.hosts / name)
+
+    def take_from_outbox(self, name: str) -> Path:
+        """Renames a copy, so that the supervisor can't drop it while we read it.
+
+        Returns its new path, where there is no file if the supervisor has dropped it already.
+        """
+        taken = self.outbox / (name + _TAKEN)
+        with suppress(FileNotFoundError):
+            (self.outbox / name).rename(taken)
+        return taken
+
+    def discard_from_outbox(self, name: str) -> None:
+        for path in (self.outbox / name, self.outbox / (name + _TAKEN)):
+            path.unlink(missing_ok=True)
+
+    def empty_outbox(self, keep: Collection[str]) -> None:
+        for path in self.outbox.glob("*"):
+            if path.name.removesuffix(_TAKEN) not in keep:
+                path.unlink()

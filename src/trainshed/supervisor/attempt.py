@@ -3,10 +3,9 @@
 import os
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from signal import SIGKILL, SIGTERM
 from typing import TYPE_CHECKING
 
 from trainshed.model.errors import Problem, UserError
@@ -27,7 +26,7 @@ from trainshed.supervisor.spool import Spool
 from trainshed.supervisor.watch import Watch
 
 if TYPE_CHECKING:
-    from trainshed.supervisor.sync import FolderSync
+    from trainshed.supervisor.synced_folders import SyncedFolders
 
 LAST_WORDS_BYTES = 4 * MIB
 
@@ -44,15 +43,20 @@ class Attempt:
         self._crew = Crew(plan, spool, control_fd)
         self._network: Network | NodeNetwork | None = None
         self._proxy: dict[str, str] = {}
+        self._synced_folders: SyncedFolders | None = None
 
     def run(self) -> None:
-        with _room_kept(self._workspace.path / "reserve"):
+        with _room_kept(self._workspace.reserve):
             self._train_and_pack()
 
     def _train_and_pack(self) -> None:
         stage = Stage.UPLOAD if self._plan.upload_only else Stage.SETUP
         try:
             self._workspace.outbox.mkdir(exist_ok=True)
+            if self._plan.upload_only and self._plan.synced_folders:
+                from trainshed.supervisor.outbox import Outbox
+
+                Outbox(self._workspace, self._spool, reserve_bytes=0).repeat_failed_hand_overs()
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
             packs = self._plan.packs and self._plan.lifeline_fd is None
@@ -91,6 +95,10 @@ class Attempt:
             self._host(plan, setup.folder, setup.finish(self._proxy, layer))
             for plan, setup in zip(self._plan.hosts, setups, strict=True)
         ]
+        if self._plan.synced_folders and not self._plan.idle:
+            from trainshed.supervisor.synced_folders import SyncedFolders
+
+            self._synced_folders = SyncedFolders(self._plan, hosts, self._workspace, self._spool)
         self._crew.run(hosts, self._attend)
         return True
 
@@ -151,7 +159,6 @@ class Attempt:
 
     def _attend(self, host: RunningHost) -> HostExited:
         self._start_pipes(host)
-        syncs = self._start_syncs(host)
         attendant = None
         if self._plan.serving and not self._plan.idle:
             from trainshed.supervisor.attendant import Attendant
@@ -161,14 +168,10 @@ class Attempt:
         exit_ = self._watch(host, host.plan.input_bytes if self._plan.confinement.overlays else 0)
         if attendant:
             attendant.conclude(exit_)
+        if self._synced_folders:
+            # First, so that a job never counts as trained while its last checkpoint is unannounced.
+            self._synced_folders.host_ended(exit_)
         self._spool.record(exit_)
-        # Dying of our signal, or exiting as a shell reports that, is no crash.
-        obeyed = exit_.stopped_for and (exit_.signal or (exit_.code or 0) - 128) in (
-            SIGTERM,
-            SIGKILL,
-        )
-        for sync in syncs:
-            sync.finish(succeeded=exit_.succeeded, crashed=not (exit_.succeeded or obeyed))
         return exit_
 
     def _watch(self, host: RunningHost, input_bytes: int) -> HostExited:
@@ -194,16 +197,6 @@ class Attempt:
                 from trainshed.supervisor.pipes import PipeFeeder
 
                 PipeFeeder(channel, host.folder.data, refuse)
-
-    def _start_syncs(self, host: RunningHost) -> Sequence["FolderSync"]:
-        syncs = []
-        for synced in () if self._plan.idle else self._plan.synced_folders:
-            from trainshed.supervisor.sync import FolderSync
-
-            folder, outbox = host.folder.outside(synced.path), self._workspace.outbox
-            syncs.append(FolderSync(synced, folder, outbox, host.plan.name, self._spool))
-            host.before_signal.append(syncs[-1].note_open_files)
-        return syncs
 
 
 @contextmanager

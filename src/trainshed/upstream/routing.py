@@ -1,6 +1,6 @@
 """The object store, with the buckets that config.toml names taken from where they really are."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -160,6 +160,19 @@ class RoutedStore(ObjectStore):
             stored = self.put(upload.bucket, upload.key, blob, upload.attributes, **options)
         self.uploads.abort(upload.id)
         return stored
+
+    def adopt_together(
+        self, bucket: str, files: Mapping[str, tuple[Path, Attributes]], removed: Collection[str]
+    ) -> None:
+        """Sends the changes to a real bucket one by one, since S3 has no transactions.
+
+        New keys go first and deletes last, so the older checkpoint stays whole for longest.
+        """
+        if self._source(bucket) is None:
+            return super().adopt_together(bucket, files, removed)
+        for key in sorted(files, key=lambda key: self.find(bucket, key) is not None):
+            self.adopt(bucket, key, *files[key])
+        return self.delete_many(bucket, removed)
 
     def delete(self, bucket: str, key: str, precondition: Precondition | None = None) -> None:
         if remote := self._writable(bucket, key, precondition):

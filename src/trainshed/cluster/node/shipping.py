@@ -5,6 +5,7 @@ import tarfile
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, cast
 
 from msgspec import json
@@ -12,7 +13,7 @@ from msgspec import json
 from trainshed.cluster.disk_archive import add_folder
 from trainshed.cluster.node.server_link import ServerLink
 from trainshed.jobs.follower import whole_lines
-from trainshed.model.events import FileReady, Record
+from trainshed.model.events import CheckpointReady, FileReady, Record
 from trainshed.model.units import MIB
 from trainshed.model.workspace import Workspace
 
@@ -32,11 +33,11 @@ class Shipper:
     def ship_events(self) -> None:
         with self._lock, self._workspace.spool.open("rb") as spool:
             while spool.seek(self._offset) >= 0 and (lines := whole_lines(spool)):
-                for line in lines:
-                    if _FILE_READY in line and isinstance(
-                        event := json.decode(line, type=Record).event, FileReady
-                    ):
-                        self._ship_file(event.name)
+                names = [file.name for line in lines for file in _announced_files(line)]
+                # All are taken first, or a job that saves fast would outdate each set half-way.
+                paths = [self._workspace.take_from_outbox(name) for name in names]
+                for name, path in zip(names, paths, strict=True):
+                    self._ship_file(name, path)
                 self.saw_finished = _FINISHED in lines[-1]
                 self._offset = int(self._link.call("events", b"".join(lines), offset=self._offset))
 
@@ -53,13 +54,22 @@ class Shipper:
         upload.flush()
         self._link.call("reached", timeout=None, step="delivered")
 
-    def _ship_file(self, name: str) -> None:
-        path, upload = self._workspace.outbox / name, _Upload(self._link, name)
-        with suppress(FileNotFoundError):  # it has gone already
+    def _ship_file(self, name: str, path: Path) -> None:
+        upload = _Upload(self._link, name)
+        with suppress(FileNotFoundError):  # it has been sent already, or is outdated
             with path.open("rb") as file:
                 shutil.copyfileobj(file, upload, MIB)
             upload.flush()
             path.unlink()
+
+
+def _announced_files(line: bytes) -> list[FileReady]:
+    if _FILE_READY not in line:
+        return []
+    event = json.decode(line, type=Record).event
+    if isinstance(event, CheckpointReady):
+        return event.files
+    return [event] if isinstance(event, FileReady) else []
 
 
 class _Upload:
