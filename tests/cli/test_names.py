@@ -4,7 +4,9 @@ import io
 import json
 import tarfile
 
-from support.jobs import refusal, unique
+from support.hosting import await_job, create_config, create_model
+from support.jobs import ROLE, refusal, unique
+from support.server import wait_for
 
 SAVE = "Path('/opt/ml/model/w').write_text('old')"
 
@@ -63,3 +65,36 @@ def test_rm_artifacts_spares_other_files_in_the_jobs_folder(trainer):
         f"{folder}/{inner.name}/output/model.tar.gz",
         f"{folder}/notes.txt",
     ]
+
+
+def test_a_processing_jobs_results_are_its_own_and_a_shared_name_needs_its_kind(trainer):
+    endpoint_config = create_config(trainer, create_model(trainer))
+    name, cli = unique("shared"), trainer.server.cli
+    trainer.put("results/earlier.txt", b"1")
+    output = {"S3Uri": trainer.uri("results"), "LocalPath": "/opt/ml/processing/out"}
+    trainer.sagemaker.create_processing_job(
+        ProcessingJobName=name,
+        RoleArn=ROLE,
+        AppSpecification={
+            "ImageUri": "mapped",
+            "ContainerEntrypoint": ["touch", "/opt/ml/processing/out/own.txt"],
+        },
+        ProcessingResources={
+            "ClusterConfig": {
+                "InstanceType": "ml.m5.large",
+                "InstanceCount": 1,
+                "VolumeSizeInGB": 1,
+            }
+        },
+        ProcessingOutputConfig={
+            "Outputs": [{"OutputName": "out", "S3Output": output | {"S3UploadMode": "EndOfJob"}}]
+        },
+    )
+    await_job(trainer, "Processing", name, "Completed")
+    shown = cli("show", name).stdout
+    assert "own.txt" in shown and "earlier.txt" not in shown
+    trainer.sagemaker.create_endpoint(EndpointName=name, EndpointConfigName=endpoint_config)
+    wait_for(lambda: f"{name}.endpoint-1" in cli("ls", name, "--json").stdout)
+    assert f"Give {name}.processing or {name}.endpoint" in cli("rm", name, check=False).stderr
+    cli("rm", "--force", f"{name}.endpoint")
+    assert cli("rm", name).stdout == f"Deleted {name}.processing.\n"

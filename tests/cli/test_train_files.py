@@ -127,3 +127,10 @@ def test_local_mode_replaces_the_last_model_and_spares_the_users_files(project):
     archive.write_bytes(tarball({"new": "2"}))
     archives.unpack(str(archive), str(project), "model")
     assert contents(project / "model") == {"new": "2", "edited": "mine", "notes": "mine"}
+
+
+def test_a_file_saved_in_an_input_comes_back(train, project):
+    write(project, {"data/a": "in", "data/deep/b": "in"})
+    result = train("save('data/deep/weights.pt')", "--input", "train=data", "--out", "m")
+    assert contents(project) == {"data/a": "in", "data/deep/b": "in", "data/deep/weights.pt": "1"}
+    assert "also saved data/deep/weights.pt." in result.stdout

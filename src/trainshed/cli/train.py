@@ -133,7 +133,7 @@ def train(
     described = attend(connection, name, create, wait=not no_wait)
     if described and job.out:
         model = S3Location.parse(described["ModelArtifacts"]["S3ModelArtifacts"])
-        out = OutFolder(job.out, code, job.local_inputs.values(), Home.from_environment())
+        out = OutFolder(job.out, code, job.local_inputs, Home.from_environment())
         with progress:
             out.receive(name, model, transfers)
         for result in out.results:

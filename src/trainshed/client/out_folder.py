@@ -7,7 +7,7 @@ import shutil
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from trainshed.store.layout import Home
 _SAVED = "saved"
 _IN_SOURCE = "in-source"
 _BESIDE_OUT = "beside-out"
+_IN_INPUT = "in-input"
 
 
 class OutFolder:
@@ -33,14 +34,20 @@ class OutFolder:
     and unchanged since, is ever deleted.
     """
 
-    def __init__(self, out: Path, code: SourceFolder, inputs: Iterable[Path], home: Home) -> None:
+    def __init__(
+        self, out: Path, code: SourceFolder, inputs: Mapping[str, Path], home: Home
+    ) -> None:
         self.results: list[str] = []
         self.warnings: list[str] = []
         self._as_typed = out
         self._out = out.resolve()
         self._source = code.root.resolve()
         self._given = {self._source / name for name in code.files}
-        self._given |= {path.resolve() for path in inputs}
+        self._given |= {path.resolve() for path in inputs.values()}
+        # Where the files in each folder of the job's output were saved.
+        self._origins = {f"{_IN_INPUT}/{name}": path.resolve() for name, path in inputs.items()}
+        self._origins[_IN_SOURCE] = self._source
+        self._origins[_BESIDE_OUT] = Path(os.path.abspath(out)).parent.resolve()
         digest = hashlib.sha256(os.fsencode(self._out)).hexdigest()
         self._record = home.client / "out-folders" / f"{digest}.json"
         self._ours: dict[Path, list[int]] = {}
@@ -107,8 +114,7 @@ class OutFolder:
 
     def _place_other_files(self, unpacked: Path, job: str, archive: S3Location) -> None:
         placed = []
-        beside_out = Path(os.path.abspath(self._as_typed)).parent.resolve()
-        for part, root in ((_IN_SOURCE, self._source), (_BESIDE_OUT, beside_out)):
+        for part, root in self._origins.items():
             for file in _files_in(unpacked / part):
                 name = file.relative_to(unpacked / part)
                 if file.is_symlink() or any(map(why_never_sent, name.parts)):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from contextlib import suppress
 
 from .causes import MODEL_NOT_SAVED
@@ -27,6 +28,9 @@ class Places:
         for out in self.outs:
             with suppress(OSError):
                 os.makedirs(out if make else os.path.dirname(out), exist_ok=True)
+        self._data = os.path.join(base, "input", "data")
+        self._input_folders = {os.path.join(base, target) for target in inputs.values()}
+        self._began = time.time() - 0.01  # the clock of files is coarser
         self._before = self._files()
         self._code_before = self._stamps(self._code)
         self._too_deep_before = set(self._too_deep)
@@ -60,7 +64,7 @@ class Places:
             )
 
     def _other_saved_files(self) -> "dict[str, str]":
-        """Maps each file saved among the code or beside --out to its name in the job's output."""
+        """Maps each file saved in the code, in an input or beside --out to its name as output."""
         found = {
             path: "in-source/" + os.path.relpath(path, self._code)
             for path, stamp in self._stamps(self._code).items()
@@ -74,7 +78,23 @@ class Places:
                 if not (is_cache and os.path.isdir(entry)):
                     for path in self._stamps(entry):
                         found[path] = "beside-out/" + os.path.relpath(path, parent)
+        known = set(map(os.path.realpath, found))
+        for path in self._saved_in_inputs():
+            if os.path.realpath(path) not in known:
+                found[path] = "in-input/" + os.path.relpath(path, self._data)
         return found
+
+    def _saved_in_inputs(self) -> "list[str]":
+        """Finds new files by their times, since an input may have too many to list beforehand."""
+        saved = []
+        for root in self._input_folders:
+            for folder, _, files in os.walk(root):
+                if os.path.getmtime(folder) < self._began or "__pycache__" in folder:
+                    continue
+                for path in (os.path.join(folder, name) for name in files):
+                    if os.path.isfile(path) and os.path.getmtime(path) >= self._began:
+                        saved.append(path)
+        return saved
 
     def _stamps(self, root: str) -> "dict[str, tuple[int, int]]":
         """Maps each regular file at or below `root` to its size and time of change."""
