@@ -325,3 +325,12 @@ def test_the_opt_in_is_named_when_an_example_bucket_is_missing(server, bucket):
 def test_a_download_says_so_though_its_reply_has_no_body(server, tmp_path, bucket, says):
     script = f"import boto3; boto3.client('s3').download_file('{bucket}', 'a', 'a')"
     assert says in launch(server, "-c", script, check=False, cwd=tmp_path)
+
+
+def test_an_earlier_jobs_model_upstream_is_never_overwritten(trainer):
+    name = unique("job")
+    model = {"Bucket": "writable", "Key": f"out/{name}/output/model.tar.gz"}
+    trainer.s3.put_object(Body=b"earlier", **model)
+    output = {"S3OutputPath": "s3://writable/out"}
+    assert "earlier job named" in trainer.refusal(TrainingJobName=name, OutputDataConfig=output)
+    assert trainer.s3.get_object(**model)["Body"].read() == b"earlier"
