@@ -312,7 +312,6 @@ def test_artifacts_are_associated_with_a_run(lab):
     assert refusal(sagemaker.describe_artifact, ArtifactArn=arn).startswith("ResourceNotFound")
 
 
-@pytest.mark.heavy
 def test_a_job_from_before_experiments_has_a_component_after_the_upgrade(new_server):
     server = new_server()
     job = Trainer(server).run("print('loss=1')", AlgorithmSpecification=LOSS)
@@ -320,7 +319,8 @@ def test_a_job_from_before_experiments_has_a_component_after_the_upgrade(new_ser
     with closing(sqlite3.connect(Home(server.home).database)) as database:
         database.executescript(
             "DROP TABLE links; DROP TABLE logged_points; DROP TABLE last_adopted;"
-            "DROP TABLE resources;"
+            "DROP TABLE resources; DROP INDEX jobs_in_brief; DROP INDEX jobs_by_creation;"
+            "DROP INDEX jobs_by_change;"
             f"{(MIGRATIONS / '0005_resources.sql').read_text()} PRAGMA user_version = 5;"
         )
     found = Lab(server.start()).describe(f"{job.name}-aws-training-job")
