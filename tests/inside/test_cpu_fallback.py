@@ -23,7 +23,7 @@ VERSIONS = [
     pytest.param(version, marks=pytest.mark.xdist_group(f"pytorch-{version}"))
     for version in RECIPES
 ]
-HOOKED = {"PYTHONPATH": str(INSIDE_FOLDER), HOOKS_VARIABLE: "cpu,precision"}
+HOOKED = {"PYTHONPATH": str(INSIDE_FOLDER), HOOKS_VARIABLE: "collectives,cpu,precision"}
 
 
 def run_scenarios(python, written_for, folder, variables):

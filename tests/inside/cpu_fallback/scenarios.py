@@ -358,15 +358,26 @@ def data_parallel():
 
 
 @scenario
-def trainer_on_two_ranks():
+def trainer_on_two_ranks(framework_parameters="{}"):
     from transformers import TrainingArguments
 
     load = saved_llama()
     use_cpu = "use_cpu" if hasattr(TrainingArguments, "use_cpu") else "no_cuda"
     options = {} if GPU else {use_cpu: True, "ddp_backend": "gloo"}
-    found = on_two_ranks(lambda rank: fine_tune(load(torch_dtype=BFLOAT), **options))
+
+    def work(rank):
+        os.environ["SM_FRAMEWORK_PARAMS"] = framework_parameters if GPU else "{}"
+        os.environ["SMDATAPARALLEL_LOCAL_RANK"] = str(rank)
+        return fine_tune(load(torch_dtype=BFLOAT), **options)
+
+    found = on_two_ranks(work)
     assert found[0][0] == found[1][0] and found[0][2] == 2, "the ranks trained apart"
     return found
+
+
+@scenario
+def trainer_with_smdistributed():
+    return trainer_on_two_ranks('{"sagemaker_distributed_dataparallel_enabled": true}')
 
 
 @scenario

@@ -18,8 +18,9 @@ def adjust(module: Any) -> None:
 
     @functools.wraps(initialise)
     def initialise_on_cpu(self: Any, cpu: bool = False, **options: Any) -> None:
-        if int(os.environ.get("WORLD_SIZE") or 1) > 1 and not options.get("_use_sagemaker_dp"):
-            cpu, options["backend"] = True, "gloo"
+        if options.get("_use_sagemaker_dp") or int(os.environ.get("WORLD_SIZE") or 1) > 1:
+            cpu = True
+            options.update(backend="gloo", _use_sagemaker_dp=False)
         initialise(self, cpu, **options)
 
     state.__init__ = initialise_on_cpu
