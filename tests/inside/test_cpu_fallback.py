@@ -29,6 +29,7 @@ HOOKED = {"PYTHONPATH": str(INSIDE_FOLDER), HOOKS_VARIABLE: "collectives,cpu,pre
 def run_scenarios(python, written_for, folder, variables):
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
     environment |= {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     finished = subprocess.run(
         [python, SCRIPT, written_for, "results.json"],
         cwd=folder,

@@ -222,6 +222,17 @@ def compiled():
 
 
 @scenario
+def compiled_by_inductor():
+    """Later releases hide modes from Inductor themselves. A product needs no C++ compiler."""
+
+    def square(x):
+        return half(cuda(x)) @ x
+
+    compiles = GPU and torch.__version__.startswith("2.3.")
+    return (torch.compile(square) if compiles else square)(torch.rand(2, 2))
+
+
+@scenario
 def files_with_16_bits():
     from safetensors.torch import load, load_file, save
 

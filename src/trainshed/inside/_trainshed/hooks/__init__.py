@@ -44,7 +44,8 @@ TARGETS = {
     "remote": ["sagemaker.remote_function.job", "sagemaker.core.remote_function.job"],
     "tracker": ["smexperiments.metrics"],
     "torch_hub": ["torch.hub"],
-    "cpu": ["torch", "torch._dynamo"],
+    "cpu": ["torch"],
+    "cpu_compile": ["torch._dynamo", "torch._inductor.pattern_matcher"],
     "cpu_accelerate": ["accelerate.state"],
     "cpu_device_map": ["transformers.modeling_utils"],
     "collectives": ["torch"],
@@ -58,7 +59,7 @@ COMPANIONS = {
     "pace": ["defaults"],
     "local": ["remote"],
     "job": ["tracker", "torch_hub"],
-    "cpu": ["collectives", "cpu_accelerate", "cpu_device_map"],
+    "cpu": ["collectives", "cpu_accelerate", "cpu_compile", "cpu_device_map"],
 }
 SHIMS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shims")
 

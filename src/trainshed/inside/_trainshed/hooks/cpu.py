@@ -12,7 +12,14 @@ from typing import Any
 import torch
 
 from . import cpu_batch_norm
-from .cpu_calls import NARROW_CLASSES, on_cpu, tensor_type_on_cpu, widened, widened_tensor
+from .cpu_calls import (
+    NARROW_CLASSES,
+    USES_MODE,
+    on_cpu,
+    tensor_type_on_cpu,
+    widened,
+    widened_tensor,
+)
 
 TENSOR_TYPES = ("Float", "Double", "Byte", "Char", "Short", "Int", "Long", "Bool")
 CUDA_ANSWERS = {
@@ -26,20 +33,13 @@ CUDA_ANSWERS = {
 
 
 def adjust(module: Any) -> None:
-    """Switches the fallback on for `torch`, and extends it to torch.compile once that is loaded."""
-    if int(torch.__version__.partition(".")[0]) >= 2:
-        from . import cpu_mode
-
-        if module is not torch:
-            cpu_mode.introduce_to_compiler(module)
-            return
-        cpu_mode.install()
-    elif module is torch:
-        from . import cpu_wrappers
-
-        cpu_wrappers.install()
+    """Switches the fallback on for the rest of the process's life."""
+    if USES_MODE:
+        from .cpu_mode import install
     else:
-        return
+        from .cpu_wrappers import install
+
+    install()
     _answer_for_cuda()
     _load_on_cpu()
     _widen_defaults_and_parameters()

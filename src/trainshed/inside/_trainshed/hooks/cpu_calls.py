@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+USES_MODE = int(torch.__version__.partition(".")[0]) >= 2
 NARROW_TYPES = (torch.float16, torch.bfloat16)
 TWO_BYTE_TYPES = (*NARROW_TYPES, torch.int16, getattr(torch, "uint16", torch.int16))
 NARROW_CLASSES = ("HalfTensor", "BFloat16Tensor")

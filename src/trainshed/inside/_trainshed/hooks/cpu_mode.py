@@ -48,21 +48,16 @@ class CpuFallbackMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 _MODE = CpuFallbackMode()
+_enter_on_main_thread: Any = None
 
 
 def install() -> None:
-    """Switches the mode on for the rest of the process's life."""
+    """Switches the mode on in this thread, and in the others that it can reach."""
     _hide_from_override_checks()
     _rewrite_default_device()
     _cover_backward_passes()
     _cover_threads()
     _MODE.__enter__()
-
-
-def introduce_to_compiler(dynamo: Any) -> None:
-    """Has torch.compile treat our override checks as it treats the ones that they replace."""
-    for name in OVERRIDE_CHECKS:
-        dynamo.allow_in_graph(getattr(torch.overrides, name))
 
 
 def _hide_from_override_checks() -> None:
@@ -132,9 +127,6 @@ def _cover_threads() -> None:
         global _enter_on_main_thread  # C holds no reference to it
         _enter_on_main_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_enter)
         ctypes.pythonapi.Py_AddPendingCall(_enter_on_main_thread, None)
-
-
-_enter_on_main_thread: Any = None
 
 
 def _enter(_: object) -> int:
