@@ -1,1 +1,1 @@
-"""Everything that rests on disk, and the only owner of its layout."""
+"""Everything that is stored on disk. Only this package knows the data folder's layout."""

@@ -36,6 +36,8 @@ class NewBlob:
 
 
 class Blobs:
+    """Creates, removes and garbage-collects the files that hold objects' content."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._durable_folders: set[str] = set()
@@ -51,7 +53,10 @@ class Blobs:
     def write(
         self, blocks: Iterable[bytes], kms_key: bytes | None = None
     ) -> AbstractContextManager[NewBlob]:
-        """The size and the MD5 are the content's, even if the file is encrypted."""
+        """Writes blocks to a new file, encrypted if a key is given.
+
+        The blob's size and MD5 are those of the plain content.
+        """
 
         def measured(blob: NewBlob) -> Iterator[bytes]:
             md5 = hashlib.md5(usedforsecurity=False)
@@ -62,7 +67,8 @@ class Blobs:
             blob.md5 = md5.hexdigest()
 
         def fill(blob: NewBlob, file: BinaryIO) -> None:
-            flushed, content = 0, measured(blob)
+            flushed = 0
+            content = measured(blob)
             for block in seal(kms_key, blob.name, content) if kms_key else content:
                 file.write(block)
                 if blob.size - flushed >= _WRITEBACK_BYTES:
@@ -72,6 +78,8 @@ class Blobs:
         return self._create(fill)
 
     def join(self, sources: Iterable[Path]) -> AbstractContextManager[NewBlob]:
+        """Concatenates files into a new one."""
+
         def fill(blob: NewBlob, file: BinaryIO) -> None:
             for path in sources:
                 with path.open("rb") as source:
@@ -83,11 +91,11 @@ class Blobs:
 
     @contextmanager
     def link(self, source: BinaryIO) -> Iterator[NewBlob]:
-        """Shares an open file's content, or copies it if it can't be linked or has been removed."""
+        """Hard-links an open file, or copies it if it can't be linked or has been removed."""
         fcntl.flock(source, fcntl.LOCK_SH)
         blob = NewBlob(self._new_name(), os.fstat(source.fileno()).st_size)
         if _try_link(source.name, self.path(blob.name)):
-            with self._unless_claimed(blob):
+            with self._remove_unless_claimed(blob):
                 self._make_durable(blob, source)
                 yield blob
         else:
@@ -96,7 +104,7 @@ class Blobs:
 
     @contextmanager
     def unswept(self) -> Iterator[None]:
-        """Holds `sweep` off, so that many new files can wait for their rows without being open."""
+        """Blocks `sweep`, so that many new files can wait for their rows without staying open."""
         with self._root_locked(fcntl.LOCK_SH):
             yield
 
@@ -105,7 +113,10 @@ class Blobs:
             self.path(name).unlink(missing_ok=True)
 
     def sweep(self, referenced: Callable[[str], set[str]], dry_run: bool) -> int:
-        """Removes files that no row names. `referenced` gives the names with a given prefix."""
+        """Removes the files that no row names, and returns their total size.
+
+        `referenced` returns the names in use that have a given prefix.
+        """
         freed = 0
         for folder in self._root.glob("[0-9a-f][0-9a-f]"):
             with self._root_locked(fcntl.LOCK_EX):
@@ -130,9 +141,10 @@ class Blobs:
 
     @contextmanager
     def _create(self, fill: Callable[[NewBlob, BinaryIO], None]) -> Iterator[NewBlob]:
+        """Creates, fills and syncs a new file, and keeps it locked until the block ends."""
         while True:
             blob = NewBlob(self._new_name())
-            with self._unless_claimed(blob), open(self.path_text(blob.name), "xb") as file:
+            with self._remove_unless_claimed(blob), open(self.path_text(blob.name), "xb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH)
                 if os.fstat(file.fileno()).st_nlink == 0:
                     continue  # a sweep came between creating and locking
@@ -143,7 +155,7 @@ class Blobs:
                 return
 
     @contextmanager
-    def _unless_claimed(self, blob: NewBlob) -> Iterator[None]:
+    def _remove_unless_claimed(self, blob: NewBlob) -> Iterator[None]:
         try:
             yield
         finally:
@@ -151,6 +163,7 @@ class Blobs:
                 self.remove([blob.name])
 
     def _new_name(self) -> str:
+        """Returns a random name, after making sure that its folder is on disk."""
         name = uuid.uuid4().hex
         if name[:2] not in self._durable_folders:
             self.path(name).parent.mkdir(exist_ok=True)
@@ -182,8 +195,9 @@ def _try_link(source: str, target: Path) -> bool:
 
 
 def _append(source: BinaryIO, target: BinaryIO) -> int:
+    """Appends one file to another, in the kernel if it can, and returns the bytes copied."""
     size = 0
-    if hasattr(os, "copy_file_range"):
+    if hasattr(os, "copy_file_range"):  # a Python built against glibc before 2.27 lacks it
         try:
             while copied := os.copy_file_range(source.fileno(), target.fileno(), 1 << 30):
                 size += copied
@@ -197,9 +211,11 @@ def _append(source: BinaryIO, target: BinaryIO) -> int:
 
 
 def _start_writeback(file: BinaryIO, start: int) -> None:
-    """Has the disk work while we do, so that the final fsync is short. Dirty pages stay cached."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+    """Starts writing the file to disk, so that the final fsync is short.
+
+    Dirty pages stay cached.
+    """
+    os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _sync_folder(folder: Path | str) -> None:

@@ -20,12 +20,14 @@ class Bucket:
 
 
 class Buckets:
+    """Creates, finds and deletes buckets."""
+
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database = database
         self._blobs = blobs
 
     def create(self, name: str, region: str, tags: dict[str, str] | None = None) -> bool:
-        """False, and nothing changes, if it exists."""
+        """Creates a bucket. Returns False, and changes nothing, if it already exists."""
         with self._database.transaction() as db:
             row = (name, region, time.time(), json.dumps(tags or {}))
             return db.execute("INSERT OR IGNORE INTO buckets VALUES (?, ?, ?, ?)", row).rowcount > 0
@@ -48,7 +50,7 @@ class Buckets:
             db.execute("UPDATE buckets SET tags = ? WHERE name = ?", (json.dumps(tags), name))
 
     def delete(self, name: str) -> None:
-        """Unfinished uploads go with it, as on AWS."""
+        """Deletes an empty bucket, together with its unfinished uploads, as AWS does."""
         with self._database.transaction() as db:
             require_bucket(db, name)
             if db.execute("SELECT 1 FROM objects WHERE bucket = ? LIMIT 1", [name]).fetchone():

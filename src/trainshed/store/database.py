@@ -12,13 +12,18 @@ from trainshed.model.units import KIB
 from trainshed.store.reserve import Reserve
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-# At most: a row is in a few indexes, each with a page to write in the log and in the database.
-COMMIT_BYTES, ROW_BYTES = 256 * KIB, 32 * KIB
+# Upper bounds on the disk space that a commit needs. A row is in a few indexes, and each has a page
+# to write in the write-ahead log and in the database.
+COMMIT_BYTES = 256 * KIB
+ROW_BYTES = 32 * KIB
 _DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
 class Database:
-    """One writer and one reader, each shared by all threads. A commit is on disk when it ends."""
+    """Shares one writing and one reading SQLite connection among all threads.
+
+    A transaction is on disk by the time it ends.
+    """
 
     def __init__(
         self, path: Path, migrations: Path = MIGRATIONS, reserve: Reserve | None = None
@@ -39,7 +44,7 @@ class Database:
         self._reading = threading.Lock()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
-        """Committed rows. Never waits for a writer."""
+        """Returns the committed rows that match. It never waits for a writer."""
         with self._reading:
             return self._reader.execute(sql, parameters).fetchall()
 
@@ -48,7 +53,10 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. Other writers wait, so do no file or network I/O inside."""
+        """Runs the block as one transaction.
+
+        Other writers wait meanwhile, so do no file or network I/O inside.
+        """
         with self._writing, self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             changes = self._writer.total_changes
@@ -62,6 +70,7 @@ class Database:
             self._writer.close()
 
     def _commit(self, reserve: Reserve, rows: int) -> None:
+        """Commits, using the reserved disk space if the disk is full."""
         with reserve.room_for(COMMIT_BYTES + rows * ROW_BYTES) as short:
             self._writer.commit()
             if short:  # the next commit can then write over the log instead of adding to it
@@ -69,6 +78,7 @@ class Database:
                     self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _migrate(self, path: Path, scripts: list[Path]) -> None:
+        """Runs the scripts that the database hasn't had yet, each in its own transaction."""
         (version,) = self._writer.execute("PRAGMA user_version").fetchone()
         if version > len(scripts):
             raise UserError(

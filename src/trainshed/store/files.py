@@ -10,7 +10,10 @@ __all__ = ["remove_tree", "tree_size", "write_atomically"]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new. Only the owner can read it."""
+    """Replaces a file, so that readers see the old content or the new and never a mix.
+
+    Only its owner can read the new file.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
     try:

@@ -9,13 +9,15 @@ from trainshed.store.database import Database
 from trainshed.store.job_names import JobNames
 
 FEW = 200
-_BRIEF = "jobs INDEXED BY jobs_in_brief"
+_COVERING_INDEX = "jobs INDEXED BY jobs_in_brief"
 
 Position = tuple[str | int, int]
 
 
 @dataclass(frozen=True)
 class JobQuery:
+    """Says which jobs to list, and in what order."""
+
     status: str | None = None
     kind: Kind | None = None
     name_contains: str | None = None
@@ -28,6 +30,7 @@ class JobQuery:
     descending: bool = True
 
     def conditions(self) -> tuple[list[str], list[object]]:
+        """Returns the SQL conditions for the filters that are set, and their parameters."""
         filters: dict[str, object] = {
             "status = ?": self.status,
             "instr(name, '.') = ?": 0 if self.kind is Kind.TRAINING else None,
@@ -41,6 +44,7 @@ class JobQuery:
         return conditions, parameters
 
     def times(self) -> dict[str, float | None]:
+        """Maps each SQL condition on a time to its bound, which is None if it isn't set."""
         return {
             "created > ?": self.created_after,
             "created < ?": self.created_before,
@@ -49,24 +53,30 @@ class JobQuery:
         }
 
     def position(self, job: Job) -> Position:
-        """Where a page ends. Unlike an offset, it stays true while jobs come and go."""
+        """Returns a job's place in the sort order, from which the next page starts.
+
+        Unlike an offset, it stays valid while jobs are added and deleted.
+        """
         keys: dict[str, str | int] = {"name": job.spec.name, "status": job.state.status}
         return keys.get(self.sort_by, job.id), job.id
 
 
 class JobSearch:
+    """Turns a `JobQuery` into SQL that uses the fastest index."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._names = JobNames(database)
 
     def page(self, query: JobQuery, limit: int, after: Position | None) -> tuple[str, list[object]]:
-        """What follows WHERE, and its parameters."""
+        """Returns the SQL that follows WHERE to select one page, and its parameters."""
         column = "id" if query.sort_by == "created" else query.sort_by
         direction, beyond = ("DESC", "<") if query.descending else ("ASC", ">")
-        walked = "jobs" if column != "id" or query.status else _BRIEF
-        source, parameters = self._source(query, walked)
+        table = "jobs" if column != "id" or query.status else _COVERING_INDEX
+        source, parameters = self._source(query, table)
         if after and column == "id":
-            source, parameters = f"{source} AND id {beyond} ?", [*parameters, after[1]]
+            source = f"{source} AND id {beyond} ?"
+            parameters = [*parameters, after[1]]
         elif after:
             source += f" AND ({column}, id) {beyond} (?, ?)"
             parameters += after
@@ -74,21 +84,29 @@ class JobSearch:
         return f"id IN (SELECT id FROM {source} {order} LIMIT ?) {order}", [*parameters, limit]
 
     def counts(self, query: JobQuery) -> dict[str, int]:
-        """By status."""
-        source, parameters = self._source(query, _BRIEF if query.conditions()[0] else "jobs")
+        """Counts the matching jobs by status."""
+        source, parameters = self._source(
+            query, _COVERING_INDEX if query.conditions()[0] else "jobs"
+        )
         rows = self._database.query(f"SELECT status, count(*) FROM {source} GROUP BY 1", parameters)
         return {row[0]: row[1] for row in rows}
 
-    def _source(self, query: JobQuery, walked: str) -> tuple[str, list[object]]:
-        """Where many match, walking an index soon fills a page. Where few do, it never would."""
-        conditions, parameters = query.conditions()
-        if (few := self._few(query)) is not None:
-            walked = _BRIEF
-            conditions.append(f"id IN ({', '.join(map(str, few))})")
-        return f"{walked} WHERE {' AND '.join(conditions) or 1}", parameters
+    def _source(self, query: JobQuery, table: str) -> tuple[str, list[object]]:
+        """Returns the SQL that follows FROM, and its parameters.
 
-    def _few(self, query: JobQuery) -> list[int] | None:
-        """Ids that include every match, if one condition alone narrows them down that far."""
+        When many jobs match, scanning an index soon fills a page. When few do, it would read the
+        whole index, so they are selected by id.
+        """
+        conditions, parameters = query.conditions()
+        if (few := self._candidate_ids(query)) is not None:
+            table = _COVERING_INDEX
+            conditions.append(f"id IN ({', '.join(map(str, few))})")
+        return f"{table} WHERE {' AND '.join(conditions) or 1}", parameters
+
+    def _candidate_ids(self, query: JobQuery) -> list[int] | None:
+        """Returns fewer than `FEW` ids that include every match, or None if no single condition
+        narrows the search that far.
+        """
         kind = None if query.kind in (None, Kind.TRAINING) else f".{query.kind}"
         for part in filter(None, (query.name_contains, query.name_resembles, kind)):
             if len(ids := self._names.containing(part, FEW)) < FEW:

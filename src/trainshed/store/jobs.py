@@ -32,6 +32,8 @@ class TooManyTags(Exception):
 
 
 class JobStore:
+    """Reads and writes job records and their tags."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._search = JobSearch(database)
@@ -45,7 +47,10 @@ class JobStore:
         state: JobState,
         tags: Mapping[str, str],
     ) -> Job:
-        """The job, its tags and its log streams, or nothing."""
+        """Stores a new job with its tags and log streams, in one transaction.
+
+        Raises NameTaken if the name is in use.
+        """
         with self._database.transaction() as transaction:
             added = transaction.execute(
                 "INSERT INTO jobs (name, access_key, secret_key, status, created, modified,"
@@ -75,7 +80,7 @@ class JobStore:
     def edit(
         self, job_id: int, *, logs: Iterable[Appended] = (), points: Iterable[Point] = ()
     ) -> Iterator[JobState]:
-        """Change a job's state, committing it together with the lines and points that led to it."""
+        """Yields a job's state to change, then commits it with the given log lines and metrics."""
         with self._database.transaction() as transaction:
             row = transaction.execute("SELECT state FROM jobs WHERE id = ?", (job_id,)).fetchone()
             if row is None:
@@ -107,6 +112,7 @@ class JobStore:
         return self._one("id", job_id)
 
     def running_with_key(self, access_key: str) -> Job | None:
+        """Returns the unfinished job that has this access key, if there is one."""
         found = self._select("access_key = ?", [access_key])
         return next((job for job in found if not job.state.status.ended), None)
 
@@ -117,19 +123,21 @@ class JobStore:
         return self._select("id > ? ORDER BY id LIMIT ?", [job_id, limit])
 
     def with_warm_pool(self) -> list[Job]:
+        """Lists the jobs whose warm pool is still available, the last to expire first."""
         return self._select("pool_until > ? ORDER BY pool_until DESC", [time.time()])
 
     def scan(self, query: JobQuery, after: Position | None = None) -> Iterator[Job]:
+        """Yields the matching jobs in the query's order, reading a page at a time."""
         while page := self._select(*self._search.page(query, SCAN_PAGE, after)):
             yield from page
             after = query.position(page[-1])
 
     def counts(self, query: JobQuery) -> dict[str, int]:
-        """By status."""
+        """Counts the matching jobs by status."""
         return self._search.counts(query)
 
     def names(self, prefix: str, limit: int) -> list[str]:
-        """The newest first."""
+        """Lists the job names that start with `prefix`, newest first."""
         source = "jobs WHERE name BETWEEN ?1 AND ?1 || char(1114111)" if prefix else "jobs"
         sql = f"SELECT name FROM {source} ORDER BY id DESC LIMIT ?2"
         return [row[0] for row in self._database.query(sql, (prefix, limit))]
@@ -176,6 +184,7 @@ def _pool_until(state: JobState) -> float | None:
 
 
 def _put_tags(transaction: sqlite3.Connection, job_id: int, tags: Mapping[str, str]) -> None:
+    """Adds or replaces tags. Raises TooManyTags if the job then has more than `MAX_TAGS`."""
     transaction.executemany(
         "INSERT OR REPLACE INTO job_tags VALUES (?, ?, ?)",
         [(job_id, key, value) for key, value in tags.items()],

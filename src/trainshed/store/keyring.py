@@ -37,13 +37,15 @@ class Key:
 
 
 class Keyring:
+    """Stores KMS keys and their aliases."""
+
     def __init__(self, database: Database, master_path: Callable[[], Path]) -> None:
         self._database = database
         self._master_path = master_path
         self._creating = threading.RLock()
 
     def find(self, reference: str) -> Key | None:
-        """By id or alias, or by the ARN of either."""
+        """Looks a key up by its id or alias, or by the ARN of either."""
         name = _short_name(reference)
         row = self._database.query_one(
             "SELECT * FROM kms_keys WHERE id IN (?, (SELECT key FROM kms_aliases WHERE name = ?))",
@@ -52,7 +54,7 @@ class Keyring:
         return _key(row) if row else None
 
     def provide(self, reference: str, region: str) -> Key:
-        """One that isn't known is made, so that settings written for AWS work as they are."""
+        """Returns a key, creating it if it is unknown so that settings written for AWS work."""
         with self._creating:
             if key := self.find(reference):
                 return key
@@ -83,20 +85,24 @@ class Keyring:
             db.execute("UPDATE kms_keys SET enabled = ? WHERE id = ?", (enabled, key.id))
 
     def aliases(self) -> dict[str, str]:
+        """Maps each alias to its key's id."""
         rows = self._database.query("SELECT name, key FROM kms_aliases ORDER BY name")
         return {row["name"]: row["key"] for row in rows}
 
     def set_alias(self, name: str, key: Key | None) -> None:
+        """Points an alias at a key, or deletes the alias if `key` is None."""
         with self._database.transaction() as db:
             db.execute("DELETE FROM kms_aliases WHERE name = ?", [name])
             if key:
                 db.execute("INSERT INTO kms_aliases VALUES (?, ?)", (name, key.id))
 
     def needs_permission(self, arn: str) -> bool:
+        """Says whether a role needs permission to use a key, as it does for all but S3's own."""
         own = self.find(S3_KEY)
         return own is None or own.arn != arn
 
     def material(self, arn: str) -> bytes:
+        """Returns a key's secret bytes. Raises KeyDisabled if it is disabled or unknown."""
         row = self._database.query_one("SELECT * FROM kms_keys WHERE id = ?", [_short_name(arn)])
         if row is None or not row["enabled"]:
             raise KeyDisabled(
@@ -104,9 +110,10 @@ class Keyring:
                 fix=f"Enable it: trainshed run -- aws kms enable-key --key-id {_short_name(arn)}",
                 cause=Cause.ACCESS_DENIED,
             )
-        return self._unlocked(self._master(), row)
+        return self._decrypt_material(self._master(), row)
 
     def _master(self) -> bytes:
+        """Reads and checks the master key, creating it if there are no KMS keys yet."""
         path = self._master_path()
         any_key = self._database.query_one("SELECT * FROM kms_keys LIMIT 1")
         try:
@@ -118,11 +125,12 @@ class Keyring:
             raise self._unusable(f"can't be read: {cause}") from None
         if len(master) != sealing.KEY_BYTES:
             raise self._unusable(f"must be {2 * sealing.KEY_BYTES} hexadecimal digits")
-        if any_key:  # or new keys would be locked with another one than the old
-            self._unlocked(master, any_key)
+        # Check it against a stored key, or old and new keys could get different master keys.
+        if any_key:
+            self._decrypt_material(master, any_key)
         return master
 
-    def _unlocked(self, master: bytes, row: sqlite3.Row) -> bytes:
+    def _decrypt_material(self, master: bytes, row: sqlite3.Row) -> bytes:
         material = sealing.decrypt(master, row["id"], row["material"])
         if material is None:
             raise self._unusable("isn't the one that this home's KMS keys were made with")
@@ -138,6 +146,7 @@ class Keyring:
 
 
 def _short_name(reference: str) -> str:
+    """Returns the key id or alias in an ARN. Any other reference is returned as it is."""
     is_arn = reference.startswith("arn:") and reference.count(":") >= 5
     return reference.split(":", 5)[5].removeprefix("key/") if is_arn else reference
 

@@ -7,6 +7,8 @@ import platformdirs
 
 
 class Home:
+    """Names the files and folders in the data folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.toml"

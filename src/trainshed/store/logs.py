@@ -54,6 +54,7 @@ class Appended:
     first_ms: int
 
     def index(self, transaction: sqlite3.Connection) -> None:
+        """Records the lines in the database, as part of the caller's transaction."""
         last = self.chunks[-1]
         transaction.executemany("INSERT INTO log_chunks VALUES (?, ?, ?, ?, ?)", self.chunks)
         transaction.execute(
@@ -64,6 +65,8 @@ class Appended:
 
 
 class LogStore:
+    """Appends to log streams, and reads them by line number or by time."""
+
     def __init__(self, database: Database, root: Path) -> None:
         self._database = database
         self._root = root
@@ -77,9 +80,16 @@ class LogStore:
         return view
 
     def append(self, stream: Stream, lines: Sequence[tuple[float, str]]) -> Appended:
-        """Each stream has one writer. It writes over whatever a crash left unindexed."""
-        chunks, pending = [], bytearray()
-        at_ms, offset, first_line = stream.last_ms, stream.bytes, stream.lines
+        """Writes lines to a stream's file, over anything that a crash left unindexed.
+
+        Readers see them once the result's `index` has committed. A stream must have only one
+        writer.
+        """
+        chunks = []
+        pending = bytearray()
+        at_ms = stream.last_ms
+        offset = stream.bytes
+        first_line = stream.lines
         with open(os.open(self.path(stream.id), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(offset)
             total = stream.lines + len(lines)
@@ -90,19 +100,21 @@ class LogStore:
                 if len(pending) >= CHUNK_BYTES or count == total:
                     file.write(pending)
                     chunks.append(_Chunk(stream.id, first_line, at_ms, offset, len(pending)))
-                    offset, first_line, pending = offset + len(pending), count, bytearray()
+                    offset += len(pending)
+                    first_line = count
+                    pending = bytearray()
             file.truncate()
             os.fsync(file.fileno())
         return Appended(stream.id, chunks, total, int(lines[0][0] * 1000))
 
     def read(self, stream: Stream, start: int, stop: int) -> Iterator[Line]:
-        """Lines numbered from `start` up to, but not including, `stop`."""
+        """Yields the lines numbered from `start` up to, but not including, `stop`."""
         while start < stop and (chunk := self._chunk_holding(stream, start)):
             yield from chunk[start - chunk[0].number : stop - chunk[0].number]
             start = chunk[-1].number + 1
 
     def pick(self, stream: Stream, numbers: Iterable[int]) -> Iterator[Line]:
-        """The numbers must rise."""
+        """Yields the lines with these numbers, which must be in ascending order."""
         chunk: list[Line] = []
         for number in numbers:
             if not chunk or number > chunk[-1].number:
@@ -116,7 +128,7 @@ class LogStore:
             stop = first
 
     def first_line_from(self, stream: Stream, at_ms: int) -> int:
-        """The number of the first line that is no older than this."""
+        """Returns the number of the first line at or after `at_ms`, or else the line count."""
         row = self._database.query_one(
             "SELECT * FROM log_chunks WHERE stream = ? AND last_ms >= ?"
             " ORDER BY last_ms, first_line LIMIT 1",
@@ -126,7 +138,7 @@ class LogStore:
         return min(next(later, stream.lines), stream.lines)
 
     def groups(self) -> dict[str, int]:
-        """Each log group, with the time of its first stream."""
+        """Maps each log group to the time, in milliseconds, when its first stream was created."""
         rows = self._database.query(
             "SELECT log_group, min(created_ms) FROM log_streams GROUP BY log_group"
         )
@@ -159,7 +171,7 @@ class LogStore:
         return self._select("job = ? ORDER BY id", job_id)
 
     def orphans(self) -> list[Path]:
-        """Files whose stream has been deleted."""
+        """Lists the files whose stream has been deleted."""
         files = list(self._root.iterdir())
         known = {self.path(id_) for (id_,) in self._database.query("SELECT id FROM log_streams")}
         return [file for file in files if file not in known]

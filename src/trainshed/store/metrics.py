@@ -1,4 +1,4 @@
-"""Time series: a job's own metrics, and each host's meters."""
+"""Time series: a job's own metrics, and each host's resource usage."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -23,6 +23,8 @@ class Series(NamedTuple):
 
 
 class MetricStore:
+    """Stores and reads the points of jobs' time series."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -34,6 +36,7 @@ class MetricStore:
         )
 
     def points(self, series: Series, start: float, end: float) -> list[tuple[float, float]]:
+        """Lists a series' (time, value) pairs from `start` up to, but not including, `end`."""
         rows = self._database.query(
             "SELECT at, value FROM metric_points JOIN jobs ON jobs.id = job WHERE jobs.name = ?"
             " AND host = ? AND metric_points.name = ? AND at >= ? AND at < ?"

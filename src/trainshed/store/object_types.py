@@ -10,31 +10,33 @@ from typing import NamedTuple, Self
 # Sorts after every key with a given prefix when added to it, since UTF-8 never has this byte.
 AFTER_PREFIX = b"\xff"
 
-Progress = Callable[[int], None]  # is told the size of each block, and may raise to give up
+Progress = Callable[[int], None]  # called with each block's size; it may raise to cancel
 
 
 def unwatched(size: int) -> None:
-    pass
+    """Ignores progress. It is the default `Progress` callback."""
 
 
 class NoSuchBucket(Exception):
-    """Its argument is the bucket's name."""
+    """The bucket doesn't exist. The argument is its name."""
 
 
 class NoSuchKey(Exception):
-    """Its argument is the key."""
+    """The object doesn't exist. The argument is its key."""
 
 
 class NoSuchUpload(Exception):
-    """Its argument is the upload's id."""
+    """The multipart upload doesn't exist. The argument is its id."""
 
 
 class BucketNotEmpty(Exception):
-    """Its argument is the bucket's name."""
+    """The bucket can't be deleted while it has objects. The argument is its name."""
 
 
 @dataclass(frozen=True, slots=True)
 class Checksum:
+    """An object's or a part's checksum, as S3 reports it."""
+
     algorithm: str
     value: str  # base64; one made from the checksums of N parts ends in "-N"
 
@@ -58,11 +60,12 @@ class Attributes:
     headers: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-    key_as_given: str | None = None  # an upstream knows the client's name for it, and not our ARN
+    # The KMS key as the client named it. A real bucket knows that name, and not our ARN.
+    key_as_given: str | None = None
 
     @property
     def kms_key(self) -> str | None:
-        """The ARN of the key that the object's file is encrypted with."""
+        """Returns the ARN of the key that the object's file is encrypted with, if any."""
         return self.headers.get("SSEKMSKeyId")
 
     def to_column(self) -> str:
@@ -77,6 +80,8 @@ class Attributes:
 
 @dataclass(frozen=True, slots=True)
 class StoredObject:
+    """Describes one object. Its path is empty if it is in a real bucket or a user's folder."""
+
     bucket: str
     key: str
     size: int
@@ -92,7 +97,7 @@ class StoredObject:
 
 
 class ObjectFile(NamedTuple):
-    """All that linking an object needs. A channel may have a great many, so it is kept light."""
+    """Holds just what is needed to link an object into a job, as a channel may have very many."""
 
     bucket: str
     key: str

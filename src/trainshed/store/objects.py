@@ -44,10 +44,16 @@ _PAGE_ROWS = 1024
 _BY_KEY = "SELECT * FROM objects WHERE bucket = ? AND key = ?"
 
 Precondition = Callable[[StoredObject | None], None]
-"""Sees what a write would replace, atomically with that write, and raises to prevent it."""
+"""Is called, in a write's transaction, with the object it would replace. Raises to prevent it."""
 
 
 class ObjectStore:
+    """Stores S3 objects in the data folder.
+
+    A subclass adds the buckets that are kept elsewhere. Methods that do nothing here are for it to
+    override.
+    """
+
     def __init__(self, database: Database, root: Path, keyring: Keyring) -> None:
         self._database = database
         self.keyring = keyring
@@ -59,19 +65,20 @@ class ObjectStore:
         return self.buckets.exists(bucket)
 
     def find(self, bucket: str, key: str) -> StoredObject | None:
-        """Raises NoSuchBucket."""
+        """Returns an object, or None if the key is missing. Raises NoSuchBucket."""
         if row := self._database.query_one(_BY_KEY, (bucket, key.encode())):
             return self._object(row)
         self.buckets.get(bucket)
         return None
 
     def head(self, bucket: str, key: str) -> StoredObject:
+        """Returns an object. Raises NoSuchKey or NoSuchBucket."""
         if found := self.find(bucket, key):
             return found
         raise NoSuchKey(key)
 
     def open(self, bucket: str, key: str) -> tuple[StoredObject, BinaryIO]:
-        """The file stays readable whatever happens to the object."""
+        """Returns an object and its open content, which stays readable even if it is deleted."""
         while True:
             found = self.head(bucket, key)
             try:
@@ -84,24 +91,27 @@ class ObjectStore:
     def write(
         self, blocks: Iterable[bytes], attributes: Attributes
     ) -> AbstractContextManager[NewBlob]:
-        """A file for an object, or a part of one, that has these attributes."""
+        """Writes the file for an object or a part, encrypted if the attributes name a KMS key."""
         arn = attributes.kms_key
         return self.blobs.write(blocks, self.keyring.material(arn) if arn else None)
 
     def copy(
         self, source: StoredObject, file: BinaryIO, attributes: Attributes
     ) -> AbstractContextManager[NewBlob]:
-        """Shares the source's file if it can. `file` is what `open` gave."""
+        """Makes the file for a copy of `source`, by hard link if it can.
+
+        `file` is the one that `open` returned.
+        """
         if attributes.kms_key or source.attributes.kms_key or source.path == Path():
             return self.write(read_blocks(file, 0, source.size), attributes)
         return self.blobs.link(file)
 
     def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
-        """A file that holds its content, if there is one."""
+        """Returns the path of a file with the object's plain content, if there is one."""
         return None if file.kms_key else file.path
 
     def bytes_to_copy(self, files: Iterable[ObjectFile]) -> int:
-        """Says how much of these lies in the user's folders and isn't cached yet."""
+        """Returns the total size of the files that are in the user's folders and not yet cached."""
         return 0
 
     def confirm_unchanged(self, file: ObjectFile) -> None:
@@ -111,10 +121,10 @@ class ObjectStore:
         return False
 
     def require_writable(self, bucket: str, operation: str = "PutObject") -> None:
-        """Raises for a bucket that stands for something elsewhere, and can't take that."""
+        """Raises if the bucket is kept elsewhere and doesn't allow this operation."""
 
     def layout(self, stored: StoredObject) -> Layout | None:
-        """None unless the object was uploaded in parts."""
+        """Returns the parts that an object was uploaded in, or None if it was uploaded whole."""
         row = self._database.query_one(
             "SELECT * FROM object_layouts WHERE blob = ?", [stored.path.name]
         )
@@ -127,13 +137,14 @@ class ObjectStore:
         return Layout(row["upload"], parts)
 
     def scan(self, bucket: str, prefix: str) -> Iterator[StoredObject]:
-        """Every object under a prefix, in key order."""
+        """Yields every object under a prefix, in key order."""
         entries = self.browse(bucket, prefix)
         return (entry for entry in entries if isinstance(entry, StoredObject))
 
     def files(self, bucket: str, prefix: str) -> Iterator[ObjectFile]:
-        """Like `scan`, and several times faster."""
-        start, end = prefix.encode(), prefix.encode() + AFTER_PREFIX
+        """Yields an `ObjectFile` for every object under a prefix. It is much faster than `scan`."""
+        start = prefix.encode()
+        end = prefix.encode() + AFTER_PREFIX
         while rows := self._database.query(
             "SELECT key, size, blob, json_extract(attributes, '$.headers.SSEKMSKeyId') FROM objects"
             " WHERE bucket = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
@@ -146,7 +157,7 @@ class ObjectStore:
     def browse(
         self, bucket: str, prefix: str, delimiter: str = "", after: str = ""
     ) -> Iterator[StoredObject | str]:
-        """Objects, and common prefixes in place of the objects that share them, in key order."""
+        """Yields objects and common prefixes in key order, as S3's listings do."""
         self.buckets.get(bucket)
         return self._browse(bucket, prefix.encode(), delimiter.encode(), after.encode())
 
@@ -161,6 +172,7 @@ class ObjectStore:
         checksum: Checksum | None = None,
         precondition: Precondition | None = None,
     ) -> StoredObject:
+        """Stores a new file as an object, replacing any object that has the same key."""
         with self._database.transaction() as db:
             replaced = self._remove_row(db, bucket, key, precondition)
             stored = self._insert_row(db, bucket, key, blob, attributes, etag, checksum)
@@ -197,8 +209,12 @@ class ObjectStore:
     def adopt(
         self, bucket: str, key: str, file: Path, attributes: Attributes | None = None
     ) -> StoredObject:
-        """Takes a finished file by hard link, unless it must be encrypted. Nobody may change it."""
-        existing, attributes = self.find(bucket, key), attributes or Attributes()
+        """Stores a finished file as an object, by hard link unless it must be encrypted.
+
+        The file must not be changed afterwards.
+        """
+        existing = self.find(bucket, key)
+        attributes = attributes or Attributes()
         with suppress(FileNotFoundError):
             if existing and existing.path.samefile(file):
                 return existing
@@ -209,7 +225,7 @@ class ObjectStore:
     def adopt_together(
         self, bucket: str, files: Mapping[str, tuple[Path, Attributes]], removed: Collection[str]
     ) -> None:
-        """Adopts files by key and deletes other keys, so that a reader sees all changes or none."""
+        """Stores files by key and deletes the `removed` keys, all in one transaction."""
         self.buckets.get(bucket)
         blobs: dict[str, NewBlob] = {}
         with self.blobs.unswept(), ExitStack() as on_failure:
@@ -239,7 +255,7 @@ class ObjectStore:
             )
 
     def delete(self, bucket: str, key: str, precondition: Precondition | None = None) -> None:
-        """A missing key is no error, but a missing bucket is."""
+        """Deletes an object. A missing key is no error, but a missing bucket is."""
         with self._database.transaction() as db:
             removed = self._remove_row(db, bucket, key, precondition)
         self.blobs.remove(removed)
@@ -251,7 +267,7 @@ class ObjectStore:
         self.blobs.remove(removed)
 
     def rename_many(self, bucket: str, new_keys: Mapping[str, str]) -> None:
-        """Gives all the objects their new keys, or none. No new key may be in use."""
+        """Renames objects in one transaction. None of the new keys may be in use."""
         with self._database.transaction() as db:
             db.executemany(
                 "UPDATE objects SET key = ? WHERE bucket = ? AND key = ?",
@@ -264,7 +280,10 @@ class ObjectStore:
         return freed + self.blobs.sweep(self._referenced, dry_run)
 
     def total_bytes(self) -> int:
-        """Of objects and unfinished uploads. A copy counts, though it shares its source's file."""
+        """Returns the total size of all objects and unfinished uploads.
+
+        A copy counts too, though it shares its source's file.
+        """
         rows = self._database.query(
             "SELECT sum(size) FROM objects UNION ALL SELECT sum(size) FROM upload_parts"
         )
@@ -325,6 +344,7 @@ class ObjectStore:
     def _remove_row(
         self, db: sqlite3.Connection, bucket: str, key: str, precondition: Precondition | None
     ) -> list[str]:
+        """Deletes an object's row, and returns the blobs to remove after the commit."""
         row = db.execute(_BY_KEY, (bucket, key.encode())).fetchone()
         if row is None:
             require_bucket(db, bucket)
@@ -364,6 +384,7 @@ class ObjectStore:
         )
 
     def _referenced(self, prefix: str) -> set[str]:
+        """Returns the names with this prefix of the blobs that objects and parts use."""
         # Names are hexadecimal, so all with the prefix sort before the prefix and a "g".
         rows = self._database.query(
             "SELECT blob FROM objects WHERE blob >= ? AND blob < ? "

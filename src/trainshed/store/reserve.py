@@ -1,4 +1,4 @@
-"""Disk space that is set aside, because on a full disk even a delete has to be written down."""
+"""Disk space that is set aside, because on a full disk even a delete needs a database write."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ RESERVE_BYTES = 16 * MIB
 
 
 class Reserve:
-    """A file that shrinks for a moment and grows back, so that uploads can't use its room up."""
+    """Holds disk space in a file, where uploads can't take it, and frees it briefly on demand."""
 
     def __init__(self, database: Path) -> None:
         self._path = database.with_suffix(".reserve")
@@ -23,7 +23,7 @@ class Reserve:
 
     @contextmanager
     def room_for(self, size: int) -> Iterator[bool]:
-        """Says whether the disk was short of that much."""
+        """Makes room for `size` bytes during the block, and yields whether the disk lacked it."""
         with self._lock:
             lacking = size - self._free_bytes()
             if lacking > 0:
@@ -40,8 +40,8 @@ class Reserve:
                     self._refill()
 
     def _refill(self) -> None:
-        # Not every system can allocate without writing; those do without a reserve.
-        with suppress(OSError, AttributeError), self._path.open("ab") as file:
+        # If this fails, the next commit tries again.
+        with suppress(OSError), self._path.open("ab") as file:
             size = min(file.tell() + self._free_bytes(), RESERVE_BYTES)
             os.posix_fallocate(file.fileno(), 0, size)
             self._is_whole = size == RESERVE_BYTES

@@ -1,4 +1,4 @@
-"""What has a name and a request, and isn't itself a job: models, endpoints, experiments."""
+"""Records of the named resources that aren't jobs, such as models, endpoints and experiments."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from trainshed.store.jobs import NameTaken
 
 
 class NoSuchResource(Exception):
-    """Its arguments are the kind and the name."""
+    """The resource doesn't exist. The arguments are its kind and its name."""
 
 
 class Resource(Struct, kw_only=True):
@@ -28,10 +28,12 @@ class Resource(Struct, kw_only=True):
     ended: float | None = None
     status: str = ""
     failure_reason: str | None = None
-    state: dict[str, Any] = {}  # as its overseer likes
+    state: dict[str, Any] = {}  # each kind keeps its own data here
 
 
 class ResourceStore:
+    """Reads and writes resources by kind and name."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -53,7 +55,7 @@ class ResourceStore:
         raise NoSuchResource(kind, name)
 
     def all(self, kind: str, prefix: str = "") -> list[Resource]:
-        """The newest first."""
+        """Lists the resources of one kind whose names start with `prefix`, newest first."""
         rows = self._database.query(
             "SELECT record FROM resources WHERE kind = ?1 AND substr(name, 1, length(?2)) = ?2"
             " ORDER BY id DESC",
@@ -63,6 +65,7 @@ class ResourceStore:
 
     @contextmanager
     def edit(self, kind: str, name: str) -> Iterator[Resource]:
+        """Yields a resource to change, then saves it if it has changed."""
         with self._database.transaction() as db:
             row = db.execute(f"SELECT record {_NAMED}", (kind, name)).fetchone()
             if row is None:

@@ -1,4 +1,4 @@
-"""IAM roles and policies. A role that isn't here exists all the same, and may do anything."""
+"""IAM roles and policies. A role that isn't stored is taken to exist, and may do anything."""
 
 import json
 import sqlite3
@@ -39,6 +39,8 @@ class ManagedPolicy:
 
 
 class RoleStore:
+    """Stores roles, their inline policies and managed policies."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -50,7 +52,7 @@ class RoleStore:
         return [Role(*row) for row in self._database.query("SELECT * FROM roles ORDER BY name")]
 
     def create(self, role: Role) -> bool:
-        """False, and nothing changes, if it exists."""
+        """Creates a role. Returns False, and changes nothing, if it already exists."""
         with self._database.transaction() as db:
             return _insert(db, role)
 
@@ -59,6 +61,7 @@ class RoleStore:
             db.execute("DELETE FROM roles WHERE name = ?", [name])
 
     def inline(self, role: str) -> dict[str, str]:
+        """Maps the name of each of a role's inline policies to its document."""
         query = "SELECT name, document FROM inline_policies WHERE role = ? ORDER BY name"
         return {row["name"]: row["document"] for row in self._database.query(query, [role])}
 
@@ -71,6 +74,7 @@ class RoleStore:
         return self._changes("DELETE FROM inline_policies WHERE role = ? AND name = ?", role, name)
 
     def attached(self, role: str) -> list[str]:
+        """Lists the ARNs of the managed policies that are attached to a role."""
         query = "SELECT arn FROM attached_policies WHERE role = ? ORDER BY arn"
         return [row["arn"] for row in self._database.query(query, [role])]
 
@@ -97,6 +101,7 @@ class RoleStore:
         return self._changes("DELETE FROM managed_policies WHERE arn = ?", arn)
 
     def _changes(self, sql: str, *parameters: object) -> bool:
+        """Runs one statement, and returns whether it changed any row."""
         with self._database.transaction() as db:
             return db.execute(sql, parameters).rowcount > 0
 
@@ -107,5 +112,6 @@ def _insert(db: sqlite3.Connection, role: Role) -> bool:
 
 
 def _restrict(db: sqlite3.Connection, name: str) -> None:
+    """Marks a role as limited to what its policies allow, creating the role if need be."""
     _insert(db, Role(name, created=time.time()))
     db.execute("UPDATE roles SET restricted = 1 WHERE name = ?", [name])

@@ -33,7 +33,7 @@ def encrypt(key: bytes, context: str, content: bytes) -> bytes:
 
 
 def decrypt(key: bytes, context: str, message: bytes) -> bytes | None:
-    """None unless it is exactly what that key and context made."""
+    """Decrypts a message. Returns None if it was changed, or if the key or context is wrong."""
     decryptor = Cobblestone256Decryptor(key, context.encode())
     try:
         return decryptor.update(message) + decryptor.finalize()
@@ -42,22 +42,27 @@ def decrypt(key: bytes, context: str, message: bytes) -> bytes | None:
 
 
 def seal(kms_key: bytes, name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
-    key, held, number = new_key(), bytearray(), 0
+    """Yields the encrypted file for `blocks`: a new key, encrypted, and then the segments."""
+    key = new_key()
+    held = bytearray()
+    number = 0
     yield encrypt(kms_key, name, key)
     for block in blocks:
         held += block
         while len(held) > SEGMENT_BYTES:
-            yield encrypt(key, _place(number, last=False), bytes(held[:SEGMENT_BYTES]))
+            yield encrypt(key, _segment_context(number, last=False), bytes(held[:SEGMENT_BYTES]))
             del held[:SEGMENT_BYTES]
             number += 1
-    yield encrypt(key, _place(number, last=True), bytes(held))
+    yield encrypt(key, _segment_context(number, last=True), bytes(held))
 
 
 class SealedFile(io.RawIOBase):
-    """Reads as the content. Raises Tampered on reaching a part that has been changed."""
+    """Decrypts an object's file as it is read. Raises Tampered on reaching a changed part."""
 
     def __init__(self, file: BinaryIO, kms_key: bytes, name: str, size: int, uri: str) -> None:
-        self._file, self._size, self.name = file, size, uri
+        self._file = file
+        self._size = size
+        self.name = uri
         self._position = 0
         self._segment = -1, b""
         self._key = self._decrypted(kms_key, name, file.read(_sealed_size(KEY_BYTES)))
@@ -73,12 +78,14 @@ class SealedFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        view, done = memoryview(buffer), 0
+        view = memoryview(buffer)
+        done = 0
         while done < len(view) and self._position < self._size:
             number, start = divmod(self._position, SEGMENT_BYTES)
             piece = self._content(number)[start : start + len(view) - done]
             view[done : done + len(piece)] = piece
-            done, self._position = done + len(piece), self._position + len(piece)
+            done += len(piece)
+            self._position += len(piece)
         return done
 
     def close(self) -> None:
@@ -86,12 +93,13 @@ class SealedFile(io.RawIOBase):
         super().close()
 
     def _content(self, number: int) -> bytes:
+        """Returns a segment's plain content. The last one read is cached."""
         if self._segment[0] != number:
             left = self._size - number * SEGMENT_BYTES
             self._file.seek(_sealed_size(KEY_BYTES) + number * _sealed_size(SEGMENT_BYTES))
-            # At the end this reads whatever has been added too.
+            # For the last segment, read a byte more, so that anything appended is noticed.
             message = self._file.read(_sealed_size(SEGMENT_BYTES) + (left <= SEGMENT_BYTES))
-            place = _place(number, last=left <= SEGMENT_BYTES)
+            place = _segment_context(number, last=left <= SEGMENT_BYTES)
             self._segment = number, self._decrypted(self._key, place, message)
             if len(self._segment[1]) != min(left, SEGMENT_BYTES):
                 raise self._tampered()
@@ -112,10 +120,13 @@ class SealedFile(io.RawIOBase):
         )
 
 
-def _place(number: int, last: bool) -> str:
+def _segment_context(number: int, last: bool) -> str:
     return f"segment {number}{', the last' if last else ''}"
 
 
 def _sealed_size(size: int) -> int:
-    """A salt and a commitment, then a tag for each whole 16 KiB and for the rest."""
+    """Returns the encrypted size of `size` bytes.
+
+    Encryption adds a salt and a commitment, then a tag for each whole 16 KiB and one for the rest.
+    """
     return 56 + size + 16 * (size // 16384 + 1)

@@ -28,6 +28,8 @@ class ServeOptions(Struct, frozen=True):
 
 
 class Address(Struct, frozen=True):
+    """Says where a server listens, and which options it was started with."""
+
     host: str
     port: int
     pid: int
@@ -52,7 +54,7 @@ def new_keys() -> Keys:
 
 
 def derived_secret(keys: Keys, purpose: str) -> str:
-    """It lasts as long as the keys do, and doesn't give them away."""
+    """Derives a secret for one purpose. It changes with the keys, and doesn't reveal them."""
     return hmac.new(keys.secret_key.encode(), purpose.encode(), "sha256").hexdigest()[:48]
 
 
@@ -64,13 +66,14 @@ def read_keys(home: Home) -> Keys:
 
 
 def provide_keys(home: Home) -> Keys:
+    """Returns the server's keys, creating them on first use."""
     if not home.keys.exists():
         write_atomically(home.keys, msgspec.json.encode(new_keys()))
     return read_keys(home)
 
 
 def read_address(home: Home) -> Address | None:
-    """Where the server last listened; it may be down now."""
+    """Returns where the server last listened. It may be down now."""
     try:
         return msgspec.json.decode(home.address.read_bytes(), type=Address)
     except (FileNotFoundError, msgspec.DecodeError):

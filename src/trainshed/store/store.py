@@ -17,6 +17,8 @@ from trainshed.store.users import UserStore
 
 
 class Store:
+    """Opens a data folder's database, and holds the stores that share it."""
+
     def __init__(
         self,
         home: Home,

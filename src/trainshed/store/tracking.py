@@ -19,6 +19,8 @@ class Relation(StrEnum):
 
 
 class Ref(NamedTuple):
+    """Identifies a resource by its kind and name."""
+
     kind: str
     name: str
 
@@ -55,7 +57,7 @@ class Summary(NamedTuple):
 
 _ID = "(SELECT id FROM resources WHERE kind = ?1 AND name = ?2)"
 _JOB = "(SELECT job FROM resources WHERE kind = ?1 AND name = ?2)"
-# Those logged to a resource, and those that its job's regexes found.
+# The points logged to a resource, and those that its job's metric definitions matched.
 _POINTS = f"""
     SELECT name, at, step, value, rowid AS number FROM logged_points WHERE resource = {_ID}
     UNION ALL SELECT name, at, NULL, value, rowid FROM metric_points
@@ -76,18 +78,21 @@ _SUMMARIES = f"""
 
 
 class TrackingStore:
-    """Links and points go with their resource, and a job's resource goes with the job."""
+    """Stores the links between resources, and the metrics logged to them.
+
+    Deleting a resource deletes its links and points, and deleting a job deletes its resource.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def link(self, link: Link) -> bool:
-        """Whether it is new."""
+        """Adds a link, and returns whether it is new."""
         with self._database.transaction() as db:
             return _insert(db, link)
 
     def unlink(self, relation: Relation, source: Ref, target: Ref) -> bool:
-        """Whether it was there."""
+        """Removes a link, and returns whether it existed."""
         with self._database.transaction() as db:
             return bool(
                 db.execute(
@@ -100,7 +105,7 @@ class TrackingStore:
     def links(
         self, relation: Relation, *, source: Ref | None = None, target: Ref | None = None
     ) -> list[Link]:
-        """The oldest first."""
+        """Lists the links of one relation, oldest first."""
         ends = {"source": source, "target": target}
         conditions = [f" AND ({end}_kind, {end}) = (?, ?)" for end, ref in ends.items() if ref]
         rows = self._database.query(
@@ -111,7 +116,7 @@ class TrackingStore:
         return [Link(relation, Ref(*row[:2]), Ref(*row[2:4]), *row[4:]) for row in rows]
 
     def last_adopted(self) -> int:
-        """The id of the newest job that has been given its resources."""
+        """Returns the id of the newest job whose resources have been created."""
         return int(self._database.query("SELECT job FROM last_adopted")[0][0])
 
     def add(
@@ -120,7 +125,11 @@ class TrackingStore:
         links: Iterable[Link],
         adopted: int = 0,
     ) -> None:
-        """Each resource comes with the id of the job that it lasts as long as, if any."""
+        """Adds resources and links in one transaction, skipping those that exist.
+
+        A resource that is paired with a job's id is deleted with that job. `adopted` advances
+        `last_adopted`.
+        """
         with self._database.transaction() as db:
             db.executemany(
                 "INSERT OR IGNORE INTO resources (kind, name, record, job) SELECT ?1, ?2, ?3, ?4"
@@ -150,7 +159,7 @@ class TrackingStore:
 
 
 def _insert(db: sqlite3.Connection, link: Link) -> bool:
-    """Does nothing if either end has gone."""
+    """Inserts a link, and returns whether it did. It does nothing if either end is missing."""
     return bool(
         db.execute(
             "INSERT OR IGNORE INTO links SELECT ?, a.kind, a.name, b.kind, b.name, ?, ?"

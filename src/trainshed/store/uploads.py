@@ -42,6 +42,8 @@ class Part:
 
 
 class Uploads:
+    """Stores multipart uploads and their parts until they are completed or aborted."""
+
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database = database
         self._blobs = blobs
@@ -73,6 +75,7 @@ class Uploads:
         return _upload(row)
 
     def under(self, bucket: str, prefix: str) -> list[Upload]:
+        """Lists the uploads whose keys start with `prefix`, by key and then by start time."""
         rows = self._database.query(
             "SELECT * FROM uploads WHERE bucket = ? AND key >= ? AND key < ? ORDER BY key, id",
             (bucket, prefix.encode(), prefix.encode() + AFTER_PREFIX),
@@ -127,7 +130,7 @@ class Uploads:
         self._blobs.remove(parts)
 
     def expire(self, idle_since: float, dry_run: bool) -> int:
-        """Aborts the uploads that have had no part since then. Returns their bytes."""
+        """Aborts the uploads with no new part since `idle_since`, and returns their total size."""
         rows = self._database.query(
             "SELECT id, coalesce(sum(size), 0) AS size FROM uploads "
             "LEFT JOIN upload_parts ON upload = id "
@@ -146,7 +149,7 @@ class Uploads:
 
 
 def end_upload(db: sqlite3.Connection, upload_id: str) -> list[str]:
-    """Forgets an upload. Returns its parts' files, to be removed after the commit."""
+    """Deletes an upload's rows, and returns its parts' blobs to remove after the commit."""
     _require_upload(db, upload_id)
     parts = db.execute("SELECT blob FROM upload_parts WHERE upload = ?", [upload_id]).fetchall()
     db.execute("DELETE FROM uploads WHERE id = ?", [upload_id])

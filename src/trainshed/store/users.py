@@ -18,6 +18,8 @@ class User:
 
 
 class UserStore:
+    """Stores a team's users and their access keys."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
