@@ -1,4 +1,4 @@
-"""Downloaded objects, by ETag. An entry is whole or it isn't there."""
+"""A cache of downloaded objects, by ETag. An entry appears only once it is complete."""
 
 import hashlib
 import os
@@ -14,11 +14,14 @@ from trainshed.store.object_types import StoredObject
 
 
 class Cache:
+    """Keeps one version of each object from one S3 endpoint or folder."""
+
     def __init__(self, root: Path, origin: str) -> None:
         self._root = root
         self._origin = origin
 
     def find(self, stored: StoredObject) -> Path | None:
+        """Returns an object's cached file, if there is one, and marks it as recently used."""
         path = self._path(stored)
         with suppress(FileNotFoundError):
             if path.stat().st_size == stored.size:
@@ -27,7 +30,7 @@ class Cache:
         return None
 
     def provide(self, stored: StoredObject, download: Callable[[IO[bytes]], None]) -> Path:
-        """However many threads ask, it is downloaded once."""
+        """Returns an object's cached file, downloading it once however many threads ask."""
         path = self._path(stored)
         path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path.with_name("lock")):

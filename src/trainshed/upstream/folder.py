@@ -32,14 +32,14 @@ class Folder:
 
     def __init__(self, bucket: str, settings: BucketSource, cache_root: Path) -> None:
         self._bucket = bucket
-        self._root = self._checked(settings.folder or "")
-        self._offered = (self._root, *map(self._checked, settings.follow_links_into))
+        self._root = self._resolve_folder(settings.folder or "")
+        self._offered = (self._root, *map(self._resolve_folder, settings.follow_links_into))
         self._cache = Cache(cache_root, self._root)
 
     def find(self, key: str) -> StoredObject | None:
         if "\0" in key or {"", ".", ".."} & set(key.split("/")):
             return None
-        status = self._status(key)
+        status = self._stat(key)
         if status is None or not stat.S_ISREG(status.st_mode):
             return None
         modified = datetime.fromtimestamp(status.st_mtime, UTC)
@@ -61,7 +61,7 @@ class Folder:
                 yield stored
 
     def open(self, stored: StoredObject) -> BinaryIO:
-        """Opens the very file that `stored` describes, whatever has happened to the links since."""
+        """Opens the file that `stored` describes. Raises if it was changed or replaced since."""
         try:
             file = open(self._root + stored.key, "rb", buffering=0)  # noqa: SIM115
         except OSError as error:
@@ -72,12 +72,12 @@ class Folder:
         return file
 
     def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path | None:
-        """Gives a copy that jobs share, or None if each job had better make its own."""
+        """Returns a cached copy for jobs to share, or None if the file is small or just changed."""
         if stored.size < SMALLEST_CACHED_BYTES:
             return None
         if cached := self._cache.find(stored):
             return cached
-        status = self._status(stored.key)
+        status = self._stat(stored.key)
         if status is None or time.time() - status.st_ctime < SETTLED_SECONDS:
             return None
         return self._cache.provide(stored, lambda copy: self._copy(stored, copy, progress))
@@ -93,7 +93,7 @@ class Folder:
             if _etag(os.fstat(file.fileno())) != stored.etag:
                 raise changed_while_read(stored.bucket, stored.key)
 
-    def _checked(self, path: str) -> str:
+    def _resolve_folder(self, path: str) -> str:
         """Returns a configured folder's real path, with a final slash."""
         expanded = os.path.expanduser(path)
         if not (os.path.isabs(expanded) and os.path.isdir(expanded)):
@@ -108,7 +108,8 @@ class Folder:
         path = os.path.realpath(self._root + key)
         return path if f"{path}/".startswith(self._offered) else None
 
-    def _status(self, key: str) -> os.stat_result | None:
+    def _stat(self, key: str) -> os.stat_result | None:
+        """Returns a key's file status, or None if it is missing. Raises for a bad link."""
         if (path := self._real_path(key)) is None:
             raise self._leads_out(key)
         try:
@@ -145,6 +146,7 @@ class Folder:
                 yield from self._keys(path, prefix, after, (*above, real))
 
     def _not_entered(self, key: str) -> UpstreamFailed:
+        """Builds the error that says why a folder can't be listed."""
         if self._real_path(key) is None:
             return self._leads_out(key)
         if len(os.fsencode(key)) >= MAX_KEY_BYTES:
@@ -158,7 +160,10 @@ class Folder:
         )
 
     def _leads_out(self, key: str) -> UpstreamFailed:
-        """Doesn't say where the link leads, which isn't other users' business."""
+        """Builds the error for a link that leaves the offered folders.
+
+        It omits the link's target, which other users shouldn't learn.
+        """
         return UpstreamFailed(
             f"{self._root}{key} leads, by a link, out of the folder of the bucket {self._bucket}",
             fix=(
@@ -178,12 +183,15 @@ class Folder:
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
-    """Doesn't raise for a broken link, which is reported only if its key is asked for."""
+    """Says whether an entry is a folder or a link to one.
+
+    It doesn't raise for a broken link, which is reported only if its key is asked for.
+    """
     return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
 
 
 def _etag(status: os.stat_result) -> str:
-    """Differs after any edit, even one that keeps the size and restores the modification time."""
+    """Makes an ETag that changes with any edit, even one that keeps the size and the mtime."""
     facts = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     # With a part count, so that clients don't take it for the content's MD5.
     return f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}-1"

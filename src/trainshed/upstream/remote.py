@@ -41,7 +41,7 @@ _HEADERS = (
     "ContentType",
     "StorageClass",
 )
-_BROKEN = (
+_TRANSFER_ERRORS = (
     exceptions.IncompleteReadError,
     exceptions.ResponseStreamingError,
     exceptions.ReadTimeoutError,
@@ -53,12 +53,14 @@ class _Garbled(exceptions.IncompleteReadError):
 
 
 class RemoteBucket:
+    """Reads and writes one real bucket through boto3, and caches what it downloads."""
+
     def __init__(self, name: str, settings: BucketSource, cache: Path, own_url: str | None) -> None:
         self._name = name
         self._where = settings.endpoint or (
             f"profile {settings.profile}" if settings.profile else "AWS"
         )
-        with self._asking():
+        with self._translate_errors():
             self._s3 = _client(settings)
         if self._s3.meta.endpoint_url == own_url:
             raise UpstreamFailed(
@@ -70,10 +72,10 @@ class RemoteBucket:
 
     def find(self, key: str) -> StoredObject | None:
         try:
-            with self._asking(key):
+            with self._translate_errors(key):
                 reply = self._s3.head_object(Bucket=self._name, Key=key)
         except NoSuchKey:  # a reply to HEAD doesn't say which of the two is missing
-            with suppress(Denied), self._asking():
+            with suppress(Denied), self._translate_errors():
                 self._s3.head_bucket(Bucket=self._name)
             return None
         attributes = Attributes({n: reply[n] for n in _HEADERS if n in reply}, reply["Metadata"])
@@ -85,7 +87,7 @@ class RemoteBucket:
         pages = self._s3.get_paginator("list_objects_v2").paginate(
             Bucket=self._name, **{name: value for name, value in options.items() if value}
         )
-        with self._asking():
+        with self._translate_errors():
             for page in pages:
                 entries: dict[str, StoredObject | str] = {
                     each["Prefix"]: each["Prefix"] for each in page.get("CommonPrefixes", [])
@@ -107,14 +109,15 @@ class RemoteBucket:
 
     def put(self, key: str, content: BinaryIO, attributes: Attributes) -> None:
         options: dict[str, Any] = {**attributes.headers, "Metadata": attributes.metadata}
-        with self._asking(key):
+        with self._translate_errors(key):
             self._s3.upload_fileobj(content, self._name, key, ExtraArgs=options)
 
     def delete(self, key: str) -> None:
-        with self._asking(key):
+        with self._translate_errors(key):
             self._s3.delete_object(Bucket=self._name, Key=key)
 
     def get(self, stored: StoredObject, start: int = 0) -> dict[str, Any]:
+        """Calls GetObject from byte `start` on. It fails if the object's ETag has changed."""
         options = {"Range": f"bytes={start}-"} if start else {}
         reply: dict[str, Any] = self._s3.get_object(
             Bucket=self._name, Key=stored.key, IfMatch=f'"{stored.etag}"', **options
@@ -122,12 +125,12 @@ class RemoteBucket:
         return reply
 
     def _download(self, stored: StoredObject, file: IO[bytes], progress: Progress) -> None:
-        with self._asking(stored.key):
+        with self._translate_errors(stored.key):
             for tries_left in reversed(range(TRIES)):
                 file.truncate(file.seek(0))
                 try:
                     return _copy(self.get(stored), stored, file, progress)
-                except _BROKEN as error:
+                except _TRANSFER_ERRORS as error:
                     if not tries_left:
                         raise self._failed(
                             stored.key, f"the transfer broke {TRIES} times: {error}"
@@ -135,7 +138,8 @@ class RemoteBucket:
         return None
 
     @contextmanager
-    def _asking(self, key: str = "") -> Iterator[None]:
+    def _translate_errors(self, key: str = "") -> Iterator[None]:
+        """Turns botocore's errors into the store's own."""
         try:
             yield
         except exceptions.ClientError as error:
@@ -165,10 +169,12 @@ class RemoteBucket:
 
 
 class _Stream(io.RawIOBase):
-    """An object that isn't cached, read from wherever it is asked for."""
+    """Reads an uncached object straight from its bucket, with a new request after each seek."""
 
     def __init__(self, bucket: RemoteBucket, stored: StoredObject) -> None:
-        self._bucket, self._stored, self.name = bucket, stored, stored.key
+        self._bucket = bucket
+        self._stored = stored
+        self.name = stored.key
         self._position = 0
         self._body: Any = None
 
@@ -181,7 +187,7 @@ class _Stream(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, self._stored.size)[whence]
         if position != self._position:
-            self._hang_up()
+            self._close_body()
         self._position = position
         return position
 
@@ -189,7 +195,7 @@ class _Stream(io.RawIOBase):
         wanted = min(len(buffer), self._stored.size - self._position)
         if wanted <= 0:
             return 0
-        with self._bucket._asking(self.name):
+        with self._bucket._translate_errors(self.name):
             self._body = self._body or self._bucket.get(self._stored, self._position)["Body"]
             block = self._body.read(wanted)
         buffer[: len(block)] = block
@@ -197,16 +203,17 @@ class _Stream(io.RawIOBase):
         return len(block)
 
     def close(self) -> None:
-        self._hang_up()
+        self._close_body()
         super().close()
 
-    def _hang_up(self) -> None:
+    def _close_body(self) -> None:
         if self._body:
             self._body.close()
         self._body = None
 
 
 def _copy(reply: dict[str, Any], stored: StoredObject, file: IO[bytes], progress: Progress) -> None:
+    """Writes a GetObject reply's body to a file, checking its size and, if known, its MD5."""
     md5 = hashlib.md5(usedforsecurity=False)
     for block in reply["Body"].iter_chunks(MIB):
         md5.update(block)
@@ -220,7 +227,7 @@ def _copy(reply: dict[str, Any], stored: StoredObject, file: IO[bytes], progress
 
 @lru_cache(maxsize=32)
 def _client(settings: BucketSource) -> Any:
-    """It has the credentials that the settings name, and never those of the environment."""
+    """Returns an S3 client with the credentials that the settings name, never the environment's."""
     session = boto3.Session(botocore_session=botocore.session.Session(profile=settings.profile))
     config = Config(
         signature_version=cast(str, UNSIGNED) if settings.anonymous else None,

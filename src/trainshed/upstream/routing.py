@@ -1,4 +1,4 @@
-"""The object store, with the buckets that config.toml names taken from where they really are."""
+"""The object store, extended with the real buckets and folders that config.toml names."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +42,8 @@ _LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 class _RoutedBuckets(Buckets):
+    """Adds the buckets that config.toml names to the stored ones."""
+
     def __init__(self, database: Database, blobs: Blobs, config: Callable[[], Config]) -> None:
         super().__init__(database, blobs)
         self._config = config
@@ -60,6 +62,8 @@ class _RoutedBuckets(Buckets):
 
 
 class RoutedStore(ObjectStore):
+    """Routes each call to the local store, a real bucket or a folder, by the bucket's name."""
+
     def __init__(self, database: Database, home: Home, config: CurrentConfig) -> None:
         def master_key() -> Path:
             return home.path / Path(config().kms.master_key or home.master_key).expanduser()
@@ -104,15 +108,17 @@ class RoutedStore(ObjectStore):
         return super().open(bucket, key)
 
     def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
-        """This is what downloads a job's objects."""
+        """Returns the path of a file with the object's content, downloading it first if need be."""
         if file.etag is None:
             return super().linkable(file)
-        source, stored = self._source(file.bucket), described(*file[:3], file.etag, _LONG_AGO)
+        source = self._source(file.bucket)
+        stored = described(*file[:3], file.etag, _LONG_AGO)
         path = source.file(stored, progress) if source else None
         return str(path) if path else None
 
     def bytes_to_copy(self, files: Iterable[ObjectFile]) -> int:
-        source_of, total = cache(self._source), 0
+        source_of = cache(self._source)
+        total = 0
         for file in files:
             if file.etag is not None and isinstance(source := source_of(file.bucket), Folder):
                 stored = described(*file[:3], file.etag, _LONG_AGO)
@@ -190,6 +196,7 @@ class RoutedStore(ObjectStore):
     def _writable(
         self, bucket: str, key: str, precondition: Precondition | None
     ) -> "RemoteBucket | None":
+        """Checks that a write is allowed, and returns the real bucket, or None for a local one."""
         self.require_writable(bucket)
         if not (settings := self._config().source_of(bucket)):
             return None
@@ -199,6 +206,7 @@ class RoutedStore(ObjectStore):
         return remote
 
     def _source(self, bucket: str) -> Source | None:
+        """Returns the folder or real bucket behind a name, or None for a local bucket."""
         settings = self._config().source_of(bucket)
         if settings and settings.folder:
             return Folder(bucket, settings, self._home.upstream_cache)

@@ -1,4 +1,4 @@
-"""Where such a bucket's objects really are."""
+"""The interface that real buckets and folders share."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -15,15 +15,17 @@ class UpstreamFailed(UserError):
 
 
 class Source(Protocol):
+    """Reads the objects of a bucket that is kept outside the data folder."""
+
     def find(self, key: str) -> StoredObject | None: ...
 
     def browse(self, prefix: str, delimiter: str, after: str) -> Iterator[StoredObject | str]:
-        """Objects and common prefixes, in key order."""
+        """Yields objects and common prefixes, in key order."""
 
     def open(self, stored: StoredObject) -> BinaryIO: ...
 
     def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path | None:
-        """Gives a file on this machine that holds the whole content and will never change."""
+        """Returns a local file with the whole content that will never change, if it can."""
 
 
 def changed_while_read(bucket: str, key: str) -> UpstreamFailed:
@@ -42,6 +44,6 @@ def described(
     modified: datetime,
     attributes: Attributes | None = None,
 ) -> StoredObject:
-    """It has no file in our store."""
+    """Builds the `StoredObject` for an object that has no file in the local store."""
     column = (attributes or Attributes()).to_column()
     return StoredObject(bucket, key, size, etag.strip('"'), modified, Path(), None, column)
