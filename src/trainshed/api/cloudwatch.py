@@ -1,4 +1,4 @@
-"""CloudWatch: reading jobs' metrics and meters."""
+"""CloudWatch: reading jobs' metrics and resource usage."""
 
 import math
 import re
@@ -51,7 +51,8 @@ def get_metric_data(request: Request, metrics: MetricStore) -> Reply:
         if "MetricStat" not in query:
             raise not_offered("metric math expressions")
         asked = query["MetricStat"]
-        statistic, series = _statistic(asked["Stat"]), _series(asked["Metric"])
+        statistic = _statistic(asked["Stat"])
+        series = _series(asked["Metric"])
         periods = _periods(request, metrics, series, asked["Period"], asked.get("Unit"))
         starts = sorted(periods, reverse=request.get("ScanBy") != "TimestampAscending")
         result = {
@@ -84,7 +85,10 @@ def list_metrics(request: Request, metrics: MetricStore) -> Reply:
 
 
 def _series(metric: dict[str, Any]) -> Series | None:
-    """None for a metric that we never have. As on AWS, that is no error."""
+    """Returns the series that a CloudWatch metric names, or None if trainshed has no such metric.
+
+    As on AWS, an unknown metric is no error.
+    """
     if metric.get("Namespace") == NAMESPACE:
         match metric.get("Dimensions"):
             case [{"Name": "TrainingJobName", "Value": job}]:
@@ -108,7 +112,9 @@ def _unit(series: Series) -> str:
 def _periods(
     request: Request, metrics: MetricStore, series: Series | None, period: int, unit: str | None
 ) -> dict[datetime, list[float]]:
-    start, end = request["StartTime"].timestamp(), request["EndTime"].timestamp()
+    """Groups a series' values in the requested time range by the start of their period."""
+    start = request["StartTime"].timestamp()
+    end = request["EndTime"].timestamp()
     if start >= end:
         raise AwsError("InvalidParameterValue", "StartTime must be earlier than EndTime.")
     if series is None or unit not in (None, _unit(series)):
@@ -121,6 +127,7 @@ def _periods(
 
 
 def _statistic(name: str) -> Callable[[Sequence[float]], float]:
+    """Returns the function that computes a named statistic, or a percentile such as p95."""
     if name in _STATISTICS:
         return _STATISTICS[name]
     if not re.fullmatch(r"p(100|[0-9]{1,2}(\.[0-9]+)?)", name):

@@ -12,7 +12,7 @@ from trainshed.store import sealing
 from trainshed.store.keyring import Key, KeyDisabled, Keyring, MasterKeyUnusable
 
 _ALGORITHM = "SYMMETRIC_DEFAULT"
-_MET_VALUES = {
+_SUPPORTED_VALUES = {
     **dict.fromkeys(("KeySpec", "CustomerMasterKeySpec", "EncryptionAlgorithm"), _ALGORITHM),
     "KeyUsage": "ENCRYPT_DECRYPT",
     "Origin": "AWS_KMS",
@@ -29,13 +29,18 @@ service = Service[Keyring]("kms")
 
 
 def operation(name: str, *honours: str) -> Callable[[Handler[Keyring]], Handler[Keyring]]:
+    """Registers a KMS handler that supports the parameters in `honours`.
+
+    Any other parameter is refused unless it has its one supported value.
+    """
+
     def register(handler: Handler[Keyring]) -> Handler[Keyring]:
         @service.operation(name)
         def guarded(request: Request, keyring: Keyring) -> Reply:
             if request.caller.job and name not in _FOR_JOBS:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
             for parameter, value in request.params.items():
-                if parameter not in honours and value != _MET_VALUES.get(parameter):
+                if parameter not in honours and value != _SUPPORTED_VALUES.get(parameter):
                     raise not_offered(f"that {parameter} in {name}")
             try:
                 return handler(request, keyring)
@@ -54,7 +59,7 @@ def create_key(request: Request, keyring: Keyring) -> Reply:
 
 @operation("DescribeKey", "KeyId")
 def describe_key(request: Request, keyring: Keyring) -> Reply:
-    return _metadata(_allowed(request, _find(keyring, request["KeyId"])), keyring)
+    return _metadata(_authorize(request, _find(keyring, request["KeyId"])), keyring)
 
 
 @operation("ListKeys", "Limit")
@@ -107,7 +112,9 @@ def list_aliases(request: Request, keyring: Keyring) -> Reply:
 
 @operation("Encrypt", "KeyId", "Plaintext", "EncryptionContext")
 def encrypt(request: Request, keyring: Keyring) -> Reply:
-    return _encrypted(request, keyring, request["Plaintext"]) | {"EncryptionAlgorithm": _ALGORITHM}
+    return _encrypt_reply(request, keyring, request["Plaintext"]) | {
+        "EncryptionAlgorithm": _ALGORITHM
+    }
 
 
 @operation("GenerateDataKey", "KeyId", "KeySpec", "NumberOfBytes", "EncryptionContext")
@@ -115,7 +122,7 @@ def generate_data_key(request: Request, keyring: Keyring) -> Reply:
     data_key = os.urandom(
         request.get("NumberOfBytes", 16 if request.get("KeySpec") == "AES_128" else 32)
     )
-    return _encrypted(request, keyring, data_key) | {"Plaintext": data_key}
+    return _encrypt_reply(request, keyring, data_key) | {"Plaintext": data_key}
 
 
 @operation("Decrypt", "KeyId", "CiphertextBlob", "EncryptionContext")
@@ -124,25 +131,29 @@ def decrypt(request: Request, keyring: Keyring) -> Reply:
     key = keyring.find(key_id.decode(errors="replace"))
     if key and "KeyId" in request and _find(keyring, request["KeyId"]) != key:
         raise AwsError("IncorrectKeyException", f"It was encrypted with {key.arn}.")
-    material = key and keyring.material(_allowed(request, key).arn)
+    material = key and keyring.material(_authorize(request, key).arn)
     content = sealing.decrypt(material, _context(request), message) if material else None
     if key is None or content is None:
         raise AwsError("InvalidCiphertextException", "The ciphertext or its context is wrong.")
     return {"KeyId": key.arn, "Plaintext": content, "EncryptionAlgorithm": _ALGORITHM}
 
 
-def _encrypted(request: Request, keyring: Keyring, content: bytes) -> Reply:
-    key = _allowed(request, keyring.provide(request["KeyId"], request.region))
+def _encrypt_reply(request: Request, keyring: Keyring, content: bytes) -> Reply:
+    key = _authorize(request, keyring.provide(request["KeyId"], request.region))
     message = sealing.encrypt(keyring.material(key.arn), _context(request), content)
     return {"KeyId": key.arn, "CiphertextBlob": key.id.encode() + b"\0" + message}
 
 
 def _context(request: Request) -> str:
-    """It starts with a brace, so it is never an object's context, which is a file's name."""
+    """Serialises the request's encryption context.
+
+    The result starts with a brace, so it never equals an object's context, which is a file's name.
+    """
     return json.dumps(request.get("EncryptionContext", {}), sort_keys=True)
 
 
-def _allowed(request: Request, key: Key) -> Key:
+def _authorize(request: Request, key: Key) -> Key:
+    """Returns the key if the caller may use it for this operation, and raises if not."""
     request.caller.require(f"kms:{request.operation}", key.arn, None)
     return key
 
@@ -157,7 +168,7 @@ def _find(keyring: Keyring, reference: str) -> Key:
 
 def _metadata(key: Key, keyring: Keyring) -> Reply:
     return {
-        "KeyMetadata": _MET_VALUES
+        "KeyMetadata": _SUPPORTED_VALUES
         | {
             "AWSAccountId": ACCOUNT_ID,
             "KeyId": key.id,

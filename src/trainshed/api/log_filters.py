@@ -9,6 +9,7 @@ _TERM = re.compile(r'\s*([?-]?)(?:"((?:[^"\\]|\\.)*)"|([^\s"]+))\s*')
 
 
 def compile_filter(pattern: str) -> Callable[[str], bool]:
+    """Returns a function that says whether a log line matches the pattern."""
     pattern = pattern.strip()
     if pattern.startswith(("{", "[")) or re.search(
         r"(^|\s)[?-]?%", re.sub(r'"[^"]*"', "", pattern)

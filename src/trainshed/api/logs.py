@@ -15,7 +15,9 @@ from trainshed.model.units import MIB
 from trainshed.store.logs import Line, LogStore, Stream
 from trainshed.store.store import Store
 
-PAGE_EVENTS, PAGE_BYTES, PAGE_NAMES = 10_000, MIB, 50
+PAGE_EVENTS = 10_000
+PAGE_BYTES = MIB
+PAGE_NAMES = 50
 SEARCHED_PER_PAGE = 500_000
 _DIRECTED_TOKEN = re.compile(r"([fb])/([0-9]{1,18})")
 
@@ -56,7 +58,8 @@ def describe_log_streams(request: Request, logs: LogStore) -> Reply:
     by_last_event = request.get("orderBy") == "LastEventTime"
     if by_last_event and "logStreamNamePrefix" in request:
         raise _invalid("Cannot order by LastEventTime with a logStreamNamePrefix.")
-    skip, limit = from_token(request.get("nextToken"), int) or 0, request.get("limit", PAGE_NAMES)
+    skip = from_token(request.get("nextToken"), int) or 0
+    limit = request.get("limit", PAGE_NAMES)
     streams = logs.streams(
         _group(request, logs),
         request.get("logStreamNamePrefix", ""),
@@ -92,12 +95,14 @@ def get_log_events(request: Request, logs: LogStore) -> Reply:
     if "nextToken" in request:
         if not (token := _DIRECTED_TOKEN.fullmatch(request["nextToken"])):
             raise _invalid("The specified nextToken is invalid.")
-        forwards, at = token[1] == "f", int(token[2])
+        forwards = token[1] == "f"
+        at = int(token[2])
         start, stop = (max(start, at), stop) if forwards else (start, min(stop, at))
     read = logs.read if forwards else logs.read_backwards
     lines = sorted(_page(read(stream, start, stop), request.get("limit", PAGE_EVENTS)))
     # Clients stop when they get back the token that they sent.
-    first = lines[0].number if lines else start if forwards else stop
+    resumed_at = start if forwards else stop
+    first = lines[0].number if lines else resumed_at
     return {
         "events": [_event(line) for line in lines],
         "nextForwardToken": f"f/{first + len(lines)}",
@@ -109,7 +114,8 @@ def get_log_events(request: Request, logs: LogStore) -> Reply:
 def filter_log_events(request: Request, logs: LogStore) -> Reply:
     if "logStreamNames" in request and "logStreamNamePrefix" in request:
         raise _invalid("Give logStreamNames or logStreamNamePrefix, not both.")
-    group, matches = _group(request, logs), compile_filter(request.get("filterPattern", ""))
+    group = _group(request, logs)
+    matches = compile_filter(request.get("filterPattern", ""))
     if "logStreamNames" in request:
         streams = list(
             filter(None, (logs.stream(group, n) for n in set(request["logStreamNames"])))
@@ -122,7 +128,8 @@ def filter_log_events(request: Request, logs: LogStore) -> Reply:
         *(_in_order(request, logs, stream, resume, forwards) for stream in streams),
         reverse=not forwards,
     )
-    names, limit = {stream.id: stream.name for stream in streams}, request.get("limit", PAGE_EVENTS)
+    names = {stream.id: stream.name for stream in streams}
+    limit = request.get("limit", PAGE_EVENTS)
     events: list[Reply] = []
     size = 0
     for searched, (at_ms, stream_id, line) in enumerate(merged):
@@ -142,6 +149,7 @@ def _in_order(
     resume: tuple[int, int, int] | None,
     forwards: bool,
 ) -> Iterator[tuple[int, int, Line]]:
+    """Yields a stream's lines from the `resume` position on, as tuples that merge by time."""
     start, stop = _span(request, logs, stream, end_included=True)
     if resume:
         at_ms, stream_id, number = resume
@@ -155,6 +163,8 @@ def _in_order(
 
 
 def _span(request: Request, logs: LogStore, stream: Stream, end_included: bool) -> tuple[int, int]:
+    """Converts the request's time range to a range of line numbers."""
+
     def line_from(at_ms: int) -> int:
         return logs.first_line_from(stream, at_ms) if at_ms <= stream.last_ms else stream.lines
 
@@ -164,6 +174,7 @@ def _span(request: Request, logs: LogStore, stream: Stream, end_included: bool) 
 
 
 def _page(lines: Iterable[Line], limit: int) -> Iterator[Line]:
+    """Yields lines until there are `limit` of them or the page is full."""
     size = 0
     for line in islice(lines, limit):
         yield line
@@ -176,6 +187,7 @@ def _event(line: Line) -> Reply:
 
 
 def _group(request: Request, logs: LogStore) -> str:
+    """Returns the name of the request's log group, which must exist."""
     if ("logGroupName" in request) == ("logGroupIdentifier" in request):
         raise _invalid("Give one of logGroupName and logGroupIdentifier.")
     name: str = request.get("logGroupName") or _name_in(request["logGroupIdentifier"])
@@ -185,6 +197,7 @@ def _group(request: Request, logs: LogStore) -> str:
 
 
 def _name_in(identifier: str) -> str:
+    """Returns the log group's name from an identifier, which is a name or an ARN."""
     return identifier.rpartition(":log-group:")[2].removesuffix(":*")
 
 

@@ -15,6 +15,7 @@ def to_token(position: Any) -> str:
 
 
 def from_token(token: str | None, kind: type[Position]) -> Position | None:
+    """Decodes a token, or returns None if there is none. Raises if it is invalid."""
     try:
         position = json.decode(base64.urlsafe_b64decode(token), type=kind) if token else None
         numbers = position if isinstance(position, tuple) else [position]

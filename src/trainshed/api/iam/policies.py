@@ -17,7 +17,8 @@ VERSION = "v1"  # a policy has only the one
 
 @operation("PutRolePolicy")
 def put_role_policy(request: Request, roles: RoleStore) -> Reply:
-    name, document = request["PolicyName"], request["PolicyDocument"]
+    name = request["PolicyName"]
+    document = request["PolicyDocument"]
     read_policy(name, document)
     roles.put_inline(request["RoleName"], name, document)
     return {}
@@ -45,17 +46,18 @@ def delete_role_policy(request: Request, roles: RoleStore) -> Reply:
 
 @operation("CreatePolicy", "Tags")
 def create_policy(request: Request, roles: RoleStore) -> Reply:
-    name, document = request["PolicyName"], request["PolicyDocument"]
+    name = request["PolicyName"]
+    document = request["PolicyDocument"]
     arn = f"arn:aws:iam::{ACCOUNT_ID}:policy{request.get('Path', '/')}{name}"
     read_policy(arn, document)
     if not roles.create_policy(arn, document):
         raise AwsError("EntityAlreadyExists", f"A policy called {name} already exists.", 409)
-    return {"Policy": _described(_find(roles, arn), roles)}
+    return {"Policy": _describe_policy(_find(roles, arn), roles)}
 
 
 @operation("GetPolicy")
 def get_policy(request: Request, roles: RoleStore) -> Reply:
-    return {"Policy": _described(_find(roles, request["PolicyArn"]), roles)}
+    return {"Policy": _describe_policy(_find(roles, request["PolicyArn"]), roles)}
 
 
 @operation("GetPolicyVersion")
@@ -98,6 +100,7 @@ def list_attached_role_policies(request: Request, roles: RoleStore) -> Reply:
 
 
 def _find(roles: RoleStore, arn: str) -> ManagedPolicy:
+    """Returns one of AWS's managed policies or one of the user's. Raises NoSuchEntity."""
     if arn in AWS_POLICIES:
         return ManagedPolicy(arn, AWS_POLICIES[arn], Role.created)
     if policy := roles.policies().get(arn):
@@ -107,7 +110,7 @@ def _find(roles: RoleStore, arn: str) -> ManagedPolicy:
     raise AwsError("NoSuchEntity", f"Policy {arn} does not exist.{advice}", 404)
 
 
-def _described(policy: ManagedPolicy, roles: RoleStore) -> Reply:
+def _describe_policy(policy: ManagedPolicy, roles: RoleStore) -> Reply:
     path, _, name = policy.arn.partition(":policy")[2].rpartition("/")
     return {
         "PolicyName": name,

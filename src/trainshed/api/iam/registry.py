@@ -13,6 +13,11 @@ service = Service[RoleStore]("iam")
 
 
 def operation(name: str, *refuses: str) -> Callable[[Handler[RoleStore]], Handler[RoleStore]]:
+    """Registers an IAM handler, and refuses requests that set a parameter in `refuses`.
+
+    A job's own keys may only read and simulate.
+    """
+
     def register(handler: Handler[RoleStore]) -> Handler[RoleStore]:
         @service.operation(name)
         def guarded(request: Request, roles: RoleStore) -> Reply:
@@ -36,7 +41,9 @@ def no_such(what: str) -> AwsError:
 
 
 def paged(request: Request, name: str, entries: Iterable[Any]) -> Reply:
-    marker, size = request.get("Marker", "0"), request.get("MaxItems", 100)
+    """Builds the reply for one page of `entries`, which it lists under `name`."""
+    marker = request.get("Marker", "0")
+    size = request.get("MaxItems", 100)
     if not (marker.isascii() and marker.isdigit() and len(marker) < 8):
         raise AwsError("InvalidInput", "Invalid Marker.")
     page = list(islice(entries, int(marker), int(marker) + size + 1))

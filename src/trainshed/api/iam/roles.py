@@ -1,4 +1,4 @@
-"""Roles. One that was never created exists all the same."""
+"""IAM's operations on roles. GetRole also answers for a role that was never created."""
 
 import base64
 import hashlib
@@ -17,6 +17,7 @@ from trainshed.store.roles import Role, RoleStore
 
 
 def role_id(name: str, prefix: str = "AROA") -> str:
+    """Derives a stable id in IAM's format from a name."""
     return prefix + base64.b32encode(hashlib.sha256(name.encode()).digest()).decode()[:17]
 
 
@@ -27,26 +28,28 @@ def create_role(request: Request, roles: RoleStore) -> Reply:
         json.loads(trust.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise MalformedPolicy(f"The trust policy isn't JSON: {error}") from None
-    name, path = request["RoleName"], request.get("Path", "/")
+    name = request["RoleName"]
+    path = request.get("Path", "/")
     role = Role(name, path, trust, request.get("Description"), time.time())
     if not roles.create(role):
         raise AwsError("EntityAlreadyExists", f"Role with name {name} already exists.", 409)
-    return {"Role": _described(role)}
+    return {"Role": _describe_role(role)}
 
 
 @operation("GetRole")
 def get_role(request: Request, roles: RoleStore) -> Reply:
-    name, own_arn = request["RoleName"], request.caller.role_arn
+    name = request["RoleName"]
+    own_arn = request.caller.role_arn
     role = roles.find(name) or Role(name)
     if own_arn.endswith(f"/{name}"):  # get_execution_role() comes here to learn the role's path
         role = replace(role, path=own_arn.partition(":role")[2].removesuffix(name))
-    return {"Role": _described(role)}
+    return {"Role": _describe_role(role)}
 
 
 @operation("ListRoles")
 def list_roles(request: Request, roles: RoleStore) -> Reply:
     found = (role for role in roles.all() if role.path.startswith(request.get("PathPrefix", "")))
-    return paged(request, "Roles", map(_described, found))
+    return paged(request, "Roles", map(_describe_role, found))
 
 
 @operation("DeleteRole")
@@ -60,7 +63,7 @@ def delete_role(request: Request, roles: RoleStore) -> Reply:
     return {}
 
 
-def _described(role: Role) -> Reply:
+def _describe_role(role: Role) -> Reply:
     return {
         "Path": role.path,
         "RoleName": role.name,

@@ -1,4 +1,4 @@
-"""SimulatePrincipalPolicy, by the code that decides a job's own requests."""
+"""SimulatePrincipalPolicy, answered by the same code that authorizes a job's requests."""
 
 from itertools import product
 

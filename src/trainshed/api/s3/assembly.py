@@ -23,6 +23,7 @@ MIN_PART_BYTES = 5 << 20
 
 
 def choose_parts(request: Request, upload: Upload, uploaded: list[Part]) -> list[Part]:
+    """Returns the uploaded parts that the request names, after checking their order and sizes."""
     named = request.get("MultipartUpload", {}).get("Parts")
     if not named or not all("PartNumber" in entry and "ETag" in entry for entry in named):
         raise xml.malformed("it must name at least one Part, each with its PartNumber and ETag")
@@ -49,11 +50,13 @@ def choose_parts(request: Request, upload: Upload, uploaded: list[Part]) -> list
 
 
 def whole_etag(parts: list[Part]) -> str:
+    """Computes a multipart ETag: the MD5 of the parts' MD5s, and the number of parts."""
     digests = b"".join(bytes.fromhex(part.etag) for part in parts)
     return f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{len(parts)}"
 
 
 def whole_checksum(request: Request, upload: Upload, parts: list[Part]) -> Checksum | None:
+    """Computes the object's checksum, and checks it against any that the request states."""
     kind = checksum_type(upload.composite)
     if request.get("ChecksumType", kind) != kind:
         raise AwsError(
@@ -75,7 +78,10 @@ def whole_checksum(request: Request, upload: Upload, parts: list[Part]) -> Check
 
 
 def _combine(upload: Upload, parts: list[Part]) -> Checksum | None:
-    """None if the upload named no algorithm and its parts don't all have the same kind of CRC."""
+    """Combines the parts' checksums into the object's.
+
+    Returns None if the upload named no algorithm and its parts don't all have the same kind of CRC.
+    """
     sized = [(part.checksum, part.size) for part in parts if part.checksum]
     algorithms = {checksum.algorithm for checksum, _ in sized}
     if len(sized) < len(parts) or len(algorithms) > 1:
@@ -87,6 +93,7 @@ def _combine(upload: Upload, parts: list[Part]) -> Checksum | None:
 
 
 def _matching(upload: Upload, entry: dict[str, Any], part: Part | None) -> Part:
+    """Returns the part if it has the ETag and checksum that `entry` states, and raises if not."""
     stated = {name: value for name, value in entry.items() if name.startswith("Checksum")}
     if (
         part is None

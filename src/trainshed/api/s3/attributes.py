@@ -37,6 +37,7 @@ _INSTANT_CLASSES = {
 
 
 def read_attributes(request: Request, store: ObjectStore) -> Attributes:
+    """Reads and checks the headers, metadata, tags and encryption that a request sets."""
     headers = {name: request[name] for name in CONTENT_HEADERS if name in request}
     if "aws-chunked" in headers.get("ContentEncoding", ""):
         codings = [coding.strip() for coding in headers.pop("ContentEncoding").split(",")]
@@ -63,6 +64,7 @@ def read_attributes(request: Request, store: ObjectStore) -> Attributes:
 
 
 def _read_encryption(request: Request, store: ObjectStore) -> dict[str, str]:
+    """Returns the encryption headers to store, after checking that the key may be used."""
     kind, reference = map(request.get, ENCRYPTION)
     if reference and kind != "aws:kms":
         raise AwsError("InvalidArgument", "A KMS key needs x-amz-server-side-encryption: aws:kms")
@@ -77,7 +79,7 @@ def _read_encryption(request: Request, store: ObjectStore) -> dict[str, str]:
 
 
 def encryption(attributes: Attributes) -> dict[str, str | None]:
-    """As a reply gives it. SSE-S3 has a key here too, which isn't the client's business."""
+    """Returns a reply's encryption members. The key behind SSE-S3 is left out, as on AWS."""
     kind = attributes.headers.get("ServerSideEncryption")
     return {
         "ServerSideEncryption": kind,

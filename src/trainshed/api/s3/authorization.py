@@ -5,7 +5,7 @@ from trainshed.access.policies import ENCRYPTION, ENCRYPTION_KEY, PREFIX, VIA_SE
 from trainshed.aws.service import Request
 from trainshed.store.objects import ObjectStore
 
-# Any other needs the action of its own name.
+# An operation that isn't listed needs the action with its own name.
 _ACTIONS = {
     **dict.fromkeys(("HeadObject", "GetObjectAttributes"), "GetObject"),
     **dict.fromkeys(("HeadBucket", "ListObjects", "ListObjectsV2"), "ListBucket"),
@@ -23,6 +23,7 @@ _CONTEXT = {"Prefix": PREFIX, "ServerSideEncryption": ENCRYPTION, "SSEKMSKeyId":
 
 
 def authorize(request: Request, store: ObjectStore) -> None:
+    """Raises if the caller is a job whose role doesn't allow the request."""
     if request.caller.job is None or request.operation == "DeleteObjects":  # that goes key by key
         return
     action = _ACTIONS.get(request.operation, request.operation)
@@ -36,10 +37,14 @@ def authorize(request: Request, store: ObjectStore) -> None:
 
 
 def authorize_key(request: Request, store: ObjectStore, action: str, arn: str | None) -> None:
+    """Raises if the caller is a job whose role may not use this KMS key through S3."""
     if arn and request.caller.job and store.keyring.needs_permission(arn):
         request.caller.require(action, arn, {VIA_SERVICE: f"s3.{request.region}.amazonaws.com"})
 
 
 def authorize_knowing_of_absence(request: Request) -> None:
-    """As on AWS, whoever may not list the bucket is told 403 for a key that isn't there."""
+    """Raises unless the caller may list the bucket, and so may learn that a key is missing.
+
+    As on AWS, other callers get 403 instead of 404.
+    """
     request.caller.require("s3:ListBucket", s3_arn(request["Bucket"]), {PREFIX: request["Key"]})

@@ -22,7 +22,8 @@ _REGION = re.compile(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}")
 
 @operation("CreateBucket", "CreateBucketConfiguration")
 def create_bucket(request: Request, store: ObjectStore) -> Reply:
-    name, configuration = request["Bucket"], request.get("CreateBucketConfiguration", {})
+    name = request["Bucket"]
+    configuration = request.get("CreateBucketConfiguration", {})
     if not _NAME.fullmatch(name) or _RESERVED_NAME.search(name):
         raise AwsError(
             "InvalidBucketName",
@@ -58,7 +59,7 @@ def get_bucket_location(request: Request, store: ObjectStore) -> Reply:
 
 @operation("GetBucketVersioning")
 def get_bucket_versioning(request: Request, store: ObjectStore) -> Reply:
-    """The answer for a bucket that has never had versioning, which is every bucket."""
+    """Answers that versioning has never been enabled, which is true of every bucket."""
     store.buckets.get(request["Bucket"])
     return {}
 
@@ -95,6 +96,7 @@ def list_buckets(request: Request, store: ObjectStore) -> Reply:
 
 
 def _region(constraint: str | None, signed_region: str) -> str:
+    """Returns a new bucket's region, after checking it against the request's own."""
     region = "eu-west-1" if constraint == "EU" else constraint or _FIRST_REGION
     if constraint == _FIRST_REGION or not _REGION.fullmatch(region):
         raise AwsError(

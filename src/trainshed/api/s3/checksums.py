@@ -27,6 +27,8 @@ CHECKSUM_MEMBERS = tuple(f"Checksum{algorithm}" for algorithm in DIGEST_BYTES)
 
 
 class Digest:
+    """Computes one of S3's checksums, block by block."""
+
     def __init__(self, algorithm: str) -> None:
         self.algorithm = offered_algorithm(algorithm)
         self._crc = 0
@@ -41,6 +43,7 @@ class Digest:
             self._crc = _crc_model(self.algorithm).calc(block, self._crc)
 
     def watch(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields the blocks unchanged, adding each to the checksum."""
         for block in blocks:
             self.update(block)
             yield block
@@ -52,6 +55,7 @@ class Digest:
 
 
 def offered_algorithm(algorithm: str) -> str:
+    """Returns the algorithm if trainshed supports it, and raises if not."""
     if algorithm not in DIGEST_BYTES:
         raise not_offered(f"the checksum algorithm {algorithm}")
     return algorithm
@@ -65,12 +69,13 @@ def checksum_of(algorithm: str, blocks: Iterable[bytes]) -> Checksum:
 
 
 def composite_checksum(algorithm: str, parts: Sequence[Checksum]) -> Checksum:
+    """Computes the checksum of the parts' checksums, with the number of parts appended."""
     whole = checksum_of(algorithm, (base64.b64decode(part.value) for part in parts))
     return Checksum(algorithm, f"{whole.value}-{len(parts)}")
 
 
 def joined_crc(algorithm: str, parts: Iterable[tuple[Checksum, int]]) -> Checksum:
-    """The CRC of all the content, from each part's CRC and size."""
+    """Computes the CRC of the whole content from each part's CRC and size."""
     crc = 0
     for checksum, size in parts:
         if size:

@@ -15,18 +15,22 @@ def quoted(etag: str) -> str:
 
 
 def check_read(request: Request, stored: StoredObject) -> None:
-    if _is_unchanged(request, stored, ""):
+    """Raises 412 or 304 if the request's conditions rule out sending the object."""
+    if _not_modified_condition(request, stored, ""):
         headers = {"etag": quoted(stored.etag), "last-modified": http_date(stored.modified)}
         raise AwsError("NotModified", "Not Modified", 304, headers=headers)
 
 
 def check_source(request: Request, stored: StoredObject) -> None:
-    if condition := _is_unchanged(request, stored, "CopySource"):
+    """Raises 412 if the source of a copy fails the request's conditions."""
+    if condition := _not_modified_condition(request, stored, "CopySource"):
         raise _failed(f"x-amz-copy-source-{condition}")
 
 
 def write_precondition(request: Request) -> Precondition | None:
-    match, none_match = request.get("IfMatch"), request.get("IfNoneMatch")
+    """Returns the check for a write's If-Match or If-None-Match, or None if it has neither."""
+    match = request.get("IfMatch")
+    none_match = request.get("IfNoneMatch")
     if none_match not in (None, "*"):
         raise not_offered("If-None-Match with a value other than * on writes, and nor does AWS")
     if match is None and none_match is None:
@@ -52,10 +56,11 @@ def delete_precondition(etag: str | None) -> Precondition:
     return check
 
 
-def _is_unchanged(request: Request, stored: StoredObject, prefix: str) -> str | None:
-    """Raises if the object isn't the one wanted; names the condition if the client has it already.
+def _not_modified_condition(request: Request, stored: StoredObject, prefix: str) -> str | None:
+    """Returns the name of the condition that shows the client's copy is current, if one does.
 
-    A condition on the ETag overrides its counterpart on the time, as in HTTP.
+    Raises if If-Match or If-Unmodified-Since fails. As in HTTP, a condition on the ETag overrides
+    its counterpart on the time.
     """
     match, none_match, since, until = (request.get(prefix + name) for name in READ_CONDITIONS)
     modified = stored.modified.replace(microsecond=0)

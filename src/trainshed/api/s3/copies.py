@@ -52,7 +52,8 @@ _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{1,20})")
     *WRITE_CONDITIONS,
 )
 def copy_object(request: Request, store: ObjectStore) -> Reply:
-    target, precondition = (request["Bucket"], request["Key"]), write_precondition(request)
+    target = (request["Bucket"], request["Key"])
+    precondition = write_precondition(request)
     changes = request.get("MetadataDirective") == "REPLACE" or any(
         name in request for name in ("ChecksumAlgorithm", "StorageClass", "ServerSideEncryption")
     )
@@ -90,7 +91,8 @@ def copy_object(request: Request, store: ObjectStore) -> Reply:
     "UploadPartCopy", "CopySource", "CopySourceRange", "PartNumber", "UploadId", *SOURCE_CONDITIONS
 )
 def upload_part_copy(request: Request, store: ObjectStore) -> Reply:
-    number, upload = part_number(request), find_upload(request, store)
+    number = part_number(request)
+    upload = find_upload(request, store)
     source, file = _open_source(request, store)
     with file:
         check_source(request, source)
@@ -112,6 +114,7 @@ def _open_source(request: Request, store: ObjectStore) -> tuple[StoredObject, Bi
 
 
 def _source(request: Request) -> tuple[str, str]:
+    """Parses CopySource into a bucket and a key."""
     path, _, version = request["CopySource"].partition("?versionId=")
     if version not in ("", "null"):
         raise not_offered(describe_setting("VersionId"))
@@ -129,6 +132,7 @@ def _source(request: Request) -> tuple[str, str]:
 
 
 def _source_range(text: str | None, size: int) -> tuple[int, int]:
+    """Parses CopySourceRange into a start and a length."""
     if text is None:
         return 0, size
     match = _RANGE.fullmatch(text)
@@ -146,6 +150,7 @@ def _source_range(text: str | None, size: int) -> tuple[int, int]:
 
 
 def _copied_attributes(request: Request, attributes: Attributes, source: Attributes) -> Attributes:
+    """Returns a copy's attributes: the source's, except where a directive says REPLACE."""
     if request.get("MetadataDirective") != "REPLACE":
         # The storage class and the encryption are never inherited.
         headers = {name: text for name, text in source.headers.items() if name in CONTENT_HEADERS}

@@ -1,4 +1,4 @@
-"""Takes in a request's body and holds it to the length and digests that the client stated."""
+"""Receives a request's body, and checks it against the client's stated length and digests."""
 
 import base64
 import hashlib
@@ -27,7 +27,10 @@ _NOT_ALGORITHMS = {"ALGORITHM", "MODE", "TYPE"}
 
 
 class StatedDigests:
-    """Read before the body is, so that a malformed one is refused at once."""
+    """Holds the MD5 and checksum that a client stated, and checks the body against them.
+
+    Headers are parsed before the body is read, so that a malformed one is refused at once.
+    """
 
     def __init__(self, request: Request) -> None:
         self._request = request
@@ -75,7 +78,10 @@ def receive(
     attributes: Attributes,
     required_algorithm: str | None = None,
 ) -> Iterator[tuple[NewBlob, Checksum]]:
-    """The body in a new file, which is removed again unless it is stored inside the block."""
+    """Writes the body to a new file, checks it, and yields the file and its checksum.
+
+    The file is removed unless it is stored inside the block.
+    """
     _check_length(request)
     stated = StatedDigests(request)
     digest = Digest(stated.algorithm or required_algorithm or DEFAULT_ALGORITHM)
@@ -91,8 +97,9 @@ def receive(
 
 
 def check_document(request: Request) -> None:
-    """For operations whose body is XML."""
-    stated, body = StatedDigests(request), request.payload.read()
+    """Checks an XML body against the digests that the client stated."""
+    stated = StatedDigests(request)
+    body = request.payload.read()
     md5 = hashlib.md5(body, usedforsecurity=False).hexdigest()
     stated.check(md5, checksum_of(stated.algorithm or DEFAULT_ALGORITHM, [body]))
 
@@ -137,6 +144,7 @@ def _check_size(size: int) -> None:
 
 
 def _decode(text: str, algorithm: str) -> bytes | None:
+    """Decodes a base64 digest, or returns None if it is malformed or has the wrong length."""
     try:
         digest = base64.b64decode(text, validate=True)
     except ValueError:

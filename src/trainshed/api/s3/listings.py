@@ -43,8 +43,9 @@ def list_objects_v2(request: Request, store: ObjectStore) -> Reply:
 
 @operation("ListObjectVersions", *_OBJECT_LISTING, "KeyMarker", "VersionIdMarker")
 def list_object_versions(request: Request, store: ObjectStore) -> Reply:
-    """Without versioning each object has one version, "null". Tools empty buckets this way."""
-    marker, version = request.get("KeyMarker", ""), request.get("VersionIdMarker", "")
+    """Lists each object as its only version, "null". Tools use this to empty buckets."""
+    marker = request.get("KeyMarker", "")
+    version = request.get("VersionIdMarker", "")
     if version and not (marker and version == "null"):
         raise AwsError("InvalidArgument", 'A version-id marker needs a key marker, and is "null".')
     reply, last = _list(request, store, marker, with_owner=True)
@@ -83,9 +84,13 @@ def list_multipart_uploads(request: Request, store: ObjectStore) -> Reply:
 def _list(
     request: Request, store: ObjectStore, after: str, *, with_owner: bool
 ) -> tuple[Reply, str | None]:
-    """What the listings have in common, and the last entry if more follow it."""
+    """Returns the reply members that all object listings share, and where the next page starts.
+
+    The second value is the page's last key or prefix, or None on the last page.
+    """
     size = page_size(request, "MaxKeys")
-    prefix, delimiter = request.get("Prefix", ""), request.get("Delimiter", "")
+    prefix = request.get("Prefix", "")
+    delimiter = request.get("Delimiter", "")
     page, truncated = take_page(store.browse(request["Bucket"], prefix, delimiter, after), size)
     reply = _selection(request, [entry for entry in page if isinstance(entry, str)]) | {
         "Name": request["Bucket"],
@@ -103,6 +108,7 @@ def _list(
 
 
 def _selection(request: Request, common_prefixes: list[str]) -> Reply:
+    """Returns the reply members that echo the prefix and delimiter, and the common prefixes."""
     return {
         "Prefix": listed(request, request.get("Prefix", "")),
         "Delimiter": listed(request, request.get("Delimiter") or None),
@@ -126,8 +132,10 @@ def _describe(request: Request, stored: StoredObject, with_owner: bool) -> Reply
 
 
 def _uploads_and_prefixes(request: Request, store: ObjectStore) -> Iterator[Upload | str]:
-    prefix, delimiter = request.get("Prefix", ""), request.get("Delimiter", "")
-    after_key, after_id = request.get("KeyMarker", ""), request.get("UploadIdMarker")
+    prefix = request.get("Prefix", "")
+    delimiter = request.get("Delimiter", "")
+    after_key = request.get("KeyMarker", "")
+    after_id = request.get("UploadIdMarker")
     for upload in store.uploads.under(request["Bucket"], prefix):
         cut = upload.key.find(delimiter, len(prefix)) if delimiter else -1
         if cut >= 0:

@@ -46,7 +46,8 @@ def create_multipart_upload(request: Request, store: ObjectStore) -> Reply:
 
 @operation("UploadPart", "ContentLength", "PartNumber", "UploadId", *DIGEST_PARAMETERS)
 def upload_part(request: Request, store: ObjectStore) -> Reply:
-    number, upload = part_number(request), find_upload(request, store)
+    number = part_number(request)
+    upload = find_upload(request, store)
     with receive(request, store, upload.attributes, upload.checksum_algorithm) as (blob, checksum):
         part = store.uploads.put_part(upload, number, blob, checksum)
     return {"ETag": quoted(part.etag), **checksum_member(checksum), **encryption(upload.attributes)}
@@ -90,7 +91,8 @@ def abort_multipart_upload(request: Request, store: ObjectStore) -> Reply:
 @operation("ListParts", "MaxParts", "PartNumberMarker", "UploadId")
 def list_parts(request: Request, store: ObjectStore) -> Reply:
     upload = find_upload(request, store)
-    size, marker = page_size(request, "MaxParts"), request.get("PartNumberMarker", 0)
+    size = page_size(request, "MaxParts")
+    marker = request.get("PartNumberMarker", 0)
     parts = (part for part in store.uploads.parts(upload) if part.number > marker)
     page, truncated = take_page(parts, size)
     return {
@@ -139,7 +141,8 @@ def describe_upload(upload: Upload) -> Reply:
 
 
 def _complete(request: Request, store: ObjectStore) -> StoredObject:
-    upload, precondition = find_upload(request, store), write_precondition(request)
+    upload = find_upload(request, store)
+    precondition = write_precondition(request)
     parts = assembly.choose_parts(request, upload, store.uploads.parts(upload))
     checksum = assembly.whole_checksum(request, upload, parts)
     if precondition:
@@ -157,6 +160,10 @@ def _complete(request: Request, store: ObjectStore) -> StoredObject:
 
 
 def _is_composite(algorithm: str | None, kind: str | None) -> bool:
+    """Says whether an upload's checksum is composite.
+
+    Raises if the algorithm rules that type out.
+    """
     if algorithm is None:
         if kind:
             raise AwsError(

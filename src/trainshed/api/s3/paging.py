@@ -22,7 +22,7 @@ def page_size(request: Request, parameter: str) -> int:
 
 
 def take_page(entries: Iterable[Entry], size: int) -> tuple[list[Entry], bool]:
-    """The page, and whether another follows it."""
+    """Returns the first `size` entries, and whether more follow."""
     taken = list(islice(entries, size + 1))
     return taken[:size], 0 < size < len(taken)
 
@@ -39,5 +39,5 @@ def decode_token(token: str) -> str:
 
 
 def listed(request: Request, text: str | None) -> str | None:
-    """A key or prefix in the encoding that the client asked for."""
+    """Encodes a key or prefix as the client asked."""
     return quote(text) if text and "EncodingType" in request else text

@@ -49,7 +49,8 @@ def get_object(request: Request, store: ObjectStore) -> Reply:
         reply = _describe(request, stored, selection)
         if selection.length <= BLOCK_BYTES:
             return reply | {"Body": b"".join(read_blocks(file, selection.start, selection.length))}
-        if stored.attributes.kms_key:  # once the reply has begun, a fault can only cut it short
+        # Decrypt the first segment now: once the reply has begun, an error can only cut it short.
+        if stored.attributes.kms_key:
             next(read_blocks(file, selection.start, 1))
         cleanup.pop_all()
         return reply | {"Body": FileSlice(file, selection.start, selection.length)}
@@ -58,7 +59,8 @@ def get_object(request: Request, store: ObjectStore) -> Reply:
 @operation("GetObjectAttributes", "MaxParts", "ObjectAttributes", "PartNumberMarker")
 def get_object_attributes(request: Request, store: ObjectStore) -> Reply:
     stored = store.head(request["Bucket"], request["Key"])
-    checksum, layout = stored.checksum, store.layout(stored)
+    checksum = stored.checksum
+    layout = store.layout(stored)
     known = {
         "ETag": stored.etag,
         "Checksum": checksum_with_type(checksum) or None,
@@ -96,6 +98,7 @@ def _describe(request: Request, stored: StoredObject, selection: _Selection) -> 
 
 
 def _select(request: Request, store: ObjectStore, stored: StoredObject) -> _Selection:
+    """Checks the request's conditions, and returns what its Range or PartNumber selects."""
     if "x-amz-server-side-encryption" in request.headers:
         raise AwsError(
             "InvalidArgument", "x-amz-server-side-encryption is for writes; a read needs no header."
@@ -129,13 +132,15 @@ def _select_part(number: int, stored: StoredObject, layout: Layout | None) -> _S
     parts = layout.parts if layout else [Extent(1, stored.size, stored.checksum)]
     if number > len(parts):
         raise AwsError("InvalidPartNumber", "The requested partnumber is not satisfiable", 416)
-    part, start = parts[number - 1], sum(part.size for part in parts[: number - 1])
+    part = parts[number - 1]
+    start = sum(earlier.size for earlier in parts[: number - 1])
     count = len(parts) if layout else None
     return _Selection(start, part.size, partial=True, checksum=part.checksum, parts_count=count)
 
 
 def _describe_parts(request: Request, layout: Layout) -> Reply:
-    size, marker = page_size(request, "MaxParts"), request.get("PartNumberMarker", 0)
+    size = page_size(request, "MaxParts")
+    marker = request.get("PartNumberMarker", 0)
     page, truncated = take_page((part for part in layout.parts if part.number > marker), size)
     return {
         "TotalPartsCount": len(layout.parts),

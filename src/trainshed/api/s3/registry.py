@@ -23,7 +23,7 @@ _READING = ("Get", "Head", "List")
 OWNER = {"ID": ACCOUNT_ID.zfill(64)}
 
 # The one account owns everything and pays for nothing, and nothing is locked.
-_ALWAYS_MET = {
+_ALWAYS_SUPPORTED = {
     "Bucket",
     "Key",
     "BypassGovernanceRetention",
@@ -32,7 +32,7 @@ _ALWAYS_MET = {
     "RequestPayer",
 }
 # Settings of which only these values are accepted.
-_MET_VALUES: dict[str, tuple[object, ...]] = {
+_SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "ACL": ("", "private", "bucket-owner-full-control", "bucket-owner-read"),  # "" is s3fs's
     "BucketKeyEnabled": (False, True),  # it changes only the price
     "BucketNamespace": ("global",),
@@ -48,7 +48,7 @@ _FEATURES = {
     "SSEKMSEncryptionContext": "an encryption context",
     "VersionId": "versioning",
 }
-# The code is the exception's name; then the status, the element for its argument, and the message.
+# Each error's status, the XML element for its argument, and its message. Its code is its name.
 _STORE_ERRORS: dict[type[Exception], tuple[int, str, str]] = {
     NoSuchBucket: (404, "BucketName", "The specified bucket does not exist"),
     NoSuchKey: (404, "Key", "The specified key does not exist."),
@@ -73,13 +73,18 @@ service = Service[ObjectStore]("s3")
 
 
 def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Handler[ObjectStore]]:
-    honoured = _ALWAYS_MET.union(honours)
+    """Registers an S3 handler that supports the parameters in `honours`.
+
+    The wrapper refuses other parameters, authorizes the request and turns the store's errors into
+    S3's.
+    """
+    honoured = _ALWAYS_SUPPORTED.union(honours)
 
     def register(handler: Handler[ObjectStore]) -> Handler[ObjectStore]:
         @service.operation(name)
         def guarded(request: Request, store: ObjectStore) -> Reply:
             for parameter, value in request.params.items():
-                if parameter not in honoured and value not in _MET_VALUES.get(parameter, ()):
+                if parameter not in honoured and value not in _SUPPORTED_VALUES.get(parameter, ()):
                     raise not_offered(describe_setting(parameter))
             _check_owner(request)
             check_key(request.get("Key", ""))
@@ -89,7 +94,8 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
                 raise _refusal(error) from None
             except tuple(_STORE_ERRORS) as error:
                 status, subject, message = _STORE_ERRORS[type(error)]
-                details, headers = {subject: error.args[0]}, {}
+                details = {subject: error.args[0]}
+                headers = {}
                 if isinstance(error, NoSuchBucket) and (advice := advice_on_missing(error.args[0])):
                     message = headers["x-amz-error-message"] = f"{message}. {advice}"
                 raise AwsError(
@@ -102,6 +108,7 @@ def operation(name: str, *honours: str) -> Callable[[Handler[ObjectStore]], Hand
 
 
 def _authorized(handler: Handler[ObjectStore], request: Request, store: ObjectStore) -> Reply:
+    """Calls the handler if the caller is allowed to and, for a write, the bucket is writable."""
     authorize(request, store)
     if not request.operation.startswith(_READING):
         store.require_writable(request["Bucket"], request.operation)
@@ -113,12 +120,13 @@ def _authorized(handler: Handler[ObjectStore], request: Request, store: ObjectSt
 
 
 def _refusal(error: UserError) -> AwsError:
-    # None is a 5xx, which clients would try again for nothing.
+    # No refusal has a 5xx status, which clients would retry in vain.
     code, status = next(found for kind, found in _REFUSALS.items() if isinstance(error, kind))
     return AwsError(code, str(error), status)
 
 
 def describe_setting(parameter: str) -> str:
+    """Names the feature that a parameter belongs to, for a message that refuses it."""
     for fragment, feature in _FEATURES.items():
         if fragment in parameter:
             return f"{feature} (the request sets {parameter})"

@@ -24,8 +24,10 @@ MAX_BATCH_KEYS = 1000
     "PutObject", "ContentLength", *ATTRIBUTE_PARAMETERS, *DIGEST_PARAMETERS, *WRITE_CONDITIONS
 )
 def put_object(request: Request, store: ObjectStore) -> Reply:
-    bucket, key = request["Bucket"], request["Key"]
-    attributes, precondition = read_attributes(request, store), write_precondition(request)
+    bucket = request["Bucket"]
+    key = request["Key"]
+    attributes = read_attributes(request, store)
+    precondition = write_precondition(request)
     existing = store.find(bucket, key)
     if precondition:
         precondition(existing)  # before the client sends its body; the store checks again after
@@ -51,14 +53,17 @@ def delete_object(request: Request, store: ObjectStore) -> Reply:
 @operation("DeleteObjects", "Delete", *DIGEST_PARAMETERS)
 def delete_objects(request: Request, store: ObjectStore) -> Reply:
     check_document(request)
-    bucket, targets = request["Bucket"], request["Delete"]["Objects"]
+    bucket = request["Bucket"]
+    targets = request["Delete"]["Objects"]
     if len(targets) > MAX_BATCH_KEYS:
         raise xml.malformed(f"it names more than {MAX_BATCH_KEYS} objects")
     for target in targets:
         for name, value in target.items():
             if name not in ("Key", "ETag") and (name, value) != ("VersionId", "null"):
                 raise not_offered(describe_setting(name))
-    deleted, errors, unconditional = [], [], []
+    deleted = []
+    errors = []
+    unconditional = []
     for target in targets:
         entry = {"Key": target["Key"], "VersionId": target.get("VersionId")}
         try:
