@@ -19,7 +19,7 @@ from trainshed.model.archives import BoundedMember
 from trainshed.model.errors import UserError
 from trainshed.model.spec import S3Location
 from trainshed.model.units import MIB, format_size
-from trainshed.supervisor.unpacking import unpack_member
+from trainshed.supervisor.unpacking import unpack_members
 
 ROOT = S3Location(LOCAL_BUCKET, "")
 
@@ -83,9 +83,8 @@ class Transfers:
             return
         self._progress(f"Unpacking {archive}")
         with tarfile.open(fileobj=body, mode="r|gz", bufsize=MIB, tarinfo=BoundedMember) as tar:
-            for member in tar:
-                if member.name.startswith(prefix):
-                    unpack_member(tar, member, folder, str(archive), "its folder")
+            wanted = (member for member in tar if member.name.startswith(prefix))
+            unpack_members(tar, wanted, folder, str(archive))
 
     def _copying(self, path: Path, done: int, total: int) -> None:
         self._progress(f"Copying {path}: {format_size(done)} of {format_size(total)}")

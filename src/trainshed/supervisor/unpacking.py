@@ -5,7 +5,7 @@ import os
 import stat
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -119,11 +119,13 @@ def unpack_host_folders(
             unpacker.add(member)
 
 
-def unpack_member(
-    tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, what: str, seen_as: str
+def unpack_members(
+    tar: tarfile.TarFile, members: Iterable[tarfile.TarInfo], folder: Path, what: str
 ) -> None:
-    with _unpacker(tar, folder, what, seen_as, lambda: None) as unpacker:
-        unpacker.add(member)
+    """Unpacks chosen members of an open archive, with no limits."""
+    with _unpacker(tar, folder, what, "its folder", lambda: None) as unpacker:
+        for member in members:
+            unpacker.add(member)
 
 
 class _Unpacker:
