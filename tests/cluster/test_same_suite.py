@@ -20,6 +20,6 @@ from supervisor.test_checkpoints import (
     test_a_warm_pool_hands_its_cache_to_the_next_matching_job,
     test_an_interrupted_job_resumes_from_its_checkpoint_on_an_empty_disk,
 )
-from supervisor.test_hosts import test_artifacts_merge_and_a_clash_is_warned_of
+from supervisor.test_hosts import test_artifacts_merge_and_both_sides_of_a_clash_are_kept
 
 pytestmark = pytest.mark.xdist_group("cluster")

@@ -14,6 +14,9 @@ pytestmark = pytest.mark.one_machine
 
 CHATTY = """
 (model / "weights").write_text("so far")
+def save(*_):
+    Path("/opt/ml/checkpoints/last.txt").write_text("last"); sys.exit()
+import signal; signal.signal(signal.SIGTERM, save)
 while True: print("ready", flush=True); time.sleep(0.05)
 """
 
@@ -27,7 +30,7 @@ def damage_record(server, kind, name, path, value):
 
 def test_a_job_whose_log_cannot_be_written_fails_frees_its_slot_and_keeps_its_model(new_rig):
     rig = new_rig("[limits]\nmax_running_jobs = 1")
-    job = rig.start(CHATTY).wait_for_line()
+    job = rig.start(CHATTY, CheckpointConfig={"S3Uri": rig.trainer.uri("saved")}).wait_for_line()
     processes, waiting = rig.job_processes(), rig.start("pass")
     (log,) = (file for file in (rig.server.home / "logs").rglob("*") if file.is_file())
     (blocked := log.with_name("blocked")).symlink_to(rig.shared)  # a folder
@@ -42,6 +45,7 @@ def test_a_job_whose_log_cannot_be_written_fails_frees_its_slot_and_keeps_its_mo
     rig.server.cli("gc")
     rig.server.cli("retry-upload", job.name)
     assert job.wait("Failed").files() == {"weights": b"so far"}
+    assert rig.trainer.get("saved/last.txt") == b"last"
 
 
 def test_a_tuning_job_with_a_damaged_record_fails_and_stops_its_trials(new_rig):

@@ -2,12 +2,28 @@
 
 import pytest
 
+NO_MODEL = "model-not-saved"
+
 
 def in_background(shell, then_wait_for):
     return f"""
         subprocess.Popen({shell!r}, shell=True, cwd="/opt/ml/model")
         while not Path("/opt/ml/model", {then_wait_for!r}).exists(): time.sleep(0.01)
     """
+
+
+@pytest.mark.parametrize("options", [{}, {"OutputDataConfig": {"CompressionType": "NONE"}}])
+def test_empty_folders_empty_files_and_links_are_no_model(trainer, options):
+    script = """
+        os.chdir("/opt/ml/model"); os.makedirs("saved/variables")
+        Path("model.pt").touch(); os.symlink("/tmp/elsewhere", "best.pt")
+    """
+    assert NO_MODEL in trainer.run(script, **options).log()
+
+
+def test_a_model_beside_empty_files_counts(trainer):
+    script = "os.chdir('/opt/ml/model'); Path('_SUCCESS').touch(); Path('w').write_text('1')"
+    assert NO_MODEL not in trainer.run(script).log()
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,8 @@ def stop(job: str, no_wait: bool) -> None:
         click.echo(f"Stopping {each}.")
     for each in [] if no_wait else running:
         click.echo(f"{each} is {_await_end(connection, each)['TrainingJobStatus']}.")
+        if problem := describe_artifacts(connection, each).get("upload_problem"):
+            click.echo(problem)
 
 
 @click.command()
@@ -110,7 +112,7 @@ def retry_upload(job: str, no_wait: bool) -> None:
 
 
 def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
-    connection.call("trainshed", "StopJob", name=job)
+    connection.call("trainshed", "StopJob", name=job, hurry=True)
     if _await_end(connection, job).get("WarmPoolStatus", {}).get("Status") == "Available":
         release = {"KeepAlivePeriodInSeconds": 0}
         connection.call(

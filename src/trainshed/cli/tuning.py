@@ -1,6 +1,7 @@
 """What the job commands do for a tuning job, which has trials instead of hosts."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ from trainshed.cli.findings import print_findings
 from trainshed.cli.tables import print_fields, print_table
 from trainshed.client.connection import Connection
 from trainshed.diagnosis.wording import printable
+from trainshed.model.errors import UserError
 from trainshed.model.findings import Finding
 
 STATUS = "HyperParameterTuningJobStatus"
@@ -77,7 +79,15 @@ class Tuning:
 
     def delete(self, force: bool) -> None:
         if force and self._describe()["job"][STATUS] in UNFINISHED:
-            self.stop(wait=True)
+            self.stop(wait=False)
+            while (described := self._describe())["job"][STATUS] in UNFINISHED:
+                for trial in described["trials"]:
+                    if trial["status"] in UNFINISHED:
+                        with suppress(UserError):  # its job hasn't been made yet
+                            self._connection.call(
+                                "trainshed", "StopJob", name=trial["name"], hurry=True
+                            )
+                time.sleep(POLL_SECONDS)
         self._connection.call(
             "sagemaker", "DeleteHyperParameterTuningJob", HyperParameterTuningJobName=self._name
         )

@@ -226,7 +226,7 @@ class Lease:
             elif reason := self._cutoff.reason_to_give_up():
                 self.terms.delivering = self._ended = True
                 self._change_terms()
-                self._record(Fault(Stage.UPLOAD, f"the job was stopped ({reason})"), Finished())
+                self._record(Fault.cut_short(reason), Finished())
 
     def _launch_once(self) -> None:
         """A deputy that is started twice, by two servers, runs once."""

@@ -18,6 +18,16 @@ def unless_cancelled(work: Callable[[], Result], cancelled: threading.Event) -> 
 
     The thread is then left to finish by itself, so the work must not change the job's record.
     """
+    outcome = in_background(work)
+    while wait([outcome], POLL_SECONDS).not_done:
+        if cancelled.is_set():
+            wait([outcome], WINDING_UP_SECONDS)
+            raise BuildCancelled
+    return outcome.result()
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """Starts the work in a thread that, unlike an executor's, doesn't hold up the server's exit."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -27,8 +37,4 @@ def unless_cancelled(work: Callable[[], Result], cancelled: threading.Event) -> 
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    while wait([outcome], POLL_SECONDS).not_done:
-        if cancelled.is_set():
-            wait([outcome], WINDING_UP_SECONDS)
-            raise BuildCancelled
-    return outcome.result()
+    return outcome

@@ -87,6 +87,11 @@ class Jobs:
             if runner := self._runners.get(job.id):
                 runner.stop()
 
+    def hurry(self, name: str) -> None:
+        """Cuts short the grace period and the upload of a job that is being stopped."""
+        if runner := self._runners.get(self.records.get(name).id):
+            runner.hurry()
+
     def interrupt(self, name: str) -> None:
         job = self.records.get(name)
         if not job.spec.spot:

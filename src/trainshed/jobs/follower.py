@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from math import isfinite
 from pathlib import Path
@@ -17,6 +18,7 @@ from trainshed.diagnosis.wording import describe
 from trainshed.jobs import lifecycle
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.metrics import MetricReader, meter_values
+from trainshed.jobs.upload_cutoff import UploadCutoff
 from trainshed.jobs.uploader import Uploader
 from trainshed.model import events
 from trainshed.model.events import Fault, Record, Stage, StopReason
@@ -38,7 +40,10 @@ _STOP_NOTICES = {
 
 
 class Follower:
-    def __init__(self, job: Job, workspace: Workspace, journal: Journal, store: Store) -> None:
+    def __init__(
+        self, job: Job, workspace: Workspace, journal: Journal, store: Store, cutoff: UploadCutoff
+    ) -> None:
+        self._cutoff = cutoff
         self._job = job
         self._workspace = workspace
         self._journal = journal
@@ -129,8 +134,8 @@ class Follower:
             case Fault(node_lost=True) as fault:
                 self._journal.tell(f"{fault.summary.rstrip('.')}.")
             case events.FileReady(artifact=True) as file:
-                if problem := self._uploader.send_artifact(file):
-                    record.event = Fault.of(Stage.UPLOAD, problem)
+                upload = partial(self._uploader.send_artifact, file)
+                record.event = self._cutoff.run(upload, self._stop_told) or file
             case events.FileReady() as file:
                 self._uploader.add([file])
             case events.CheckpointReady(files, removed):
@@ -180,7 +185,7 @@ def _change_state(state: JobState, record: Record) -> None:
             attempt.stalls.pop(host, None)
         case events.Stalled(host) as stall:
             attempt.stalls[host] = stall
-        case events.FileReady(name, artifact=True) if name.startswith("model"):
+        case events.FileReady(name, artifact=True, empty=False) if name.startswith("model"):
             attempt.model_saved = True
         case events.Healthy():
             attempt.serving = True

@@ -1,10 +1,14 @@
 """Fails a job that the server can't follow any further, and keeps all of its files."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, repeat
+from pathlib import Path
 
-from msgspec import structs
+from msgspec import DecodeError, json, structs
 
 from trainshed.backends.base import Supervision
 from trainshed.diagnosis.findings import error as error_finding
@@ -12,14 +16,17 @@ from trainshed.jobs import lifecycle
 from trainshed.jobs.follower import Follower
 from trainshed.jobs.journal import Journal
 from trainshed.jobs.services import Services
+from trainshed.jobs.upload_cutoff import UploadCutoff
+from trainshed.jobs.uploader import Uploader
 from trainshed.jobs.verdict import FAILURE_REASON_LIMIT
-from trainshed.model.events import Fault, Stage
+from trainshed.model.events import CheckpointReady, Event, Fault, FileReady, Record, Stage
 from trainshed.model.findings import Cause
 from trainshed.model.full_disk import is_disk_full
 from trainshed.model.job import EndReason, Job
 from trainshed.model.spec import Kind
 from trainshed.model.workspace import Workspace
 from trainshed.store.server_files import new_keys
+from trainshed.store.store import Store
 
 RETRY_SECONDS = 2
 _FIX = "The server's log has the traceback."
@@ -42,7 +49,10 @@ def give_up(
 
     def apply_last_events(supervision: Supervision) -> None:
         current = store.jobs.by_id(job.id)
-        Follower(current, workspace, Journal(store, current), store).follow(supervision)
+        at_once = threading.Event()
+        at_once.set()
+        cutoff = UploadCutoff(current, stopped=at_once, hurried=at_once)
+        Follower(current, workspace, Journal(store, current), store, cutoff).follow(supervision)
 
     def say_why() -> None:
         journal, ended = Journal(store, job), store.jobs.by_id(job.id)
@@ -53,6 +63,7 @@ def give_up(
     if supervision:
         _try(supervision.abandon)
         _try(lambda: apply_last_events(supervision))
+        _try(lambda: _keep_announced_files(store, job.id, workspace, supervision))
         _try(supervision.close)
     _try(lambda: services.site.leave(job))
     _try(lambda: store.jobs.replace_keys(job.id, new_keys()))
@@ -60,6 +71,33 @@ def give_up(
     services.queue.leave(job.id)
     _try(say_why)
     _try(lambda: store.jobs.on_change(job))
+
+
+def _keep_announced_files(
+    store: Store, job_id: int, workspace: Workspace, supervision: Supervision
+) -> None:
+    """Notes the checkpoints and outputs in events that couldn't be applied, for `retry-upload`."""
+    job = store.jobs.by_id(job_id)
+    uploader = Uploader(job, workspace, store, logger.warning)
+    offsets = chain([job.state.attempt.spool_offset], job.state.attempt.node_offsets, repeat(0))
+    for spool, offset in zip((workspace.spool, *supervision.node_spools), offsets, strict=False):
+        for event in _events_from(spool, offset):
+            match event:
+                case FileReady(artifact=False):
+                    uploader.add([event])
+                case CheckpointReady(files, removed):
+                    uploader.add(files, removed)
+    with store.jobs.edit(job_id) as state:
+        state.attempt.unsent = uploader.unsent
+        state.attempt.held_deletes = uploader.pending_deletes
+
+
+def _events_from(spool: Path, offset: int) -> Iterator[Event]:
+    with suppress(FileNotFoundError), spool.open("rb") as lines:
+        lines.seek(offset)
+        for line in lines:
+            with suppress(DecodeError):
+                yield json.decode(line, type=Record).event
 
 
 def _record_failure(services: Services, job: Job, workspace: Workspace, error: Exception) -> None:

@@ -47,6 +47,8 @@ def judge(job: Job) -> Outcome:
         )
     if failure:
         return _failed(failure)
+    if attempt.upload_fault and (cut_short_by := attempt.upload_fault.cut_short_by):
+        return Outcome(stopped or _STOPS[cut_short_by])
     if problem := _upload_failure(job):
         return Outcome(EndReason.UPLOAD_FAILED, problem)
     return Outcome(stopped or EndReason.COMPLETED)
@@ -63,7 +65,9 @@ def _upload_failure(job: Job) -> Problem | None:
     if fault is None:
         return None
     kept = "model" if job.spec.packs_model else "output"
-    problem = fault.problem.within("Artifact upload failed")
+    problem = fault.problem.within(
+        "Artifact upload cut short" if fault.cut_short_by else "Artifact upload failed"
+    )
     command = f"trainshed retry-upload {job.spec.name}"
     if problem.fix:
         fix = f"{problem.fix.rstrip('.')}. The {kept} is kept; when that is done, run: {command}"

@@ -26,6 +26,7 @@ from trainshed.jobs.preparation import Launch, Reporter
 from trainshed.jobs.services import Services
 from trainshed.jobs.staging import Staging
 from trainshed.jobs.time_limits import preparation_limit
+from trainshed.jobs.upload_cutoff import UploadCutoff
 from trainshed.jobs.verdict import Verdict, reach_verdict
 from trainshed.model.errors import Problem, UserError
 from trainshed.model.events import Fault, Stage, StopReason
@@ -60,7 +61,7 @@ class Runner:
         self._journal = Journal(services.store, job)
         self._cancelled = threading.Event()
         self._ran_out: StopReason | None = None  # the limit that cancelled its preparation
-        self._hurried = False
+        self._hurried = threading.Event()
         self._supervision = self._find(job)
         self._in_line = False
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
@@ -85,7 +86,7 @@ class Runner:
 
     def hurry(self) -> None:
         """Cuts the grace period of a stop, and the packing after it, to a few seconds."""
-        self._hurried = True
+        self._hurried.set()
         if supervision := self._supervision:
             supervision.hurry()
 
@@ -147,10 +148,13 @@ class Runner:
         else:
             if self._cancelled.is_set():
                 supervision.stop(self._ran_out or StopReason.REQUESTED)
-            if self._hurried:
+            if self._hurried.is_set():
                 supervision.hurry()
             job = self._services.store.jobs.by_id(job.id)
-            Follower(job, workspace, self._journal, self._services.store).follow(supervision)
+            cutoff = UploadCutoff(job, self._cancelled, self._hurried)
+            Follower(job, workspace, self._journal, self._services.store, cutoff).follow(
+                supervision
+            )
             job = self._with_sudden_death_noted(workspace)
             job = self._conclude(job, judge(job))
             self._supervision = None
@@ -192,7 +196,7 @@ class Runner:
         """Records what a stop or a time limit has broken off before any supervisor started."""
         if job.state.attempt.upload_only:
             with self._journal.commit() as state:  # so that the model is still kept
-                state.attempt.faults.append(Fault(Stage.UPLOAD, "the job was stopped"))
+                state.attempt.faults.append(Fault.cut_short(StopReason.REQUESTED))
         if not self._ran_out:
             return Outcome(EndReason.STOPPED)
         limit = "max_run" if self._ran_out is StopReason.MAX_RUN else "max_wait"

@@ -153,6 +153,7 @@ class FileReady(Struct, tag="file"):
     name: str
     destination: S3Location
     artifact: bool
+    empty: bool = False  # what the job left has no content: only folders, links or empty files
 
 
 class CheckpointReady(Struct, tag="checkpoint"):
@@ -183,6 +184,14 @@ class Fault(Struct, tag="fault"):
     cause: Cause | None = None
     fix: str = ""
     only_here: bool = False
+    cut_short_by: StopReason | None = None  # nothing went wrong, but this stop couldn't wait
+
+    @classmethod
+    def cut_short(cls, reason: StopReason) -> "Fault":
+        """Makes the fault for an upload that a stop or a time limit didn't wait for."""
+        limits = {StopReason.MAX_RUN: "max_run ran out", StopReason.MAX_WAIT: "max_wait ran out"}
+        summary = f"{limits.get(reason, 'the job was stopped')} before the upload could finish"
+        return cls(Stage.UPLOAD, summary, cut_short_by=reason)
 
     @classmethod
     def of(cls, stage: Stage, problem: Problem) -> "Fault":

@@ -58,7 +58,7 @@ class Artifacts:
         plan: Plan,
         workspace: Workspace,
         spool: Spool,
-        check_stop: Callable[[int, int], None] = lambda done, total: None,
+        check_stop: Callable[[int, int], None],
     ) -> None:
         """`check_stop` is told the bytes done and the total, often, and raises to give up."""
         self._plan = plan
@@ -190,7 +190,8 @@ class Artifacts:
         except BaseException:
             archive.unlink(missing_ok=True)
             raise
-        self._spool.record(FileReady(name, self._plan.output / name, artifact=True))
+        empty = not _has_content(members)
+        self._spool.record(FileReady(name, self._plan.output / name, artifact=True, empty=empty))
 
     def _compress(self, members: Mapping[str, Member], file: BinaryIO) -> None:
         threads = min(os.cpu_count() or 1, 8)
@@ -223,7 +224,9 @@ class Artifacts:
                 link.chmod(0o644)
                 key = os.fsencode(name).decode(errors="backslashreplace")
                 destination: S3Location = self._plan.output / folder / key
-                self._spool.record(FileReady(link.name, destination, artifact=True))
+                self._spool.record(
+                    FileReady(link.name, destination, artifact=True, empty=not member.size)
+                )
                 self._advance(member.size)
 
     def _advance(self, size: int) -> None:

@@ -15,7 +15,7 @@ from trainshed.model.full_disk import is_disk_full
 from trainshed.model.plan import HostPlan, PipeInput, Plan
 from trainshed.model.units import MIB
 from trainshed.model.workspace import HostFolder, Workspace
-from trainshed.supervisor.crew import Crew
+from trainshed.supervisor.crew import Crew, Stopped
 from trainshed.supervisor.folders import largest_folders
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.meters import disk_free
@@ -63,7 +63,12 @@ class Attempt:
             if ran and packs and self._crew.stop_reason is not StopReason.INTERRUPTED:
                 from trainshed.supervisor.artifacts import Artifacts
 
-                Artifacts(self._plan, self._workspace, self._spool).deliver()
+                Artifacts(
+                    self._plan, self._workspace, self._spool, self._crew.check_packing
+                ).deliver()
+        except Stopped as stop:
+            if stage is Stage.UPLOAD:
+                self._spool.record(Fault.cut_short(stop.reason))
         except UserError as error:
             self._spool.record(Fault.of(stage, error.problem))
         except Exception as error:
@@ -120,11 +125,13 @@ class Attempt:
             self._proxy = self._network.add_proxy()
 
     def _set_up(self, host: HostPlan, folder: HostFolder) -> HostSetup:
-        setup = HostSetup(self._plan, host, folder, self._network)
+        setup = HostSetup(self._plan, host, folder, self._network, self._crew.check_setup)
         if self._plan.code_archive:
             from trainshed.supervisor.unpacking import unpack_code
 
-            unpack_code(Path(self._plan.code_archive), folder.code, host.disk_bytes)
+            unpack_code(
+                Path(self._plan.code_archive), folder.code, host.disk_bytes, self._crew.check_setup
+            )
         return setup
 
     def _requirements_layer(self, code: Path) -> Path | None:

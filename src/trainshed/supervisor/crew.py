@@ -13,7 +13,7 @@ from trainshed.supervisor.packing_cutoff import HURRIED_SECONDS, HURRY, PackingC
 from trainshed.supervisor.spool import Spool
 
 PEER_GRACE_SECONDS = 10
-LEAST_SETUP_SECONDS = 5  # so that a max_run of a second or two still starts the program
+LEAST_SETUP_SECONDS = 10  # so that a max_run of a second or two still starts the program
 
 
 class Stopped(Exception):

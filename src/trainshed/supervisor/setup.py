@@ -2,11 +2,12 @@
 
 import json
 import os
-import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainshed.file_trees import copy_tree
 from trainshed.model.endpoint_rules import STS_RULES_FILE, sts_rules
 from trainshed.model.inside import INSIDE_FOLDER
 from trainshed.model.plan import FolderInput, HostPlan, Plan
@@ -32,8 +33,15 @@ class Launch:
 
 class HostSetup:
     def __init__(
-        self, plan: Plan, host: HostPlan, folder: HostFolder, network: Network | NodeNetwork | None
+        self,
+        plan: Plan,
+        host: HostPlan,
+        folder: HostFolder,
+        network: Network | NodeNetwork | None,
+        check_stop: Callable[[], None],
     ) -> None:
+        """`check_stop` is called during long copies, and raises to give up."""
+        self._check_stop = check_stop
         self._plan = plan
         self._host = host
         self.folder = folder
@@ -71,7 +79,7 @@ class HostSetup:
         for synced in self._plan.synced_folders:
             if synced.checkpoints and workspace.checkpoints.exists():
                 target = self.folder.outside(synced.path)
-                shutil.copytree(workspace.checkpoints, target, dirs_exist_ok=True)
+                copy_tree(workspace.checkpoints, target, self._check_stop)
 
     def finish(
         self, proxy: dict[str, str], layer: Path | None, requirements_only: bool = False
@@ -119,7 +127,9 @@ class HostSetup:
         if channel.channel == "model" and serving.packed:
             from trainshed.supervisor.unpacking import unpack_model
 
-            unpack_model(Path(channel.folder), self.folder.model, self._host.disk_bytes)
+            unpack_model(
+                Path(channel.folder), self.folder.model, self._host.disk_bytes, self._check_stop
+            )
         elif channel.channel == "model":
             self._add_channel(channel)
 
@@ -135,7 +145,7 @@ class HostSetup:
             name = f"channel-{channel.channel}"
             self._sandbox.overlay([channel.folder], self.folder.inside(target), name)
         else:
-            shutil.copytree(channel.folder, target, dirs_exist_ok=True)
+            copy_tree(channel.folder, target, self._check_stop)
 
     def _add_image(self, sandbox: Sandbox) -> str:
         """Returns the launcher's interpreter, which is our own."""
@@ -143,7 +153,8 @@ class HostSetup:
         if self._plan.confinement.overlays:
             sandbox.overlay([root], "/", RUNTIME_OVERLAY)
         else:
-            copy = shutil.copytree(root, self.folder.path / "image", symlinks=True)
+            copy = self.folder.path / "image"
+            copy_tree(root, copy, self._check_stop)
             sandbox.show(str(copy), "/", writable=True)
         sandbox.show_to_launcher(str(INSIDE_FOLDER), INSIDE)
         for prefix in {sys.base_prefix, os.path.realpath(sys.base_prefix)}:

@@ -49,7 +49,7 @@ class _Outside(Exception):
 
 
 def unpack_code(
-    archive: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None] = lambda: None
+    archive: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None]
 ) -> None:
     try:
         unpack(archive, folder, max_bytes, check_stop, "The source archive", "/opt/ml/code")
@@ -67,7 +67,7 @@ def unpack_code(
 
 
 def unpack_model(
-    channel: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None] = lambda: None
+    channel: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None]
 ) -> None:
     """A key is also a prefix of longer ones, which come into the channel beside it."""
     archive = min(channel.iterdir(), key=lambda path: len(path.name))

@@ -63,8 +63,11 @@ def describe_tuning(request: Request, context: Context) -> Reply:
 
 @operation("StopJob")
 def stop_job(request: Request, context: Context) -> Reply:
+    name = context.job(request).spec.name
     with suppress(WrongStatus):  # it is stopping already, or has just ended
-        context.jobs.stop(context.job(request).spec.name)
+        context.jobs.stop(name)
+    if request.get("hurry"):
+        context.jobs.hurry(name)
     return {}
 
 
