@@ -1,4 +1,4 @@
-"""python -m _trainshed.boosting, with the SM_* variables set."""
+"""Runs the algorithm, as `python -m _trainshed.boosting` with the SM_* variables set."""
 
 import json
 import os
@@ -23,7 +23,7 @@ MODEL = "xgboost-model"
 
 def main() -> None:
     job = json.loads(os.environ["SM_TRAINING_ENV"])
-    # It would say in each early round that a class is never predicted.
+    # scikit-learn would warn, in each early round, that a class is never predicted.
     warnings.filterwarnings("ignore", module="sklearn")
     info("Running XGBoost Sagemaker in algorithm mode")
     try:
@@ -39,7 +39,10 @@ def main() -> None:
 
 
 def _load(job: "dict[str, Any]", settings: Settings) -> "dict[str, Any]":
-    """A DMatrix for each channel, on the host that trains."""
+    """Reads and checks the data, and returns a DMatrix for each channel.
+
+    Any host but the first sends its files to the first instead, and returns nothing.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Inputs(job, scratch)
         validates = "validation" in job["input_data_config"] or settings.folds
@@ -68,18 +71,20 @@ def _load(job: "dict[str, Any]", settings: Settings) -> "dict[str, Any]":
 
 
 def _train(job: "dict[str, Any]", settings: Settings, data: "dict[str, Any]") -> None:
+    """Trains the model, or one for each fold, and saves it in the model folder."""
     # XGBoost is slow to import, and a mistake in the settings or the data needn't wait for it.
     from .folds import cross_validate
     from .training import Training, explain, xgboost
 
-    stopping, folder = threading.Event(), os.environ.get("TRAINSHED_CHECKPOINTS")
-    # Without a sandbox, the job's root is a folder of the machine's.
+    stopping = threading.Event()
+    folder = os.environ.get("TRAINSHED_CHECKPOINTS")
+    # Without a sandbox, the job's /opt/ml is under some other folder, so add that prefix.
     folder = folder and job["model_dir"][: -len("/opt/ml/model")] + folder
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     if settings.wants_dask:
         notice("use_dask_gpu_training has no effect: one process trains, on one GPU at most.")
 
-    def keep(training: Training, name: str) -> None:
+    def save_model(training: Training, name: str) -> None:
         if training.has_model and (settings.saves_when_stopped or not stopping.is_set()):
             checkpoints.write_whole(f"{job['model_dir']}/{name}", training.model())
 
@@ -88,12 +93,12 @@ def _train(job: "dict[str, Any]", settings: Settings, data: "dict[str, Any]") ->
             output = job["output_data_dir"]
             folds = cross_validate(settings, data["train"], folder, output, stopping)
             for number, fold in enumerate(folds):
-                keep(fold, f"{MODEL}-{number}")
+                save_model(fold, f"{MODEL}-{number}")
         else:
             info("Single node training.")
             training = Training(settings, data, folder)
             training.run(stopping)
-            keep(training, MODEL)
+            save_model(training, MODEL)
     except xgboost.core.XGBoostError as error:
         raise explain(error) or error from None
 

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-CSV, LIBSVM, PARQUET, RECORDIO = "csv", "libsvm", "parquet", "recordio-protobuf"
+CSV = "csv"
+LIBSVM = "libsvm"
+PARQUET = "parquet"
+RECORDIO = "recordio-protobuf"
 _READERS = {
     CSV: delimited.read,
     LIBSVM: libsvm.read,
@@ -30,6 +33,7 @@ _CONTENT_TYPES = {
 
 
 def format_of(content_type: "str | None") -> str:
+    """Returns the data format for a content type. The default is libsvm, as on AWS."""
     name, *options = (content_type or LIBSVM).lower().replace(" ", "").split(";")
     if name not in _CONTENT_TYPES:
         raise UserError(
@@ -43,7 +47,7 @@ def format_of(content_type: "str | None") -> str:
 
 
 def data_files(folder: str) -> "dict[str, str]":
-    """Paths by name. Markers such as _SUCCESS and .DS_Store are left out."""
+    """Maps each data file's relative name to its path, skipping names that start with . or _."""
     if os.path.isfile(folder):
         return {os.path.basename(folder): folder}
     files: dict[str, str] = {}
@@ -55,6 +59,7 @@ def data_files(folder: str) -> "dict[str, str]":
 
 
 def read_files(channel: str, files: "dict[str, str]", kind: str, weighted: bool) -> "list[Rows]":
+    """Reads a channel's files in name order, and prints a notice for each that has no rows."""
     parts = []
     for name, path in sorted(files.items()):
         source = f'Channel "{channel}", file {name}'
@@ -67,7 +72,7 @@ def read_files(channel: str, files: "dict[str, str]", kind: str, weighted: bool)
 
 
 def to_matrix(parts: "Sequence[Rows]", width: int = 0) -> "Any":
-    """One DMatrix. Sparse rows are padded to `width`."""
+    """Joins the parts into one DMatrix. Sparse rows are padded to `width` columns."""
     if any(part.sparse for part in parts):
         sparse = import_module("scipy.sparse")
         width = max(width, *(part.features.shape[1] for part in parts))
@@ -88,7 +93,8 @@ def to_matrix(parts: "Sequence[Rows]", width: int = 0) -> "Any":
 
 
 def _as_sparse(part: Rows, width: int) -> "Any":
-    make, features = import_module("scipy.sparse").csr_matrix, part.features
+    make = import_module("scipy.sparse").csr_matrix
+    features = part.features
     shape = features.shape[0], width
     if part.sparse:
         return make((features.data, features.indices, features.indptr), shape)

@@ -16,6 +16,7 @@ _INDEX = "The first column looks like an index: save the file with index=False"
 
 
 def check(parts: "Sequence[Rows]", settings: "Settings") -> None:
+    """Raises UserError for the first bad value, label or mismatch of columns."""
     for part in parts:
         _check_values(part)
         _check_labels(part, settings)
@@ -42,7 +43,8 @@ def _check_values(rows: Rows) -> None:
 
 
 def _check_labels(rows: Rows, settings: "Settings") -> None:
-    labels, objective = rows.labels, settings.objective
+    labels = rows.labels
+    objective = settings.objective
     fix = f"{_LABEL_FIRST}, or choose another objective"
     if objective.startswith("multi:"):
         classes = settings.parameters["num_class"]
@@ -50,14 +52,18 @@ def _check_labels(rows: Rows, settings: "Settings") -> None:
         allowed = f"whole numbers from 0 to {classes - 1}, since num_class is {classes}"
         fix = f"{_LABEL_FIRST}, number the classes from 0, and set num_class to their count"
     elif objective.startswith("binary:") or objective == "reg:logistic":
-        wrong, allowed = (labels < 0) | (labels > 1), "labels from 0 to 1"
+        wrong = (labels < 0) | (labels > 1)
+        allowed = "labels from 0 to 1"
         fix = f"{_LABEL_FIRST}, as 0 or 1, or use multi:softprob for more classes"
     elif objective in ("count:poisson", "reg:tweedie", "reg:gamma"):
-        wrong, allowed = labels < 0, "no negative label"
+        wrong = labels < 0
+        allowed = "no negative label"
     elif objective == "reg:squaredlogerror":
-        wrong, allowed = labels <= -1, "labels above -1"
+        wrong = labels <= -1
+        allowed = "labels above -1"
     else:
-        wrong, allowed = numpy.zeros(1, bool), ""
+        wrong = numpy.zeros(1, bool)
+        allowed = ""
     indexed = _looks_like_an_index(rows)
     problem = f"label {labels[wrong.argmax()]:g} is out of range for {objective}, which takes"
     rows.refuse_any(wrong, f"{problem} {allowed}", _INDEX if indexed else fix, LABEL_OUT_OF_RANGE)
@@ -66,8 +72,9 @@ def _check_labels(rows: Rows, settings: "Settings") -> None:
 
 
 def _looks_like_an_index(rows: Rows) -> bool:
-    """Even after the rows were shuffled and split."""
-    labels, count = rows.labels, len(rows.labels)
+    """Says whether the labels look like row numbers, even after a shuffle and a split."""
+    labels = rows.labels
+    count = len(rows.labels)
     return bool(
         not rows.sparse
         and count >= ROWS_TO_SUSPECT_AN_INDEX
@@ -78,9 +85,11 @@ def _looks_like_an_index(rows: Rows) -> bool:
 
 
 def check_columns(parts: "Sequence[Rows]") -> None:
+    """Raises UserError unless all dense files have the same columns in the same order."""
     tables = [part for part in parts if not part.sparse]
     for rows in tables:
-        here, there = rows.features.shape[1], tables[0].features.shape[1]
+        here = rows.features.shape[1]
+        there = tables[0].features.shape[1]
         if here != there:
             raise UserError(
                 f"{rows.place(0)}: it has {here} features, and there are {there} in "

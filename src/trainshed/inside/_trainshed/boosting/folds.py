@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 def cross_validate(
     settings: "Settings", matrix: "Any", folder: "str | None", output: str, stopping: "Event"
 ) -> "Iterator[Training]":
-    """Each fold once it is trained. At the end, each row's held-out prediction is in `output`."""
-    labels, scores = matrix.get_label(), []
+    """Trains and yields each fold, then saves every row's held-out prediction in `output`."""
+    labels = matrix.get_label()
+    scores = []
     info(
         f"Run {settings.repeats}-round of {settings.folds}-fold cross validation with "
         f"{len(labels)} rows"
@@ -44,6 +45,7 @@ def cross_validate(
 
 
 def _splits(settings: "Settings", labels: "Any") -> "Any":
+    """Lists each fold's training and validation row numbers."""
     selection = import_module("sklearn.model_selection")
     kind = selection.RepeatedStratifiedKFold if settings.classifies else selection.RepeatedKFold
     seed = settings.parameters.get("seed", 0) % 2**32
@@ -58,7 +60,10 @@ def _splits(settings: "Settings", labels: "Any") -> "Any":
 
 
 def _scores(booster: "Any", matrix: "Any", settings: "Settings") -> "Any":
-    """What can be averaged: multi:softmax's classes become votes."""
+    """Returns predictions in a form that can be averaged.
+
+    For multi:softmax, each predicted class becomes a one-hot vote.
+    """
     limit = getattr(booster, "best_ntree_limit", 0)
     predictions = booster.predict(matrix, **({"ntree_limit": limit} if limit else {}))
     if settings.objective == "multi:softmax":

@@ -27,7 +27,7 @@ def _number(parse: "Callable[[str], float]", words: str, fits: "Callable[[float]
     return ("a whole number " if parse is int else "a number ") + words, read
 
 
-def _from(low: int, parse: "Callable[[str], float]" = int) -> "Kind":
+def _at_least(low: int, parse: "Callable[[str], float]" = int) -> "Kind":
     return _number(parse, f"of {low} or more", lambda value: value >= low)
 
 
@@ -61,32 +61,34 @@ def _objective_metric(text: str) -> str:
     return f"{data}:{_metric(name)}"
 
 
-def _directions(text: str) -> str:
+def _monotone_constraints(text: str) -> str:
     signs = [_between(-1, 1)[1](word) for word in text.strip("()[], ").split(",")]
     return "(" + ",".join(map(str, signs)) + ")"
 
 
-def _groups(text: str) -> str:
-    return str([[_from(0)[1](str(index)) for index in group] for group in ast.literal_eval(text)])
+def _interaction_constraints(text: str) -> str:
+    return str(
+        [[_at_least(0)[1](str(index)) for index in group] for group in ast.literal_eval(text)]
+    )
 
 
 _METRICS = "one of " + ", ".join(sorted((*metrics.OWN, *metrics.ADDED)))
-_SHARE = _number(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
-_TRUTH: "Kind" = ("true or false", lambda text: _one_of("true", "false")[1](text.lower()))
+_FRACTION = _number(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
+_BOOLEAN: "Kind" = ("true or false", lambda text: _one_of("true", "false")[1](text.lower()))
 _UPDATERS = _one_of(
     *("grow_colmaker", "distcol", "grow_histmaker", "grow_skmaker", "grow_quantile_histmaker"),
     *("sync", "refresh", "prune", "shotgun", "coord_descent"),
 )
 # These steer the training loop. XGBoost itself doesn't see them.
 _FOR_THE_LOOP = {
-    "num_round": _from(1),
-    "early_stopping_rounds": _from(1),
+    "num_round": _at_least(1),
+    "early_stopping_rounds": _at_least(1),
     "csv_weights": _between(0, 1),
     "eval_metric": _some_of(_METRICS, _metric),
-    "save_model_on_termination": _TRUTH,
-    "use_dask_gpu_training": _TRUTH,
-    "_kfold": _from(2),
-    "_num_cv_round": _from(1),
+    "save_model_on_termination": _BOOLEAN,
+    "use_dask_gpu_training": _BOOLEAN,
+    "_kfold": _at_least(2),
+    "_num_cv_round": _at_least(1),
     "_tuning_objective_metric": (f"validation: or train: before {_METRICS}", _objective_metric),
 }
 _FOR_XGBOOST = {
@@ -107,25 +109,28 @@ _FOR_XGBOOST = {
     "sampling_method": _one_of("uniform", "gradient_based"),
     "normalize_type": _one_of("tree", "forest"),
     "aft_loss_distribution": _one_of("normal", "logistic", "extreme"),
-    "monotone_constraints": ("a tuple of -1, 0 and 1, such as (1,0,-1)", _directions),
-    "interaction_constraints": ("lists of column numbers, such as [[1,2],[3,4]]", _groups),
-    "num_class": _from(2),
-    "prob_buffer_row": _from(2),
+    "monotone_constraints": ("a tuple of -1, 0 and 1, such as (1,0,-1)", _monotone_constraints),
+    "interaction_constraints": (
+        "lists of column numbers, such as [[1,2],[3,4]]",
+        _interaction_constraints,
+    ),
+    "num_class": _at_least(2),
+    "prob_buffer_row": _at_least(2),
     "verbosity": _between(0, 3),
     "seed": _between(1 - 2**31, 2**31 - 2),
     "scale_pos_weight": _number(float, "above 0", lambda value: value > 0),
     "sketch_eps": _number(float, "between 0 and 1", lambda value: 0 < value < 1),
     "tweedie_variance_power": _number(float, "between 1 and 2", lambda value: 1 < value < 2),
-    **dict.fromkeys(("nthread", "num_parallel_tree"), _from(1)),
-    **dict.fromkeys(("max_depth", "max_leaves", "max_bin"), _from(0)),
+    **dict.fromkeys(("nthread", "num_parallel_tree"), _at_least(1)),
+    **dict.fromkeys(("max_depth", "max_leaves", "max_bin"), _at_least(0)),
     **dict.fromkeys(("refresh_leaf", "one_drop", "silent"), _between(0, 1)),
     **dict.fromkeys(("eta", "rate_drop", "skip_drop", "lambda_bias"), _between(0, 1, float)),
-    **dict.fromkeys(("gamma", "lambda", "alpha", "min_child_weight"), _from(0, float)),
-    **dict.fromkeys(("max_delta_step", "base_score"), _from(0, float)),
-    "aft_loss_distribution_scale": _from(0, float),
-    **dict.fromkeys(("subsample", "colsample_bytree"), _SHARE),
-    **dict.fromkeys(("colsample_bylevel", "colsample_bynode"), _SHARE),
-    **dict.fromkeys(("deterministic_histogram", "single_precision_histogram"), _TRUTH),
+    **dict.fromkeys(("gamma", "lambda", "alpha", "min_child_weight"), _at_least(0, float)),
+    **dict.fromkeys(("max_delta_step", "base_score"), _at_least(0, float)),
+    "aft_loss_distribution_scale": _at_least(0, float),
+    **dict.fromkeys(("subsample", "colsample_bytree"), _FRACTION),
+    **dict.fromkeys(("colsample_bylevel", "colsample_bynode"), _FRACTION),
+    **dict.fromkeys(("deterministic_histogram", "single_precision_histogram"), _BOOLEAN),
 }
 _ALIASES = {
     "learning_rate": "eta",
@@ -134,7 +139,7 @@ _ALIASES = {
     "reg_alpha": "alpha",
 }
 # What XGBoost's own Python interfaces call them. AWS refuses these names.
-_MEANT = {
+_SUGGESTED_NAMES = {
     "n_estimators": "num_round",
     "num_boost_round": "num_round",
     "random_state": "seed",
@@ -144,6 +149,8 @@ _MEANT = {
 
 
 class Settings:
+    """Parses and checks a job's hyperparameters. Raises BadHyperparameter for a wrong one."""
+
     def __init__(self, given: "dict[str, str]") -> None:
         values = {
             _ALIASES.get(name, name): _read(name, text)
@@ -193,10 +200,15 @@ def xgboost_version() -> "tuple[int, ...]":
 
 
 def _read(name: str, text: str) -> "Any":
+    """Parses one hyperparameter's value. Raises BadHyperparameter for a wrong name or value."""
     kinds = {**_FOR_THE_LOOP, **_FOR_XGBOOST}
     kind = kinds.get(_ALIASES.get(name, name))
     if kind is None or (name == "silent" and xgboost_version() > (1, 0)):
-        alike = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, kinds, 1)
+        alike = (
+            [_SUGGESTED_NAMES[name]]
+            if name in _SUGGESTED_NAMES
+            else difflib.get_close_matches(name, kinds, 1)
+        )
         fix = f"Use {alike[0]}, or remove it" if alike else "Remove it"
         raise BadHyperparameter(f"Extraneous hyperparameter found: {name}", fix)
     try:
@@ -207,6 +219,7 @@ def _read(name: str, text: str) -> "Any":
 
 
 def _check_together(values: "dict[str, Any]") -> None:
+    """Checks that required hyperparameters are set, and that num_class suits the objective."""
     if "num_round" not in values:
         raise BadHyperparameter(
             "Missing required hyperparameter: num_round",

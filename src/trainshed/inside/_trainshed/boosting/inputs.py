@@ -18,9 +18,13 @@ CHUNK_BYTES = 2**20
 
 
 class Inputs:
+    """Finds this host's data files, and sends them to the first host or gathers them there."""
+
     def __init__(self, training: "dict[str, Any]", scratch: str) -> None:
-        self._hosts, self._host = training["hosts"], training["current_host"]
-        self._config, self._scratch = training["input_data_config"], scratch
+        self._hosts = training["hosts"]
+        self._host = training["current_host"]
+        self._config = training["input_data_config"]
+        self._scratch = scratch
         self.leads = self._host == self._hosts[0]
         self._check_names()
         self._formats = {name: self._format(name) for name in self._config}
@@ -35,7 +39,7 @@ class Inputs:
         }
 
     def hand_over(self) -> None:
-        """What the other hosts do."""
+        """Sends this host's shards to the first host. Every other host calls this."""
         files = [(c, name, path) for c in self._files for name, path in self._files[c].items()]
         leader = peers.call(self._hosts[0])
         with leader.stream:
@@ -49,8 +53,9 @@ class Inputs:
         notice(f"{self._hosts[0]} does the training. This host has sent it {sent}.")
 
     def read(self, weighted: bool) -> "dict[str, list[Rows]]":
+        """Gathers the other hosts' shards, then reads each channel's files."""
         if self._hosts[1:]:
-            self._collect()
+            self._receive_shards()
         data = {}
         for name in filter(self._config.__contains__, NAMES):
             data[name] = channels.read_files(name, self._files[name], self._formats[name], weighted)
@@ -61,7 +66,7 @@ class Inputs:
                 )
         return data
 
-    def _collect(self) -> None:
+    def _receive_shards(self) -> None:
         notice(
             f"Built-in XGBoost isn't distributed here: {self._host} trains on the rows of all "
             f"{len(self._hosts)} hosts, each row once, so its memory must hold them all."
@@ -69,10 +74,10 @@ class Inputs:
         for peer in peers.await_others(len(self._hosts) - 1):
             with peer.stream:
                 for channel, name, size in peer.receive():
-                    self._files[channel][name] = self._keep(peer.stream, size)
+                    self._files[channel][name] = self._save_to_scratch(peer.stream, size)
                 peer.send("received")
 
-    def _keep(self, stream: "Any", size: int) -> str:
+    def _save_to_scratch(self, stream: "Any", size: int) -> str:
         with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file:
             while size:
                 chunk = stream.read(min(size, CHUNK_BYTES))
@@ -82,6 +87,7 @@ class Inputs:
         return file.name
 
     def _local_files(self, name: str, folder: str) -> "dict[str, str]":
+        """Maps a channel's file names to paths. A pipe is first copied to a file."""
         if self._config[name]["TrainingInputMode"] != "Pipe":
             return channels.data_files(folder)
         copy = os.path.join(self._scratch, name)
@@ -104,7 +110,7 @@ class Inputs:
         kind = channels.format_of(
             channel.get("ContentType") or self._config["train"].get("ContentType")
         )
-        # A pipe runs its files together, and in these formats the seam wouldn't show.
+        # A pipe concatenates its files, and these formats don't show where one ends.
         if channel["TrainingInputMode"] == "Pipe" and kind in (channels.LIBSVM, channels.PARQUET):
             raise UserError(
                 f'Built-in XGBoost can\'t read {kind} in Pipe mode, which channel "{name}" has',

@@ -1,4 +1,4 @@
-"""The launcher's part: it starts the algorithm, and reports what that refuses as its own words."""
+"""Starts the algorithm from the launcher."""
 
 import json
 import os
@@ -12,6 +12,7 @@ PROBLEM_FILE = "problem.json"  # in /opt/ml/output: why the algorithm refused th
 
 
 def launch(contract: Contract, steps: Steps) -> None:
+    """Runs the algorithm. If it refuses the job, reports its reason as the launcher's own."""
     try:
         steps.run(COMMAND)
     except StepFailed:

@@ -38,7 +38,9 @@ def higher_is_better(name: str) -> bool:
 
 
 def added_score(name: str, booster: "Any", matrix: "Any", objective: str) -> float:
-    scoring, labels = import_module("sklearn.metrics"), matrix.get_label()
+    """Computes, with scikit-learn, one of the metrics that XGBoost lacks."""
+    scoring = import_module("sklearn.metrics")
+    labels = matrix.get_label()
     if name in _OF_VALUES:
         return float(getattr(scoring, _OF_VALUES[name])(labels, booster.predict(matrix)))
     function, average = _OF_CLASSES[name]

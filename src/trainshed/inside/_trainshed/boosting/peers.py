@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 PORT = 9099
-PATIENCE_SECONDS = 15 * 60  # as long as AWS waits for a host
-GREETING_SECONDS = 30
+CONNECT_TIMEOUT_SECONDS = 15 * 60  # as long as AWS waits for a host
+TOKEN_TIMEOUT_SECONDS = 30
 # Set when the hosts are on their nodes' own network, where others can reach this port.
 _TOKEN = os.environ.get("TRAINSHED_PEER_TOKEN", "").encode() + b"\n"
 
 
 class Peer:
+    """Exchanges JSON messages with another host, one per line."""
+
     def __init__(self, connection: socket.socket) -> None:
         self.stream = connection.makefile("rwb")
         connection.close()  # the stream keeps it open
@@ -36,11 +38,12 @@ class Peer:
 
 
 def await_others(count: int, port: int = PORT) -> "Iterator[Peer]":
+    """Listens, and yields the first `count` connections that present the job's token."""
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(("", port))
         listener.listen(512)
-        listener.settimeout(PATIENCE_SECONDS)
+        listener.settimeout(CONNECT_TIMEOUT_SECONDS)
         while count:
             with listener.accept()[0] as connection:
                 if _knows_token(connection):
@@ -49,7 +52,8 @@ def await_others(count: int, port: int = PORT) -> "Iterator[Peer]":
 
 
 def call(host: str, port: int = PORT) -> Peer:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Connects to a host, retrying until it listens, and presents the job's token."""
+    deadline = time.monotonic() + CONNECT_TIMEOUT_SECONDS
     while True:
         try:
             connection = socket.create_connection((host, port))
@@ -63,7 +67,7 @@ def call(host: str, port: int = PORT) -> Peer:
 
 
 def _knows_token(connection: socket.socket) -> bool:
-    connection.settimeout(GREETING_SECONDS)
+    connection.settimeout(TOKEN_TIMEOUT_SECONDS)
     with suppress(OSError), connection.makefile("rb", buffering=0) as stream:
         given = stream.readline(len(_TOKEN))
         connection.settimeout(None)

@@ -28,12 +28,13 @@ def info(text: str) -> None:
 
 
 def notice(text: str) -> None:
-    """Where we differ from AWS, or doubt the data. Each is said once."""
+    """Prints a difference from AWS, or a doubt about the data. Each text is printed only once."""
     if text not in _said:
         _said.add(text)
         say(text)
 
 
 def quoted(text: str) -> str:
+    """Quotes a value for a message, shortened to 40 characters."""
     short = text if len(text) <= 40 else text[:37] + "..."
     return repr(short.replace("\ufffd", "?"))

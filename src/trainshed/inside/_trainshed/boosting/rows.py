@@ -13,7 +13,10 @@ numpy = import_module("numpy")
 
 
 class Rows:
-    """`features` is a dense array with NaN for what is missing, or a CSR matrix."""
+    """Holds one file's features and labels.
+
+    `features` is a dense array with NaN for missing values, or a CSR matrix.
+    """
 
     def __init__(self, source: str, features: "Any", labels: "Any") -> None:
         self.source = source  # as messages name the file
@@ -26,7 +29,7 @@ class Rows:
 
     @classmethod
     def of_table(cls, source: str, table: "Any", weighted: bool = False) -> "Rows":
-        """The label comes first, and then the weight if there is one."""
+        """Splits a table into the label, the weight if `weighted`, and the features."""
         rows = cls(source, table[:, 1 + weighted :], table[:, 0])
         rows.weights = table[:, 1] if weighted else None
         return rows
@@ -36,12 +39,13 @@ class Rows:
         return not isinstance(self.features, numpy.ndarray)
 
     def place(self, row: int) -> str:
+        """Says where a row is in its file, for a message."""
         if self.lines is None:
             return f"{self.source}, row {row + 1}"
         return f"{self.source}, line {self.lines[row]}"
 
     def refuse_any(self, wrong: "Any", problem: str, fix: str, cause: str = BAD_DATA) -> None:
-        """`wrong` has a truth value for each row."""
+        """Raises UserError for the first row that is true in the boolean array `wrong`."""
         if wrong.any():
             raise UserError(f"{self.place(int(wrong.argmax()))}: {problem}", fix, cause)
 

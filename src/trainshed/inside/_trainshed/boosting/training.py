@@ -20,15 +20,23 @@ if TYPE_CHECKING:
     Scores = dict[str, float]  # by names such as validation-auc
 
 xgboost = import_module("xgboost")
-# A checkpoint waits this many times as long as the last one took, so they cost a tenth at most.
+# The gap between checkpoints is this many times what the last one took, so that they take at most a
+# tenth of the time.
 CHECKPOINT_SPACING = 10
 _BEST = "trainshed_best"  # an attribute of checkpoints, for early stopping to go on from
 
 
 class Training:
+    """Trains one model, with checkpoints and early stopping."""
+
     def __init__(self, settings: Settings, data: "dict[str, Any]", folder: "str | None") -> None:
-        """`data` has a DMatrix for each channel, and `folder` is for checkpoints."""
-        self._settings, self._data, self._folder = settings, data, folder
+        """Resumes from the newest checkpoint in `folder`, if any.
+
+        `data` has a DMatrix per channel.
+        """
+        self._settings = settings
+        self._data = data
+        self._folder = folder
         self._parameters = _for_this_machine(settings.parameters)
         self._patience = settings.patience if "validation" in data else None
         if settings.patience and not self._patience:
@@ -42,14 +50,17 @@ class Training:
         self._best: tuple[int, Scores] | None = json.loads(best) if best else None
 
     def run(self, stopping: "Event") -> "Scores":
-        """The scores of the model that it leaves in `booster`."""
-        scores, saved, due = {}, self._done, 0.0
+        """Trains until done, stalled or stopped, and returns the final model's scores."""
+        scores = {}
+        saved = self._done
+        due = 0.0
         while self._done < self._settings.rounds and not (self._stalled() or stopping.is_set()):
             self.booster.update(self._data["train"], self._done)
             self._done += 1
             scores = self._score()
             if self._folder and time.monotonic() >= due:
-                began, saved = time.monotonic(), self._done
+                began = time.monotonic()
+                saved = self._done
                 self._save_checkpoint()
                 due = began + CHECKPOINT_SPACING * (time.monotonic() - began)
         if saved < self._done:
@@ -59,7 +70,7 @@ class Training:
         if self._best:
             print("Stopping. Best iteration:" if self._stalled() else "Best iteration:")
             print_scores(*self._best)
-            self._go_back_to(*self._best)
+            self._restore_round(*self._best)
             return self._best[1]
         return scores
 
@@ -68,7 +79,7 @@ class Training:
         return self._done > 0
 
     def model(self) -> bytes:
-        """In the format of AWS's image for this release."""
+        """Serialises the model in the format that AWS's image for this release uses."""
         if xgboost_version() < (1, 3):
             return pickle.dumps(self.booster, protocol=4)
         return bytes(self.booster.save_raw())
@@ -106,7 +117,9 @@ class Training:
         return booster
 
     def _score(self) -> "Scores":
-        scores, wanted = {}, self._settings.metrics
+        """Computes and prints the last round's metrics, and records the round if it is best."""
+        scores = {}
+        wanted = self._settings.metrics
         for data, matrix in self._data.items():
             words = self.booster.eval_set([(matrix, data)], self._done - 1).split()[1:]
             own = {name: float(value) for name, _, value in (w.rpartition(":") for w in words)}
@@ -120,30 +133,33 @@ class Training:
             self._best_model = None if self._can_cut else bytes(self.booster.save_raw())
         return scores
 
-    def _deciding(self, scores: "Scores") -> str:
-        """The last metric asked for, or else the objective's own."""
+    def _stopping_metric(self, scores: "Scores") -> str:
+        """Returns the metric for early stopping: the last one asked for, or the default."""
         asked = [f"validation-{name}" for name in self._settings.metrics[-1:]]
         return asked[0] if asked and asked[0] in scores else list(scores)[-1]
 
     def _improves(self, scores: "Scores") -> bool:
-        name = self._deciding(scores)
+        name = self._stopping_metric(scores)
         if self._best is None or name not in self._best[1]:
             return True
-        now, best = scores[name], self._best[1][name]
+        now = scores[name]
+        best = self._best[1][name]
         return now > best if metrics.higher_is_better(name.partition("-")[2]) else now < best
 
     def _stalled(self) -> bool:
+        """Says whether `early_stopping_rounds` rounds have passed since the best one."""
         return bool(self._best and self._patience and self._done > self._best[0] + self._patience)
 
-    def _go_back_to(self, round_: int, scores: "Scores") -> None:
+    def _restore_round(self, round_: int, scores: "Scores") -> None:
         trees = (round_ + 1) * self._parameters.get("num_parallel_tree", 1)
-        score = scores[self._deciding(scores)]
+        score = scores[self._stopping_metric(scores)]
         if self._best_model:
             self.booster = self._booster(self._best_model)
         elif xgboost_version() >= (1, 3):
             self.booster = self.booster[: round_ + 1]
         else:  # these can't be cut, so they are told how many trees to predict with
-            self.booster.best_iteration, self.booster.best_ntree_limit = round_, trees
+            self.booster.best_iteration = round_
+            self.booster.best_ntree_limit = trees
             self.booster.best_score = score
         self.booster.set_attr(**{_BEST: None, "best_score": str(score)})
         if self._can_cut:
@@ -167,17 +183,21 @@ def _load(booster: "Any", model: bytes) -> None:
 
 
 def print_scores(round_: int, scores: "Scores") -> None:
-    """CloudWatch shows a tab as #011, and people's regexes count on that."""
+    """Prints a round's metrics as they appear in CloudWatch.
+
+    CloudWatch shows a tab as #011, and users' metric regexes rely on that.
+    """
     words = (f"#011{name}:{_digits(value)}" for name, value in scores.items())
     print(f"[{round_}]" + "".join(words), flush=True)
 
 
 def _digits(value: float) -> str:
-    """Five decimals, unless that would hide a small loss from the tuner."""
+    """Formats a metric with five decimals, or ten so that the tuner can see a small loss."""
     return f"{value:.5f}" if value == 0 or abs(value) >= 0.001 else f"{value:.10f}"
 
 
 def _for_this_machine(parameters: "dict[str, Any]") -> "dict[str, Any]":
+    """Returns the parameters, with GPU settings changed to CPU ones if the job has no GPU."""
     on_cpu = {"gpu_hist": "hist", "gpu_predictor": "cpu_predictor", "gradient_based": "uniform"}
     if os.environ.get("SM_NUM_GPUS") != "0":
         return dict(parameters)
@@ -188,7 +208,10 @@ def _for_this_machine(parameters: "dict[str, Any]") -> "dict[str, Any]":
 
 
 def explain(error: Exception) -> "UserError | None":
-    """XGBoost has the last word on a setting, such as an objective that this release lacks."""
+    """Turns XGBoost's refusal of a setting into a UserError, or returns None for other errors.
+
+    An example is an objective that this release lacks.
+    """
     said = str(error).partition("\n")[0]
     for sign in ("Unknown objective", "Unknown metric", "Unknown tree updater", "Invalid Input"):
         if sign in said:

@@ -21,6 +21,7 @@ _AS_AWS_WANTS = "to_csv(header=False, index=False)"
 
 
 def read(path: str, source: str, weighted: bool) -> "Rows | None":
+    """Reads a CSV file, skipping any header. Returns None if it has no rows."""
     with open_text(path, source) as file:
         records = _records(file, source)
         first = next(records, None)
@@ -39,12 +40,13 @@ def read(path: str, source: str, weighted: bool) -> "Rows | None":
     if numpy.isnan(table[:, -1]).all():
         notice(f"{source}: the last column is always empty, and still counts as a feature.")
     rows = Rows.of_table(source, table, weighted)
-    rows.lines, rows.columns = lines, header
+    rows.lines = lines
+    rows.columns = header
     return rows
 
 
 def read_features(text: str, source: str) -> "Any":
-    """A request, which has neither header nor labels. A row of empty fields is still a row."""
+    """Parses an inference request, which has no header or labels. A row of empty fields counts."""
     records = _records(text.split("\n"), source, keep_empty=True)
     first = next(records, None)
     if first is None:
@@ -55,18 +57,21 @@ def read_features(text: str, source: str) -> "Any":
 def _records(
     lines: "Iterable[str]", source: str, keep_empty: bool = False
 ) -> "Iterator[tuple[int, list[str]]]":
-    lines, start = iter(lines), []
+    """Yields each row's line number and fields. The delimiter is detected from the first row."""
+    lines = iter(lines)
+    start = []
     for line in lines:
         start.append(line)
         if line.strip():
             break
     bare = re.sub(r'"[^"]*"', '""', "".join(start[-1:]))
-    # Commas come late, since they are decimal marks where semicolons divide the fields.
+    # Try the comma last, because it is the decimal mark in files that use semicolons.
     delimiter = next(
         (mark for mark in ";\t|," if mark in bare), " " if " " in bare.strip() else ","
     )
     if delimiter == " ":
-        start, lines = [line.strip() for line in start], map(str.strip, lines)
+        start = [line.strip() for line in start]
+        lines = map(str.strip, lines)
     reader = csv.reader(chain(start, lines), delimiter=delimiter, skipinitialspace=True)
     try:
         for fields in reader:
@@ -84,7 +89,10 @@ def _table(
     source: str,
     labelled: bool = True,
 ) -> "tuple[Any, array[int]]":
-    width, values, lines = len(first[1]), array("f"), array("q")
+    """Converts records to a float32 array, and returns it with each row's line number."""
+    width = len(first[1])
+    values = array("f")
+    lines = array("q")
     for line, fields in records:
         if len(fields) != width:
             raise UserError(
@@ -101,6 +109,7 @@ def _table(
 
 
 def _with_words(fields: "list[str]", source: str, line: int, labelled: bool) -> "list[float]":
+    """Parses a row that has words such as "true" or "n/a" among its numbers."""
     numbers: list[float] = []
     for field in fields:
         number = _number(field)
@@ -133,7 +142,7 @@ def _not_a_number(place: str, field: str, column: int, labelled: bool) -> UserEr
 
 
 def _is_header(fields: "list[str]") -> bool:
-    """Names, though pandas gives numbers to columns that have none."""
+    """Says whether a first row is a header: names, or the numbers that pandas gives to columns."""
     numbered = [str(number) for number in range(len(fields))]
     if len(fields) > 3 and fields in (numbered, ["", *numbered[:-1]]):
         return True
@@ -141,7 +150,7 @@ def _is_header(fields: "list[str]") -> bool:
     unnamed = [field.strip() for field, name in zip(fields, named) if not name]
     if not named[0] and (fields[0] or not any(named)):
         return False
-    # Rising, or else this is a row of whole numbers with a word for its label.
+    # Any numbers must ascend, or this is a row of whole numbers with a word for its label.
     numbers = [int(field) for field in unnamed if field.isdecimal()]
     rising = all(one < other for one, other in zip(numbers, numbers[1:]))
     return rising and len(numbers) == len(list(filter(None, unnamed)))

@@ -8,8 +8,14 @@ from .text import open_text
 
 
 def read(path: str, source: str, weighted: bool) -> "Rows | None":
-    labels, weights, values = array("f"), array("f"), array("f")
-    columns, row_starts, queries, lines = array("I"), array("q", [0]), array("q"), array("q")
+    """Reads a libsvm file. Returns None if it has no rows."""
+    labels = array("f")
+    weights = array("f")
+    values = array("f")
+    columns = array("I")
+    row_starts = array("q", [0])
+    queries = array("q")
+    lines = array("q")
     with open_text(path, source) as file:
         for number, line in enumerate(file, 1):
             words = line.partition("#")[0].split()

@@ -7,6 +7,7 @@ from ..rows import Rows, numpy
 
 
 def read(path: str, source: str, weighted: bool) -> "Rows | None":
+    """Reads a Parquet file. Returns None if it has no rows."""
     try:
         # pandas takes an index that it stored out of the columns.
         frame = import_module("pyarrow.parquet").read_table(path).to_pandas()

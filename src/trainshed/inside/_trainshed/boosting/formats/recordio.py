@@ -14,9 +14,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MAGIC = 0xCED7230A
-_FEATURES, _LABEL = 1, 2  # fields of Record
-_FLOATS, _INTEGERS = {2: "<f4", 3: "<f8"}, 7  # of Value
-_VALUES, _KEYS, _SHAPE = 1, 2, 3  # of a tensor
+# The field numbers of the Record message.
+_FEATURES = 1
+_LABEL = 2
+# The field numbers of the Value message, with NumPy's type for each kind of float.
+_FLOATS = {2: "<f4", 3: "<f8"}
+_INTEGERS = 7
+# The field numbers of a tensor.
+_VALUES = 1
+_KEYS = 2
+_SHAPE = 3
 
 
 def read(path: str, source: str, weighted: bool) -> "Rows | None":
@@ -25,8 +32,9 @@ def read(path: str, source: str, weighted: bool) -> "Rows | None":
 
 
 def parse(data: bytes, source: str) -> "Rows | None":
-    """A record with no label gets NaN."""
-    tensors, labels = [], []
+    """Parses records into rows, or returns None if there are none. A missing label becomes NaN."""
+    tensors = []
+    labels = []
     try:
         for record in _records(data):
             label = _tensor(record, _LABEL)
@@ -50,7 +58,8 @@ def parse(data: bytes, source: str) -> "Rows | None":
             raise UserError(problem, "Give every record the same features")
     if not sparse:
         return Rows(source, numpy.array(values, "float32"), labels)
-    starts, columns = numpy.cumsum([0, *map(len, values)]), [key for row in keys for key in row]
+    starts = numpy.cumsum([0, *map(len, values)])
+    columns = [key for row in keys for key in row]
     return Rows(
         source, sparse_matrix(numpy.concatenate(values), columns, starts, max(widths)), labels
     )
@@ -67,7 +76,7 @@ def _records(data: bytes) -> "Iterator[bytes]":
 
 
 def _tensor(record: bytes, field: int) -> "tuple[Any, list[int], int] | None":
-    """Its values, its keys if it is sparse, and its width if it states one."""
+    """Returns a record's tensor as its values, its keys if it is sparse, and its stated width."""
     entries = (dict(_fields(entry)) for number, entry in _fields(record) if number == field)
     value = next((entry.get(2, b"") for entry in entries if entry.get(1) == b"values"), b"")
     for kind, tensor in _fields(value):
@@ -83,7 +92,7 @@ def _tensor(record: bytes, field: int) -> "tuple[Any, list[int], int] | None":
 
 
 def _fields(message: bytes) -> "Iterator[tuple[int, bytes]]":
-    """In this schema every field has a length."""
+    """Yields each protobuf field's number and bytes. In this schema all are length-delimited."""
     at = 0
     while at < len(message):
         tag, at = _varint(message, at)
@@ -95,7 +104,8 @@ def _fields(message: bytes) -> "Iterator[tuple[int, bytes]]":
 
 
 def _varints(data: bytes) -> "list[int]":
-    numbers, at = [], 0
+    numbers = []
+    at = 0
     while at < len(data):
         number, at = _varint(data, at)
         numbers.append(number)
@@ -103,9 +113,11 @@ def _varints(data: bytes) -> "list[int]":
 
 
 def _varint(data: bytes, at: int) -> "tuple[int, int]":
+    """Decodes the varint at an offset, and returns it with the next offset."""
     number = 0
     for shift in range(0, 70, 7):
-        number, at = number | (data[at] & 127) << shift, at + 1
+        number |= (data[at] & 127) << shift
+        at += 1
         if data[at - 1] < 128:
             return number % 2**64, at
     raise ValueError("a number is too long")

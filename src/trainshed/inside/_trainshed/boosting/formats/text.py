@@ -20,6 +20,7 @@ _NOT_TEXT = {
 
 
 def open_text(path: str, source: str) -> "TextIO":
+    """Opens a UTF-8 or UTF-16 file. Raises UserError if it is in a known binary format."""
     with open(path, "rb") as file:
         start = file.read(4)
     for signature, (kind, fix) in _NOT_TEXT.items():
