@@ -18,6 +18,7 @@ LAUNCHERS = (
 
 
 def launch(program: Program, contract: Contract, steps: Steps, framework: "str | None") -> None:
+    """Runs the program with the first launcher that is enabled for this host, or else directly."""
     cluster = Cluster(contract)
     if framework == "pytorch":
         steps.environment = {**_pytorch_variables(cluster), **steps.environment}

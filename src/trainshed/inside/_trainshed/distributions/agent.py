@@ -23,10 +23,12 @@ TOKEN = os.environ.get("TRAINSHED_PEER_TOKEN", "").encode() + b"\n"
 
 
 def serve(master: str = "") -> None:
+    """Runs the commands that other hosts send. With `master`, it exits when that host ends."""
     if master:
-        # First, because the master starts only once everyone listens, and so can't be missed.
-        lifeline = _connect_patiently(master)
-        threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
+        # Connect before listening. The master starts only once every host listens, so it can't end
+        # before this host has connected to it.
+        master_connection = _connect_with_retries(master)
+        threading.Thread(target=_exit_when_closed, args=(master_connection,), daemon=True).start()
     listener = socket.socket()
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("", PORT))
@@ -36,11 +38,16 @@ def serve(master: str = "") -> None:
 
 
 def await_hosts(*hosts: str) -> None:
+    """Waits until every host's agent is listening."""
     for host in hosts:
-        _connect_patiently(host).close()
+        _connect_with_retries(host).close()
 
 
 def ssh(*words: str) -> None:
+    """Runs a command on another host, relays its output and exits with its status.
+
+    It takes ssh's arguments, and ignores the options.
+    """
     while words and words[0].startswith("-"):
         words = words[2 if words[0][1:] in OPTIONS_WITH_VALUES else 1 :]
     try:
@@ -57,6 +64,8 @@ def ssh(*words: str) -> None:
 
 
 def _execute(connection: socket.socket) -> None:
+    """Runs one connection's command if its token is right, and sends back the output and status."""
+
     def send(fd: "int | None", content: object) -> None:
         connection.sendall(json.dumps([fd, content]).encode() + b"\n")
 
@@ -85,7 +94,7 @@ def _execute(connection: socket.socket) -> None:
             process.terminate()
 
 
-def _connect_patiently(host: str) -> socket.socket:
+def _connect_with_retries(host: str) -> socket.socket:
     while True:
         try:
             return socket.create_connection((host, PORT))

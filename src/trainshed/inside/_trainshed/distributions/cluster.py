@@ -16,6 +16,8 @@ AGENT = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "ag
 
 
 class Cluster:
+    """Describes the hosts that train together, and starts the agents that connect them."""
+
     def __init__(self, contract: Contract) -> None:
         training = contract.training
         self._settings = training["additional_framework_parameters"]
@@ -45,11 +47,14 @@ class Cluster:
         return self._settings.get(f"sagemaker_{name}")
 
     def lead(self, steps: Steps) -> None:
-        """Returns once every other host is following."""
+        """Starts the master's agent, and waits until every other host's agent is listening."""
         if len(self.hosts) > 1:
             steps.start_helper([*AGENT, "serve"])
             steps.init.wait(steps.start_helper([*AGENT, "await", *self.hosts[1:]]))
 
     def start_following(self, steps: Steps) -> int:
-        """A process that takes the master's commands, and ends when the master does."""
+        """Starts the agent that runs the master's commands, and returns its pid.
+
+        The agent exits when the master does.
+        """
         return steps.start_helper([*AGENT, "serve", self.master])

@@ -17,8 +17,10 @@ SSH_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "mpi_bin")
 
 
 def prepare(environment: "MutableMapping[str, str]") -> None:
+    """Changes the environment so that mpirun finds our `ssh`, and ranks write whole lines."""
     environment["PATH"] = f"{SSH_FOLDER}:{environment['PATH']}"
-    # mpirun tags every write, and gives ranks a terminal, so whole lines are prompt enough.
+    # mpirun tags every write, so unbuffered output would break lines up. Ranks have a terminal, so
+    # each line is still flushed at once.
     environment.pop("PYTHONUNBUFFERED", None)
 
 

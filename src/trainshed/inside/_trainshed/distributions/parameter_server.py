@@ -7,7 +7,8 @@ from ..program import Program
 from ..steps import Steps, say
 from .cluster import Cluster
 
-WORKER_PORT, SERVER_PORT = 2222, 2223
+WORKER_PORT = 2222
+SERVER_PORT = 2223
 SERVER = """
 import json, os, tensorflow as tf
 config = json.loads(os.environ["TF_CONFIG"])
@@ -33,6 +34,7 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
 
 
 def _config(cluster: Cluster, role: str, index: int) -> "dict[str, str]":
+    """Returns the TF_CONFIG variable for one task."""
     scripts = [f"{host}:{WORKER_PORT}" for host in cluster.hosts]
     servers = [f"{host}:{SERVER_PORT}" for host in cluster.hosts]
     config = {

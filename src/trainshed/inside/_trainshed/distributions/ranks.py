@@ -11,8 +11,10 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
 
 
 def _variables(cluster: Cluster, local_rank: int) -> "dict[str, str]":
+    """Returns the environment variables that tell one process its rank."""
     each = cluster.processes_per_host
-    rank, size = cluster.rank * each + local_rank, len(cluster.hosts) * each
+    rank = cluster.rank * each + local_rank
+    size = len(cluster.hosts) * each
     values = {
         "MASTER_ADDR": cluster.master_address,
         "MASTER_PORT": MASTER_PORT,

@@ -1,4 +1,4 @@
-"""python -m _trainshed.serving FRAMEWORK MODEL_DIR CODE_DIR"""
+"""Runs the model server, as `python -m _trainshed.serving FRAMEWORK MODEL_DIR CODE_DIR`."""
 
 import logging
 import os
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def load(framework: str, model_dir: str, code_dir: str) -> "Responder":
+    """Loads the script and the model, and returns the function that answers requests."""
     script = Script([code_dir, os.path.join(model_dir, "code")])
     if framework == "tensorflow":
         return tensorflow.TensorFlow(script, model_dir).respond
@@ -43,7 +44,7 @@ def main(framework: str, model_dir: str, code_dir: str) -> None:
     host = os.environ.get("TRAINSHED_BIND_TO_HOST", "127.0.0.1")
     port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))
     os.environ.setdefault("SM_MODEL_DIR", model_dir)
-    # The containers' own servers print what a handler's logger is set to pass.
+    # As in AWS's containers, print whatever a handler's logger lets through.
     logging.lastResort = logging.StreamHandler(sys.stdout)
     if SHIMS not in sys.path:
         sys.path.append(SHIMS)

@@ -52,7 +52,7 @@ def json_lines(data: "str | bytes") -> "list[Any]":
 
 
 def json_records(data: "str | bytes") -> "list[Any]":
-    """One document, however it is laid out, or one on each line."""
+    """Parses either one JSON document or JSON Lines, and returns a list of documents."""
     try:
         return [json.loads(data)]
     except json.JSONDecodeError as error:
@@ -74,8 +74,12 @@ def csv_rows(data: "str | bytes", delimiter: str = ",") -> "list[list[str]]":
 
 
 def csv_table(data: "str | bytes", dtype: "Any" = None, delimiter: str = ",") -> "Any":
-    """Always rows and columns. An empty field is NaN; words make it all text, unless typed."""
-    numpy, rows = import_module("numpy"), csv_rows(data, delimiter)
+    """Parses CSV into a two-dimensional array, with NaN for empty fields.
+
+    If any field is not a number and there is no `dtype`, the whole array is text.
+    """
+    numpy = import_module("numpy")
+    rows = csv_rows(data, delimiter)
     try:
         return numpy.array([[field or "nan" for field in row] for row in rows], dtype or float)
     except ValueError:
@@ -85,12 +89,13 @@ def csv_table(data: "str | bytes", dtype: "Any" = None, delimiter: str = ",") ->
 
 
 def csv_to_numpy(data: "str | bytes", dtype: "Any" = None) -> "Any":
-    """As AWS's helpers read it: one row, or one column, is a vector."""
+    """Parses CSV as AWS's toolkit does, so that a single row or column becomes a vector."""
     return csv_table(data, dtype).squeeze()
 
 
 def array_to_csv(array: "Any") -> str:
-    rows, text = import_module("numpy").atleast_1d(array), io.StringIO()
+    rows = import_module("numpy").atleast_1d(array)
+    text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(str, row.flat) for row in rows[:, None])
     return text.getvalue()
 
@@ -102,6 +107,7 @@ def array_to_npy(array: "Any") -> bytes:
 
 
 def npy_to_numpy(data: bytes) -> "Any":
+    """Parses npy data. An array of objects is read without running its pickle's code."""
     numpy = import_module("numpy")
     layout = import_module("numpy.lib.format")
     stream = io.BytesIO(data)
@@ -126,6 +132,8 @@ _NOT_PLAIN = "An npy array of objects may hold only strings, numbers, None, list
 
 
 class _Inert:
+    """Stands in for NumPy's classes while unpickling, and only keeps the state it is given."""
+
     def __init__(self, *arguments: object) -> None:
         pass
 
@@ -134,7 +142,7 @@ class _Inert:
 
 
 class _PlainUnpickler(pickle.Unpickler):
-    """Calls nothing that the request names, not even NumPy."""
+    """Unpickles plain values without calling anything that the request names, even in NumPy."""
 
     def find_class(self, module: str, name: str) -> "Any":
         if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):

@@ -24,7 +24,7 @@ class NoModelFnError(ModelLoadError):
 
 
 class Defaults:
-    """What a framework's container does where the script is silent."""
+    """Supplies a framework's default for each handler that the script doesn't define."""
 
     passes_context = False
     pair_names_the_type = True  # whether a handler may return (body, content type)
@@ -33,6 +33,7 @@ class Defaults:
     gpu_id: "int | None" = None
 
     def model_source(self, model_dir: str, as_folder: bool) -> str:
+        """Returns what model_fn is given. `as_folder` is set if that must be a local folder."""
         return model_dir
 
     def output_fn(self, prediction: "Any", accept: str) -> "Any":
@@ -51,6 +52,7 @@ class Context:
         self.begin({})
 
     def begin(self, request_headers: "Any") -> None:
+        """Resets the context for a new request."""
         self._request_headers = request_headers
         self.response_headers: dict[str, str] = {}
         self.response_status: int | None = None
@@ -76,26 +78,29 @@ class Context:
 
 
 class Handlers:
+    """Loads the model, and answers requests with the script's handlers or the defaults."""
+
     def __init__(self, script: "Script", defaults: Defaults, model_dir: str) -> None:
         self._script = script
         self._defaults = defaults
         source = defaults.model_source(model_dir, as_folder=bool(script.function("model_fn")))
         self._context = Context(source, defaults.gpu_id)
-        self._transform_fn = self._own("transform_fn", 4)
+        self._transform_fn = self._script_function("transform_fn", 4)
         if self._transform_fn and any(map(script.function, _STEPS)):
             raise ValueError(f"{script.name} can't have transform_fn with {', '.join(_STEPS)}.")
         self._input_fn, self._predict_fn, self._output_fn = (
-            self._own(name, 2) or getattr(defaults, name) for name in _STEPS
+            self._script_function(name, 2) or getattr(defaults, name) for name in _STEPS
         )
         if script.function("pre_model_fn"):
-            self._own("pre_model_fn", 1)(source)
-        self._model = (self._own("model_fn", 1) or self._load_by_default)(source)
+            self._script_function("pre_model_fn", 1)(source)
+        self._model = (self._script_function("model_fn", 1) or self._load_by_default)(source)
         if script.function("model_warmup_fn"):
-            self._own("model_warmup_fn", 2)(source, self._model)
+            self._script_function("model_warmup_fn", 2)(source, self._model)
 
     def respond(self, request: Request) -> Response:
         self._context.begin(request.headers)
-        content_type, accept = request.content_type, request.accept()
+        content_type = request.content_type
+        accept = request.accept()
         if_unsupported, if_unacceptable = self._defaults.unsupported_status
         try:
             body = request.body()
@@ -116,8 +121,10 @@ class Handlers:
                 return failure(vars(error)["status_code"], error)
             return failure(self._defaults.error_status, error)
 
-    def _own(self, name: str, arguments: int) -> "Any":
-        """The script's function, which gets the context if it has room for one more argument."""
+    def _script_function(self, name: str, arguments: int) -> "Any":
+        """Returns the script's function, if any, with the context bound if it takes one more
+        argument.
+        """
         function = self._script.function(name)
         if function is None or not self._defaults.passes_context:
             return function
@@ -141,6 +148,7 @@ class Handlers:
         return model
 
     def _response(self, result: "Any", accept: str) -> Response:
+        """Builds the response from a handler's result and from what it set on the context."""
         context = self._context
         content_type = context.response_type or accept.partition(",")[0]
         if isinstance(result, tuple) and self._defaults.pair_names_the_type:

@@ -32,6 +32,8 @@ class _Batch(list):  # type: ignore[type-arg]
 
 
 class HuggingFace(Defaults):
+    """Supplies the default handlers, which run a transformers pipeline."""
+
     passes_context = True
     pair_names_the_type = False  # AWS sends the pair as a JSON list, and clients count on it
     error_status = 400
@@ -48,6 +50,10 @@ class HuggingFace(Defaults):
         self.gpu_id = 0 if gpu else None
 
     def model_source(self, model_dir: str, as_folder: bool) -> str:
+        """Returns HF_MODEL_ID if it is set, or its downloaded folder if `as_folder`.
+
+        Otherwise it returns the model's own folder.
+        """
         name = os.environ.get("HF_MODEL_ID")
         if not (name and as_folder) or os.path.isdir(name):
             return name or model_dir
@@ -101,6 +107,7 @@ class HuggingFace(Defaults):
         return super().output_fn(prediction, kind)
 
     def _task_of(self, source: str, options: "dict[str, Any]") -> str:
+        """Infers the pipeline's task from the name of the model's architecture."""
         config = self._transformers.AutoConfig.from_pretrained(source, **options)
         architecture = (config.architectures or ["an unnamed architecture"])[0]
         for ending, task in _TASKS:
@@ -118,7 +125,8 @@ def _read_csv(text: str) -> "list[Any]":
 
 
 def _write_csv(prediction: "Any") -> str:
-    rows, text = [prediction] if isinstance(prediction, dict) else prediction, io.StringIO()
+    rows = [prediction] if isinstance(prediction, dict) else prediction
+    text = io.StringIO()
     table = csv.DictWriter(text, list(rows[0]))
     table.writeheader()
     table.writerows(rows)

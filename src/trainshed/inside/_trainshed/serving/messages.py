@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
     Responder = Callable[["Request"], "Response"]
 
-JSON, CSV, NPY, NPZ = "application/json", "text/csv", "application/x-npy", "application/x-npz"
+JSON = "application/json"
+CSV = "text/csv"
+NPY = "application/x-npy"
+NPZ = "application/x-npz"
 JSON_LINES = ("application/jsonlines", "application/jsons", "application/x-ndjson")
 LIBSVM = ("text/libsvm", "text/x-libsvm")
 
@@ -27,6 +30,8 @@ class UnsupportedFormatError(Exception):
 
 
 class Request:
+    """Holds one HTTP request to the model server."""
+
     def __init__(self, path: str, headers: "Message", body: bytes) -> None:
         self.path = path
         self.headers = headers
@@ -34,13 +39,17 @@ class Request:
         self.raw_body = body
 
     def accept(self, default: str = JSON) -> str:
+        """Returns the Accept header, or the configured default if any type will do."""
         accept = _without_charset(self.headers.get("Accept", ""))
         if accept in ("", "*/*"):
             return os.environ.get("SAGEMAKER_DEFAULT_INVOCATIONS_ACCEPT", default)
         return accept
 
     def body(self) -> bytes:
-        """Text comes as UTF-8, without what editors add: a BOM, CRLF, blank lines at the end."""
+        """Returns the body.
+
+        Text is converted to UTF-8, with no BOM, CRLF or blank lines at the end.
+        """
         if media_type(self.content_type) not in (JSON, CSV, *JSON_LINES, *LIBSVM):
             return self.raw_body
         text = self.raw_body.decode(self.headers.get_content_charset() or "utf-8")
@@ -48,7 +57,10 @@ class Request:
 
 
 class Response:
-    """Scripts make these too, as `worker.Response`, whose arguments it takes."""
+    """Holds one HTTP response.
+
+    Scripts use it as `worker.Response`, so it takes the same arguments.
+    """
 
     def __init__(
         self,
@@ -76,15 +88,16 @@ def failure(status: int, error: BaseException) -> Response:
 
 
 def to_json(value: "Any") -> str:
-    return json.dumps(value, default=_plain)
+    return json.dumps(value, default=_to_json_value)
 
 
 def media_type(content_type: str) -> str:
-    """Of the first, if it is a list."""
+    """Returns a header's first media type, in lower case and without parameters."""
     return re.split("[;,]", content_type)[0].strip().lower()
 
 
 def choose(accept: str, offered: "tuple[str, ...]") -> str:
+    """Returns the first type in an Accept header that is offered. Raises if none is."""
     for wanted in map(media_type, accept.split(",")):
         if wanted in offered or wanted == "*/*":
             return wanted if wanted in offered else offered[0]
@@ -95,7 +108,7 @@ def _without_charset(content_type: str) -> str:
     return re.sub(r"(?i)\s*;\s*charset=[^;,]*", "", content_type).strip()
 
 
-def _plain(value: "Any") -> "Any":
+def _to_json_value(value: "Any") -> "Any":
     if hasattr(value, "tolist"):
         return value.tolist()
     if hasattr(value, "isoformat"):

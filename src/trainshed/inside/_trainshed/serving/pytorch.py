@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class PyTorch(Defaults):
+    """Supplies the default handlers for a TorchScript model."""
+
     passes_context = True
     unsupported_status = (500, 500)
 

@@ -18,7 +18,10 @@ _PATH = re.compile(r"/v1/models/([^/:]+)(?:/versions/([0-9]+))?:(\w+)")
 
 
 class SavedModels:
-    """Every name/1/saved_model.pb. Only the default is loaded before it is asked for."""
+    """Serves every NAME/VERSION/saved_model.pb.
+
+    The default loads at once, the others on first use.
+    """
 
     def __init__(self, model_dir: str) -> None:
         self._folders: dict[str, dict[int, str]] = {}
@@ -69,6 +72,8 @@ class _NotFoundError(Exception):
 
 
 class _SavedModel:
+    """Runs one SavedModel's signatures."""
+
     def __init__(self, folder: str) -> None:
         # A session runs the models of every version of TensorFlow, as TensorFlow Serving does.
         tensorflow = import_module("tensorflow")
@@ -107,6 +112,7 @@ class _SavedModel:
 
 
 def _columns(instances: "Any") -> "Any":
+    """Converts a list of instances to one list per named input. Unnamed ones stay as they are."""
     if not isinstance(instances, list) or not instances:
         raise ValueError("'instances' must be a list that isn't empty.")
     if not isinstance(instances[0], dict):
@@ -121,6 +127,7 @@ def _from_base64(value: "dict[str, Any]") -> "Any":
 
 
 def _plain(value: "Any", binary: bool) -> "Any":
+    """Converts an output tensor to JSON values, with bytes in base64 if `binary`."""
     if isinstance(value, bytes):
         return {"b64": base64.b64encode(value).decode()} if binary else value.decode()
     if value.dtype == object:

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Script:
-    """Imported as a module, as on AWS. `path` is None if the model comes without one."""
+    """Finds the inference script and imports it as a module, as AWS does.
+
+    `path` is None if the model comes without one.
+    """
 
     def __init__(self, folders: "list[str]") -> None:
         self.path: str | None = None
@@ -32,12 +35,13 @@ class Script:
         return getattr(self._module, name, None)
 
     def why_no(self, function: str) -> str:
+        """Explains, for an error message, why the script has no such function."""
         if self.path is None:
             return f"No {function}: the model comes with no inference script."
         return self.hidden(function) or f"No {function} in {self.name}."
 
     def hidden(self, function: str) -> "str | None":
-        """Says so if the source defines the function where importing doesn't reach it."""
+        """Returns a message if the source defines the function where an import doesn't reach it."""
         if self.path is None or self.function(function):
             return None
         with open(self.path, "rb") as source:
@@ -47,7 +51,8 @@ class Script:
                 if isinstance(node, ast.FunctionDef) and node.name == function:
                     return (
                         f"No {function} in {self.name} once it is imported: the one at line "
-                        f"{node.lineno} is hidden {_place(statement)}. Move it to the top level."
+                        f"{node.lineno} is hidden {_describe_block(statement)}. "
+                        "Move it to the top level."
                     )
         return None
 
@@ -63,7 +68,7 @@ class Script:
         spec.loader.exec_module(self._module)
 
 
-def _place(statement: ast.stmt) -> str:
+def _describe_block(statement: ast.stmt) -> str:
     if isinstance(statement, ast.If) and "'__main__'" in ast.dump(statement.test):
         return 'under `if __name__ == "__main__"`'
     return f"inside the block that starts at line {statement.lineno}"

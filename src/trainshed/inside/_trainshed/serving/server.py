@@ -16,7 +16,10 @@ _OUR_HEADERS = ("content-type", "content-length", "transfer-encoding", "connecti
 
 
 def serve(host: str, port: int, respond: "Responder") -> None:
-    """Invocations run where model_fn did: torch's grad mode and Keras's graph are per thread."""
+    """Serves /ping and /invocations for ever, running each invocation on the calling thread.
+
+    That is where model_fn ran, and torch's grad mode and Keras's graph are per thread.
+    """
     waiting: Queue[tuple[Request, Queue[Response]]] = Queue()
 
     def route(request: Request) -> Response:
@@ -57,6 +60,8 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 class _Connection(BaseHTTPRequestHandler):
+    """Reads the requests of one connection, and writes their responses."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Server
@@ -99,7 +104,8 @@ class _Connection(BaseHTTPRequestHandler):
         return data
 
     def _write(self, response: Response) -> None:
-        body, status = response.get_data(), response.status_code
+        body = response.get_data()
+        status = response.status_code
         lines = [
             f"HTTP/1.1 {status} {self.responses.get(status, ('Unknown',))[0]}",
             f"Content-Type: {response.content_type}",

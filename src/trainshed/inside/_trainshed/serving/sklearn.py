@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class ScikitLearn(Defaults):
+    """Supplies the default handlers for a scikit-learn model."""
+
     def input_fn(self, data: "Any", content_type: str) -> "Any":
         kind = media_type(content_type)
         if kind == CSV:  # one row stays a row, as the last batch of a transform may be

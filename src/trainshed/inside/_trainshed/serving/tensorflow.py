@@ -22,6 +22,8 @@ _ATTRIBUTES = "X-Amzn-SageMaker-Custom-Attributes"
 
 
 class TensorFlow:
+    """Passes requests to the SavedModels, through the script's handlers if there is a script."""
+
     def __init__(self, script: "Script", model_dir: str) -> None:
         self._models = SavedModels(model_dir)
         self._script = script
@@ -86,6 +88,7 @@ class TensorFlow:
 
 
 def _query_from_json(text: str) -> "Any":
+    """Converts JSON or JSON Lines to a TensorFlow Serving request."""
     records = arrays.json_records(text)
     only = records[0]
     if len(records) > 1:

@@ -34,6 +34,8 @@ _VOTING = ("multi:softmax", "binary:hinge")  # they predict classes, which can't
 
 
 class XGBoost(Defaults):
+    """Supplies the default handlers for an XGBoost script."""
+
     def input_fn(self, data: "Any", content_type: str) -> "Any":
         return decode(data, content_type)
 
@@ -42,11 +44,14 @@ class XGBoost(Defaults):
 
 
 class BuiltIn:
+    """Serves a model, or an ensemble of folds, that comes with no script."""
+
     def __init__(self, model_dir: str) -> None:
         self._boosters = [_load_booster(path) for path in _model_files(model_dir)]
         self._votes = bool(self._boosters[1:]) and _objective(self._boosters[0]) in _VOTING
 
     def respond(self, request: Request) -> Response:
+        """Predicts for a request. An error's status depends on the step that failed."""
         status = 415
         try:
             body = request.body()
@@ -73,13 +78,18 @@ class BuiltIn:
         )
 
     def _scores(self, rows: "Any") -> "Any":
+        """Averages the models' predictions, or takes a majority vote if they are classes."""
         each = numpy.array([_predict(booster, rows) for booster in self._boosters])
         if not self._votes:
             return each.mean(axis=0)
         return numpy.array([numpy.bincount(votes).argmax() for votes in each.T.astype(int)], float)
 
     def _check_width(self, columns: int) -> None:
-        """XGBoost itself takes too few. One short is how a model trained on libsvm looks."""
+        """Raises if the rows have the wrong number of features.
+
+        XGBoost itself accepts too few. One fewer is allowed, because a model trained on libsvm
+        often has an unused feature 0.
+        """
         features = getattr(self._boosters[0], "num_features", lambda: columns)()
         if features not in (columns, columns + 1):
             raise ValueError(f"The rows have {columns} features, and the model has {features}.")
@@ -96,7 +106,7 @@ def decode(data: "str | bytes", content_type: str) -> "Any":
 
 
 def csv_to_dmatrix(data: "str | bytes", dtype: "Any" = None) -> "Any":
-    """Fields are read as in training. XGBoost keeps 32 bits, whatever the `dtype`."""
+    """Parses CSV as training does. `dtype` is ignored, because XGBoost always keeps 32 bits."""
     return import_module("xgboost").DMatrix(delimited.read_features(arrays.as_text(data), _REQUEST))
 
 
@@ -108,8 +118,10 @@ def recordio_protobuf_to_dmatrix(data: bytes) -> "Any":
 
 
 def libsvm_to_dmatrix(data: "str | bytes") -> "Any":
-    """Indexes are taken as written, as when XGBoost reads a training file. Labels are ignored."""
-    values, columns, row_starts = [], [], [0]
+    """Parses libsvm, ignoring labels. Indexes are taken as written, as they are in training."""
+    values = []
+    columns = []
+    row_starts = [0]
     for line in filter(str.strip, arrays.as_text(data).split("\n")):
         words = line.split()
         if ":" not in words[0]:
@@ -126,6 +138,7 @@ def libsvm_to_dmatrix(data: "str | bytes") -> "Any":
 
 
 def _model_files(model_dir: str) -> "list[str]":
+    """Lists the files to load: xgboost-model, or else its folds, or else the only file."""
     names = sorted(
         entry.name for entry in os.scandir(model_dir) if entry.is_file() and entry.name[0] != "."
     )
@@ -149,7 +162,7 @@ def _objective(booster: "Any") -> str:
 
 
 def _predict(booster: "Any", rows: "Any") -> "Any":
-    """A model that stopped early predicts with its best round."""
+    """Predicts with a booster, up to its best round if it stopped early."""
     best = booster.attr("best_iteration")
     if hasattr(booster, "best_ntree_limit"):
         trees = {"ntree_limit": booster.best_ntree_limit}
@@ -161,6 +174,7 @@ def _predict(booster: "Any", rows: "Any") -> "Any":
 
 
 def _load_booster(path: str) -> "Any":
+    """Loads a booster from a pickle or from XGBoost's own format."""
     with open(path, "rb") as file:
         if file.peek(1)[:1] != pickle.PROTO:
             return import_module("xgboost").Booster(model_file=path)

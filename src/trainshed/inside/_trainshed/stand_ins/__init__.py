@@ -1,7 +1,8 @@
 """Stand-ins for the modules of AWS's images that scripts import.
 
-modules.json gives, for each, the file here whose `__all__` it has. Those with none hold other
-modules, or are imported by AWS's examples and never used. Pre-flight reads that table too.
+modules.json maps each module to the file here whose `__all__` supplies its names. A module with no
+file either only holds other modules, or is imported by AWS's examples and never used. Pre-flight
+reads that table too.
 """
 
 import json
@@ -45,6 +46,8 @@ def lacking(name: str) -> str:
 
 
 class _StandIn(ModuleType):
+    """A module that imports its submodules on demand, and explains any name that it lacks."""
+
     def __getattr__(self, name: str) -> "Any":
         if f"{self.__name__}.{name}" in _MODULES:
             return import_module(f"{self.__name__}.{name}")
@@ -52,6 +55,8 @@ class _StandIn(ModuleType):
 
 
 class _Finder:
+    """Finds and loads the submodules of stand-in packages."""
+
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if not isinstance(sys.modules.get(name.rpartition(".")[0]), _StandIn):
             return None
@@ -76,7 +81,10 @@ _FINDER = _Finder()
 
 
 def provide(package: str) -> None:
-    """Called by the package's file in shims/, which is reached only if it isn't installed."""
+    """Turns a package's file in shims/ into its stand-in, or into the real package if found.
+
+    That file calls this, and is imported only when no earlier folder on sys.path has the package.
+    """
     # A script may have appended a folder to sys.path, which then comes after ours.
     real = PathFinder.find_spec(package, [folder for folder in sys.path if folder != SHIMS])
     if real and real.loader and real.has_location:
@@ -86,6 +94,8 @@ def provide(package: str) -> None:
     if _FINDER not in sys.meta_path:
         sys.meta_path.append(_FINDER)
     module = sys.modules[package]
-    module.__class__, module.__path__, module.__package__ = _StandIn, [], package
+    module.__class__ = _StandIn
+    module.__path__ = []
+    module.__package__ = package
     module.__spec__ = _FINDER.spec(package)
     _FINDER.exec_module(module)

@@ -14,7 +14,10 @@ __all__ = [
     "X_RECORDIO_PROTOBUF",
 ]
 
-ANY, OCTET_STREAM = "*/*", "application/octet-stream"
-LIBSVM, X_LIBSVM = "text/libsvm", "text/x-libsvm"
-X_PARQUET, X_RECORDIO_PROTOBUF = "application/x-parquet", "application/x-recordio-protobuf"
+ANY = "*/*"
+OCTET_STREAM = "application/octet-stream"
+LIBSVM = "text/libsvm"
+X_LIBSVM = "text/x-libsvm"
+X_PARQUET = "application/x-parquet"
+X_RECORDIO_PROTOBUF = "application/x-recordio-protobuf"
 UTF8_TYPES = [JSON, CSV]

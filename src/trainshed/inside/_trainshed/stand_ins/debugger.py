@@ -36,12 +36,26 @@ modes = ModeKeys
 
 
 class CollectionKeys:
-    ALL, DEFAULT, WEIGHTS, BIASES, GRADIENTS = "all", "default", "weights", "biases", "gradients"
-    LOSSES, METRICS, SCALARS, SM_METRICS = "losses", "metrics", "scalars", "sm_metrics"
-    INPUTS, OUTPUTS, LAYERS = "inputs", "outputs", "layers"
-    OPTIMIZER_VARIABLES, HYPERPARAMETERS = "optimizer_variables", "hyperparameters"
-    PREDICTIONS, LABELS, TREES = "predictions", "labels", "trees"
-    FEATURE_IMPORTANCE, AVERAGE_SHAP, FULL_SHAP = "feature_importance", "average_shap", "full_shap"
+    ALL = "all"
+    DEFAULT = "default"
+    WEIGHTS = "weights"
+    BIASES = "biases"
+    GRADIENTS = "gradients"
+    LOSSES = "losses"
+    METRICS = "metrics"
+    SCALARS = "scalars"
+    SM_METRICS = "sm_metrics"
+    INPUTS = "inputs"
+    OUTPUTS = "outputs"
+    LAYERS = "layers"
+    OPTIMIZER_VARIABLES = "optimizer_variables"
+    HYPERPARAMETERS = "hyperparameters"
+    PREDICTIONS = "predictions"
+    LABELS = "labels"
+    TREES = "trees"
+    FEATURE_IMPORTANCE = "feature_importance"
+    AVERAGE_SHAP = "average_shap"
+    FULL_SHAP = "full_shap"
 
 
 def _ignore(*arguments: object, **options: object) -> None:
@@ -72,9 +86,12 @@ class Collection(_Setting):
 
 
 class Hook:
+    """Accepts scripts' calls to an smdebug hook, and prints a notice that it saves nothing."""
+
     def __init__(self, out_dir: "str | None" = None, *arguments: object, **options: object) -> None:
         super().__init__()
-        self.out_dir, self.mode = out_dir, ModeKeys.GLOBAL
+        self.out_dir = out_dir
+        self.mode = ModeKeys.GLOBAL
         self._collections = {CollectionKeys.ALL: Collection(name=CollectionKeys.ALL)}
         if os.environ.get("RANK", os.environ.get("OMPI_COMM_WORLD_RANK", "0")) == "0":
             notice(_NOTICE)

@@ -5,7 +5,7 @@ from .environment import Environment
 
 __all__ = ["_wait_hostname_resolution"]
 
-PATIENCE_SECONDS = 15 * 60
+TIMEOUT_SECONDS = 15 * 60
 
 
 def _wait_hostname_resolution() -> None:
@@ -13,7 +13,8 @@ def _wait_hostname_resolution() -> None:
 
 
 def wait_for_hosts(sm_hosts: "list[str]") -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Waits until every host's name resolves."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     waiting = list(sm_hosts) if sm_hosts[1:] else []  # without a sandbox, a lone host has no name
     while waiting:
         try:

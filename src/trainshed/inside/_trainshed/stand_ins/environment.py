@@ -31,13 +31,16 @@ __all__ = [
 
 model_dir = os.environ.get("SM_MODEL_DIR", "/opt/ml/model")
 base_dir = os.path.dirname(os.environ.get("SM_INPUT_DIR", model_dir))
-code_dir, input_dir, output_dir = (f"{base_dir}/{name}" for name in ("code", "input", "output"))
+code_dir = f"{base_dir}/code"
+input_dir = f"{base_dir}/input"
+output_dir = f"{base_dir}/output"
 input_config_dir = f"{input_dir}/config"
-output_data_dir, output_intermediate_dir = f"{output_dir}/data", f"{output_dir}/intermediate"
+output_data_dir = f"{output_dir}/data"
+output_intermediate_dir = f"{output_dir}/intermediate"
 
 
 class Environment(Mapping):  # type: ignore[type-arg]
-    """Each key of SM_TRAINING_ENV, as an attribute and as an item."""
+    """Offers each key of SM_TRAINING_ENV as an attribute and as an item."""
 
     def __init__(self) -> None:
         self._contract = Contract(base_dir, num_cpus(), num_gpus(), dict(os.environ))
@@ -71,7 +74,10 @@ def num_cpus() -> int:
 
 
 def num_gpus() -> int:
-    """Endpoints have no SM_NUM_GPUS, but a sandbox holds only the job's own devices."""
+    """Returns SM_NUM_GPUS, or else counts the GPUs in /dev.
+
+    Endpoints have no SM_NUM_GPUS, but a sandbox holds only the job's own devices.
+    """
     devices = [name for name in os.listdir("/dev") if name[:6] == "nvidia" and name[6:].isdigit()]
     return int(os.environ.get("SM_NUM_GPUS", len(devices)))
 

@@ -17,7 +17,9 @@ class BaseInferenceToolkitError(Exception):
         self, status_code: int, message: str = "Invalid Request", phrase: str = ""
     ) -> None:
         super().__init__(message)
-        self.status_code, self.message, self.phrase = status_code, message, phrase
+        self.status_code = status_code
+        self.message = message
+        self.phrase = phrase
 
 
 GenericInferenceToolkitError = BaseInferenceToolkitError

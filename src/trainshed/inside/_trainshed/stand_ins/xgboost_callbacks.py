@@ -10,6 +10,8 @@ _Base: "Any" = getattr(import_module("xgboost.callback"), "TrainingCallback", ob
 
 
 class EachRound(_Base):  # type: ignore[misc]
+    """Calls `after_round` after each boosting round, through either callback interface."""
+
     def after_round(self, booster: "Any") -> None:
         pass
 

@@ -14,8 +14,12 @@ __all__ = ["load_checkpoint", "save_checkpoint", "train"]
 
 
 class _Saving(EachRound):
+    """Saves a checkpoint after each round."""
+
     def __init__(self, folder: str, start: int, kept: int) -> None:
-        self._folder, self._round, self._kept = folder, start, kept
+        self._folder = folder
+        self._round = start
+        self._kept = kept
 
     def after_round(self, booster: "Any") -> None:
         checkpoints.save(self._folder, self._round, booster.save_raw(), self._kept)
@@ -33,6 +37,7 @@ def save_checkpoint(
 
 
 def train(train_args: "dict[str, Any]", checkpoint_dir: str) -> "Any":
+    """Calls xgboost.train for the rounds that the newest checkpoint lacks, saving new ones."""
     path, done = load_checkpoint(checkpoint_dir)
     if path:
         info(f"Checkpoint loaded from {path}")

@@ -29,7 +29,7 @@ __all__ = [
 def get_dmatrix(
     data_path: "str | list[str]", content_type: str, csv_weights: int = 0, is_pipe: bool = False
 ) -> "Any":
-    """None where there are no rows, as on a host that got no shard."""
+    """Reads files into a DMatrix. Returns None if there are no rows, as on a host with no shard."""
     if is_pipe:
         raise StandInFeatureError(lacking("sagemaker_xgboost_container.data_utils' Pipe mode"))
     paths = data_path if isinstance(data_path, list) else [data_path]

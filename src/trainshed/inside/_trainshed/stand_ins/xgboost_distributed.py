@@ -31,11 +31,14 @@ def rabit_run(
     connect_retry_timeout: "int | None" = None,
     update_rabit_args: bool = False,
 ) -> None:
-    """A host that has no data exits, as on AWS."""
+    """Calls `exec_fun` with the hosts that have data joined in one group.
+
+    The others exit, as on AWS.
+    """
     port = first_port or peers.PORT
     own = [current_host] if include_in_training else []
     members = sorted(
-        host for each in _share(own, sorted(hosts), current_host, port) for host in each
+        host for each in _all_gather(own, sorted(hosts), current_host, port) for host in each
     )
     if not members:
         raise RuntimeError("No host has any training data.")
@@ -50,8 +53,8 @@ def rabit_run(
         exec_fun(**args)
 
 
-def _share(message: "Any", hosts: "list[str]", host: str, port: int) -> "list[Any]":
-    """Every host's message, the first host's first."""
+def _all_gather(message: "Any", hosts: "list[str]", host: str, port: int) -> "list[Any]":
+    """Sends this host's message, and returns every host's, with the first host's first."""
     if host != hosts[0]:
         leader = peers.call(hosts[0], port)
         with leader.stream:
@@ -67,14 +70,16 @@ def _share(message: "Any", hosts: "list[str]", host: str, port: int) -> "list[An
 
 @contextmanager
 def _collective(hosts: "list[str]", host: str, port: int) -> "Iterator[None]":
-    version, xgboost = xgboost_version(), import_module("xgboost")
+    """Keeps this host in XGBoost's communication group for the length of the block."""
+    version = xgboost_version()
+    xgboost = import_module("xgboost")
     if version < (1, 0):
         raise RuntimeError(
             f"XGBoost {xgboost.__version__} comes with no tracker, so it can't train across hosts "
             "here. Use one instance, or framework_version 1.0-1 or later."
         )
     settings, finish = _start_tracker(host, len(hosts)) if host == hosts[0] else ({}, lambda: None)
-    settings = _share(settings, hosts, host, port)[0]
+    settings = _all_gather(settings, hosts, host, port)[0]
     settings["dmlc_task_id" if version >= (2, 1) else "DMLC_TASK_ID"] = str(hosts.index(host))
     if version >= (1, 7):
         group = xgboost.collective
@@ -88,8 +93,12 @@ def _collective(hosts: "list[str]", host: str, port: int) -> "Iterator[None]":
 
 
 def _start_tracker(host: str, count: int) -> "tuple[dict[str, Any], Callable[[], object]]":
-    """What each host needs to join, and a function that waits until all have left."""
-    kind, address = import_module("xgboost.tracker").RabitTracker, socket.gethostbyname(host)
+    """Starts the tracker.
+
+    Returns the settings to join it, and a function that waits for its end.
+    """
+    kind = import_module("xgboost.tracker").RabitTracker
+    address = socket.gethostbyname(host)
     if xgboost_version() >= (2, 1):
         tracker = kind(n_workers=count, host_ip=address, sortby="task")
         tracker.start()

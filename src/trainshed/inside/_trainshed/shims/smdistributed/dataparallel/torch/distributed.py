@@ -12,7 +12,7 @@ class NoLauncherError(RuntimeError):
 
 
 def init_process_group(*args: Any, **kwargs: Any) -> None:
-    """Takes no settings, and may be called again."""
+    """Joins the process group unless it is joined already. Any arguments are ignored."""
     if "RANK" not in os.environ:
         raise NoLauncherError(
             "smdistributed.dataparallel needs its launcher. Give the estimator "
@@ -31,7 +31,7 @@ def get_local_size() -> int:
 
 
 class _Module(type(sys)):  # type: ignore[misc]
-    """Python 3.6 has no module-level __getattr__."""
+    """Forwards other names to torch.distributed. Python 3.6 has no module-level __getattr__."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
