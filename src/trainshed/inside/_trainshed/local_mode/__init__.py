@@ -1,7 +1,7 @@
-"""What the SDKs' local mode would ask of Docker, asked of the server instead.
+"""Runs the SDKs' local mode on the trainshed server instead of Docker.
 
 This runs in the user's interpreter. Their files go through S3, so the server may be anywhere.
 """
 
-# What the SDK calls each job that this process has started -> what `trainshed` calls it.
+# Maps the SDK's name for each job that this process has started to trainshed's name for it.
 STARTED: "dict[str, str]" = {}

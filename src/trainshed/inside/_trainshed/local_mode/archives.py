@@ -8,13 +8,18 @@ from contextlib import suppress
 
 from .copies import Copies, split
 
-MODEL, OUTPUT = "model.tar.gz", "output.tar.gz"
+MODEL = "model.tar.gz"
+OUTPUT = "output.tar.gz"
 UNPACKED_RECORD = ".trainshed-unpacked.json"
 
 
 def download(copies: Copies, source: str, folder: str, completed: bool) -> None:
-    """A job that failed and saved nothing doesn't replace an earlier job's model."""
-    model, output = os.path.join(folder, MODEL), os.path.join(folder, OUTPUT)
+    """Downloads a job's two archives into `folder`.
+
+    A job that failed and saved nothing doesn't replace an earlier job's model.
+    """
+    model = os.path.join(folder, MODEL)
+    output = os.path.join(folder, OUTPUT)
     os.makedirs(folder, exist_ok=True)
     if not copies.fetch(f"{source}/{MODEL}", model) and completed:
         tarfile.open(model, "w:gz").close()
@@ -22,8 +27,10 @@ def download(copies: Copies, source: str, folder: str, completed: bool) -> None:
 
 
 def complete_in_s3(copies: Copies, source: str) -> None:
+    """Makes a job's archives in S3 what local mode would leave: both present, in its layout."""
     with tempfile.TemporaryDirectory() as folder:
-        model, output = os.path.join(folder, MODEL), os.path.join(folder, OUTPUT)
+        model = os.path.join(folder, MODEL)
+        output = os.path.join(folder, OUTPUT)
         if not copies.keys(f"{source}/{MODEL}"):
             tarfile.open(model, "w:gz").close()
             copies.s3.upload_file(model, *split(f"{source}/{MODEL}"))
@@ -36,7 +43,8 @@ def unpack(archive: str, root: str, name: str) -> None:
 
     A record in `root` lists those files. Any other file, and any that has changed since, stays.
     """
-    folder, record_path = os.path.join(root, name), os.path.join(root, UNPACKED_RECORD)
+    folder = os.path.join(root, name)
+    record_path = os.path.join(root, UNPACKED_RECORD)
     os.makedirs(folder, exist_ok=True)
     if not os.path.exists(archive):
         return
@@ -61,12 +69,15 @@ def unpack(archive: str, root: str, name: str) -> None:
 
 
 def _stamp(path: str) -> "list[int]":
+    """Returns a file's size and times, which show whether it has changed."""
     status = os.lstat(path)
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _write_output(copies: Copies, source: str, path: str, completed: bool) -> None:
-    """AWS packs /opt/ml/output/data, and local mode /opt/ml/output."""
+    """Repacks a job's output.tar.gz with its files under data/. AWS packs /opt/ml/output/data, but
+    local mode packs /opt/ml/output.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         ours = os.path.join(scratch, OUTPUT)
         if not copies.fetch(f"{source}/{OUTPUT}", ours):
@@ -75,9 +86,11 @@ def _write_output(copies: Copies, source: str, path: str, completed: bool) -> No
             tarfile.open(ours, "w:gz").close()
         with tarfile.open(ours) as given, tarfile.open(path, "w:gz", compresslevel=1) as tar:
             data = tarfile.TarInfo("data")
-            data.type, data.mode = tarfile.DIRTYPE, 0o755
+            data.type = tarfile.DIRTYPE
+            data.mode = 0o755
             tar.addfile(data)
             for member in given:
                 content = given.extractfile(member) if member.isfile() else None
-                member.name, member.pax_headers = f"data/{member.name}", {}
+                member.name = f"data/{member.name}"
+                member.pax_headers = {}
                 tar.addfile(member, content)

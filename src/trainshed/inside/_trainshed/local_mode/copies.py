@@ -17,11 +17,14 @@ NOTICEABLE_BYTES = 200 * 2**20
 
 
 def split(uri: str) -> "tuple[str, str]":
+    """Splits an S3 URI into its bucket and key."""
     bucket, _, key = uri.partition("://")[2].partition("/")
     return bucket, key
 
 
 class Copies:
+    """Uploads to, and downloads from, the server's bucket for local mode."""
+
     def __init__(self, s3: Any) -> None:
         self.s3 = s3
         try:
@@ -30,7 +33,10 @@ class Copies:
             s3.create_bucket(Bucket=BUCKET)
 
     def send(self, origin: str, files: "dict[str, str]") -> str:
-        """To a folder for this state of the files. Only what has changed is uploaded."""
+        """Uploads files, and returns the URI of a folder that holds this version of them.
+
+        Only what has changed is uploaded.
+        """
         if not files:
             say(f"{origin} is empty, which a channel can't be, so the job finds .empty in it.")
             files = {".empty": os.devnull}
@@ -46,6 +52,7 @@ class Copies:
         return f"s3://{BUCKET}/{folder}"
 
     def send_archive(self, files: "dict[str, str]") -> str:
+        """Uploads files as a sourcedir.tar.gz, and returns its URI."""
         key = new_code_folder() + "sourcedir.tar.gz"
         with tempfile.TemporaryFile() as archive:
             with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
@@ -60,7 +67,7 @@ class Copies:
         return f"s3://{BUCKET}/outputs/{secrets.token_hex(8)}"
 
     def fetch(self, uri: str, path: str) -> bool:
-        """False if there is no such object."""
+        """Downloads an object to `path`. Returns False if there is no such object."""
         if split(uri)[1] not in self.keys(uri):
             return False
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -68,7 +75,7 @@ class Copies:
         return True
 
     def bring_back(self, uri: str, folder: str) -> None:
-        """Moves all that is under an output folder of ours."""
+        """Downloads everything under an output folder into `folder`, and deletes it from S3."""
         bucket, prefix = split(f"{uri}/")
         os.makedirs(folder, exist_ok=True)
 

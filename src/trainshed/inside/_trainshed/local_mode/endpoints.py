@@ -15,18 +15,24 @@ from .models import create_model
 from .port import Port
 from .server import Server, create_as, local_type, only, say
 
-# The latest is last.
+# This process's endpoints by name, oldest first.
 _SERVING: "dict[str, Endpoint]" = {}
 _OF_AN_INVOCATION = ("ContentType", "Accept", "CustomAttributes", "InferenceId")
 
 
 class Endpoint:
-    """In service by the time it is made. It has what the SDK's local client asks of one."""
+    """Runs an endpoint on the server, with the interface that the SDK's local client expects.
+
+    The constructor returns once the endpoint is in service.
+    """
 
     def __init__(self, session: Any, wanted: str, config_name: str) -> None:
-        self._server, self._wanted = Server(session), wanted
+        self._server = Server(session)
+        self._requested_name = wanted
         self._config = session.sagemaker_client.describe_endpoint_config(config_name)
-        self._printing, self._undo, self._process = threading.Lock(), ExitStack(), os.getpid()
+        self._printing = threading.Lock()
+        self._cleanup = ExitStack()
+        self._process = os.getpid()
         self._status = "Creating"
         if wanted in _SERVING:
             _SERVING[wanted].stop()
@@ -44,7 +50,7 @@ class Endpoint:
         names = ("EndpointConfigName", "ProductionVariants", "CreationTime", "Tags")
         return dict(
             {name: self._config.get(name) for name in names},
-            EndpointName=self._wanted,
+            EndpointName=self._requested_name,
             EndpointArn=self._arn,
             EndpointStatus=self._status,
         )
@@ -58,10 +64,10 @@ class Endpoint:
 
     def stop(self) -> None:
         atexit.unregister(self._stop_at_exit)
-        if _SERVING.get(self._wanted) is self:
-            del _SERVING[self._wanted]
+        if _SERVING.get(self._requested_name) is self:
+            del _SERVING[self._requested_name]
         self._status = "OutOfService"
-        self._undo.close()
+        self._cleanup.close()
 
     def _stop_at_exit(self) -> None:
         if os.getpid() == self._process:
@@ -69,10 +75,11 @@ class Endpoint:
                 self.stop()
 
     def _create(self, session: Any) -> None:
-        api, given = self._server.sagemaker, self._config["ProductionVariants"][0]
+        api = self._server.sagemaker
+        given = self._config["ProductionVariants"][0]
         local_model = session.sagemaker_client.describe_model(given["ModelName"])
         model = create_model(self._server, Copies(self._server.s3), local_model)
-        self._undo.callback(_delete, api.delete_model, ModelName=model)
+        self._cleanup.callback(_delete, api.delete_model, ModelName=model)
         variant = dict(
             only(given, "VariantName", "ContainerStartupHealthCheckTimeoutInSeconds"),
             ModelName=model,
@@ -80,12 +87,12 @@ class Endpoint:
             InstanceType=local_type(given.get("InstanceType", "")),
         )
         config = create_as(
-            self._wanted,
+            self._requested_name,
             lambda name: api.create_endpoint_config(
                 EndpointConfigName=name, ProductionVariants=[variant]
             ),
         )
-        self._undo.callback(_delete, api.delete_endpoint_config, EndpointConfigName=config)
+        self._cleanup.callback(_delete, api.delete_endpoint_config, EndpointConfigName=config)
 
         def create(name: str) -> None:
             self._printer = LogPrinter(self._server, f"Endpoints/{name}")
@@ -93,9 +100,9 @@ class Endpoint:
             reply = api.create_endpoint(EndpointName=name, EndpointConfigName=config)
             self._arn = reply["EndpointArn"]
 
-        self._name = create_as(self._wanted, create)
-        self._undo.callback(_delete, api.delete_endpoint, EndpointName=self._name)
-        STARTED[self._wanted] = self._name
+        self._name = create_as(self._requested_name, create)
+        self._cleanup.callback(_delete, api.delete_endpoint, EndpointName=self._name)
+        STARTED[self._requested_name] = self._name
         say(f"Local mode runs as the endpoint {self._name}, with no Docker.")
 
     def _wait(self) -> None:
@@ -110,13 +117,17 @@ class Endpoint:
 
     def _listen(self, number: int) -> None:
         try:
-            self._undo.callback(Port(number, self.invoke).close)
+            self._cleanup.callback(Port(number, self.invoke).close)
         except OSError as error:
             say(f"predict() works, but not localhost:{number}: {error.strerror}.")
 
 
 def invoke(request: "dict[str, Any]") -> Any:
-    """Local mode ignores the name, and asks whichever container has the port."""
+    """Invokes an endpoint.
+
+    A name that this process hasn't used goes to its newest endpoint, because the SDK's local mode
+    ignores the name and calls whichever container has the port.
+    """
     name = request.get("EndpointName", "")
     if name in _SERVING:
         return _SERVING[name].invoke(request)
@@ -133,6 +144,7 @@ def _invoke(server: Server, name: str, request: "dict[str, Any]") -> Any:
 
 
 def _delete(call: Any, **name: str) -> None:
+    """Calls a delete operation, and ignores a resource that is already gone."""
     try:
         call(**name)
     except ClientError as error:

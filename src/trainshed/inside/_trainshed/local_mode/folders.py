@@ -6,13 +6,18 @@ from urllib.parse import urlsplit
 
 from .server import say
 
-# A mount costs nothing and a copy does, so what is merely nearby is sent only up to this.
-NEARBY_BYTES, NEARBY_FILES = 256 * 2**20, 20_000
+# Docker's mounts are free and our copies aren't, so files that merely lie beside the one asked for
+# are sent only up to these limits.
+NEARBY_BYTES = 256 * 2**20
+NEARBY_FILES = 20_000
 _CLUTTER = (".git", "__pycache__", ".ipynb_checkpoints")
 
 
 def local_path(uri: str) -> "str | None":
-    """None for S3. As in the SDK, `file://data` and `file:./data` are relative."""
+    """Returns the absolute path for a file URI, or None for an S3 one.
+
+    As in the SDK, `file://data` and `file:./data` are relative.
+    """
     scheme = urlsplit(uri).scheme
     if scheme == "s3":
         return None
@@ -23,23 +28,31 @@ def local_path(uri: str) -> "str | None":
 
 
 def data_files(path: str) -> "dict[str, str]":
-    """Name -> path. For a file, local mode mounts the folder that it is in."""
+    """Maps the name of each file that a channel gets to its path.
+
+    For a single file, local mode mounts its whole folder, so the files beside it are included
+    unless they are too large.
+    """
     if os.path.isdir(path):
         return dict(_walk(path, lambda folder: False, _refuse))
     if not os.path.exists(path):
         raise RuntimeError(f"Invalid data source: {path} does not exist.")
     folder, name = os.path.split(path)
-    nearby = _if_few(each for each in _walk(folder, _is_clutter) if each[0] != name)
+    nearby = _within_limits(each for each in _walk(folder, _is_clutter) if each[0] != name)
     if nearby is None:
         say(f"{folder} is large, so the job gets only {name} from it.")
     return {name: path, **(nearby or {})}
 
 
 def code_files(folder: str, data: "list[str]") -> "dict[str, str]":
-    """With no source_dir this is often a whole project, with `data` inside it."""
+    """Maps the name of each file in a code folder to its path.
+
+    With no source_dir this is often a whole project, so if it is large the `data` paths inside it
+    are left out.
+    """
     if not os.path.isdir(folder):
         raise RuntimeError(f"Invalid source_dir: {folder} is not a folder.")
-    files = _if_few(_walk(folder, _is_clutter))
+    files = _within_limits(_walk(folder, _is_clutter))
     if files is not None:
         return files
     within = [path for path in data if path.startswith(os.path.join(folder, ""))]
@@ -49,8 +62,10 @@ def code_files(folder: str, data: "list[str]") -> "dict[str, str]":
     return {name: path for name, path in files.items() if path not in within}
 
 
-def _if_few(files: "Iterator[tuple[str, str]]") -> "dict[str, str] | None":
-    found, size = {}, 0
+def _within_limits(files: "Iterator[tuple[str, str]]") -> "dict[str, str] | None":
+    """Collects the files into a dict, or returns None if they are too many or too large."""
+    found = {}
+    size = 0
     for name, path in files:
         found[name] = path
         size += os.path.getsize(path)
@@ -60,6 +75,7 @@ def _if_few(files: "Iterator[tuple[str, str]]") -> "dict[str, str] | None":
 
 
 def _is_clutter(folder: str) -> bool:
+    """Says whether a folder is a Python environment, a cache or git's own."""
     signs = (os.path.join(folder, name) for name in ("pyvenv.cfg", "conda-meta"))
     return os.path.basename(folder) in _CLUTTER or any(map(os.path.exists, signs))
 
@@ -80,7 +96,7 @@ def _walk(
     on_unreadable: "Callable[[str], None]" = _leave_out,
     above: "tuple[str, ...]" = (),
 ) -> "Iterator[tuple[str, str]]":
-    """Links are followed, except back up."""
+    """Yields each file's relative name and path. It follows links, except to a folder above."""
     real = os.path.realpath(folder)
     for name in [] if real in above else sorted(os.listdir(folder)):
         path = os.path.join(folder, name)

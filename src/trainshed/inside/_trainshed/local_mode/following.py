@@ -14,11 +14,13 @@ _RUNNING = ("InProgress", "Stopping")
 
 
 class LogPrinter:
+    """Prints the lines that a log group's streams have gained, each after its host's name."""
+
     def __init__(self, server: Server, group: str, prefix: str = "") -> None:
         self._logs = server.logs
         self._group = {"logGroupName": f"/aws/sagemaker/{group}"}
         self._prefix = {"logStreamNamePrefix": prefix} if prefix else {}
-        self._places: dict[str, dict[str, str]] = {}
+        self._next_tokens: dict[str, dict[str, str]] = {}
         self._ignored: set[str] = set()
 
     def ignore_earlier_streams(self) -> None:
@@ -28,11 +30,11 @@ class LogPrinter:
         for stream in self._streams():
             host = "-".join(stream.rpartition("/")[2].split("-")[:2])
             while True:
-                place = self._places.get(stream, {})
+                place = self._next_tokens.get(stream, {})
                 page = self._logs.get_log_events(
                     logStreamName=stream, startFromHead=True, **self._group, **place
                 )
-                self._places[stream] = {"nextToken": page["nextForwardToken"]}
+                self._next_tokens[stream] = {"nextToken": page["nextForwardToken"]}
                 if not page["events"]:
                     break
                 lines = (f"{host}  | {event['message']}" for event in page["events"])
@@ -48,7 +50,10 @@ class LogPrinter:
 
 
 def pauses() -> "Iterator[None]":
-    """Short at first, since many local jobs take a second."""
+    """Yields for ever, sleeping in between.
+
+    Sleeps start short, as many local jobs take a second.
+    """
     began = time.monotonic()
     while True:
         yield
@@ -56,10 +61,14 @@ def pauses() -> "Iterator[None]":
 
 
 class Job:
-    """Has ended by the time it is made. `kind` is Training, Processing or Transform."""
+    """Runs a job and prints its log. The constructor returns once the job has ended.
+
+    `kind` is Training, Processing or Transform.
+    """
 
     def __init__(self, server: Server, kind: str, wanted: str, request: "dict[str, Any]") -> None:
-        self._server, self._kind = server, kind
+        self._server = server
+        self._kind = kind
         self.name = create_as(wanted, lambda name: self._call("create", name, **request))
         self.id = self.name if kind == "Training" else f"{self.name}.{kind.lower()}"
         STARTED.pop(wanted, None)
@@ -78,7 +87,7 @@ class Job:
         return bool(self.description[f"{self._kind}JobStatus"] == "Completed")
 
     def raise_unless_completed(self) -> None:
-        """RuntimeError is what local mode raises."""
+        """Raises RuntimeError, as the SDK's local mode does, if the job failed or was stopped."""
         if self.completed:
             return
         reason = self.description.get("FailureReason")
@@ -88,7 +97,9 @@ class Job:
 
     def _follow(self) -> "dict[str, Any]":
         printer = LogPrinter(self._server, f"{self._kind}Jobs", f"{self.name}/")
-        waiting_for, began, waits = None, time.monotonic(), pauses()
+        waiting_for = None
+        began = time.monotonic()
+        waits = pauses()
         while True:
             next(waits)
             described: dict[str, Any] = self._call("describe", self.name)
@@ -99,7 +110,8 @@ class Job:
             if described.get("SecondaryStatus") in ("Starting", "Pending"):
                 message = described["SecondaryStatusTransitions"][-1].get("StatusMessage")
                 if message != waiting_for and time.monotonic() - began > 2:
-                    waiting_for, began = message, time.monotonic()
+                    waiting_for = message
+                    began = time.monotonic()
                     say(message)
 
     def _call(self, verb: str, name: str, **request: Any) -> Any:
@@ -108,7 +120,7 @@ class Job:
 
 
 class Ended:
-    """What the SDK's local client keeps for a job."""
+    """Describes an ended job to the SDK's local client, with the names and paths it asked for."""
 
     def __init__(self, job: Job, **as_asked: Any) -> None:
         self._description = dict(job.description, **as_asked)

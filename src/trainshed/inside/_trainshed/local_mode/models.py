@@ -1,4 +1,4 @@
-"""A local model as one of the server's, for as long as something serves it."""
+"""Creates a model on the server from one that the SDK's local client holds."""
 
 import os
 import tarfile
@@ -13,7 +13,10 @@ CODE = "SAGEMAKER_SUBMIT_DIRECTORY"
 
 
 def create_model(server: Server, copies: Copies, local: "dict[str, Any]") -> str:
-    """`local` is the local client's DescribeModel reply. Returns the server's name for it."""
+    """Uploads a local model's files, creates it on the server and returns its name there.
+
+    `local` is the local client's DescribeModel reply.
+    """
     given = local["PrimaryContainer"]
     environment = as_text(given.get("Environment"))
     source = given.get("ModelDataSource", {}).get("S3DataSource", {})
@@ -33,26 +36,27 @@ def create_model(server: Server, copies: Copies, local: "dict[str, Any]") -> str
 
 
 def _model_data(copies: Copies, uri: str) -> "dict[str, Any]":
-    """Local mode takes an archive, a folder with an archive in it, or loose files."""
+    """Returns the container's model data fields for an archive, its folder, or loose files."""
     path = local_path(uri)
     if path is None:
         return _in_s3(copies, uri)
     packed = os.path.join(path, MODEL) if os.path.isdir(path) else path
     if os.path.isfile(packed) and tarfile.is_tarfile(packed):
         return {"ModelDataUrl": copies.send(packed, {MODEL: packed}) + MODEL}
-    return _loose(copies.send(path, data_files(path)))
+    return _uncompressed_source(copies.send(path, data_files(path)))
 
 
 def _in_s3(copies: Copies, uri: str) -> "dict[str, Any]":
-    keys, key = copies.keys(uri), split(uri)[1]
+    keys = copies.keys(uri)
+    key = split(uri)[1]
     if not keys or (key in keys and key.endswith((".tar.gz", ".tgz", ".tar"))):
         return {"ModelDataUrl": uri}
     if key in keys:
-        return _loose(uri, "S3Object")
+        return _uncompressed_source(uri, "S3Object")
     packed = f"{uri.rstrip('/')}/{MODEL}"
-    return {"ModelDataUrl": packed} if split(packed)[1] in keys else _loose(uri)
+    return {"ModelDataUrl": packed} if split(packed)[1] in keys else _uncompressed_source(uri)
 
 
-def _loose(uri: str, kind: str = "S3Prefix") -> "dict[str, Any]":
+def _uncompressed_source(uri: str, kind: str = "S3Prefix") -> "dict[str, Any]":
     source = {"S3Uri": uri, "S3DataType": kind, "CompressionType": "None"}
     return {"ModelDataSource": {"S3DataSource": source}}

@@ -16,6 +16,8 @@ _HEADERS = {
 
 
 class Port(ThreadingMixIn, HTTPServer):
+    """Listens on a loopback port, and forwards each invocation to the endpoint."""
+
     daemon_threads = True
 
     def __init__(self, number: int, invoke: "Callable[[dict[str, Any]], Any]") -> None:
@@ -59,4 +61,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *arguments: Any) -> None:
-        """The model's own log is printed already."""
+        """Logs nothing, because the model's own log is printed already."""

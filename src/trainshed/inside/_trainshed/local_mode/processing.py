@@ -11,15 +11,18 @@ LONGEST_RUN_SECONDS = 9 * 86_400
 
 
 def process(session: Any, given: "dict[str, Any]") -> Ended:
+    """Runs a processing job to its end, and downloads the outputs that have local paths."""
     server = Server(session)
     copies = Copies(server.s3)
     cluster = given["ProcessingResources"]["ClusterConfig"]
-    outputs, due = [], {}
+    outputs = []
+    downloads = {}
     for output in (given.get("ProcessingOutputConfig") or {}).get("Outputs", []):
         folder = "S3Output" in output and local_path(output["S3Output"]["S3Uri"])
         if folder:
             uri = copies.new_output_folder()
-            output, due[uri] = dict(output, S3Output=dict(output["S3Output"], S3Uri=uri)), folder
+            output = dict(output, S3Output=dict(output["S3Output"], S3Uri=uri))
+            downloads[uri] = folder
         outputs.append(output)
     request = {
         "RoleArn": ROLE,
@@ -40,7 +43,7 @@ def process(session: Any, given: "dict[str, Any]") -> Ended:
     if outputs:
         request["ProcessingOutputConfig"] = {"Outputs": outputs}
     job = Job(server, "Processing", given["ProcessingJobName"], request)
-    for uri, folder in due.items():
+    for uri, folder in downloads.items():
         copies.bring_back(uri, folder)
     job.raise_unless_completed()
     asked = only(given, "ProcessingJobName", "ProcessingInputs", "ProcessingOutputConfig")
@@ -48,6 +51,7 @@ def process(session: Any, given: "dict[str, Any]") -> Ended:
 
 
 def _input(copies: Copies, given: "dict[str, Any]") -> "dict[str, Any]":
+    """Returns a processing input, with any local path uploaded and replaced by its S3 URI."""
     path = "S3Input" in given and local_path(given["S3Input"]["S3Uri"])
     if not path:
         return given

@@ -17,6 +17,8 @@ MAX_NAME = 63
 
 
 class Server:
+    """Holds the boto3 clients for the trainshed server."""
+
     def __init__(self, sagemaker_session: Any) -> None:
         url = os.environ.get("AWS_ENDPOINT_URL")
         if not url:
@@ -34,7 +36,10 @@ class Server:
 
 
 def create_as(wanted: str, create: "Callable[[str], object]") -> str:
-    """Local mode takes any name, any number of times. Returns the nearest that was free."""
+    """Calls `create` with the closest valid name that is free, and returns that name.
+
+    The SDK's local mode accepts any name, any number of times, and the server doesn't.
+    """
     stem = re.sub(r"[^A-Za-z0-9-]+", "-", wanted).strip("-") or "local"
     numbers = count(2)
     suffix = ""
@@ -55,11 +60,15 @@ def _is_taken(error: Any) -> bool:
 
 
 def local_type(instance_type: str) -> str:
-    """Whatever other type is named, Docker gives the machine's CPUs and no GPU."""
+    """Maps an instance type to `local` or `local_gpu`.
+
+    For any other type, Docker would give the machine's CPUs and no GPU.
+    """
     return "local_gpu" if instance_type == "local_gpu" else "local"
 
 
 def only(given: "dict[str, Any]", *names: str) -> "dict[str, Any]":
+    """Returns the named entries of a dict, leaving out those that are missing or empty."""
     return {name: given[name] for name in names if given.get(name)}
 
 

@@ -16,7 +16,7 @@ LONGEST_RUN_SECONDS = 28 * 86_400
 
 
 def train(session: Any, request: "dict[str, Any]") -> Ended:
-    """`request` is CreateTrainingJob's, as the local client gets it."""
+    """Runs a local client's CreateTrainingJob request to its end, and delivers its archives."""
     server = Server(session)
     copies = Copies(server.s3)
     destination = request["OutputDataConfig"]["S3OutputPath"]
@@ -45,8 +45,12 @@ def train(session: Any, request: "dict[str, Any]") -> Ended:
 
 
 def train_container(container: Any) -> str:
-    """For a ModelTrainer's `_LocalContainer`, whose results go under its root."""
-    server, root = Server(container.sagemaker_session), os.path.abspath(container.container_root)
+    """Runs a ModelTrainer's `_LocalContainer`, and returns the model archive's URI.
+
+    The results go under the container's root.
+    """
+    server = Server(container.sagemaker_session)
+    root = os.path.abspath(container.container_root)
     copies = Copies(server.s3)
     request = {
         "TrainingJobName": container.training_job_name,
@@ -76,8 +80,9 @@ def train_container(container: Any) -> str:
 
 
 def _run(server: Server, copies: Copies, given: "dict[str, Any]", output: str) -> Job:
-    """Of the request, local mode heeds only this much."""
-    algorithm, resources = given["AlgorithmSpecification"], given["ResourceConfig"]
+    """Uploads a job's local files and runs it, with only the settings that local mode uses."""
+    algorithm = given["AlgorithmSpecification"]
+    resources = given["ResourceConfig"]
     channels = given.get("InputDataConfig") or []
     hyperparameters = as_text(given.get("HyperParameters"))
     code = hyperparameters.get(CODE, "").strip('"')
@@ -88,10 +93,15 @@ def _run(server: Server, copies: Copies, given: "dict[str, Any]", output: str) -
             code = json.loads(hyperparameters[CODE])
         archive = copies.send_archive(code_files(local_path(code) or "", data))
         hyperparameters[CODE] = json.dumps(archive)
-    heeded = ("TrainingImage", "ContainerEntrypoint", "ContainerArguments", "MetricDefinitions")
+    used_fields = (
+        "TrainingImage",
+        "ContainerEntrypoint",
+        "ContainerArguments",
+        "MetricDefinitions",
+    )
     request: dict[str, Any] = {
         "RoleArn": ROLE,
-        "AlgorithmSpecification": dict(only(algorithm, *heeded), TrainingInputMode="File"),
+        "AlgorithmSpecification": dict(only(algorithm, *used_fields), TrainingInputMode="File"),
         "ResourceConfig": {
             "InstanceType": local_type(resources["InstanceType"]),
             "InstanceCount": resources["InstanceCount"],
@@ -122,6 +132,7 @@ def _uri_of(channel: "dict[str, Any]") -> str:
 
 
 def _channel(copies: Copies, given: "dict[str, Any]") -> "dict[str, Any]":
+    """Returns a channel, with any local path uploaded and replaced by its S3 URI."""
     uri = _uri_of(given)
     path = local_path(uri)
     source = {"S3DataType": "S3Prefix", "S3Uri": uri}
@@ -134,8 +145,12 @@ def _channel(copies: Copies, given: "dict[str, Any]") -> "dict[str, Any]":
 
 
 def _channel_as_request(channel: Any) -> "dict[str, Any]":
-    """What isn't set is None, or the SDK's `Unassigned`."""
-    source, content_type = channel.data_source, channel.content_type
+    """Converts a ModelTrainer's channel to the form that a request has.
+
+    A field that isn't set is None, or the SDK's `Unassigned`.
+    """
+    source = channel.data_source
+    content_type = channel.content_type
     uri = getattr(source.s3_data_source, "s3_uri", None)
     if not isinstance(uri, str):
         uri = f"file://{source.file_system_data_source.directory_path}"

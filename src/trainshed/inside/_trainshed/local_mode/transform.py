@@ -11,9 +11,12 @@ from .server import Server, as_text, local_type, only
 
 
 def transform(session: Any, given: "dict[str, Any]") -> Ended:
-    server, name = Server(session), given["TransformJobName"]
+    """Runs a transform job to its end, and downloads its output if that has a local path."""
+    server = Server(session)
+    name = given["TransformJobName"]
     copies = Copies(server.s3)
-    data, output = given["TransformInput"], given["TransformOutput"]
+    data = given["TransformInput"]
+    output = given["TransformOutput"]
     source = dict(data["DataSource"]["S3DataSource"])
     path = local_path(source["S3Uri"])
     if path:
