@@ -25,6 +25,7 @@ def stop(visit: Visit) -> Response:
 
 
 def rerun_form(visit: Visit, error: str | None = None) -> Response:
+    """Shows the form for running a job again. After an error it keeps what was typed."""
     job = visit.job()
     objects = visit.jobs.services.store.objects
     own = [f"{k}={v}" for k, v in _editable_hyperparameters(job).items()]
@@ -46,6 +47,7 @@ def rerun_form(visit: Visit, error: str | None = None) -> Response:
 
 
 def rerun(visit: Visit) -> Response:
+    """Starts a copy of a job with the form's changes, and redirects to it."""
     job = visit.job()
     name = visit.jobs.names.next_after(job.spec.name)
     shown = _editable_hyperparameters(job)
@@ -66,7 +68,7 @@ def rerun(visit: Visit) -> Response:
 
 
 def _editable_hyperparameters(job: Job) -> dict[str, str]:
-    """Returns those that are the user's own and fit on a line, as the script got them."""
+    """Returns the user's own hyperparameters that fit on a line, as the script got them."""
     return {
         name: text
         for name, text in shown_hyperparameters(training_request(job)).items()

@@ -38,7 +38,7 @@ Page = Callable[[Visit], Response]
 
 
 def _for_owner(page: Page) -> Page:
-    """Keeps a job's page to its owner and to whoever runs the server."""
+    """Restricts a page to the job's owner and to whoever runs the server."""
 
     def checked(visit: Visit) -> Response:
         visit.viewer.require_owner(visit.job())
@@ -69,7 +69,7 @@ _PAGES: dict[str, Page] = {
 
 
 class _BrowsersOnly(Route):
-    """S3 has this path too."""
+    """Matches only a browser's unsigned GET, because S3's API uses the same path."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         headers = dict(scope.get("headers", ()))
@@ -83,6 +83,7 @@ class _BrowsersOnly(Route):
 
 
 def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
+    """Builds the console's routes. Each page checks who is asking, and shows errors as pages."""
     jobs = hub.jobs
     guard = Guard(jobs.services.address, keys, jobs.services.store.users)
 
@@ -133,6 +134,7 @@ def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
 
 
 async def _read_body(visit: Visit) -> None:
+    """Reads a POST's body, up to the size limit, and parses it if it is a form."""
     body = bytearray()
     async for block in visit.request.stream():
         body += block

@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 
 from trainshed.model.units import format_duration
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 190, 72, 16, 12, 24
+WIDTH = 440
+HEIGHT = 190
+LEFT = 72
+RIGHT = 16
+TOP = 12
+BOTTOM = 24
 BUCKETS = 200
 
 Points = Sequence[tuple[float, float]]
@@ -32,6 +37,7 @@ class Chart:
 
 
 def figure(value: float) -> str:
+    """Formats a number for a chart's label."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
@@ -43,13 +49,17 @@ def draw(
     x_shown: Callable[[float], str] = format_duration,
     dotted: Collection[str] = (),
 ) -> Chart:
-    """A series with no points keeps its place, and so its colour."""
+    """Lays out a line chart. A series with no points keeps its position, and so its colour.
+
+    `shown` and `x_shown` format y and x values. With `limit`, the y axis is marked from 0 to it.
+    """
     xs = [x for points in series.values() for x, _ in points]
     # Values near the largest float would overflow in the arithmetic below.
     ys = [max(min(y, 1e300), -1e300) for points in series.values() for _, y in points]
-    y_marks = [limit * part / 4 for part in range(5)] if limit else _round_marks(min(ys), max(ys))
-    low, high = min(y_marks[0], *ys), max(y_marks[-1], *ys)
-    x_marks = _round_marks(0, max(*xs, 1), whole=x_shown is not format_duration)
+    y_marks = [limit * part / 4 for part in range(5)] if limit else _tick_values(min(ys), max(ys))
+    low = min(y_marks[0], *ys)
+    high = max(y_marks[-1], *ys)
+    x_marks = _tick_values(0, max(*xs, 1), whole=x_shown is not format_duration)
 
     def across(x: float) -> float:
         return round(LEFT + (WIDTH - LEFT - RIGHT) * x / x_marks[-1], 1)
@@ -62,7 +72,7 @@ def draw(
         Curve(
             label,
             shown(points[-1][1]) if points else "",
-            [(across(x), up(y), f"{shown(y)} at {x_shown(x)}") for x, y in _thinned(points)],
+            [(across(x), up(y), f"{shown(y)} at {x_shown(x)}") for x, y in _downsample(points)],
             label in dotted,
         )
         for label, points in series.items()
@@ -79,7 +89,7 @@ def draw(
 def scatter(
     title: str, points: Sequence[tuple[float, float, str]], ticks: Sequence[tuple[float, str]]
 ) -> Chart:
-    """Each x is from 0 to 1, and each point says what its x stands for."""
+    """Lays out a scatter chart. Each point is an x from 0 to 1, a y, and the label for its x."""
     labels = {x: label for x, _, label in points}
     chart = draw(
         title,
@@ -91,8 +101,8 @@ def scatter(
     return replace(chart, x_ticks=x_ticks, note=" ")
 
 
-def _thinned(points: Points) -> Points:
-    """Each stretch keeps its lowest and highest, so that no spike is lost."""
+def _downsample(points: Points) -> Points:
+    """Reduces a long series to each interval's lowest and highest points, so no spike is lost."""
     size = math.ceil(len(points) / BUCKETS)
     if size <= 2:
         return points
@@ -101,10 +111,12 @@ def _thinned(points: Points) -> Points:
     return sorted({points[0], points[-1], *(point for pair in ends for point in pair)})
 
 
-def _round_marks(low: float, high: float, whole: bool = False) -> list[float]:
+def _tick_values(low: float, high: float, whole: bool = False) -> list[float]:
+    """Returns evenly spaced round numbers that cover a range. With `whole`, they are integers."""
     if high - low <= max(abs(high) * 1e-9, 1e-200):
         margin = abs(high) / 10 if abs(high) > 1e-200 else 1
-        low, high = low - margin, high + margin
+        low = low - margin
+        high = high + margin
     rough = max((high - low) / 4, whole)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(each * power for each in (1, 2, 5, 10, 20) if each * power >= rough)

@@ -21,6 +21,7 @@ _SHORTER = {
 
 
 def compare(visit: Visit) -> Response:
+    """Shows the chosen jobs' metrics together, and the settings in which they differ."""
     names = list(dict.fromkeys(visit.request.query_params.getlist("job")))
     if not 2 <= len(names) <= MOST_JOBS:
         raise Refusal(400, "Nothing to compare", f"Tick from 2 to {MOST_JOBS} jobs in the list.")
@@ -40,6 +41,7 @@ def compare(visit: Visit) -> Response:
 
 
 def _flattened(value: Any, path: list[str]) -> Iterator[tuple[str, str]]:
+    """Yields a request's settings as pairs of a short dotted name and a value."""
     if isinstance(value, dict):
         for key in value.keys() - set(_INCIDENTAL):
             yield from _flattened(value[key], [*path, key if path else _SHORTER.get(key, str(key))])

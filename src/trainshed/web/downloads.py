@@ -1,4 +1,4 @@
-"""Files to save. None is ever shown as a page, whatever it holds."""
+"""Downloads. Each is sent as an attachment, so that a browser never shows it as a page."""
 
 import os
 import subprocess
@@ -24,7 +24,9 @@ _BYTES = "application/octet-stream"
 
 
 def log(visit: Visit) -> Response:
-    job, logs = visit.job(), visit.logs
+    """Sends one host's whole log."""
+    job = visit.job()
+    logs = visit.logs
     stream = stream_of(logs, job, visit.text("host"))
     lines = (f"{line.text}\n" for line in logs.read(stream, 0, stream.lines))
     blocks = iter(lambda: "".join(islice(lines, 5000)), "")
@@ -34,8 +36,10 @@ def log(visit: Visit) -> Response:
 
 
 def artifact(visit: Visit) -> Response:
+    """Sends an S3 object, provided that it is one of the job's own results."""
     path = visit.request.query_params.get("uri", "")
-    job, objects = visit.job(), visit.jobs.services.store.objects
+    job = visit.job()
+    objects = visit.jobs.services.store.objects
     try:
         if not any(path.startswith(str(folder / "")) for folder in job.spec.result_folders):
             raise NoSuchKey(path)
@@ -57,7 +61,7 @@ def artifact(visit: Visit) -> Response:
 
 
 def bundle(visit: Visit) -> Response:
-    """By the command itself, which reads the job as any client does."""
+    """Sends the job's bundle, made by running `trainshed bundle` as a client of this server."""
     name = visit.job().spec.name
     assert visit.member
     # With the visitor's keys, the command is shown only what the visitor may see.

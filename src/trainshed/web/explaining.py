@@ -19,7 +19,7 @@ def form(visit: Visit) -> Response:
 
 
 def explain(visit: Visit) -> Response:
-    """A dropped file is the request's whole body."""
+    """Diagnoses a log that was pasted into the form, or dropped and sent as the whole body."""
     text = visit.form.get("text", "")
     content = text.encode(errors="replace") if visit.form else visit.body
     shown = text if len(text) <= KEPT_CHARACTERS else ""

@@ -1,4 +1,4 @@
-"""Who may see the console: whoever has had its token link, by a name that is really ours."""
+"""The console's authentication: a token link or its cookie, on one of the server's host names."""
 
 import hmac
 import ipaddress
@@ -26,11 +26,17 @@ HEADERS = {
 
 
 class Refusal(Exception):
+    """A request can't be served. The console shows the title and advice as an error page."""
+
     def __init__(self, status: int, title: str, advice: str) -> None:
-        self.status, self.title, self.advice = status, title, advice
+        self.status = status
+        self.title = title
+        self.advice = advice
 
 
 class Member(NamedTuple):
+    """A signed-in user, whose keys the console's tokens are derived from."""
+
     name: str | None  # None: whoever runs the server
     keys: Keys
 
@@ -39,6 +45,7 @@ class Member(NamedTuple):
         return derived_secret(self.keys, "form")
 
     def knows(self, given: str | None, purpose: str) -> bool:
+        """Says whether `given` is this user's secret for a purpose: token, cookie or form."""
         return hmac.compare_digest(
             (given or "").encode(), derived_secret(self.keys, purpose).encode()
         )
@@ -46,13 +53,19 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Guard:
+    """Authenticates the console's requests, and refuses those from other sites."""
+
     address: Address
     keys: Keys
     users: UserStore
 
     def admit(self, request: Request) -> Member:
-        # Another site's name, pointed at this address, would make its pages same-origin. With TLS
-        # the browser sees to that itself.
+        """Returns the user whose token or cookie the request has.
+
+        Raises Refusal if there is none.
+        """
+        # Against DNS rebinding: another site's name, pointed at this address, would make its pages
+        # same-origin. With TLS, the browser's certificate check prevents that.
         if request.url.scheme != "https" and not self._is_our_name(request.url.hostname or ""):
             raise Refusal(403, "Wrong address", "Open the console as `trainshed ui` prints it.")
         members = [Member(None, self.keys), *(Member(u.name, u.keys) for u in self.users.all())]
@@ -66,15 +79,20 @@ class Guard:
         raise Refusal(401, "Sign in", "Run `trainshed ui`, and open the link that it prints.")
 
     def admit_change(self, request: Request, member: Member, form_token: str | None) -> None:
-        """Cookies are shared between ports, so another local server's page is another site too."""
+        """Raises Refusal unless a POST has the console's own origin and the user's form token.
+
+        Cookies are shared between ports, so a page from another local server would send ours too.
+        """
         own = f"{request.url.scheme}://{request.url.netloc}"
         from_us = request.headers.get("origin", own) in (own, self.address.public_url)
         if not (from_us and member.knows(form_token, "form")):
             raise Refusal(403, "Refused", "That request didn't come from the console's own page.")
 
     def sign_in(self, request: Request, member: Member, response: Response) -> None:
+        """Sets the session cookie if the request came with the user's token."""
         if member.knows(request.query_params.get("token"), "token"):
-            value, secure = derived_secret(member.keys, "cookie"), request.url.scheme == "https"
+            value = derived_secret(member.keys, "cookie")
+            secure = request.url.scheme == "https"
             lasts = COOKIE_DAYS * 86_400
             response.set_cookie(
                 self._cookie, value, lasts, path=CONSOLE_PATH, httponly=True, secure=secure

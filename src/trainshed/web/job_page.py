@@ -21,7 +21,10 @@ from trainshed.web import log_view, series
 from trainshed.web.guard import Refusal
 from trainshed.web.visits import Visit, link
 
-SEARCHED_LINES, TAIL_LINES, SHOWN_ARTIFACTS, EXCERPT_LINES = 5000, 30, 100, 3
+SEARCHED_LINES = 5000
+TAIL_LINES = 30
+SHOWN_ARTIFACTS = 100
+EXCERPT_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ class Linked:
 
 
 def job(visit: Visit) -> Response:
-    job, jobs, logs = visit.job(), visit.jobs, visit.logs
+    """Shows a job's page."""
+    job = visit.job()
+    jobs = visit.jobs
+    logs = visit.logs
     findings = visit.findings()
     # A running job's page is fetched again and again, so it links to its source and shows none.
     code = _code(visit, job) if job.state.status.ended and any(f.file for f in findings) else None
@@ -63,16 +69,17 @@ def job(visit: Visit) -> Response:
 
 
 def source(visit: Visit) -> Response:
-    job, path = visit.job(), visit.text("path")
+    """Shows one file of a job's code: by default, its entry point."""
+    job = visit.job()
+    path = visit.text("path")
     code = _code(visit, job)
     if code is None:
         raise Refusal(404, "Its source can't be shown", "The job's code isn't in S3 any more.")
     readable = [name for name in sorted(code.sizes) if name.endswith((".py", ".sh", ".txt"))]
-    path = (
-        path
-        or (job.spec.program if job.spec.program in code.sizes else "")
-        or "".join(readable[:1])
-    )
+    if not path and job.spec.program and job.spec.program in code.sizes:
+        path = job.spec.program
+    if not path and readable:
+        path = readable[0]
     lines = _lines(code, path)
     if lines is None:
         raise Refusal(
@@ -83,6 +90,7 @@ def source(visit: Visit) -> Response:
 
 
 def artifacts_of(visit: Visit, job: Job, most: int) -> list[ObjectFile]:
+    """Lists up to `most` of a job's result files, or none if their bucket can't be reached."""
     with suppress(UserError):  # its upstream is down
         return list(islice(results_of(job, visit.jobs.services.store.objects), most))
     return []
@@ -101,7 +109,9 @@ def _lines(code: FileTree, path: str) -> list[str] | None:
 
 
 def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> Linked:
-    here, logs = f"/jobs/{job.spec.name}", visit.logs
+    """Adds to a finding the links to its log lines and its source, and an excerpt of the source."""
+    here = f"/jobs/{job.spec.name}"
+    logs = visit.logs
     host = finding.host or job.spec.hosts[0].name
     stream = log_view.stream_of(logs, job, host)
     starts = {text: text.removesuffix("...")[:120] for text in finding.evidence if len(text) > 8}
@@ -136,7 +146,10 @@ def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> 
 
 
 def _timeline(job: Job) -> list[dict[str, object]]:
-    """The last phase of a job that has ended takes no time, and is its status."""
+    """Returns each phase's duration and place on the timeline.
+
+    An ended job's last phase is left out, because it only repeats the status.
+    """
     state = job.state
     steps = state.transitions[:-1] if state.status.ended else state.transitions
     end = state.ended or time.time()

@@ -17,6 +17,7 @@ PERIODS = {"hour": 3600, "day": 86_400, "week": 7 * 86_400}
 
 
 def jobs(visit: Visit) -> Response:
+    """Shows one page of the jobs that match the filters, newest first."""
     status = visit.text("status") if visit.text("status") in list(Status) else ""
     since = visit.text("since") if visit.text("since") in PERIODS else ""
     query = JobQuery(
@@ -46,6 +47,7 @@ def jobs(visit: Visit) -> Response:
 
 
 def nodes(visit: Visit) -> Response:
+    """Shows the cluster's nodes."""
     site = visit.jobs.services.site
     return visit.render(
         "nodes.html", overview=overview(site if isinstance(site, Cluster) else None)

@@ -23,22 +23,25 @@ from trainshed.model.text import shorten
 from trainshed.store.logs import Line, LogStore, Stream
 from trainshed.web.visits import Visit
 
-MAX_ROWS, MAX_CHARACTERS = 500, 4000
+MAX_ROWS = 500
+MAX_CHARACTERS = 4000
 
 Row = tuple[int, int, list[tuple[str, str]]]  # its line's number and time, and classed pieces
 
 
 class View:
-    """Which lines are rows. It reads only what has been added since it was last asked."""
+    """Lists the log lines that remain after searching and after folding progress bars."""
 
     def __init__(self, wanted: str, folds: bool) -> None:
-        self._wanted, self._folds = wanted.lower(), folds
+        self._wanted = wanted.lower()
+        self._folds = folds
         self._lock = threading.Lock()
         self._read = 0
         self._bar: str | None = None
         self.numbers = array("L")
 
     def catch_up(self, logs: LogStore, stream: Stream) -> None:
+        """Reads the lines that have been added since the last call."""
         with self._lock:
             for number, _, text in logs.read(stream, self._read, stream.lines):
                 self._read = number + 1
@@ -49,19 +52,24 @@ class View:
                     self.numbers[-1] = number
                 else:
                     self.numbers.append(number)
-                # After a full bar, the next epoch's is another one.
+                # A full bar keeps its row, so the next epoch's bar starts a new one.
                 self._bar = bar.label if bar and not bar.is_full else None
 
 
 def lines(visit: Visit) -> Response:
-    """From the row `start`, or around `line`, or else the last ones."""
-    job, logs = visit.job(), visit.logs
-    stream, wanted = stream_of(logs, job, visit.text("host")), visit.text("q")[:200]
+    """Returns log rows as JSON: from the row `start`, or around `line`, or else the last ones."""
+    job = visit.job()
+    logs = visit.logs
+    stream = stream_of(logs, job, visit.text("host"))
+    wanted = visit.text("q")[:200]
     folds = visit.text("bars") != "all"
     view = _view(stream.id, wanted, folds, visit.viewer.owns(job))
     view.catch_up(logs, stream)
-    total, size = len(view.numbers), min(visit.number("count") or 100, MAX_ROWS)
-    start, line, found = visit.number("start"), visit.number("line"), None
+    total = len(view.numbers)
+    size = min(visit.number("count") or 100, MAX_ROWS)
+    start = visit.number("start")
+    line = visit.number("line")
+    found = None
     if line is not None:
         found = min(bisect_left(view.numbers, line - 1), max(total - 1, 0))
         start = max(found - size // 2, 0)
@@ -75,6 +83,7 @@ def lines(visit: Visit) -> Response:
 
 
 def stream_of(logs: LogStore, job: Job, host: str) -> Stream:
+    """Returns a host's log stream, or the first host's if `host` is empty."""
     streams = dict(
         zip((each.name for each in job.spec.hosts), logs.streams_of(job.id), strict=True)
     )
@@ -84,6 +93,7 @@ def stream_of(logs: LogStore, job: Job, host: str) -> Stream:
 
 
 def row_of(line: Line, wanted: str = "", folds: bool = True) -> Row:
+    """Splits a line into pieces with CSS classes for its colours and for what a search found."""
     text = shorten(_shown_text(line.text, wanted, folds), MAX_CHARACTERS)
     pieces = (
         _coloured(text)
@@ -103,7 +113,10 @@ def row_of(line: Line, wanted: str = "", folds: bool = True) -> Row:
 
 @lru_cache(maxsize=16)
 def _view(stream_id: int, wanted: str, folds: bool, is_owner: bool) -> View:
-    """An owner's search also finds secrets, so its view is never given to anyone else."""
+    """Returns the cached view for a search.
+
+    `is_owner` is part of the cache's key, because an owner's search also finds secrets.
+    """
     return View(wanted, folds)
 
 
@@ -134,11 +147,14 @@ def _contains(text: str, wanted: str) -> bool:
 
 
 def _coloured(text: str) -> list[tuple[str, str]]:
+    """Splits text with ANSI colour codes into pieces, each with its CSS classes."""
     from rich.color import ColorSystem
     from rich.style import Style
     from rich.text import Text
 
-    decoded, pieces, done = Text.from_ansi(text), [], 0
+    decoded = Text.from_ansi(text)
+    pieces = []
+    done = 0
     for start, end, style in decoded.spans:
         classes = []
         if isinstance(style, Style):

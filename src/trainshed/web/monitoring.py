@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class _Unsigned(Route):
-    """A bucket may have this name too."""
+    """Matches only unsigned requests, because an S3 bucket may have the same name as the path."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         authorization = dict(scope.get("headers", ())).get(b"authorization", b"")
@@ -53,11 +53,14 @@ def _registry(jobs: Jobs) -> "CollectorRegistry":
 
 
 class _Collector:
+    """Reports the numbers of jobs and nodes, and the cluster's resources, to Prometheus."""
+
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
 
     def collect(self) -> Iterator["Metric"]:
-        counts, unfinished = self._jobs.records.counts(JobQuery()), self._jobs.records.unfinished()
+        counts = self._jobs.records.counts(JobQuery())
+        unfinished = self._jobs.records.unfinished()
         yield _gauge("jobs", "Stored jobs.", "status", {s.value: counts.get(s, 0) for s in Status})
         phases = [job.state.phase for job in unfinished]
         waiting = (

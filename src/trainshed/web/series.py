@@ -1,4 +1,4 @@
-"""A job's metrics and meters, ready to be drawn."""
+"""A job's metrics and resource usage, ready to be drawn."""
 
 import math
 from contextlib import suppress
@@ -14,13 +14,16 @@ from trainshed.web.charts import Chart, Points, draw
 
 
 def points_of(jobs: Jobs, job: Job, host: str, name: str) -> Points:
-    """By the seconds since the job started."""
+    """Returns a series' points, with times as seconds since the job started."""
     found = jobs.services.store.metrics.points(Series(job.spec.name, host, name), 0, math.inf)
     return [(max(at - (job.state.started or at), 0), value) for at, value in found]
 
 
 def metric_by_report(jobs: Jobs, job: Job, name: str) -> Points:
-    """Lines that are printed together share a time, and jobs differ in speed, so this counts."""
+    """Returns a metric's values, numbered from 1 in the order that they were reported.
+
+    Time would be a poor axis: lines that are printed together share one, and jobs differ in speed.
+    """
     values = (value for _, value in points_of(jobs, job, WHOLE_JOB, name))
     return list(enumerate(values, start=1))
 
@@ -30,6 +33,7 @@ def metric_chart(name: str, series: dict[str, Points]) -> Chart:
 
 
 def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
+    """Draws each host's use of memory, disk, CPU and GPU against its instance type's limits."""
     charts = []
     with suppress(UserError):  # the config no longer describes its instance type
         config = load_config(jobs.services.store.home.config)
@@ -37,7 +41,8 @@ def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
             h.name: resources.instance_type(h.instance_type, config) for h in job.spec.hosts
         }
         for title, meter in _METERS.items():
-            series, limit = {}, 0.0
+            series = {}
+            limit = 0.0
             for host, instance in instances.items():
                 whole, most = {
                     "Memory": (instance.memory_bytes,) * 2,

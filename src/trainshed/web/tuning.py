@@ -12,15 +12,18 @@ from trainshed.web.charts import Chart, draw, figure, scatter
 from trainshed.web.job_page import Linked
 from trainshed.web.visits import Visit, link
 
-SHOWN_JOBS, SHOWN_TRIALS = 100, 500
+SHOWN_JOBS = 100
+SHOWN_TRIALS = 500
 
 
 def tunings(visit: Visit) -> Response:
+    """Shows the newest tuning jobs."""
     found = visit.hub.resources.all(Kind.TUNING)[:SHOWN_JOBS]
     return visit.render("tunings.html", tunings=[(each, Campaign.of(each)) for each in found])
 
 
 def tuning(visit: Visit) -> Response:
+    """Shows one tuning job, with its trials from best to worst."""
     stored = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
     found = visit.viewer.resource(stored)
     findings = visit.viewer.findings(stored, visit.hub.tuners.explain(found.name))
@@ -50,7 +53,10 @@ def stop(visit: Visit) -> Response:
 
 
 def charts_of(campaign: Campaign) -> list[Chart]:
-    """Definitions may give one name different ranges, and then each has an axis of its own."""
+    """Draws the objective's progress, and the objective against each hyperparameter.
+
+    If job definitions give one name different ranges, each range gets its own chart.
+    """
     ranked = campaign.ranked(campaign.trials)
     ranges = [pair for definition in campaign.definitions for pair in definition.ranges.items()]
     charts = [_progress(campaign)] if ranked else []
@@ -59,11 +65,12 @@ def charts_of(campaign: Campaign) -> list[Chart]:
             t for t in ranked if campaign.definitions[t.definition].ranges.get(name) == range_
         ]
         if trials and (name, range_) not in ranges[:number]:
-            charts.append(_against(name, range_, trials))
+            charts.append(_objective_against(name, range_, trials))
     return charts
 
 
 def _progress(campaign: Campaign) -> Chart:
+    """Draws each trial's objective, and the best so far."""
     definition = campaign.definitions[0]
     points = [
         (n, t.objective) for n, t in enumerate(campaign.trials, start=1) if t.objective is not None
@@ -78,7 +85,9 @@ def _progress(campaign: Campaign) -> Chart:
     )
 
 
-def _against(name: str, range_: Numbers | Choices, trials: Sequence[Trial]) -> Chart:
+def _objective_against(name: str, range_: Numbers | Choices, trials: Sequence[Trial]) -> Chart:
+    """Draws the trials' objectives against one hyperparameter, on its range's scale."""
+
     def place(text: str | float) -> float:
         if isinstance(range_, Choices):
             return (range_.values.index(str(text)) + 0.5) / len(range_.values)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Visit:
+    """Holds one request and its signed-in user, and shows data only as that user may see it."""
+
     request: Request
     hub: Hub
     jobs: Jobs
@@ -53,13 +55,15 @@ class Visit:
 
     @cached_property
     def logs(self) -> LogStore:
-        """Holds every job's log as the visitor may read it."""
+        """Returns the log store, as the visitor may read it."""
         return self.viewer.logs(self.jobs.services.store)
 
     def text(self, name: str) -> str:
+        """Returns a query parameter without surrounding spaces, or "" if it is missing."""
         return self.request.query_params.get(name, "").strip()
 
     def number(self, name: str) -> int | None:
+        """Returns a query parameter as a whole number, or None if it isn't one."""
         text = self.text(name)
         return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
 
@@ -71,6 +75,7 @@ class Visit:
         return HTMLResponse(page.encode(errors="replace"), status)
 
     def problem(self, status: int, title: str, advice: str) -> HTMLResponse:
+        """Renders an error page."""
         return self.render("problem.html", status, title=title, advice=advice)
 
     def _stored_job(self, name: str | None = None) -> Job:
@@ -78,6 +83,7 @@ class Visit:
 
 
 def link(path: str = "/", /, **query: object) -> str:
+    """Returns the URL of a console page, leaving out empty query parameters."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return CONSOLE_PATH + path + (f"?{urlencode(given, doseq=True)}" if given else "")
 
