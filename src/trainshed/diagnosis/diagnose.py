@@ -9,6 +9,9 @@ from trainshed.model.findings import Cause, Confidence, Finding, Severity
 from trainshed.model.text import shorten
 
 MAX_OTHERS = 2
+COMPLETED_ALL_THE_SAME = (
+    "the job counts as Completed only because its entry point exited with 0 all the same"
+)
 _CONFIDENCE = {Strength.CERTAIN: Confidence.CERTAIN, Strength.LIKELY: Confidence.LIKELY}
 # What a NaN loss goes on to break.
 _AFTER_NAN = (Cause.SCRIPT_ERROR, Cause.BAD_DATA, Cause.LABEL_OUT_OF_RANGE, Cause.TIME_LIMIT)
@@ -124,9 +127,7 @@ def _set_aside(candidates: list[Candidate]) -> str:
 
 
 def _false_success(evidence: Evidence) -> str:
-    if evidence.ending is not Ending.COMPLETED:
-        return ""
-    return "the job counts as Completed only because its entry point exited with 0 all the same"
+    return COMPLETED_ALL_THE_SAME if evidence.ending is Ending.COMPLETED else ""
 
 
 def _other_causes(rest: list[Candidate], first: Cause, evidence: Evidence) -> list[Finding]:

@@ -8,6 +8,7 @@ from trainshed.diagnosis.bare_image import for_its_image
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.findings import amended, error, warning
 from trainshed.diagnosis.fixes import fix_for
+from trainshed.diagnosis.hidden_crashes import with_hidden_crashes
 from trainshed.diagnosis.kinds import for_its_kind
 from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.rules import all_rules
@@ -100,6 +101,9 @@ def _diagnosed(
         ending = Ending.FAILED if failure else ending
         evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
         findings = diagnose(evidence)
+        if ending is Ending.COMPLETED:
+            crashes = {exit_.host: exit_.crashes for exit_ in job.state.attempt.exits}
+            findings = with_hidden_crashes(findings, crashes, evidence)
         if ending is Ending.COMPLETED and job.spec.owes_model and not job.state.attempt.model_saved:
             rule = all_rules()[Cause.MODEL_NOT_SAVED]
             summary = "the job completed with nothing in /opt/ml/model"

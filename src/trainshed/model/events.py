@@ -101,6 +101,15 @@ class Breach(Struct, frozen=True):
     stack: Stack | None = None  # of the largest process
 
 
+class Crash(Struct, frozen=True):
+    """A process that died of a signal or an uncaught exception, though its host exited with 0."""
+
+    program: str  # its script or executable
+    signal: int | None = None
+    exception: str = ""  # as the end of a traceback has it
+    frames: list[Frame] = []
+
+
 class HostExited(Struct, tag="exited", kw_only=True):
     host: str
     code: int | None
@@ -117,6 +126,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     failure_file: str | None = None
     exit_message: str | None = None  # a processing job's
     last_lines: list[str] = []
+    crashes: list[Crash] = []
     peak_memory: int = 0
     peak_shm: int = 0
     peak_disk: int = 0

@@ -17,6 +17,7 @@ from trainshed.model.errors import Problem
 from trainshed.model.events import Breach, HostExited, StopReason
 from trainshed.model.plan import HostPlan
 from trainshed.model.workspace import HostFolder
+from trainshed.supervisor.crashes import read_crashes
 from trainshed.supervisor.namespaces import NetworkNamespace
 from trainshed.supervisor.output import OutputReader
 from trainshed.supervisor.safe_files import open_regular_file
@@ -149,6 +150,7 @@ class RunningHost:
             command=reported.get("command"),
             failure_file=self._left_in("failure"),
             exit_message=self._left_in("message"),
+            crashes=read_crashes(self.folder) if status == 0 else [],
             last_lines=self.output.last_lines if status else [],
             peak_memory=self.peak_memory,
             peak_shm=self.peak_shm,

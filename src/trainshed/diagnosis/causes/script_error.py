@@ -1,6 +1,10 @@
 from trainshed.diagnosis.rules import ECHO, SYMPTOM, Rule, Sign
 from trainshed.model.findings import Cause
 
+NATIVE_CRASH_FIX = (
+    "suspect the library called at that line, and packages that requirements.txt replaced"
+)
+
 RULE = Rule(
     Cause.SCRIPT_ERROR,
     meaning="Any other exception or crash in the user's code.",
@@ -10,7 +14,7 @@ RULE = Rule(
             r"Segmentation fault|SIGSEGV|(exit ?code|return ?code)\W{1,4}(-11|139|245)\b"
             r"|double free|free\(\): invalid|illegal memory access",
             "native code crashed",
-            "suspect the library called at that line, and packages that requirements.txt replaced",
+            NATIVE_CRASH_FIX,
             strength=SYMPTOM,
         ),
         Sign(

@@ -6,13 +6,14 @@ import shlex
 import signal
 from contextlib import suppress
 
-from . import distributions
+from . import crash_file, distributions
 from .boosting import launch as built_in
 from .contract import Contract
 from .hosting import serve, serving_command
 from .init import Init, Stopped
 from .leftovers import check_leftovers
 from .program import Program
+from .signal_watch import SignalWatch
 from .steps import StepFailed, Steps
 
 TYPE_CHECKING = False
@@ -38,11 +39,8 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
             _idle(init, settings)
         elif settings.get("serves"):
             serve(init, settings)
-        elif settings["command"]:
-            Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
-            check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
         else:
-            _train(init, settings)
+            _run_noting_crashes(init, settings)
     except StepFailed as failure:
         report = failure.report
     except Stopped:
@@ -50,6 +48,21 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     init.finish()
     os.write(int(report_fd), json.dumps(report).encode())
     os._exit(0)
+
+
+def _run_noting_crashes(init: Init, settings: "dict[str, Any]") -> None:
+    """Runs the job's command or script, and has any of its processes that crashes noted."""
+    path = f"{settings['base']}/output/{crash_file.FILE_NAME}"
+    settings["environment"][crash_file.PATH_VARIABLE] = path
+    watch = SignalWatch(path)
+    try:
+        if settings["command"]:
+            Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
+            check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
+        else:
+            _train(init, settings)
+    finally:
+        watch.finish()
 
 
 def _enter_image(root: str, folder: str) -> None:
