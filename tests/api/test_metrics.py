@@ -72,8 +72,8 @@ def test_each_host_is_metered(trainer):
 
 def test_a_regex_that_backtracks_for_ever_is_dropped_with_a_notice(trainer):
     job = trainer.run(
-        "for _ in range(3): print('a' * 99 + '!'); print('loss=1')",
-        AlgorithmSpecification=metrics(slow="((a|aa)+)$", loss="loss=(.)"),
+        "print('early=9')\nfor _ in range(3): print('a' * 99 + '!'); print('loss=1')",
+        AlgorithmSpecification=metrics(slow="early=(.)|((a|aa)+)$", loss="loss=(.)"),
     )
     assert final(job) == {"loss": 1}
     assert job.log().count('Metric "slow" is no longer collected') == 1

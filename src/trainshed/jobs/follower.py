@@ -51,6 +51,7 @@ class Follower:
         self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
+        self._dropped_metrics: set[str] = set()
         self._unfinite = Counter(job.state.unfinite_reports)
         self._uploader = Uploader(job, workspace, store, journal.tell)
         self._lookout = Lookout(job.state.warnings)
@@ -90,6 +91,8 @@ class Follower:
             for record in records:
                 _change_state(state, record)
             state.final_metrics |= {name: FinalMetric(p.value, p.at) for name, p in final.items()}
+            for name in self._dropped_metrics:  # its last value read isn't the job's last
+                state.final_metrics.pop(name, None)
             state.unfinite_reports = dict(self._unfinite)
             state.warnings += self._warnings
             self._warnings = []
@@ -157,6 +160,7 @@ class Follower:
             Point(WHOLE_JOB, name, at, value) for name, value in values if isfinite(value)
         ]
         self._unfinite.update(name for name, value in values if not isfinite(value))
+        self._dropped_metrics.update(dropped)
         for name in dropped:
             advice = "Avoid one repeat inside another, as in (a+)+, and a leading .*"
             text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'
