@@ -60,14 +60,21 @@ def doubt_about(
             return Doubt.BROKEN
         if not (before or completed or age >= LONG_WAIT_SECONDS):
             return Doubt.BROKEN
-    if file.integrity is Integrity.WHOLE or completed:
+    shrunk = is_shrunk(file, before)
+    # The first of several pickles in one file looks like a whole file.
+    only_a_part = shrunk and before is not None and before.integrity is Integrity.UNKNOWN
+    if completed or (file.integrity is Integrity.WHOLE and not only_a_part):
         return None
 
     exited = moment.ending is Ending.EXITED_ON_STOP
     # A killed process's file is closed too, while other processes may write on.
-    closed_by_script = file.last_seen_open is None or file.seen_at <= moment.ran_until or exited
+    closed_by_script = (
+        file.last_seen_open is None
+        or file.seen_at <= moment.ran_until
+        or exited
+        or _finished_by_handler(file, others, moment)
+    )
     script_went_on = closed_by_script and any(_written_after(other, file) for other in others)
-    shrunk = is_shrunk(file, before)
     if shrunk and before and before.size >= TINY_BYTES:
         waited = moment.ran_until - shrunk_since >= LONG_WAIT_SECONDS
         moved_into_place = file.renamed and file.version.inode != before.version.inode
@@ -95,9 +102,21 @@ def _size_tolerance(file: File) -> int:
     return max(file.size // 100, min(file.size // 2, 64))
 
 
+def _finished_by_handler(file: File, others: Collection[File], moment: Moment) -> bool:
+    """Says whether the script wrote on after our signal, and then noted its step or the like."""
+    return 0 < moment.signalled_at < file.seen_at and any(
+        other.size < TINY_BYTES and not file.closed_unchanged and _written_after(other, file)
+        for other in others
+    )
+
+
 def _has_telling_size(file: File, before: File, alone: bool) -> bool:
     """Says whether the file has reached the size at which the script finished it last time."""
     if before.size < TINY_BYTES and before.restored and alone:
+        return False
+    if before.size <= file.size < TINY_BYTES and not (alone or file.name.holds_weights):
+        return True  # such as a step that has gone from 9 to 10
+    if file.size < before.size and file.last_seen_open is not None and file.name.holds_weights:
         return False
     return abs(file.size - before.size) <= _size_tolerance(before)
 

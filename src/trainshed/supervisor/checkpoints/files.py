@@ -30,7 +30,8 @@ class File:
     open_since: float | None = None  # set while a process has it open for writing
     last_seen_open: float | None = None
     closed_unchanged: bool = False  # nothing was written between our seeing it open and closed
-    is_open_text: bool = False  # it is open, and looks like lines of text
+    last_lines: bytes = b""  # how it ends, if that is with whole lines of text
+    appended: bool = False  # it is a version that the script had closed, with lines added
 
     @property
     def size(self) -> int:
@@ -39,6 +40,13 @@ class File:
     @property
     def is_open(self) -> bool:
         return self.open_since is not None
+
+    @property
+    def is_text(self) -> bool:
+        """Says whether it looks like lines of text. Python's buffer leaves a new file empty."""
+        if self.name.holds_state:
+            return self.path.endswith(".json") and self.last_lines.endswith(b"}\n")
+        return bool(self.last_lines) or self.path.endswith((".txt", ".csv", ".tsv", ".jsonl"))
 
     @property
     def closed_at(self) -> float:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import signal
 import stat
 import time
@@ -17,6 +18,7 @@ from trainshed.supervisor.outbox import Version, is_valid_key
 from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
 
 TEXT_SAMPLE_BYTES = 512
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x07\x0e-\x1a]")
 
 
 class CheckpointFolders:
@@ -102,13 +104,17 @@ def _inspect(host: str, entry: Entry, known: File | None) -> File:
         with open_regular_file(entry.name, entry.folder_fd) as content:
             is_closed = exclude_writers(content)
             file = _described(host, entry.path, os.fstat(content.fileno()), known)
+            file = replace(
+                file,
+                last_lines=_last_lines(content, file.size),
+                appended=known is not None and _is_appended(content, file, known),
+            )
             if is_closed:
                 return replace(file, integrity=check_format(entry.path, content, file.size))
             return replace(
                 file,
                 open_since=(known and known.open_since) or file.seen_at,
                 last_seen_open=file.seen_at,
-                is_open_text=_is_text(content, file),
             )
     except OSError:  # it has just gone, or can't be read; copying it will say which
         return _described(host, entry.path, entry.status, known)
@@ -129,10 +135,17 @@ def _described(host: str, path: str, status: os.stat_result, known: File | None)
     )
 
 
-def _is_text(content: BinaryIO, file: File) -> bool:
-    """Says whether a file looks like lines of text. Python's buffer leaves a new one empty."""
-    if file.path.endswith((".txt", ".csv", ".tsv", ".jsonl")):
-        return True
-    content.seek(max(file.size - TEXT_SAMPLE_BYTES, 0))
-    end = content.read(TEXT_SAMPLE_BYTES)
-    return end.endswith(b"\n") and end.isascii() and b"\0" not in end
+def _last_lines(content: BinaryIO, size: int) -> bytes:
+    """Returns the end of the first `size` bytes, or nothing if they don't end in lines of text."""
+    length = min(size, TEXT_SAMPLE_BYTES)
+    end = os.pread(content.fileno(), length, size - length)
+    is_text = end.endswith(b"\n") and not _CONTROL_CHARACTER.search(end)
+    return end if is_text else b""
+
+
+def _is_appended(content: BinaryIO, file: File, known: File) -> bool:
+    if file.version == known.version:
+        return known.appended
+    if not known.last_lines or (known.is_open and not known.appended):
+        return False
+    return file.size > known.size and _last_lines(content, known.size) == known.last_lines

@@ -9,6 +9,8 @@ import pickletools
 import re
 import struct
 import zipfile
+from contextlib import suppress
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, BinaryIO
 
@@ -17,6 +19,7 @@ from trainshed.supervisor.checkpoints.files import Integrity
 from trainshed.supervisor.checkpoints.names import STATE_SUFFIXES
 
 MAX_PARSED_BYTES = 32 * MIB
+MAX_PARSED_OPCODES = 100_000
 # Before version 1.6 torch.save wrote this pickled number, and ended with the tensors' raw bytes.
 _OLD_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -65,8 +68,9 @@ def _check_zip(file: BinaryIO) -> Integrity:
             return Integrity.BROKEN if is_stub else Integrity.UNKNOWN
         if members["data.pkl"].file_size > MAX_PARSED_BYTES:
             return Integrity.UNKNOWN
-        with archive.open(members["data.pkl"]) as pickled:
+        with archive.open(members["data.pkl"]) as pickled, suppress(ValueError):
             return _whole_if(all(f"data/{key}" in members for key in _storage_keys(pickled)))
+        return Integrity.UNKNOWN  # the zip holds all of data.pkl, but that is no pickle
 
 
 def _storage_keys(pickled: IO[bytes]) -> set[str]:
@@ -116,11 +120,27 @@ def _check_json(file: BinaryIO, size: int) -> Integrity:
     if size > MAX_PARSED_BYTES:
         return Integrity.UNKNOWN
     text = file.read().decode(errors="replace").strip()
-    _, end = json.JSONDecoder().raw_decode(text)
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except ValueError:
+        # A script may write str(state) or the like, which is no JSON but isn't cut off.
+        is_closed = text.count("{") == text.count("}") and text.count("[") == text.count("]")
+        return Integrity.UNKNOWN if is_closed else Integrity.BROKEN
     return Integrity.WHOLE if end == len(text) else Integrity.UNKNOWN  # JSON Lines
 
 
 def _check_pickle(file: BinaryIO, size: int) -> Integrity:
-    """Looks for the opcode that ends a pickle. Data can end in that byte by chance."""
+    """Looks for the opcode that ends a pickle, and follows the others to it where it can."""
     file.seek(size - 1)
-    return Integrity.UNKNOWN if file.read(1) == b"." else Integrity.BROKEN
+    if file.read(1) != b".":
+        return Integrity.BROKEN
+    if size > MAX_PARSED_BYTES:
+        return Integrity.UNKNOWN  # data can end in that byte by chance
+    file.seek(0)
+    with suppress(ValueError):  # joblib puts raw arrays between the opcodes
+        for opcode, length, _ in islice(pickletools.genops(file), MAX_PARSED_OPCODES):
+            if opcode.name == "FRAME" and length and file.tell() + length < size:
+                file.seek(file.tell() + length)
+            elif opcode.name == "STOP" and file.tell() == size:
+                return Integrity.WHOLE
+    return Integrity.UNKNOWN

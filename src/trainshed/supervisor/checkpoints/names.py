@@ -5,12 +5,13 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-# Formats in which an empty file, or one that is still open, is never a finished one.
-STATE_SUFFIXES = frozenset(
+_WEIGHTS_SUFFIXES = frozenset(
     {".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".distcp", ".h5", ".hdf5", ".keras"}
     | {".pkl", ".pickle", ".joblib", ".npy", ".npz", ".msgpack", ".onnx", ".ubj", ".model"}
-    | {".json", ".yaml", ".yml", ".zip", ".tar", ".gz"}
+    | {".zip", ".tar", ".gz"}
 )
+# Formats in which an empty file, or one that is still open, is never a finished one.
+STATE_SUFFIXES = _WEIGHTS_SUFFIXES | {".json", ".yaml", ".yml"}
 
 _STEP = re.compile(r"(?:checkpoint|ckpt|chkpt|snapshot|step|epoch|iter(?:ation)?)s?[-_=.]?(\d+)")
 _TRAILING_NUMBER = re.compile(r"(?:^|[-_=.])(\d+)(?:[-_.]\d+)*(?:\.[a-z][a-z0-9.]*)?$")
@@ -25,9 +26,10 @@ _TEMPORARY = re.compile(
     r"|(?:[._]temp|\.(?:part|partial|incomplete|new|writing|saving)|~)(?:$|/)"
 )
 _LOG = re.compile(
-    r"(?<![a-z])(?:logs?|tfevents|events|metrics|history|progress|output|stdout|stderr)(?![a-z])"
+    r"(?<![a-z])(?:logs?|tfevents|events|metrics|history|stdout|stderr)(?![a-z])"
     r"|\.(?:out|err|wandb)$"
 )
+_JSON_LOG = re.compile(r"(?:(?<![a-z])logs?|logger)\.json$")
 _SETTINGS = re.compile(r"config|(?<![a-z])(?:args|hparams|vocab|tokenizer|readme)(?![a-z])")
 
 
@@ -46,6 +48,7 @@ class Name(NamedTuple):
     temporary: bool  # it is meant to be renamed
     log: bool
     holds_state: bool
+    holds_weights: bool  # its format is one for tensors, and not for a few values
     holds_settings: bool  # scripts often write these once, and not in every save
     best: bool  # scripts write these only when the score improves
 
@@ -55,7 +58,10 @@ def parse(path: str) -> Name:
     """Describes a path that is relative to the checkpoint folder."""
     parts = path.split("/")
     file_name = parts[-1].lower()
-    holds_state = PurePosixPath(file_name).suffix in STATE_SUFFIXES
+    suffix = PurePosixPath(file_name).suffix
+    holds_state = suffix in STATE_SUFFIXES
+    holds_settings = _SETTINGS.search(file_name) is not None
+    log_pattern = _JSON_LOG if holds_state else _LOG
     role, step, in_step_folder = path, None, False
     if numbered := _numbered_part(parts):
         index, number = numbered
@@ -69,11 +75,17 @@ def parse(path: str) -> Name:
         step=step,
         in_step_folder=in_step_folder,
         temporary=_TEMPORARY.search(path.lower()) is not None,
-        log=not holds_state and _LOG.search(file_name) is not None,
+        log=log_pattern.search(file_name) is not None,
         holds_state=holds_state,
-        holds_settings=_SETTINGS.search(file_name) is not None,
+        holds_weights=suffix in _WEIGHTS_SUFFIXES and not holds_settings,
+        holds_settings=holds_settings,
         best="best" in path.lower(),
     )
+
+
+def folders_above(path: str) -> list[str]:
+    """Lists the folders that a path is in, from the outermost."""
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 
 def _numbered_part(parts: list[str]) -> tuple[int, int] | None:

@@ -1,12 +1,15 @@
 """Chooses, from what a checkpoint folder holds, the files that S3 should hold. It does no I/O."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from heapq import nlargest
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from trainshed.supervisor.checkpoints.evidence import (
+    LONG_WAIT_SECONDS,
     SETTLE_SECONDS,
+    TINY_BYTES,
     Doubt,
     Ending,
     Moment,
@@ -14,9 +17,10 @@ from trainshed.supervisor.checkpoints.evidence import (
     is_shrunk,
 )
 from trainshed.supervisor.checkpoints.files import File, Integrity
+from trainshed.supervisor.checkpoints.kinds import FileKinds, Files
+from trainshed.supervisor.checkpoints.names import folders_above
 from trainshed.supervisor.checkpoints.pattern import WAIT_SECONDS, SavePattern, newest_by_role
 
-Files = dict[str, File]  # by path
 NEWEST_COMPARED = 4
 
 
@@ -42,19 +46,15 @@ class Selector:
         self._pattern = SavePattern([f for f in self._selected.values() if not f.name.temporary])
         self._selected_in: dict[str, int] = dict.fromkeys(self._selected, 0)  # by path
         self._selections = 0
-        self._open_logs: set[str] = set()
+        self._kinds = FileKinds(self._pattern)
         self._shrunk_since: dict[str, float] = {}  # by role
         self._deleted_since: dict[str, float] = {}  # by path
         self._stuck: dict[tuple[str, object], File] = {}
 
     def select(self, scan: Mapping[str, File], moment: Moment) -> Selection:
         """Returns what S3 should hold now. `keep` makes that the base of later selections."""
-        logs = {path: file for path, file in scan.items() if self._is_log(file, moment)}
-        present = {
-            path: file
-            for path, file in scan.items()
-            if path not in logs and not self._is_passing(file, moment)
-        }
+        logs, present = self._kinds.sort(scan, self._selected, moment)
+        self._selected = {path: file for path, file in self._selected.items() if path not in logs}
         self._pattern.note_first_versions(
             [f for f in present.values() if not f.is_open and f.integrity is not Integrity.BROKEN]
         )
@@ -73,7 +73,7 @@ class Selector:
             for path, log in logs.items()
             if not (log.name.in_step_folder and log.name.step in held_steps)
         }
-        return Selection({p: f for p, f in files.items() if p not in logs}, logs, obstacles)
+        return Selection(files, logs, obstacles)
 
     def keep(self, selection: Selection) -> None:
         """Records that the selected files were all in the folder at one moment."""
@@ -94,31 +94,6 @@ class Selector:
 
     def _changed(self, files: Files) -> list[File]:
         return [file for path, file in files.items() if not file.same_as(self._selected.get(path))]
-
-    def _is_log(self, file: File, moment: Moment) -> bool:
-        """Says whether a file is a log, by its name or because the script keeps adding text."""
-        if file.name.log:
-            return True
-        if not file.is_open:
-            # Once the script has closed it in its own time, it is a file like any other.
-            if moment.ran_until - (file.last_seen_open or 0) >= SETTLE_SECONDS:
-                self._open_logs.discard(file.path)
-            return file.path in self._open_logs
-        before = self._selected.get(file.path)
-        only_grew = before is None or (before.restored and file.size >= before.size)
-        is_new_role = before is not None or self._pattern.counterpart(file) is None
-        if file.is_open_text and not file.name.holds_state and only_grew and is_new_role:
-            self._open_logs.add(file.path)
-        return file.path in self._open_logs
-
-    def _is_passing(self, file: File, moment: Moment) -> bool:
-        """Says whether a file is a temporary one that the script has yet to rename."""
-        if not file.name.temporary or file.same_as(self._selected.get(file.path)):
-            return False
-        if file.is_open or file.integrity is Integrity.BROKEN:
-            return True
-        stayed = moment.ran_until - file.written_at >= WAIT_SECONDS
-        return not (stayed or moment.ending is Ending.COMPLETED)
 
     def _obstacles(self, files: Files, moment: Moment) -> list[Obstacle]:
         changed = self._changed(files)
@@ -201,12 +176,14 @@ class Selector:
         largest = max(finished, key=lambda file: file.size, default=None)
         stuck, outlasted = {}, set()
         for file, doubt, _ in obstacles:
-            held_open = doubt is Doubt.OPEN and not file.name.holds_state
+            held_open = doubt is Doubt.OPEN and not _may_belong_with(file, largest)
             if largest and (held_open or doubt is Doubt.BROKEN):
                 key = (file.path, file.open_since or file.version)
                 stuck[key] = first = self._stuck.get(key, largest)
                 if first.name.role == largest.name.role and not first.same_as(largest):
                     outlasted.add(file.path)
+                    if held_open and largest.name.holds_weights:
+                        self._kinds.note_kept_open(file.path)
                 elif first.name.role != largest.name.role:
                     stuck[key] = largest
         self._stuck = {
@@ -282,24 +259,38 @@ def never_whole(selection: Selection) -> set[str]:
         if doubt is Doubt.MISSING or not file.name.in_step_folder or file.path in selection.files:
             continue
         beside = [saved for saved in selection.files.values() if saved.name.step == file.name.step]
-        if all(not saved.restored and saved.size < file.size for saved in beside):
+        if all(_only_precedes(saved, file) for saved in beside):
             paths |= {saved.path for saved in beside}
     return paths
 
 
+def _only_precedes(saved: File, unfinished: File) -> bool:
+    """Says whether a saved file is a lesser part of the save that `unfinished` would complete."""
+    if saved.restored:
+        return False
+    if saved.name.holds_settings or saved.size < TINY_BYTES:
+        only_describes = unfinished.name.holds_weights and not saved.name.holds_weights
+        return only_describes or saved.size < unfinished.size
+    same_save = unfinished.written_at - saved.written_at <= LONG_WAIT_SECONDS
+    return same_save and saved.size < unfinished.size
+
+
+def _may_belong_with(open_file: File, finished: File | None) -> bool:
+    """Says whether an open file may be a slow part of the saves that write `finished`."""
+    if finished is None or not finished.name.holds_weights:
+        return open_file.name.holds_state
+    return PurePosixPath(open_file.path).suffix == PurePosixPath(finished.path).suffix
+
+
 def _overlaid(old: Files, new: Files) -> Files:
     """Merges two sets. S3 could hold both `last` and `last/weights`, but no disk could."""
-    new_folders = {folder for path in new for folder in _folders_above(path)}
+    new_folders = {folder for path in new for folder in folders_above(path)}
     compatible = {
         path: file
         for path, file in old.items()
-        if path not in new_folders and new.keys().isdisjoint(_folders_above(path))
+        if path not in new_folders and new.keys().isdisjoint(folders_above(path))
     }
     return compatible | new
-
-
-def _folders_above(path: str) -> Collection[str]:
-    return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 
 def _step_folder(file: File) -> str:

@@ -15,7 +15,8 @@ from trainshed.model.units import MIB
 from trainshed.supervisor.checkpoints.evidence import SETTLE_SECONDS, Doubt, Ending, Moment
 from trainshed.supervisor.checkpoints.files import File
 from trainshed.supervisor.checkpoints.folders import CheckpointFolders, exclude_writers
-from trainshed.supervisor.checkpoints.selection import Files, Selection, Selector, never_whole
+from trainshed.supervisor.checkpoints.kinds import Files
+from trainshed.supervisor.checkpoints.selection import Selection, Selector, never_whole
 from trainshed.supervisor.outbox import Outbox, Version
 from trainshed.supervisor.spool import Spool
 
