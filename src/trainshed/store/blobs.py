@@ -103,7 +103,7 @@ class Blobs:
                 yield copy
 
     @contextmanager
-    def unswept(self) -> Iterator[None]:
+    def sweep_blocked(self) -> Iterator[None]:
         """Blocks `sweep`, so that many new files can wait for their rows without staying open."""
         with self._root_locked(fcntl.LOCK_SH):
             yield

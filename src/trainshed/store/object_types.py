@@ -13,7 +13,7 @@ AFTER_PREFIX = b"\xff"
 Progress = Callable[[int], None]  # called with each block's size; it may raise to cancel
 
 
-def unwatched(size: int) -> None:
+def ignore_progress(size: int) -> None:
     """Ignores progress. It is the default `Progress` callback."""
 
 

@@ -32,7 +32,7 @@ from trainshed.store.object_types import (
     StoredObject,
     checksum_from_column,
     checksum_to_column,
-    unwatched,
+    ignore_progress,
 )
 from trainshed.store.sealing import SealedFile
 from trainshed.store.uploads import Part, Upload, Uploads, end_upload
@@ -106,7 +106,7 @@ class ObjectStore:
             return self.write(read_blocks(file, 0, source.size), attributes)
         return self.blobs.link(file)
 
-    def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
+    def linkable(self, file: ObjectFile, progress: Progress = ignore_progress) -> str | None:
         """Returns the path of a file with the object's plain content, if there is one."""
         return None if file.kms_key else file.path
 
@@ -228,7 +228,7 @@ class ObjectStore:
         """Stores files by key and deletes the `removed` keys, all in one transaction."""
         self.buckets.get(bucket)
         blobs: dict[str, NewBlob] = {}
-        with self.blobs.unswept(), ExitStack() as on_failure:
+        with self.blobs.sweep_blocked(), ExitStack() as on_failure:
             on_failure.callback(lambda: self.blobs.remove(blob.name for blob in blobs.values()))
             for key, (file, attributes) in files.items():
                 with file.open("rb") as source, self._blob_of(source, attributes) as blob:

@@ -13,9 +13,9 @@ from typing import IO, BinaryIO
 from trainshed.config import BucketSource
 from trainshed.model.findings import Cause
 from trainshed.model.units import MIB
-from trainshed.store.object_types import Progress, StoredObject, unwatched
+from trainshed.store.object_types import Progress, StoredObject, ignore_progress
 from trainshed.upstream.cache import Cache
-from trainshed.upstream.source import UpstreamFailed, changed_while_read, described
+from trainshed.upstream.source import UpstreamFailed, changed_while_read, external_object
 
 MAX_KEY_BYTES = 1024
 SMALLEST_CACHED_BYTES = MIB  # a smaller file is copied faster than the cache takes it in
@@ -43,7 +43,7 @@ class Folder:
         if status is None or not stat.S_ISREG(status.st_mode):
             return None
         modified = datetime.fromtimestamp(status.st_mtime, UTC)
-        return described(self._bucket, key, status.st_size, _etag(status), modified)
+        return external_object(self._bucket, key, status.st_size, _etag(status), modified)
 
     def browse(self, prefix: str, delimiter: str, after: str) -> Iterator[StoredObject | str]:
         last = after
@@ -56,7 +56,7 @@ class Folder:
                 last = name
                 yield name
             elif key.endswith("/"):
-                raise self._not_entered(key.removesuffix("/"))
+                raise self._cannot_list_error(key.removesuffix("/"))
             elif stored := self.find(key):
                 yield stored
 
@@ -71,7 +71,7 @@ class Folder:
             raise changed_while_read(stored.bucket, stored.key)
         return file
 
-    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path | None:
+    def file(self, stored: StoredObject, progress: Progress = ignore_progress) -> Path | None:
         """Returns a cached copy for jobs to share, or None if the file is small or just changed."""
         if stored.size < SMALLEST_CACHED_BYTES:
             return None
@@ -111,7 +111,7 @@ class Folder:
     def _stat(self, key: str) -> os.stat_result | None:
         """Returns a key's file status, or None if it is missing. Raises for a bad link."""
         if (path := self._real_path(key)) is None:
-            raise self._leads_out(key)
+            raise self._outside_link_error(key)
         try:
             return os.stat(path)
         except OSError as error:
@@ -124,7 +124,7 @@ class Folder:
         real = self._real_path(folder)
         if real is None or real in above or len(os.fsencode(folder)) > MAX_KEY_BYTES:
             if not folder.startswith(prefix):
-                raise self._not_entered(folder.removesuffix("/"))
+                raise self._cannot_list_error(folder.removesuffix("/"))
             yield folder
             return
         try:
@@ -145,10 +145,10 @@ class Folder:
             elif path.startswith(prefix[: len(path)]) and path >= after[: len(path)]:
                 yield from self._keys(path, prefix, after, (*above, real))
 
-    def _not_entered(self, key: str) -> UpstreamFailed:
+    def _cannot_list_error(self, key: str) -> UpstreamFailed:
         """Builds the error that says why a folder can't be listed."""
         if self._real_path(key) is None:
-            return self._leads_out(key)
+            return self._outside_link_error(key)
         if len(os.fsencode(key)) >= MAX_KEY_BYTES:
             return UpstreamFailed(
                 f"{self._root}{key[:100]}... is too deep: a key has {MAX_KEY_BYTES} bytes at most."
@@ -159,7 +159,7 @@ class Folder:
             cause=Cause.INPUT_PATH_WRONG,
         )
 
-    def _leads_out(self, key: str) -> UpstreamFailed:
+    def _outside_link_error(self, key: str) -> UpstreamFailed:
         """Builds the error for a link that leaves the offered folders.
 
         It omits the link's target, which other users shouldn't learn.

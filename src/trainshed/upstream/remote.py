@@ -25,10 +25,10 @@ from trainshed.store.object_types import (
     NoSuchKey,
     Progress,
     StoredObject,
-    unwatched,
+    ignore_progress,
 )
 from trainshed.upstream.cache import Cache
-from trainshed.upstream.source import UpstreamFailed, described
+from trainshed.upstream.source import UpstreamFailed, external_object
 
 # A client would give up waiting while a larger object is fetched, so it is passed on as it comes.
 FETCHED_WHOLE_BYTES = 256 * MIB
@@ -80,7 +80,7 @@ class RemoteBucket:
             return None
         attributes = Attributes({n: reply[n] for n in _HEADERS if n in reply}, reply["Metadata"])
         facts = reply["ContentLength"], reply["ETag"], reply["LastModified"]
-        return described(self._name, key, *facts, attributes)
+        return external_object(self._name, key, *facts, attributes)
 
     def browse(self, prefix: str, delimiter: str, after: str) -> Iterator[StoredObject | str]:
         options = {"Prefix": prefix, "Delimiter": delimiter, "StartAfter": after}
@@ -94,7 +94,7 @@ class RemoteBucket:
                 }
                 for each in page.get("Contents", []):
                     facts = each["Key"], each["Size"], each["ETag"], each["LastModified"]
-                    entries[each["Key"]] = described(self._name, *facts)
+                    entries[each["Key"]] = external_object(self._name, *facts)
                 yield from (entries[name] for name in sorted(entries) if name > after)
 
     def open(self, stored: StoredObject) -> BinaryIO:
@@ -102,7 +102,7 @@ class RemoteBucket:
             return self.file(stored).open("rb", buffering=0)
         return cast(BinaryIO, _Stream(self, stored))
 
-    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path:
+    def file(self, stored: StoredObject, progress: Progress = ignore_progress) -> Path:
         return self._cache.find(stored) or self._cache.provide(
             stored, lambda file: self._download(stored, file, progress)
         )

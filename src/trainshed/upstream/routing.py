@@ -23,22 +23,22 @@ from trainshed.store.object_types import (
     ObjectFile,
     Progress,
     StoredObject,
-    unwatched,
+    ignore_progress,
 )
 from trainshed.store.objects import ObjectStore, Precondition, as_file
 from trainshed.store.server_files import read_address
 from trainshed.store.uploads import Part, Upload
 from trainshed.upstream.folder import Folder
-from trainshed.upstream.source import Source, changed_while_read, described
+from trainshed.upstream.source import Source, changed_while_read, external_object
 
 if TYPE_CHECKING:
     from trainshed.upstream.remote import RemoteBucket
 
-_PASSED_ON = (
+_FORWARDED_OPERATIONS = (
     *("PutObject", "CopyObject", "DeleteObject", "DeleteObjects", "CreateMultipartUpload"),
     *("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "AbortMultipartUpload"),
 )
-_LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+_PLACEHOLDER_TIME = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 class _RoutedBuckets(Buckets):
@@ -53,7 +53,7 @@ class _RoutedBuckets(Buckets):
 
     def get(self, name: str) -> Bucket:
         if settings := self._config().source_of(name):
-            return Bucket(name, settings.region or DEFAULT_REGION, _LONG_AGO, {})
+            return Bucket(name, settings.region or DEFAULT_REGION, _PLACEHOLDER_TIME, {})
         return super().get(name)
 
     def all(self) -> list[Bucket]:
@@ -92,7 +92,7 @@ class RoutedStore(ObjectStore):
                 f"Access Denied: nothing is written upstream while the config is invalid. "
                 f"{self._config.problem}"
             )
-        if settings and operation not in _PASSED_ON:
+        if settings and operation not in _FORWARDED_OPERATIONS:
             raise UserError(f"trainshed doesn't pass {operation} on to the upstream of {bucket}.")
         if settings and operation == "CreateMultipartUpload":
             self.buckets.create(bucket, DEFAULT_REGION)  # its parts wait here
@@ -107,12 +107,12 @@ class RoutedStore(ObjectStore):
             return stored, source.open(stored)
         return super().open(bucket, key)
 
-    def linkable(self, file: ObjectFile, progress: Progress = unwatched) -> str | None:
+    def linkable(self, file: ObjectFile, progress: Progress = ignore_progress) -> str | None:
         """Returns the path of a file with the object's content, downloading it first if need be."""
         if file.etag is None:
             return super().linkable(file)
         source = self._source(file.bucket)
-        stored = described(*file[:3], file.etag, _LONG_AGO)
+        stored = external_object(*file[:3], file.etag, _PLACEHOLDER_TIME)
         path = source.file(stored, progress) if source else None
         return str(path) if path else None
 
@@ -121,7 +121,7 @@ class RoutedStore(ObjectStore):
         total = 0
         for file in files:
             if file.etag is not None and isinstance(source := source_of(file.bucket), Folder):
-                stored = described(*file[:3], file.etag, _LONG_AGO)
+                stored = external_object(*file[:3], file.etag, _PLACEHOLDER_TIME)
                 total += 0 if source.is_cached(stored) else file.size
         return total
 
@@ -157,7 +157,9 @@ class RoutedStore(ObjectStore):
             headers["SSEKMSKeyId"] = attributes.key_as_given
         with self._open_blob(self.blobs.path(blob.name), blob.size, attributes, key) as content:
             remote.put(key, content, replace(attributes, headers=headers))
-        return described(bucket, key, blob.size, options["etag"], datetime.now(UTC), attributes)
+        return external_object(
+            bucket, key, blob.size, options["etag"], datetime.now(UTC), attributes
+        )
 
     def complete(self, upload: Upload, parts: Sequence[Part], **options: Any) -> StoredObject:
         if self._source(upload.bucket) is None:

@@ -7,7 +7,7 @@ from typing import BinaryIO, Protocol
 
 from trainshed.model.errors import UserError
 from trainshed.model.findings import Cause
-from trainshed.store.object_types import Attributes, Progress, StoredObject, unwatched
+from trainshed.store.object_types import Attributes, Progress, StoredObject, ignore_progress
 
 
 class UpstreamFailed(UserError):
@@ -24,7 +24,7 @@ class Source(Protocol):
 
     def open(self, stored: StoredObject) -> BinaryIO: ...
 
-    def file(self, stored: StoredObject, progress: Progress = unwatched) -> Path | None:
+    def file(self, stored: StoredObject, progress: Progress = ignore_progress) -> Path | None:
         """Returns a local file with the whole content that will never change, if it can."""
 
 
@@ -36,7 +36,7 @@ def changed_while_read(bucket: str, key: str) -> UpstreamFailed:
     )
 
 
-def described(
+def external_object(
     bucket: str,
     key: str,
     size: int,

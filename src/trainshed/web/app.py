@@ -91,11 +91,11 @@ def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
         async def endpoint(request: Request) -> Response:
             visit = Visit(request, hub, jobs)
             try:
-                visit.member = await run_in_threadpool(guard.admit, request)
+                visit.member = await run_in_threadpool(guard.authenticate, request)
                 if request.method == "POST":
                     await _read_body(visit)
                     token = request.headers.get("x-form-token") or visit.form.get("form_token")
-                    guard.admit_change(request, visit.member, token)
+                    guard.check_same_origin(request, visit.member, token)
                 response = await run_in_threadpool(page, visit)
             except Refusal as refusal:
                 response = visit.problem(refusal.status, refusal.title, refusal.advice)

@@ -44,7 +44,7 @@ class Member(NamedTuple):
     def form_token(self) -> str:
         return derived_secret(self.keys, "form")
 
-    def knows(self, given: str | None, purpose: str) -> bool:
+    def has_secret(self, given: str | None, purpose: str) -> bool:
         """Says whether `given` is this user's secret for a purpose: token, cookie or form."""
         return hmac.compare_digest(
             (given or "").encode(), derived_secret(self.keys, purpose).encode()
@@ -59,7 +59,7 @@ class Guard:
     keys: Keys
     users: UserStore
 
-    def admit(self, request: Request) -> Member:
+    def authenticate(self, request: Request) -> Member:
         """Returns the user whose token or cookie the request has.
 
         Raises Refusal if there is none.
@@ -74,23 +74,23 @@ class Guard:
             "cookie": request.cookies.get(self._cookie),
         }
         for purpose, given in proofs.items():
-            if member := next((each for each in members if each.knows(given, purpose)), None):
+            if member := next((each for each in members if each.has_secret(given, purpose)), None):
                 return member
         raise Refusal(401, "Sign in", "Run `trainshed ui`, and open the link that it prints.")
 
-    def admit_change(self, request: Request, member: Member, form_token: str | None) -> None:
+    def check_same_origin(self, request: Request, member: Member, form_token: str | None) -> None:
         """Raises Refusal unless a POST has the console's own origin and the user's form token.
 
         Cookies are shared between ports, so a page from another local server would send ours too.
         """
         own = f"{request.url.scheme}://{request.url.netloc}"
         from_us = request.headers.get("origin", own) in (own, self.address.public_url)
-        if not (from_us and member.knows(form_token, "form")):
+        if not (from_us and member.has_secret(form_token, "form")):
             raise Refusal(403, "Refused", "That request didn't come from the console's own page.")
 
     def sign_in(self, request: Request, member: Member, response: Response) -> None:
         """Sets the session cookie if the request came with the user's token."""
-        if member.knows(request.query_params.get("token"), "token"):
+        if member.has_secret(request.query_params.get("token"), "token"):
             value = derived_secret(member.keys, "cookie")
             secure = request.url.scheme == "https"
             lasts = COOKIE_DAYS * 86_400

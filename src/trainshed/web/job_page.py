@@ -60,7 +60,7 @@ def job(visit: Visit) -> Response:
             log_view.row_of, logs.read(stream, max(stream.lines - TAIL_LINES, 0), stream.lines)
         ),
         metrics=[series.metric_chart(name, {name: points}) for name, points in metrics.items()],
-        meters=series.meter_charts(jobs, job),
+        meters=series.usage_charts(jobs, job),
         hyperparameters={
             k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
         },

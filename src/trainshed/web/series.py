@@ -32,7 +32,7 @@ def metric_chart(name: str, series: dict[str, Points]) -> Chart:
     return draw(name, series, x_shown=lambda number: f"#{number:,.0f}")
 
 
-def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
+def usage_charts(jobs: Jobs, job: Job) -> list[Chart]:
     """Draws each host's use of memory, disk, CPU and GPU against its instance type's limits."""
     charts = []
     with suppress(UserError):  # the config no longer describes its instance type
@@ -40,7 +40,7 @@ def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
         instances = {
             h.name: resources.instance_type(h.instance_type, config) for h in job.spec.hosts
         }
-        for title, meter in _METERS.items():
+        for title, meter in _USAGE_METRICS.items():
             series = {}
             limit = 0.0
             for host, instance in instances.items():
@@ -62,7 +62,7 @@ def meter_charts(jobs: Jobs, job: Job) -> list[Chart]:
     return charts
 
 
-_METERS = {
+_USAGE_METRICS = {
     "Memory": "MemoryUtilization",
     "Disk": "DiskUtilization",
     "CPU": "CPUUtilization",

@@ -42,7 +42,7 @@ def authorize_key(request: Request, store: ObjectStore, action: str, arn: str | 
         request.caller.require(action, arn, {VIA_SERVICE: f"s3.{request.region}.amazonaws.com"})
 
 
-def authorize_knowing_of_absence(request: Request) -> None:
+def authorize_missing_key(request: Request) -> None:
     """Raises unless the caller may list the bucket, and so may learn that a key is missing.
 
     As on AWS, other callers get 403 instead of 404.

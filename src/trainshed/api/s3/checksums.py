@@ -30,7 +30,7 @@ class Digest:
     """Computes one of S3's checksums, block by block."""
 
     def __init__(self, algorithm: str) -> None:
-        self.algorithm = offered_algorithm(algorithm)
+        self.algorithm = supported_algorithm(algorithm)
         self._crc = 0
         self._hash = None
         if algorithm not in CRCS:
@@ -54,7 +54,7 @@ class Digest:
         return _from_crc(self.algorithm, self._crc)
 
 
-def offered_algorithm(algorithm: str) -> str:
+def supported_algorithm(algorithm: str) -> str:
     """Returns the algorithm if trainshed supports it, and raises if not."""
     if algorithm not in DIGEST_BYTES:
         raise not_offered(f"the checksum algorithm {algorithm}")

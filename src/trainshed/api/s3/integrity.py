@@ -11,7 +11,7 @@ from trainshed.api.s3.checksums import (
     DIGEST_BYTES,
     Digest,
     checksum_of,
-    offered_algorithm,
+    supported_algorithm,
 )
 from trainshed.aws.errors import AwsError
 from trainshed.aws.service import Request
@@ -48,7 +48,7 @@ class StatedDigests:
                 "Expecting a single x-amz-checksum- header. Multiple checksum Types are not "
                 "allowed.",
             )
-        self._sent = offered_algorithm(algorithms.pop()) if algorithms else None
+        self._sent = supported_algorithm(algorithms.pop()) if algorithms else None
         self.algorithm: str | None = self._sent or request.get("ChecksumAlgorithm")
         if self._sent and _HEADER + self._sent.lower() in request.headers:
             self._stated_checksum(self._sent)

@@ -15,7 +15,7 @@ from trainshed.api.s3.checksums import (
     checksum_member,
     checksum_type,
     checksum_with_type,
-    offered_algorithm,
+    supported_algorithm,
 )
 from trainshed.api.s3.conditions import WRITE_CONDITIONS, quoted, write_precondition
 from trainshed.api.s3.integrity import DIGEST_PARAMETERS, receive
@@ -172,7 +172,7 @@ def _is_composite(algorithm: str | None, kind: str | None) -> bool:
                 "x-amz-checksum-algorithm header.",
             )
         return False
-    offered_algorithm(algorithm)
+    supported_algorithm(algorithm)
     composite = kind == "COMPOSITE" if kind else algorithm != "CRC64NVME"
     possible = algorithm != "CRC64NVME" if composite else algorithm in CRCS
     if not possible:

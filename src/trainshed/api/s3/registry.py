@@ -6,7 +6,7 @@ setting that a newer botocore adds to the model can't be ignored quietly.
 
 from collections.abc import Callable
 
-from trainshed.api.s3.authorization import authorize, authorize_knowing_of_absence
+from trainshed.api.s3.authorization import authorize, authorize_missing_key
 from trainshed.aws.errors import AwsError, not_offered
 from trainshed.aws.service import Handler, Reply, Request, Service
 from trainshed.model.account import ACCOUNT_ID
@@ -115,7 +115,7 @@ def _authorized(handler: Handler[ObjectStore], request: Request, store: ObjectSt
     try:
         return handler(request, store)
     except NoSuchKey:
-        authorize_knowing_of_absence(request)
+        authorize_missing_key(request)
         raise
 
 

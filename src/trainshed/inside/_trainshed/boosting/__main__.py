@@ -52,8 +52,8 @@ def _load(job: "dict[str, Any]", settings: Settings) -> "dict[str, Any]":
                 f"validation:{settings.metrics[-1]}",
                 'Add it, as in fit({"train": ..., "validation": ...})',
             )
-        if not inputs.leads:
-            inputs.hand_over()
+        if not inputs.is_first_host:
+            inputs.send_shards()
             return {}
         rows = inputs.read(settings.weighted)
     everything = [part for parts in rows.values() for part in parts]
@@ -86,7 +86,7 @@ def _train(job: "dict[str, Any]", settings: Settings, data: "dict[str, Any]") ->
 
     def save_model(training: Training, name: str) -> None:
         if training.has_model and (settings.saves_when_stopped or not stopping.is_set()):
-            checkpoints.write_whole(f"{job['model_dir']}/{name}", training.model())
+            checkpoints.write_atomically(f"{job['model_dir']}/{name}", training.model())
 
     try:
         if settings.folds:

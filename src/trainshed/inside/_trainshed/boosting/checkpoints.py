@@ -15,12 +15,12 @@ def latest(folder: "str | None") -> "tuple[str | None, int]":
 
 def save(folder: str, round_: int, model: bytes, kept: int = KEPT) -> None:
     """Writes a round's checkpoint, and deletes all but the newest `kept`."""
-    write_whole(f"{folder}/{_NAME}.{round_}", model)
+    write_atomically(f"{folder}/{_NAME}.{round_}", model)
     for old in _rounds(folder)[:-kept]:
         os.remove(f"{folder}/{_NAME}.{old}")
 
 
-def write_whole(path: str, content: bytes) -> None:
+def write_atomically(path: str, content: bytes) -> None:
     """Writes a file under a temporary name and renames it, so it is never seen half written."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = os.path.join(os.path.dirname(path), ".partial")

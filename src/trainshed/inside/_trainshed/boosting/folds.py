@@ -77,4 +77,4 @@ def _save_predictions(path: str, labels: "Any", scores: "Any", settings: "Settin
         classes = metrics.predicted_classes(scores, settings.objective)
         columns = [labels, scores.max(axis=1) if scores.ndim > 1 else scores, classes]
     lines = (",".join(f"{value:f}" for value in row) + "\n" for row in zip(*columns))
-    checkpoints.write_whole(path, "".join(lines).encode())
+    checkpoints.write_atomically(path, "".join(lines).encode())

@@ -25,7 +25,7 @@ class Inputs:
         self._host = training["current_host"]
         self._config = training["input_data_config"]
         self._scratch = scratch
-        self.leads = self._host == self._hosts[0]
+        self.is_first_host = self._host == self._hosts[0]
         self._check_names()
         self._formats = {name: self._format(name) for name in self._config}
         self._sharded = [
@@ -35,13 +35,13 @@ class Inputs:
         ]
         self._files = {
             name: self._local_files(name, training["channel_input_dirs"][name])
-            for name in (self._config if self.leads else self._sharded)
+            for name in (self._config if self.is_first_host else self._sharded)
         }
 
-    def hand_over(self) -> None:
+    def send_shards(self) -> None:
         """Sends this host's shards to the first host. Every other host calls this."""
         files = [(c, name, path) for c in self._files for name, path in self._files[c].items()]
-        leader = peers.call(self._hosts[0])
+        leader = peers.connect(self._hosts[0])
         with leader.stream:
             leader.send([(c, name, os.path.getsize(path)) for c, name, path in files])
             for _, _, path in files:
@@ -71,7 +71,7 @@ class Inputs:
             f"Built-in XGBoost isn't distributed here: {self._host} trains on the rows of all "
             f"{len(self._hosts)} hosts, each row once, so its memory must hold them all."
         )
-        for peer in peers.await_others(len(self._hosts) - 1):
+        for peer in peers.accept_peers(len(self._hosts) - 1):
             with peer.stream:
                 for channel, name, size in peer.receive():
                     self._files[channel][name] = self._save_to_scratch(peer.stream, size)

@@ -37,7 +37,7 @@ class Peer:
         return json.loads(line)
 
 
-def await_others(count: int, port: int = PORT) -> "Iterator[Peer]":
+def accept_peers(count: int, port: int = PORT) -> "Iterator[Peer]":
     """Listens, and yields the first `count` connections that present the job's token."""
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -51,7 +51,7 @@ def await_others(count: int, port: int = PORT) -> "Iterator[Peer]":
                     yield Peer(connection)
 
 
-def call(host: str, port: int = PORT) -> Peer:
+def connect(host: str, port: int = PORT) -> Peer:
     """Connects to a host, retrying until it listens, and presents the job's token."""
     deadline = time.monotonic() + CONNECT_TIMEOUT_SECONDS
     while True:

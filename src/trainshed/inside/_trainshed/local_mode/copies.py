@@ -74,7 +74,7 @@ class Copies:
         self.s3.download_file(*split(uri), path)
         return True
 
-    def bring_back(self, uri: str, folder: str) -> None:
+    def download_outputs(self, uri: str, folder: str) -> None:
         """Downloads everything under an output folder into `folder`, and deletes it from S3."""
         bucket, prefix = split(f"{uri}/")
         os.makedirs(folder, exist_ok=True)

@@ -13,7 +13,7 @@ from .copies import Copies
 from .following import LogPrinter, pauses
 from .models import create_model
 from .port import Port
-from .server import Server, create_as, local_type, only, say
+from .server import Server, create_with_free_name, local_type, only, say
 
 # This process's endpoints by name, oldest first.
 _SERVING: "dict[str, Endpoint]" = {}
@@ -86,7 +86,7 @@ class Endpoint:
             InitialInstanceCount=1,
             InstanceType=local_type(given.get("InstanceType", "")),
         )
-        config = create_as(
+        config = create_with_free_name(
             self._requested_name,
             lambda name: api.create_endpoint_config(
                 EndpointConfigName=name, ProductionVariants=[variant]
@@ -100,7 +100,7 @@ class Endpoint:
             reply = api.create_endpoint(EndpointName=name, EndpointConfigName=config)
             self._arn = reply["EndpointArn"]
 
-        self._name = create_as(self._requested_name, create)
+        self._name = create_with_free_name(self._requested_name, create)
         self._cleanup.callback(_delete, api.delete_endpoint, EndpointName=self._name)
         STARTED[self._requested_name] = self._name
         say(f"Local mode runs as the endpoint {self._name}, with no Docker.")

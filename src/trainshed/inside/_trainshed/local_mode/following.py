@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from . import STARTED
-from .server import Server, create_as, say
+from .server import Server, create_with_free_name, say
 
 _RUNNING = ("InProgress", "Stopping")
 
@@ -69,7 +69,9 @@ class Job:
     def __init__(self, server: Server, kind: str, wanted: str, request: "dict[str, Any]") -> None:
         self._server = server
         self._kind = kind
-        self.name = create_as(wanted, lambda name: self._call("create", name, **request))
+        self.name = create_with_free_name(
+            wanted, lambda name: self._call("create", name, **request)
+        )
         self.id = self.name if kind == "Training" else f"{self.name}.{kind.lower()}"
         STARTED.pop(wanted, None)
         STARTED[wanted] = self.id

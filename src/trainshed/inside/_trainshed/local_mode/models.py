@@ -7,7 +7,7 @@ from typing import Any
 from .archives import MODEL
 from .copies import Copies, split
 from .folders import code_files, data_files, local_path
-from .server import ROLE, Server, as_text, create_as
+from .server import ROLE, Server, as_text, create_with_free_name
 
 CODE = "SAGEMAKER_SUBMIT_DIRECTORY"
 
@@ -27,7 +27,7 @@ def create_model(server: Server, copies: Copies, local: "dict[str, Any]") -> str
         data = list(filter(None, [uri and local_path(uri)]))
         files = code_files(local_path(environment[CODE]) or "", data)
         environment[CODE] = copies.send_archive(files)
-    return create_as(
+    return create_with_free_name(
         local["ModelName"],
         lambda name: server.sagemaker.create_model(
             ModelName=name, PrimaryContainer=container, ExecutionRoleArn=ROLE

@@ -44,7 +44,7 @@ def process(session: Any, given: "dict[str, Any]") -> Ended:
         request["ProcessingOutputConfig"] = {"Outputs": outputs}
     job = Job(server, "Processing", given["ProcessingJobName"], request)
     for uri, folder in downloads.items():
-        copies.bring_back(uri, folder)
+        copies.download_outputs(uri, folder)
     job.raise_unless_completed()
     asked = only(given, "ProcessingJobName", "ProcessingInputs", "ProcessingOutputConfig")
     return Ended(job, **asked)

@@ -35,7 +35,7 @@ class Server:
         self.runtime = session.client("sagemaker-runtime", endpoint_url=url, config=once)
 
 
-def create_as(wanted: str, create: "Callable[[str], object]") -> str:
+def create_with_free_name(wanted: str, create: "Callable[[str], object]") -> str:
     """Calls `create` with the closest valid name that is free, and returns that name.
 
     The SDK's local mode accepts any name, any number of times, and the server doesn't.

@@ -45,7 +45,7 @@ def transform(session: Any, given: "dict[str, Any]") -> Ended:
     finally:
         server.sagemaker.delete_model(ModelName=request["ModelName"])
     if folder:
-        copies.bring_back(uri, folder)
+        copies.download_outputs(uri, folder)
     job.raise_unless_completed()
     asked = only(given, "TransformJobName", "ModelName", "TransformInput", "TransformOutput")
     return Ended(job, **asked)

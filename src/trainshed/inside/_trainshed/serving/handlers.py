@@ -134,7 +134,7 @@ class Handlers:
         return function
 
     def _load_by_default(self, source: str) -> "Any":
-        problem = self._script.why_no("model_fn")
+        problem = self._script.explain_missing("model_fn")
         model_fn = getattr(self._defaults, "model_fn", None)
         if model_fn is None:
             raise NoModelFnError(f"{problem} This framework has no default one.")

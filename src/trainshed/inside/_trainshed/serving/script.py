@@ -34,7 +34,7 @@ class Script:
     def function(self, name: str) -> "Any":
         return getattr(self._module, name, None)
 
-    def why_no(self, function: str) -> str:
+    def explain_missing(self, function: str) -> str:
         """Explains, for an error message, why the script has no such function."""
         if self.path is None:
             return f"No {function}: the model comes with no inference script."

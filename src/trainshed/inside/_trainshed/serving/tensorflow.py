@@ -33,7 +33,7 @@ class TensorFlow:
             for name in ("input_handler", "output_handler"):
                 if not script.function(name):
                     advice = "Define handler, or both input_handler and output_handler."
-                    raise NotImplementedError(f"{script.why_no(name)} {advice}")
+                    raise NotImplementedError(f"{script.explain_missing(name)} {advice}")
             self._client = import_module("requests").Session()
             self._client.trust_env = False  # no proxy, on the way to ourselves
         self._rest_port = listen("127.0.0.1", 0, self._models.respond)

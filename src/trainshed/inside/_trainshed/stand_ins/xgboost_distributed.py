@@ -56,11 +56,11 @@ def rabit_run(
 def _all_gather(message: "Any", hosts: "list[str]", host: str, port: int) -> "list[Any]":
     """Sends this host's message, and returns every host's, with the first host's first."""
     if host != hosts[0]:
-        leader = peers.call(hosts[0], port)
+        leader = peers.connect(hosts[0], port)
         with leader.stream:
             leader.send(message)
             return list(leader.receive())
-    others = list(peers.await_others(len(hosts) - 1, port))
+    others = list(peers.accept_peers(len(hosts) - 1, port))
     messages = [message, *(peer.receive() for peer in others)]
     for peer in others:
         with peer.stream:
