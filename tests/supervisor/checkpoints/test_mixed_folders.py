@@ -1,6 +1,8 @@
 """The choice of a whole checkpoint in a real folder, among logs, locks and failed saves."""
 
+import os
 import pickle
+import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,6 +26,7 @@ class Script:
         self.open_files = ExitStack()
         self.now = time.time()
         self.signalled_at = 0
+        self.writes = 0
         for path, content in restored.items():
             self.write(path, content)
         self.folders = CheckpointFolders({"algo-1": folder}, refuse=pytest.fail)
@@ -36,11 +39,18 @@ class Script:
         (self.folder / path).parent.mkdir(exist_ok=True)
         with open(self.folder / path, mode) as file:
             file.write(content)
+        self.touch(path)
+
+    def touch(self, path):
+        """The kernel's clock may not tick between two writes that are seconds apart on ours."""
+        self.writes += 1
+        os.utime(self.folder / path, (self.writes, self.writes))
 
     def leave_open(self, path, content, mode="wb"):
         (self.folder / path).parent.mkdir(exist_ok=True)
         file = self.open_files.enter_context((self.folder / path).open(mode, buffering=0))
         file.write(content)
+        self.touch(path)
         self.wait(0)
         return file
 
@@ -197,6 +207,34 @@ def test_no_part_of_a_temporary_folder_is_sent_during_a_slow_save(start):
     script.leave_open("tmp-checkpoint-1/model.bin", b"1")
     assert script.wait(100) == {}
     assert script.kill() == {}
+
+
+def test_settings_alone_are_withdrawn_from_a_folder_without_a_number(start):
+    script = start()
+    script.save({"latest/config.json": b"{}"})
+    script.leave_open("latest/model.bin", b"1")
+    assert script.kill() == {}
+
+
+def test_a_deleted_checkpoint_keeps_its_metrics_until_there_is_a_new_one(start):
+    script, first = start(), {"step-1/model.bin": weights(1), "step-1/metrics.txt": b"0.5"}
+    script.save(first)
+    shutil.rmtree(script.folder / "step-1")
+    script.leave_open("step-2/model.bin", b"2")
+    assert script.kill() == first
+
+
+def test_a_stub_does_not_replace_even_small_weights(start):
+    script = start({"model.pt": b"good weights"})
+    script.save({"model.pt": b"new"}, then=5)
+    assert script.die() == {"model.pt": b"good weights"}
+
+
+def test_what_a_handler_saves_does_not_wait_for_other_restored_files(start):
+    script = start({"model.pt": weights(1), "started": b"yes"})
+    script.signal()
+    script.write("model.pt", weights(2))
+    assert script.wait(0, Ending.EXITED_ON_STOP) == {"model.pt": weights(2), "started": b"yes"}
 
 
 def test_the_small_files_of_a_first_save_are_withdrawn_if_its_weights_are_empty(start):

@@ -75,7 +75,7 @@ def doubt_about(
         or _finished_by_handler(file, others, moment)
     )
     script_went_on = closed_by_script and any(_written_after(other, file) for other in others)
-    if shrunk and before and before.size >= TINY_BYTES:
+    if shrunk and before and (before.size >= TINY_BYTES or file.name.holds_weights):
         waited = moment.ran_until - shrunk_since >= LONG_WAIT_SECONDS
         moved_into_place = file.renamed and file.version.inode != before.version.inode
         return None if waited or moved_into_place or (script_went_on and exited) else Doubt.SHRUNK

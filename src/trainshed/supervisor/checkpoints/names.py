@@ -26,9 +26,10 @@ _TEMPORARY = re.compile(
     r"|(?:[._]temp|\.(?:part|partial|incomplete|new|writing|saving)|~)(?:$|/)"
 )
 _LOG = re.compile(
-    r"(?<![a-z])(?:logs?|tfevents|events|metrics|history|stdout|stderr)(?![a-z])"
+    r"(?<![a-z])(?:logs?|tfevents|events|stdout|stderr)(?![a-z])"
     r"|\.(?:out|err|wandb)$"
 )
+_RESULTS = re.compile(r"(?<![a-z])(?:metrics|history)(?![a-z])")
 _JSON_LOG = re.compile(r"(?:(?<![a-z])logs?|logger)\.json$")
 _SETTINGS = re.compile(r"config|(?<![a-z])(?:args|hparams|vocab|tokenizer|readme)(?![a-z])")
 
@@ -70,12 +71,14 @@ def parse(path: str) -> Name:
         without_digits = _PART_NUMBER_OR_DIGITS.sub(lambda match: match[1] or "#", parts[index])
         below = [_STEP.sub("#", part) for part in parts[index + 1 :]]
         role = "/".join([*parts[:index], without_digits, *below])
+    # In a numbered folder, results belong to that save and must stay as long as it does.
+    running_results = not (holds_state or in_step_folder) and _RESULTS.search(file_name)
     return Name(
         role=role,
         step=step,
         in_step_folder=in_step_folder,
         temporary=_TEMPORARY.search(path.lower()) is not None,
-        log=log_pattern.search(file_name) is not None,
+        log=bool(log_pattern.search(file_name) or running_results),
         holds_state=holds_state,
         holds_weights=suffix in _WEIGHTS_SUFFIXES and not holds_settings,
         holds_settings=holds_settings,

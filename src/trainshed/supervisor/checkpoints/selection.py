@@ -110,6 +110,8 @@ class Selector:
         doubted = {obstacle.path for obstacle in found}
         closed = [file for file in files.values() if not file.is_open and not file.name.temporary]
         for leader, expected, seconds in self._pattern.awaited(closed, self._selected):
+            if expected.restored and not expected.name.step and _saved_on_stop(leader, moment):
+                continue  # nothing shows that the script ever writes the two together
             path = _counterpart_path(expected, leader)
             if moment.ran_until - leader.closed_at < seconds and path not in doubted:
                 found.append(Obstacle(leader, Doubt.MISSING, path))
@@ -250,18 +252,27 @@ class Selector:
 
 
 def never_whole(selection: Selection) -> set[str]:
-    """Returns the saved paths of a numbered folder whose largest file was never finished.
+    """Returns the saved paths of a subfolder whose largest file was never finished.
 
     They got to S3 because the script paused, in its first save, before it began that file.
     """
     paths = set()
     for file, doubt, _ in selection.obstacles:
-        if doubt is Doubt.MISSING or not file.name.in_step_folder or file.path in selection.files:
+        if doubt is Doubt.MISSING or "/" not in file.path or file.path in selection.files:
             continue
-        beside = [saved for saved in selection.files.values() if saved.name.step == file.name.step]
-        if all(_only_precedes(saved, file) for saved in beside):
+        numbered = file.name.in_step_folder
+        folder = _step_folder(file) if numbered else file.path.rpartition("/")[0]
+        beside = [s for s in selection.files.values() if s.path.startswith(f"{folder}/")]
+        if all(_only_precedes(s, file) and (numbered or s.name.holds_settings) for s in beside):
             paths |= {saved.path for saved in beside}
     return paths
+
+
+def _saved_on_stop(file: File, moment: Moment) -> bool:
+    """Says whether the script saved a file in answer to our signal, and then exited with 0."""
+    in_one_go = file.last_seen_open is None or file.integrity is Integrity.WHOLE
+    after_signal = file.written_at > moment.signalled_at
+    return moment.ending is Ending.EXITED_ON_STOP and after_signal and in_one_go
 
 
 def _only_precedes(saved: File, unfinished: File) -> bool:
