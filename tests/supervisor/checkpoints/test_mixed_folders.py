@@ -170,6 +170,19 @@ def test_an_open_state_file_is_not_taken_for_a_log(start, name):
     assert script.kill() == restored
 
 
+@pytest.mark.parametrize("content", [b"", b"step\n"])
+def test_a_state_file_that_is_seen_open_in_every_quick_save_is_not_taken_for_a_log(start, content):
+    script = start()
+    for step in range(1, 5):
+        script.write("model.pt", weights(step))
+        script.wait(0)
+        with script.leave_open("state.txt", content) as file:
+            file.write(b"%d" % step)
+        script.wait(0)
+    script.leave_open("state.txt", b"")
+    assert script.kill().get("state.txt") != b""
+
+
 def test_a_step_that_gains_a_digit_just_before_a_crash_is_kept(start):
     script = start({"model.pt": weights(9), "state.txt": b"9"})
     script.write("model.pt", weights(10))

@@ -16,6 +16,7 @@ class FileKinds:
     def __init__(self, pattern: SavePattern) -> None:
         self._pattern = pattern
         self._kept_open: set[str] = set()  # paths that stay open from one save to the next
+        self._closed_once: set[str] = set()  # a script that opens one again is rewriting it
         self._temporary_roles: set[str] = set()
         self._being_written: list[File] = []
 
@@ -43,26 +44,34 @@ class FileKinds:
         if moment.ending is Ending.COMPLETED:
             self._kept_open = {p for p in self._kept_open if p in scan and scan[p].is_text}
             return
+        reopened = {p for p in self._closed_once & scan.keys() if scan[p].is_open}
+        self._kept_open -= reopened
+        self._closed_once |= {p for p in self._kept_open & scan.keys() if not scan[p].is_open}
         # Once the script has closed a file in its own time, it is a file like any other.
         self._kept_open = {
             path
             for path in self._kept_open & scan.keys()
             if scan[path].is_open or moment.ran_until - scan[path].closed_at < SETTLE_SECONDS
         }
-        weights = [f.size for f in scan.values() if f.name.holds_weights and not f.is_open]
+        weights = [f for f in scan.values() if f.name.holds_weights and not f.is_open]
         for file in scan.values():
-            if file.open_since is None:
+            if file.open_since is None or file.path in reopened:
                 continue
             before = saved.get(file.path)
             is_new = before is None and self._pattern.counterpart(file) is None
+            stayed_open = moment.ran_until - file.open_since >= SETTLE_SECONDS
             if file.is_text:
-                kept_open = is_new or file.appended or _is_restarted_log(file, before)
+                follows_weights = any(
+                    0 < file.written_at - other.written_at < SETTLE_SECONDS for other in weights
+                )
+                may_be_state = follows_weights and not (stayed_open or file.last_lines)
+                kept_open = (is_new and not may_be_state) or _is_restarted_log(file, before)
             else:  # such as a lock, a database, or a log that is still in Python's buffer
                 kept_open = (
                     is_new
                     and not (file.name.holds_state or file.name.in_step_folder)
-                    and moment.ran_until - file.open_since >= SETTLE_SECONDS
-                    and file.size < max(weights, default=0)
+                    and stayed_open
+                    and any(file.size < other.size for other in weights)
                 )
             if kept_open:
                 self._kept_open.add(file.path)
