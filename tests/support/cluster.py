@@ -16,8 +16,8 @@ import pytest
 from support.server import BIN, CACHE, Server, wait_for
 
 from trainshed.backends.confinement import BUBBLEWRAP, SLIRP
+from trainshed.file_trees import remove_tree
 from trainshed.runtimes.tools import provide_tool
-from trainshed.store.files import remove_tree
 
 HEAD, RAY_PORT = "10.99.0.1", 6379
 WORKER_CPUS, WORKER_MEMORY = 2, 8 * 2**30

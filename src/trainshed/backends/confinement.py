@@ -13,12 +13,12 @@ from pathlib import Path
 
 from trainshed.backends.base import Shortfall
 from trainshed.config import Sandbox
+from trainshed.file_trees import remove_tree
 from trainshed.model.plan import Confinement
 from trainshed.model.text import shorten
 from trainshed.model.units import MIB
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.tools import installed_tool, provide_tool
-from trainshed.store.files import remove_tree
 from trainshed.store.layout import Home
 
 BUBBLEWRAP, SLIRP = "bubblewrap>=0.11", "slirp4netns"

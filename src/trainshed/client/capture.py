@@ -14,10 +14,10 @@ import psutil
 
 from trainshed.client.connection import Connection
 from trainshed.client.environment import client_environment
+from trainshed.file_trees import remove_tree
 from trainshed.model.errors import UserError
 from trainshed.model.job import Keys
 from trainshed.model.units import MIB, format_size
-from trainshed.store.files import remove_tree
 from trainshed.store.layout import Home
 
 MAX_REQUEST_BYTES = MIB

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from trainshed.backends.local import LocalBackend
 from trainshed.config import Config, load_config
 from trainshed.diagnosis.diagnose import diagnose
+from trainshed.file_trees import remove_tree
 from trainshed.jobs import admission, lifecycle
 from trainshed.jobs.captures import Captures
 from trainshed.jobs.errors import WrongStatus
@@ -30,7 +31,6 @@ from trainshed.model.job import Job, Phase, Status
 from trainshed.model.spec import JobSpec, Kind
 from trainshed.model.workspace import Workspace
 from trainshed.runtimes.provider import Runtimes
-from trainshed.store.files import remove_tree
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import Address, new_keys
 from trainshed.store.store import Store

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import psutil
 
+from trainshed.file_trees import remove_tree, tree_size
 from trainshed.inside._trainshed.upload_cache import CODE_PREFIX, INPUTS_PREFIX
 from trainshed.jobs.services import Services
 from trainshed.model.account import LOCAL_BUCKET
 from trainshed.model.spec import S3Source
-from trainshed.store.files import remove_tree, tree_size
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.layout import Home

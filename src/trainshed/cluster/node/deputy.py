@@ -17,6 +17,7 @@ from trainshed.cluster.messages import Directions, Link, Offer, Order, Ticket
 from trainshed.cluster.node.outfitting import open_tunnel, outfit
 from trainshed.cluster.node.server_link import TIMEOUT_SECONDS, Dismissed, ServerLink
 from trainshed.cluster.node.shipping import Shipper
+from trainshed.file_trees import remove_tree
 from trainshed.jobs.inspection import Question, answer
 from trainshed.jobs.preparation import Reporter
 from trainshed.model.errors import UserError
@@ -24,7 +25,6 @@ from trainshed.model.events import Event, Fault, Output, Preparing, Stage, notic
 from trainshed.model.plan import Crossing, Plan
 from trainshed.model.workspace import Workspace
 from trainshed.runtimes.errors import BuildCancelled
-from trainshed.store.files import remove_tree
 from trainshed.store.layout import Home
 from trainshed.supervisor.spool import Spool
 
