@@ -14,6 +14,7 @@ from isal import igzip_threaded
 from trainshed.file_trees import Cursor, cursor_at, walk
 from trainshed.model.errors import UserError
 from trainshed.model.events import FileReady, Packing
+from trainshed.model.findings import Cause
 from trainshed.model.plan import Plan
 from trainshed.model.spec import S3Location
 from trainshed.model.units import GIB, MIB, format_size
@@ -116,7 +117,8 @@ class Artifacts:
                 if self._name_bytes > MAX_NAME_BYTES:
                     raise UserError(
                         f"the paths in {self._workspace.host(host).inside(root)} add up to more "
-                        f"than {format_size(MAX_NAME_BYTES)}; its folders are nested too deeply"
+                        f"than {format_size(MAX_NAME_BYTES)}; its folders are nested too deeply",
+                        cause=Cause.ARTIFACT_TOO_LARGE,
                     )
                 member = Member(host, root, entry.path, entry.status)
                 parent = entry.path.rpartition("/")[0]

@@ -10,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 from msgspec import Struct, json
 
 from trainshed.model.events import CheckpointReady, Fault, FileReady, Stage
+from trainshed.model.findings import Cause
+from trainshed.model.full_disk import is_disk_full
 from trainshed.model.spec import S3Location, SyncedFolder
 from trainshed.model.workspace import Workspace
 from trainshed.supervisor.meters import disk_free
@@ -117,7 +119,8 @@ class Outbox:
                     self.announce(file)
         except OSError as error:
             summary = f"the files in {work.folder.path} couldn't be sent to S3: {error.strerror}"
-            self._spool.record(Fault(Stage.UPLOAD, summary))
+            cause = Cause.DISK_FULL if is_disk_full(error) else Cause.SERVICE_ERROR
+            self._spool.record(Fault(Stage.UPLOAD, summary, cause=cause))
             record = self._workspace.path / f"hand-over-{uuid.uuid4().hex}.json"
             record.write_bytes(json.encode(work))
 

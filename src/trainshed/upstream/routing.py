@@ -84,8 +84,8 @@ class RoutedStore(ObjectStore):
             never = settings.folder or holds_examples(bucket)
             fix = "" if never else ", or set writable = true for it in config.toml"
             raise Denied(
-                f"Access Denied: the bucket {bucket} is {what}, and is read-only. Write to another "
-                f"bucket{fix}."
+                f"Access Denied: the bucket {bucket} is {what}, and is read-only",
+                fix=f"Write to another bucket{fix}.",
             )
         if settings and self._config.problem:  # the edit may have been meant to forbid this
             raise Denied(
