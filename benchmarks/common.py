@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec import structs
 from support.server import CACHE, Server
 
-from trainshed.file_trees import remove_tree
 from trainshed.store.database import Database
 from trainshed.store.jobs import JobStore
 from trainshed.store.layout import Home
 from trainshed.store.server_files import new_keys
+from trainshed.util.file_trees import remove_tree
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from support.hosting import Endpoint, await_job, create_config, create_model
 from support.jobs import Trainer
 
 from benchmarks.common import report, running_server, timed
-from trainshed.jobs.invoking import Invocation, invoke
-from trainshed.model.workspace import Workspace
+from trainshed.core.workspace import Workspace
+from trainshed.executor.invoke import Invocation, invoke
 from trainshed.store.layout import Home
 
 CALLS = 1000

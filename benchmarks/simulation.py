@@ -14,18 +14,18 @@ from support.jobs import Job, Trainer
 from support.server import REPOSITORY
 
 from benchmarks.common import report, timed
-from trainshed.api.sagemaker.translate import to_spec
-from trainshed.cluster.fitting import Node, Room
-from trainshed.cluster.lease import Terms
-from trainshed.cluster.messages import Link, Ticket
-from trainshed.cluster.posts import Posting, Seat
-from trainshed.jobs.lifecycle import new_state
-from trainshed.model.events import Output, Record, Sample
-from trainshed.model.workspace import Workspace
-from trainshed.store.files import write_atomically
+from trainshed.api.sagemaker.training_spec import to_spec
+from trainshed.backends.cluster.agent_session import Posting, Seat
+from trainshed.backends.cluster.attempt import Terms
+from trainshed.backends.cluster.messages import Link, Ticket
+from trainshed.backends.cluster.placement import Node, Room
+from trainshed.core.events import Output, Record, Sample
+from trainshed.core.workspace import Workspace
+from trainshed.jobs.state_machine import new_state
 from trainshed.store.layout import Home
 from trainshed.store.server_files import new_keys
 from trainshed.store.store import Store
+from trainshed.util.files import write_atomically
 
 JOBS, HOSTS, SECONDS = 50, 20, 30
 LINE_SECONDS, LINES_PER_SAMPLE = 1, 5

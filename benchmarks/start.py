@@ -12,7 +12,7 @@ from support.jobs import REGISTRY, Trainer
 from support.server import REPOSITORY
 
 from benchmarks.common import report, running_server, scratch, timed
-from trainshed.backends.standby import REPLACE_SECONDS
+from trainshed.executor.prefork import REPLACE_SECONDS
 from trainshed.store.layout import Home
 from trainshed.store.store import Store
 

@@ -6,7 +6,7 @@ from support.isolation import keep_clients_off_aws
 from support.jobs import Trainer
 from support.server import Server
 
-from trainshed.file_trees import remove_tree
+from trainshed.util.file_trees import remove_tree
 
 keep_clients_off_aws()
 

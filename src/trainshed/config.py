@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from trainshed.model.aws_buckets import example_region, holds_examples
-from trainshed.model.errors import UserError
-from trainshed.model.spec import JobSpec
-from trainshed.model.units import parse_size
+from trainshed.core.aws_buckets import example_region, holds_examples
+from trainshed.core.errors import UserError
+from trainshed.core.spec import JobSpec
+from trainshed.util.units import parse_size
 
 Positive = Annotated[int, Meta(ge=1)]
 

@@ -15,11 +15,11 @@ import msgspec
 from trainshed.client import daemon, sdk_version
 from trainshed.client.environment import client_environment
 from trainshed.config import load_config
-from trainshed.diagnosis.wording import describe
-from trainshed.model.errors import UserError
-from trainshed.model.findings import Finding, Severity
-from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
-from trainshed.model.spec import Kind
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Finding, Severity
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.spec import Kind
+from trainshed.diagnosis.render import describe
 from trainshed.store.layout import Home
 
 _JOB_ATTRIBUTES = (

@@ -1,4 +1,4 @@
-from trainshed.model.account import ACCOUNT_ID, DEFAULT_ROLE_ARN
+from trainshed.core.account import ACCOUNT_ID, DEFAULT_ROLE_ARN
 
 
 def test_caller_is_a_session_of_the_default_role(server):

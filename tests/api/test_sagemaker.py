@@ -7,7 +7,7 @@ from support.server import REPOSITORY
 
 from trainshed.api import cloudwatch, iam, kms, logs, s3, sagemaker, sts
 from trainshed.api.sagemaker.fields import FIELDS
-from trainshed.api.sagemaker.out_of_reach import FEATURES
+from trainshed.api.sagemaker.unsupported_operations import FEATURES
 
 SPOT = {"EnableManagedSpotTraining": True}
 CHANNEL = {

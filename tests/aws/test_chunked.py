@@ -6,9 +6,9 @@ from aws.wire import client, send, send_signed, signed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainshed.aws.chunked import SignatureChain, decode_chunks
-from trainshed.aws.errors import AwsError
-from trainshed.aws.signing import Signer, sha256_hex
+from trainshed.aws_protocol.auth.signing import Signer, sha256_hex
+from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks
+from trainshed.aws_protocol.errors import AwsError
 
 UNSIGNED = {
     "x-amz-content-sha256": "STREAMING-UNSIGNED-PAYLOAD-TRAILER",

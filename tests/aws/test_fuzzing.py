@@ -13,14 +13,14 @@ from botocore.utils import percent_encode, percent_encode_sequence
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from trainshed.aws import xml
-from trainshed.aws.auth import read_claim
-from trainshed.aws.chunked import SignatureChain, decode_chunks
-from trainshed.aws.errors import AwsError, Fault, WireError
-from trainshed.aws.messages import read_headers, read_request
-from trainshed.aws.models import Member, load_model
-from trainshed.aws.scalars import read_timestamp
-from trainshed.aws.signing import TIME_FORMAT, Signer, sha256_hex
+from trainshed.aws_protocol import xml
+from trainshed.aws_protocol.auth import read_claim
+from trainshed.aws_protocol.auth.signing import TIME_FORMAT, Signer, sha256_hex
+from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks
+from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.http import read_headers, read_request
+from trainshed.aws_protocol.scalars import read_timestamp
+from trainshed.aws_protocol.service_models import Member, load_model
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 S3, DELETE = load_model("s3"), Member("Delete")

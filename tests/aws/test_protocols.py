@@ -12,12 +12,12 @@ import pytest
 import uvicorn
 from aws.wire import answer_of, client, connect, refused, send_signed, signed
 
-from trainshed.aws import app
-from trainshed.aws.errors import AwsError
-from trainshed.aws.heads import MAX_HEAD_BYTES, BoundedHeads
-from trainshed.aws.models import load_model
-from trainshed.aws.service import Caller, Service
-from trainshed.aws.validation import compile_java
+from trainshed.aws_protocol import app
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.header_limit import MAX_HEAD_BYTES, BoundedHeads
+from trainshed.aws_protocol.service import Caller, Service
+from trainshed.aws_protocol.service_models import load_model
+from trainshed.aws_protocol.validation import compile_java
 
 MOMENT = datetime(2024, 5, 6, 7, 8, 9, 250000, UTC)
 JOB = {

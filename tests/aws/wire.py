@@ -11,7 +11,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from trainshed.aws.signing import sign_headers
+from trainshed.aws_protocol.auth.signing import sign_headers
 
 
 @dataclass

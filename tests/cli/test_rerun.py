@@ -12,8 +12,8 @@ import pytest
 from support.clients import launch
 from support.jobs import PRELUDE, Job
 
-from trainshed.model.errors import UserError
-from trainshed.model.rerunning import changed_request
+from trainshed.core.errors import UserError
+from trainshed.core.rerun import changed_request
 
 COUNT_RUNS = """
     state = Path("/opt/ml/checkpoints/runs")

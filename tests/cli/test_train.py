@@ -12,8 +12,8 @@ from support.jobs import Job, Trainer
 from support.server import TRAINSHED
 
 from trainshed.runtimes.catalogue import stand_in_for
-from trainshed.runtimes.images import parse_image
-from trainshed.runtimes.naming import find_release, releases
+from trainshed.runtimes.image_aliases import find_release, releases
+from trainshed.runtimes.image_uri import parse_image
 
 SCRIPT = """\
 import json, os, sys

@@ -7,7 +7,7 @@ import pytest
 from support.jobs import tarball
 
 from trainshed.client.source_folder import survey
-from trainshed.inside._trainshed.local_mode import archives
+from trainshed.injected._trainshed.local_mode import archives
 
 PRELUDE = """\
 import os

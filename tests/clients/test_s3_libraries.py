@@ -9,7 +9,7 @@ import pytest
 from support.clients import launch_with
 from support.server import BIN, Server
 
-from trainshed.file_trees import remove_tree
+from trainshed.util.file_trees import remove_tree
 
 EXERCISE = Path(__file__).parents[1] / "support/s3_libraries.py"
 LIBRARIES = ["boto3", "s3fs", "pandas", "pyarrow", "datasets", "awswrangler"]

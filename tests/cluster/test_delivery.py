@@ -9,12 +9,12 @@ import uvicorn
 from starlette.applications import Starlette
 from support.jobs import tarball
 
-from trainshed.cluster.messages import Ticket
-from trainshed.cluster.node.server_link import ServerLink
-from trainshed.cluster.posts import Post, Posting
-from trainshed.cluster.routes import node_route
-from trainshed.model.errors import UserError
-from trainshed.model.workspace import Workspace
+from trainshed.backends.cluster.agent.server_client import ServerLink
+from trainshed.backends.cluster.agent_session import Post, Posting
+from trainshed.backends.cluster.messages import Ticket
+from trainshed.backends.cluster.routes import node_route
+from trainshed.core.errors import UserError
+from trainshed.core.workspace import Workspace
 
 
 def test_output_that_can_never_be_unpacked_is_refused_and_not_sent_for_ever(tmp_path):

@@ -6,8 +6,8 @@ import io
 import json
 
 from trainshed.diagnosis.diagnose import diagnose
-from trainshed.diagnosis.reading.files import read_text
-from trainshed.diagnosis.reading.log import read_log
+from trainshed.diagnosis.parsing.files import read_text
+from trainshed.diagnosis.parsing.log import read_log
 
 TOOLKIT = "2025-03-01 10:00:00,000 sagemaker-training-toolkit"
 BEGAN = [f"{TOOLKIT} INFO     Invoking user script", 'SM_CHANNELS=["train"]']

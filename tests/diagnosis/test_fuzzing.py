@@ -11,11 +11,11 @@ from diagnosis.logs import BEGAN, FAILED, FORMS, STEPS, findings, traceback
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from trainshed.diagnosis.folding import folded_log
-from trainshed.diagnosis.reading.entries import entries
-from trainshed.diagnosis.reading.excerpt import GAP
-from trainshed.diagnosis.wording import describe, failure_reason
-from trainshed.model.errors import UserError
+from trainshed.core.errors import UserError
+from trainshed.diagnosis.bundle.folding import folded_log
+from trainshed.diagnosis.parsing.entries import entries
+from trainshed.diagnosis.parsing.excerpt import GAP
+from trainshed.diagnosis.render import describe, failure_reason
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 LOG = [*BEGAN, *STEPS[:2], *traceback("KeyError: 'SM_CHANNEL_TEST'"), *FAILED]

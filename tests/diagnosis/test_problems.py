@@ -6,15 +6,15 @@ import msgspec
 import pytest
 from diagnosis.logs import BEGAN, FAILED, traceback
 
+from trainshed.core.errors import UserError
+from trainshed.core.events import Event, Fault, Stage
+from trainshed.core.evidence import JobTraits, Local
+from trainshed.core.findings import Cause, Finding
+from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.spec import Kind
 from trainshed.diagnosis.diagnose import diagnose
+from trainshed.diagnosis.parsing.log import read_log
 from trainshed.diagnosis.problems import finding_for
-from trainshed.diagnosis.reading.log import read_log
-from trainshed.model.errors import UserError
-from trainshed.model.events import Event, Fault, Stage
-from trainshed.model.evidence import JobTraits, Local
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.inside import INSIDE_FOLDER
-from trainshed.model.spec import Kind
 
 
 def test_an_errors_words_decide_neither_its_cause_nor_where_its_fix_starts():

@@ -4,9 +4,9 @@ import pytest
 from diagnosis.logs import BEGAN, FAILED, cause, traceback
 from support.server import REPOSITORY
 
-from trainshed.diagnosis.reference import causes_page
-from trainshed.diagnosis.rules import all_rules
-from trainshed.model.findings import Cause
+from trainshed.core.findings import Cause
+from trainshed.diagnosis.generate_docs import causes_page
+from trainshed.diagnosis.rule import all_rules
 
 # What can't happen on this machine, in the words of the libraries and of the service.
 RAISED = {

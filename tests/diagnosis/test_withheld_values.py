@@ -16,9 +16,9 @@ from support.jobs import ROLE, unique
 from support.server import Server, wait_for
 from support.tuning import Tuning
 
-from trainshed.model.harmless_settings import is_harmless
-from trainshed.model.masking import Mask
-from trainshed.model.withheld_settings import Setting, withheld_settings
+from trainshed.core.harmless_settings import is_harmless
+from trainshed.core.masking import Mask
+from trainshed.core.withheld_settings import Setting, withheld_settings
 
 # What must be gone of each is its marker, which no escaping changes.
 VARIABLES = {

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainshed.forecast.growth import Irregular, extrapolate, extrapolate_saves
+from trainshed.forecast.extrapolate import Irregular, extrapolate, extrapolate_saves
 
 SHARES = [0.025, 0.05, 0.075, 0.1]
 

@@ -10,7 +10,7 @@ import pytest
 from support.jobs import Trainer
 from support.pytorch import RECIPES, python_with_pytorch
 
-from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
 
 SCRIPT = Path(__file__).with_name("cpu_fallback") / "scenarios.py"
 SCENARIOS = [

@@ -8,7 +8,7 @@ import pytest
 from support.images import save_image
 from support.jobs import UNCHECKED, Trainer
 
-from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
 
 
 def test_a_real_image_gets_no_stand_ins(new_server, tmp_path):

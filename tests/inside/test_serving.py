@@ -18,10 +18,10 @@ import pytest
 from support.server import CACHE, wait_for
 
 import trainshed
-from trainshed.model.endpoint_rules import STS_RULES_FILE, sts_rules
+from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
 from trainshed.runtimes.provider import Runtimes
 
-INSIDE = Path(trainshed.__file__).with_name("inside")
+INSIDE = Path(trainshed.__file__).with_name("injected")
 JSON, CSV, NPY, LINES = "application/json", "text/csv", "application/x-npy", "application/jsonlines"
 ATTRIBUTES = "X-Amzn-SageMaker-Custom-Attributes"
 SUMS = """
@@ -47,7 +47,14 @@ class Worker:
         variables |= {"TRANSFORMERS_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
         with open(folder / "log", "w") as log:
             self.process = subprocess.Popen(
-                [python, "-m", "_trainshed.serving", framework, model or folder, folder / "code"],
+                [
+                    python,
+                    "-m",
+                    "_trainshed.model_server",
+                    framework,
+                    model or folder,
+                    folder / "code",
+                ],
                 env=variables | environment,
                 cwd=folder,
                 stdout=log,

@@ -10,7 +10,7 @@ from support.ending import HUGE_MODEL, await_uploading, kept_files, repeated_mem
 from support.jobs import UNCHECKED, Trainer
 from support.server import wait_for
 
-from trainshed.model.events import StopReason
+from trainshed.core.events import StopReason
 from trainshed.supervisor.packing_cutoff import PackingCutoff
 
 SAVE_ON_SIGTERM = """

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainshed.jobs import manifests
-from trainshed.jobs.manifests import parse_augmented_manifest, parse_manifest
-from trainshed.model.errors import UserError
+from trainshed.core.errors import UserError
+from trainshed.jobs.inputs import manifests
+from trainshed.jobs.inputs.manifests import parse_augmented_manifest, parse_manifest
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 PREFIX = '{"prefix": "s3://b/p/"}'

@@ -4,10 +4,10 @@ import zipfile
 
 import pytest
 
+from trainshed.core.progress_bars import latest_pieces, split_line
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.live import Lookout
-from trainshed.diagnosis.reading.log import read_log
-from trainshed.model.progress_bars import latest_pieces, split_line
+from trainshed.diagnosis.parsing.log import read_log
 
 BARS = [
     " 10%|█         | 3/30 [00:01<00:09,  2.91it/s]",

@@ -1,6 +1,6 @@
 import io
 
-from trainshed.jobs.follower import whole_lines
+from trainshed.jobs.monitor.event_consumer import whole_lines
 
 
 class BeingWritten(io.RawIOBase):

@@ -7,12 +7,12 @@ from support.jobs import Trainer, unique
 
 from trainshed.client import daemon
 from trainshed.client.transfers import Transfers
-from trainshed.inside._trainshed.local_mode.copies import Copies
-from trainshed.inside._trainshed.local_mode.folders import data_files
-from trainshed.model.errors import UserError
-from trainshed.model.plan import PipeInput, PipePart
+from trainshed.core.errors import UserError
+from trainshed.core.plan import PipeInput, PipePart
+from trainshed.injected._trainshed.local_mode.file_transfer import Copies
+from trainshed.injected._trainshed.local_mode.folders import data_files
 from trainshed.store.layout import Home
-from trainshed.supervisor.pipes import PipeFeeder
+from trainshed.supervisor.data.pipe_mode import PipeFeeder
 
 
 def test_a_warm_pool_goes_only_to_a_job_of_the_same_user(new_server):

@@ -6,9 +6,9 @@ import pytest
 from support.hosting import SHOUT, await_job, create_model
 from support.jobs import merged, refusal, unique
 
-from trainshed.model.errors import UserError
-from trainshed.model.record_paths import parse_path, select
-from trainshed.supervisor.batch.records import records_of
+from trainshed.core.errors import UserError
+from trainshed.core.jsonpath import parse_path, select
+from trainshed.supervisor.serving.transform.records import records_of
 
 SIZES = """
 def model_fn(folder): return None

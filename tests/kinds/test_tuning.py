@@ -6,8 +6,8 @@ from support.jobs import Job, Trainer, refusal
 from support.server import wait_for
 from support.tuning import Tuning, between
 
-from trainshed.overseers.tuning.plans import Campaign, Choices, Definition, Numbers, Trial
-from trainshed.overseers.tuning.search import Search
+from trainshed.controllers.tuning.search import Search
+from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
 
 LOSS = "print(f'loss={x}')"
 

@@ -15,7 +15,7 @@ from support.clients import EXAMPLES, NO_WAY_OUT
 from support.jobs import REGISTRY
 from support.server import BIN, REPOSITORY
 
-from trainshed.file_trees import remove_tree
+from trainshed.util.file_trees import remove_tree
 
 pytestmark = pytest.mark.heavy
 

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from support.server import REPOSITORY, TRAINSHED
 
-SERVER_MODULES = {"trainshed.server", "starlette", "uvicorn", "botocore"}
+SERVER_MODULES = {"trainshed.server.main", "starlette", "uvicorn", "botocore"}
 
 
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="needs a git checkout")

@@ -17,10 +17,10 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from trainshed.runtimes.building import ensure_built
+from trainshed.runtimes.build import ensure_built
+from trainshed.runtimes.cache import Shelf
 from trainshed.runtimes.provider import BuildCancelled, Runtimes, RuntimeUnavailable
 from trainshed.runtimes.recipe import Recipe
-from trainshed.runtimes.shelf import Shelf
 
 SMALL = Recipe("small", python="3.9", packages=("six",), as_of=date(2021, 1, 1), check="import six")
 
@@ -34,7 +34,7 @@ while not os.path.exists({gate!r}):
 
 OTHER_PROCESS = """
 import sys, threading, msgspec, pathlib
-from trainshed.runtimes.building import *
+from trainshed.runtimes.build import *
 shelf, recipe = Shelf(pathlib.Path(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Recipe)
 ensure_built(shelf, shelf.slot("images", recipe.name), recipe, print, threading.Event())
 """

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from trainshed.runtimes.catalogue import stand_in_for
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.image_uri import parse_image
 from trainshed.runtimes.package_lists import requirements
 from trainshed.runtimes.provider import RuntimeUnavailable
 

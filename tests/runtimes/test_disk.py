@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from trainshed.runtimes.cache import Shelf, try_lock
 from trainshed.runtimes.provider import Runtimes
 from trainshed.runtimes.recipe import Manifest
-from trainshed.runtimes.shelf import Shelf, try_lock
 
 MONTH = timedelta(days=30)
 MEGABYTE = 1_000_000

@@ -9,10 +9,10 @@ import pytest
 from support.images import layer, save_image
 from support.server import CACHE
 
-from trainshed.file_trees import remove_tree
-from trainshed.model.units import MIB
 from trainshed.runtimes.oci import layers
 from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
+from trainshed.util.file_trees import remove_tree
+from trainshed.util.units import MIB
 
 
 def test_an_image_is_refused_before_it_takes_the_disk_that_is_kept_free(tmp_path):

@@ -4,12 +4,12 @@ import threading
 import pytest
 
 from trainshed.runtimes import conda
-from trainshed.runtimes.building import ensure_built
+from trainshed.runtimes.build import ensure_built
+from trainshed.runtimes.cache import Shelf
 from trainshed.runtimes.catalogue import stand_in_for
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.image_uri import parse_image
 from trainshed.runtimes.package_lists import package_lists
 from trainshed.runtimes.recipe import Recipe
-from trainshed.runtimes.shelf import Shelf
 from trainshed.runtimes.wheels import Installer
 
 SKLEARN = """

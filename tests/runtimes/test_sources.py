@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from trainshed.runtimes.index_settings import build_environment
 from trainshed.runtimes.provider import RuntimeUnavailable
-from trainshed.runtimes.sources import build_environment
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from support.jobs import Trainer, unique
 from support.server import Server
 
-from trainshed.store import sealing
 from trainshed.store.database import MIGRATIONS, Database
+from trainshed.store.objects import encryption
 
 MIB = 2**20
 MARKER = b"plain-text-marker"
@@ -47,10 +47,10 @@ SIZES = st.sampled_from([0, 1, 16384, MIB - 1, MIB, MIB + 1, 2 * MIB, 2 * MIB + 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(SIZES, st.integers(0, 3 * MIB), st.integers(0, 3 * MIB), st.integers(1, 2 * MIB))
 def test_any_range_of_a_sealed_file_reads_back(size, start, length, block):
-    content, key, block = random.Random(size).randbytes(size), sealing.new_key(), max(block, 999)
+    content, key, block = random.Random(size).randbytes(size), encryption.new_key(), max(block, 999)
     blocks = (content[at : at + block] for at in range(0, size, block))
-    file = sealing.SealedFile(
-        io.BytesIO(b"".join(sealing.seal(key, "a", blocks))), key, "a", size, ""
+    file = encryption.SealedFile(
+        io.BytesIO(b"".join(encryption.seal(key, "a", blocks))), key, "a", size, ""
     )
     file.seek(start)
     assert file.read(length) == content[start : start + length]

@@ -8,16 +8,16 @@ import pytest
 from support.jobs import Trainer, refusal, unique
 from support.server import Server, wait_for
 
-from trainshed.api.sagemaker.translate import to_spec
+from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.config import BucketSource, CurrentConfig, load_config
-from trainshed.jobs.listings import Listings
-from trainshed.jobs.staging import Staging
-from trainshed.model.errors import UserError
-from trainshed.model.workspace import Workspace
+from trainshed.core.errors import UserError
+from trainshed.core.workspace import Workspace
+from trainshed.external_buckets.folder import SETTLED_SECONDS, SMALLEST_CACHED_BYTES, Folder
+from trainshed.external_buckets.routing import RoutedStore
+from trainshed.jobs.inputs.s3_listing import Listings
+from trainshed.jobs.inputs.staging import Staging
 from trainshed.store.layout import Home
 from trainshed.store.store import Store
-from trainshed.upstream.folder import SETTLED_SECONDS, SMALLEST_CACHED_BYTES, Folder
-from trainshed.upstream.routing import RoutedStore
 
 READ = """
     root = Path(os.environ["SM_CHANNEL_TRAIN"])

@@ -16,7 +16,7 @@ from support.server import wait_for
 from support.tuning import Tuning
 
 from trainshed.client.connection import Connection, Refused
-from trainshed.model.job import Keys
+from trainshed.core.job import Keys
 from trainshed.store.layout import Home
 from trainshed.store.server_files import read_address
 

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from trainshed.file_trees import FOLDER_FLAGS, remove_tree, tree_size, walk_path
+from trainshed.util.file_trees import FOLDER_FLAGS, remove_tree, tree_size, walk_path
 
 DEPTH = 1500
 

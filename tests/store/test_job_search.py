@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from trainshed.api.sagemaker.translate import to_spec
-from trainshed.jobs.lifecycle import new_state
-from trainshed.model.job import Status
-from trainshed.model.spec import Kind
+from trainshed.api.sagemaker.training_spec import to_spec
+from trainshed.core.job import Status
+from trainshed.core.spec import Kind
+from trainshed.jobs.state_machine import new_state
 from trainshed.store import job_search
 from trainshed.store.database import Database
 from trainshed.store.job_search import JobQuery

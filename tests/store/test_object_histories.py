@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from trainshed.store.database import Database
-from trainshed.store.keyring import S3_KEY, Keyring
-from trainshed.store.object_types import Attributes, BucketNotEmpty, NoSuchUpload
-from trainshed.store.objects import ObjectStore
+from trainshed.store.kms_keys import S3_KEY, Keyring
+from trainshed.store.objects.objects import ObjectStore
+from trainshed.store.objects.types import Attributes, BucketNotEmpty, NoSuchUpload
 
 KEYS = st.sampled_from(["a", "a/b", "a\0", "é"])
 CONTENTS = st.binary(max_size=4)

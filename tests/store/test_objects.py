@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainshed.store.database import Database
-from trainshed.store.keyring import Keyring
-from trainshed.store.object_types import Attributes, NoSuchUpload
-from trainshed.store.objects import NoSuchBucket, NoSuchKey, ObjectStore
+from trainshed.store.kms_keys import Keyring
+from trainshed.store.objects.objects import NoSuchBucket, NoSuchKey, ObjectStore
+from trainshed.store.objects.types import Attributes, NoSuchUpload
 
 
 def open_store(folder):

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from trainshed.model.archives import MAX_HEADER_BYTES, BoundedMember, is_archive
+from trainshed.util.tar import MAX_HEADER_BYTES, BoundedMember, is_archive
 
 
 def names_in(name, tar_format):

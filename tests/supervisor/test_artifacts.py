@@ -4,8 +4,8 @@ import subprocess
 import pytest
 from support.jobs import Trainer, unique
 
-from trainshed.jobs.follower import upload_message
-from trainshed.model.events import Packing
+from trainshed.core.events import Packing
+from trainshed.jobs.monitor.event_consumer import upload_message
 
 MODEL = 'os.chdir(os.environ["SM_MODEL_DIR"])\n'
 

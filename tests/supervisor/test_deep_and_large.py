@@ -9,10 +9,10 @@ import pytest
 from support.ending import DEPTH, NEST, repeated_member
 from support.jobs import tarball
 
-from trainshed.file_trees import remove_tree
-from trainshed.model.archives import has_more_members_than
-from trainshed.model.errors import UserError
-from trainshed.supervisor import unpacking
+from trainshed.core.errors import UserError
+from trainshed.supervisor.data import unpacking
+from trainshed.util.file_trees import remove_tree
+from trainshed.util.tar import has_more_members_than
 
 
 def test_a_job_with_deep_folders_everywhere_completes_and_can_be_removed(server, trainer):

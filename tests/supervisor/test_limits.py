@@ -3,9 +3,9 @@ import pytest
 from support.jobs import Trainer
 
 from trainshed.config import Limits
+from trainshed.core.instances import catalogue
+from trainshed.core.plan import Gpu
 from trainshed.jobs.queue import Queue
-from trainshed.model.instances import catalogue
-from trainshed.model.plan import Gpu
 
 SMALL = '[instance_types."ml.m5.large"]\nmemory = "256MiB"\n'
 GROW = "held = []\nfor _ in range(200): held.append(b'x' * 2**23); time.sleep(0.01)"

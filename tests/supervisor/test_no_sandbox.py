@@ -12,10 +12,10 @@ import pytest
 from support.jobs import UNCHECKED, Trainer
 from support.server import CACHE
 
-from trainshed.backends.confinement import BUBBLEWRAP
-from trainshed.cluster.node.survey import own_version
-from trainshed.cluster.roster import Roster
+from trainshed.backends.cluster.agent.capabilities import own_version
+from trainshed.backends.cluster.nodes import Roster
 from trainshed.config import Config, Sandbox
+from trainshed.executor.sandbox_probe import BUBBLEWRAP
 from trainshed.runtimes.tools import provide_tool
 
 pytestmark = pytest.mark.one_machine

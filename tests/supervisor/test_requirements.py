@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from trainshed.supervisor.requirements import requirements_layer
+from trainshed.supervisor.sandbox.requirements import requirements_layer
 
 PLAN = SimpleNamespace(
     requirements_cache="/cache",

@@ -10,7 +10,7 @@ from support.jobs import Trainer
 from support.server import CACHE, REPOSITORY, Server, wait_for
 from support.wheels import wheel
 
-from trainshed.backends.confinement import BUBBLEWRAP
+from trainshed.executor.sandbox_probe import BUBBLEWRAP
 from trainshed.runtimes.tools import provide_tool
 
 NOBODY = 65534

@@ -15,9 +15,9 @@ import psutil
 import pytest
 from support.server import BIN, CACHE, Server, wait_for
 
-from trainshed.backends.confinement import BUBBLEWRAP, SLIRP
-from trainshed.file_trees import remove_tree
+from trainshed.executor.sandbox_probe import BUBBLEWRAP, SLIRP
 from trainshed.runtimes.tools import provide_tool
+from trainshed.util.file_trees import remove_tree
 
 HEAD, RAY_PORT = "10.99.0.1", 6379
 WORKER_CPUS, WORKER_MEMORY = 2, 8 * 2**30
@@ -27,7 +27,7 @@ _OWN_PROCESSES = ["--pid", "--fork", "--kill-child", "--mount-proc"]
 # Run in the head's network, with a listener from ours, so that tests can reach a server there.
 _DOOR = """
 import socket, sys
-from trainshed.supervisor.relay import accept_forever, forward
+from trainshed.supervisor.network.relay import accept_forever, forward
 listener = socket.socket(fileno=int(sys.argv[1]))
 accept_forever(listener, lambda client: forward(client, listener.getsockname()))
 sys.stdin.read()

@@ -21,14 +21,14 @@ import msgspec
 from support.jobs import REGISTRY, ROLE, merged, tarball
 from support.server import REPOSITORY
 
-from trainshed.api.sagemaker.translate import to_spec
+from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.config import Config
-from trainshed.model.instances import catalogue
-from trainshed.model.units import parse_size
+from trainshed.core.instances import catalogue
 from trainshed.preflight.files import FileTree
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.run import run_checks
 from trainshed.runtimes.provider import Runtimes
+from trainshed.util.units import parse_size
 
 CASES = REPOSITORY / "tests/preflight/cases"
 _SETTINGS_BLOCK = re.compile(r"^# /// job\n(.*?)^# ///$", re.MULTILINE | re.DOTALL)

@@ -5,9 +5,9 @@ from datetime import date
 
 from support.server import CACHE
 
-from trainshed.runtimes.building import ensure_built
+from trainshed.runtimes.build import ensure_built
+from trainshed.runtimes.cache import Shelf
 from trainshed.runtimes.recipe import Recipe
-from trainshed.runtimes.shelf import Shelf
 
 
 def _recipe(torch, build, python, as_of, *packages):

@@ -1,5 +1,5 @@
-from trainshed.overseers.tuning.plans import Campaign, Choices, Definition, Numbers, Trial
-from trainshed.web.tuning import charts_of
+from trainshed.console.pages.tuning import charts_of
+from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
 
 
 def test_definitions_may_give_one_name_different_ranges():

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from trainshed.api.tokens import from_token, to_token
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Reply, Request, Service
-from trainshed.model.job import LOG_GROUP as NAMESPACE
+from trainshed.api.pagination import from_token, to_token
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Reply, Request, Service
+from trainshed.core.job import LOG_GROUP as NAMESPACE
 from trainshed.store.metrics import WHOLE_JOB, MetricStore, Series
 
 PAGE = 500

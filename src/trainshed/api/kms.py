@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Callable
 
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Handler, Reply, Request, Service
-from trainshed.model.account import ACCOUNT_ID
-from trainshed.model.errors import Denied
-from trainshed.store import sealing
-from trainshed.store.keyring import Key, KeyDisabled, Keyring, MasterKeyUnusable
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Handler, Reply, Request, Service
+from trainshed.core.account import ACCOUNT_ID
+from trainshed.core.errors import Denied
+from trainshed.store.kms_keys import Key, KeyDisabled, Keyring, MasterKeyUnusable
+from trainshed.store.objects import encryption
 
 _ALGORITHM = "SYMMETRIC_DEFAULT"
 _SUPPORTED_VALUES = {
@@ -132,7 +132,7 @@ def decrypt(request: Request, keyring: Keyring) -> Reply:
     if key and "KeyId" in request and _find(keyring, request["KeyId"]) != key:
         raise AwsError("IncorrectKeyException", f"It was encrypted with {key.arn}.")
     material = key and keyring.material(_authorize(request, key).arn)
-    content = sealing.decrypt(material, _context(request), message) if material else None
+    content = encryption.decrypt(material, _context(request), message) if material else None
     if key is None or content is None:
         raise AwsError("InvalidCiphertextException", "The ciphertext or its context is wrong.")
     return {"KeyId": key.arn, "Plaintext": content, "EncryptionAlgorithm": _ALGORITHM}
@@ -140,7 +140,7 @@ def decrypt(request: Request, keyring: Keyring) -> Reply:
 
 def _encrypt_reply(request: Request, keyring: Keyring, content: bytes) -> Reply:
     key = _authorize(request, keyring.provide(request["KeyId"], request.region))
-    message = sealing.encrypt(keyring.material(key.arn), _context(request), content)
+    message = encryption.encrypt(keyring.material(key.arn), _context(request), content)
     return {"KeyId": key.arn, "CiphertextBlob": key.id.encode() + b"\0" + message}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from trainshed.aws.errors import AwsError, not_offered
+from trainshed.aws_protocol.errors import AwsError, not_offered
 
 _TERM = re.compile(r'\s*([?-]?)(?:"((?:[^"\\]|\\.)*)"|([^\s"]+))\s*')
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from trainshed.api.log_filters import compile_filter
+from trainshed.api.pagination import from_token, to_token
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.tokens import from_token, to_token
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Handler, Reply, Request, Service
-from trainshed.model.account import ACCOUNT_ID
-from trainshed.model.units import MIB
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Handler, Reply, Request, Service
+from trainshed.core.account import ACCOUNT_ID
 from trainshed.store.logs import Line, LogStore, Stream
 from trainshed.store.store import Store
+from trainshed.util.units import MIB
 
 PAGE_EVENTS = 10_000
 PAGE_BYTES = MIB

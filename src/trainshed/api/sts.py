@@ -1,8 +1,8 @@
 """STS: who the caller is."""
 
 from trainshed.api.iam import role_id
-from trainshed.aws.service import Reply, Request, Service
-from trainshed.model.account import ACCOUNT_ID
+from trainshed.aws_protocol.service import Reply, Request, Service
+from trainshed.core.account import ACCOUNT_ID
 
 # What SageMaker calls the sessions of its notebooks and jobs.
 SESSION_NAME = "SageMaker"

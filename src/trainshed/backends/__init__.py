@@ -1,1 +1,1 @@
-"""Where supervisors run."""
+"""The back ends that run a job's hosts on other machines."""

@@ -4,31 +4,31 @@ from typing import Any
 
 import click
 
-from trainshed.cli import (
+from trainshed.cli.commands import (
     check,
     completion,
+    debug,
     doctor,
     explain,
     forecast,
     gc,
-    inside,
     jobs,
     logs,
+    ls_show,
     server,
     team,
     train,
-    viewing,
 )
-from trainshed.model.errors import UserError
+from trainshed.core.errors import UserError
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run your code": [server.run, train.train, train.rerun, server.env],
     "Before a job": [check.check, forecast.forecast],
-    "Jobs": [server.ui, viewing.ls, viewing.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
+    "Jobs": [server.ui, ls_show.ls, ls_show.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
     "When a job fails or hangs": [
         explain.explain,
-        inside.shell,
-        inside.stack,
+        debug.shell,
+        debug.stack,
         explain.bundle,
         jobs.retry_upload,
     ],

@@ -8,12 +8,12 @@ import click
 import msgspec
 
 from trainshed.cli.common import POLL_SECONDS, UNFINISHED, print_json
-from trainshed.cli.findings import print_findings
-from trainshed.cli.tables import print_fields, print_table
+from trainshed.cli.output.findings import print_findings
+from trainshed.cli.output.tables import print_fields, print_table
 from trainshed.client.connection import Connection
-from trainshed.diagnosis.wording import printable
-from trainshed.model.errors import UserError
-from trainshed.model.findings import Finding
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Finding
+from trainshed.diagnosis.render import printable
 
 STATUS = "HyperParameterTuningJobStatus"
 

@@ -8,7 +8,7 @@ import botocore.session
 from botocore.config import Config
 
 from trainshed.client.connection import Connection, trusted_certificates
-from trainshed.model.account import DEFAULT_REGION
+from trainshed.core.account import DEFAULT_REGION
 
 
 def local_client(connection: Connection, service: str) -> Any:

@@ -6,10 +6,10 @@ import os
 import ssl
 from typing import Any
 
-from trainshed.aws.signing import sign_headers
-from trainshed.model.account import DEFAULT_REGION
-from trainshed.model.errors import UserError
-from trainshed.model.job import Keys
+from trainshed.aws_protocol.auth.signing import sign_headers
+from trainshed.core.account import DEFAULT_REGION
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
 from trainshed.store.server_files import Address
 
 CA_VARIABLE = "TRAINSHED_CA_BUNDLE"

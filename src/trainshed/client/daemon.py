@@ -8,8 +8,8 @@ import time
 from urllib.parse import urlsplit
 
 from trainshed.client.connection import Connection, Refused, ServerUnreachable
-from trainshed.model.errors import UserError
-from trainshed.model.job import Keys
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
 from trainshed.store.layout import Home
 from trainshed.store.server_files import Address, read_address, read_keys, server_holds_lock
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from trainshed.client import user_settings
 from trainshed.client.connection import trusted_certificates
-from trainshed.model.endpoint_rules import STS_RULES_FILE, sts_rules
-from trainshed.model.inside import HOOKS_VARIABLE, INSIDE_FOLDER
-from trainshed.model.job import Keys
-from trainshed.store.files import write_atomically
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.job import Keys
+from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
 from trainshed.store.layout import Home
 from trainshed.store.server_files import Address
+from trainshed.util.files import write_atomically
 
 # Variables that would lead a client elsewhere, each with a value that does no harm.
 _MISLEADING = {

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from trainshed.client.connection import Connection, Refused
-from trainshed.forecast.conclusion import conclude, without_figures
-from trainshed.model.findings import Cause, Finding, Severity
-from trainshed.model.forecast import Forecast, Limits, Measurement
-from trainshed.model.instances import InstanceType
-from trainshed.model.job import Status
-from trainshed.model.units import format_duration, format_size
+from trainshed.core.findings import Cause, Finding, Severity
+from trainshed.core.forecast import Forecast, Limits, Measurement
+from trainshed.core.instances import InstanceType
+from trainshed.core.job import Status
+from trainshed.forecast.report import conclude, without_figures
+from trainshed.util.units import format_duration, format_size
 
 STEPS = 4
 # In a shorter run, cold caches and a first pip install would be taken for the job's own time.

@@ -13,12 +13,12 @@ from trainshed.client.local_script import (
     code_for,
 )
 from trainshed.client.source_folder import NEVER_SENT
-from trainshed.model.errors import UserError
-from trainshed.model.hyperparameters import typed_value
-from trainshed.model.inside import INSIDE_FOLDER
-from trainshed.model.spec import ML_ROOT
-from trainshed.runtimes.images import LOCAL_PYTHON
-from trainshed.runtimes.naming import Release, find_release
+from trainshed.core.errors import UserError
+from trainshed.core.hyperparameters import typed_value
+from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.spec import ML_ROOT
+from trainshed.runtimes.image_aliases import Release, find_release
+from trainshed.runtimes.image_uri import LOCAL_PYTHON
 
 # In the order of precedence: the package that a script imports, and its estimator.
 _ESTIMATORS = {
@@ -120,7 +120,7 @@ def _wrapper(entry_point: str, places: Places) -> list[str]:
     runner = "sys.executable" if entry_point.endswith(".py") else "'bash'"
     program = [
         "import subprocess, sys",
-        *(INSIDE_FOLDER / "_trainshed/places.py").read_text().splitlines()[2:],
+        *(INSIDE_FOLDER / "_trainshed/launcher/path_mapping.py").read_text().splitlines()[2:],
         f"places = Places({ML_ROOT!r}, {places.inputs!r}, {places.outs!r}, {places.make})",
         f"status = subprocess.call([{runner}, {entry_point!r}, *sys.argv[1:]])",
         "if os.getenv('LOCAL_RANK', os.getenv('OMPI_COMM_WORLD_LOCAL_RANK', '0')) == '0':",

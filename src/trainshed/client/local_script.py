@@ -17,14 +17,14 @@ from msgspec import Struct
 
 from trainshed.client.source_folder import Omitted, SourceFolder, survey
 from trainshed.client.transfers import ROOT, Transfers
-from trainshed.model.account import DEFAULT_ROLE_ARN
-from trainshed.model.errors import UserError
-from trainshed.model.hyperparameters import encode
-from trainshed.model.instances import catalogue
-from trainshed.model.units import GIB
-from trainshed.runtimes.images import LOCAL_PYTHON
-from trainshed.runtimes.mapped import Inspector
+from trainshed.core.account import DEFAULT_ROLE_ARN
+from trainshed.core.errors import UserError
+from trainshed.core.hyperparameters import encode
+from trainshed.core.instances import catalogue
+from trainshed.runtimes.image_uri import LOCAL_PYTHON
+from trainshed.runtimes.user_envs import Inspector
 from trainshed.store.layout import Home
+from trainshed.util.units import GIB
 
 MAX_RUN_SECONDS = 5 * 86_400
 PLACES_VARIABLE = "TRAINSHED_PLACES"

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from trainshed.client.source_folder import SourceFolder, why_never_sent
 from trainshed.client.transfers import Transfers
-from trainshed.file_trees import make_folders, remove_tree, walk_path
-from trainshed.model.errors import UserError
-from trainshed.model.spec import S3Location
-from trainshed.model.text import list_some
-from trainshed.model.units import count
+from trainshed.core.errors import UserError
+from trainshed.core.spec import S3Location
 from trainshed.store.layout import Home
+from trainshed.util.file_trees import make_folders, remove_tree, walk_path
+from trainshed.util.text import list_some
+from trainshed.util.units import count
 
 # The folders of output.tar.gz where the launcher (places.py) keeps the script's other files.
 _SAVED = "saved"

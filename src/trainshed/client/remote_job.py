@@ -11,11 +11,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from trainshed.client.aws_clients import local_client
 from trainshed.client.connection import Connection
-from trainshed.diagnosis.reading.entries import Entry
-from trainshed.diagnosis.reading.excerpt import GAP
-from trainshed.model.errors import UserError
-from trainshed.model.job import LOG_GROUP
-from trainshed.model.spec import S3Location
+from trainshed.core.errors import UserError
+from trainshed.core.job import LOG_GROUP
+from trainshed.core.spec import S3Location
+from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.excerpt import GAP
 
 FIRST_LINES, LAST_LINES, MAX_PAGES = 300, 10_000, 20
 METERS = ("CPU", "Memory", "Disk", "GPU", "GPUMemory")

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainshed.store.files import write_atomically
 from trainshed.store.layout import Home
+from trainshed.util.files import write_atomically
 
 MAJORS = (2, 3)
 # v3 is several distributions that share v2's folder, so installing over it leaves a mixture.

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import psutil
 
-from trainshed.supervisor.namespaces import join_sandbox
+from trainshed.supervisor.sandbox.namespaces import join_sandbox
 
 _FROM_THE_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
 _SHELL = "command -v bash >/dev/null && exec bash --norc; exec sh"

@@ -10,9 +10,9 @@ from enum import Enum
 from pathlib import Path
 from typing import IO
 
-from trainshed.model.errors import UserError
-from trainshed.model.text import list_some
-from trainshed.model.units import MIB, format_size
+from trainshed.core.errors import UserError
+from trainshed.util.text import list_some
+from trainshed.util.units import MIB, format_size
 
 MAX_BYTES = 256 * MIB
 MAX_FILES = 20_000

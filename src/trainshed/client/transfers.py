@@ -13,13 +13,13 @@ from botocore.exceptions import ClientError
 from trainshed.client.aws_clients import local_client
 from trainshed.client.connection import Connection
 from trainshed.client.source_folder import SourceFolder
-from trainshed.inside._trainshed.upload_cache import FileChanged, UploadCache, new_code_folder
-from trainshed.model.account import LOCAL_BUCKET
-from trainshed.model.archives import BoundedMember
-from trainshed.model.errors import UserError
-from trainshed.model.spec import S3Location
-from trainshed.model.units import MIB, format_size
-from trainshed.supervisor.unpacking import unpack_members
+from trainshed.core.account import LOCAL_BUCKET
+from trainshed.core.errors import UserError
+from trainshed.core.spec import S3Location
+from trainshed.injected._trainshed.upload_cache import FileChanged, UploadCache, new_code_folder
+from trainshed.supervisor.data.unpacking import unpack_members
+from trainshed.util.tar import BoundedMember
+from trainshed.util.units import MIB, format_size
 
 ROOT = S3Location(LOCAL_BUCKET, "")
 

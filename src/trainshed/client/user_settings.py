@@ -9,9 +9,9 @@ from typing import Any
 import platformdirs
 import yaml
 
-from trainshed.model.account import DEFAULT_REGION
-from trainshed.model.errors import UserError
-from trainshed.model.job import Keys
+from trainshed.core.account import DEFAULT_REGION
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
 
 _HARMLESS_PROFILE_SETTINGS = (
     *("region", "output", "retry_mode", "max_attempts"),

@@ -1,12 +1,12 @@
 """Turns a job's evidence into findings, with the most likely root cause first."""
 
-from trainshed.diagnosis.findings import amended, error, failed_host, place
+from trainshed.core.evidence import Ending, Evidence, Kind
+from trainshed.core.findings import Cause, Confidence, Finding, Severity
+from trainshed.diagnosis.helpers import amended, error, failed_host, place
+from trainshed.diagnosis.no_error import explain_silence
 from trainshed.diagnosis.ranking import Candidate, Standing, rank
-from trainshed.diagnosis.rules import Strength, all_rules
-from trainshed.diagnosis.silence import explain_silence
-from trainshed.model.evidence import Ending, Evidence, Kind
-from trainshed.model.findings import Cause, Confidence, Finding, Severity
-from trainshed.model.text import shorten
+from trainshed.diagnosis.rule import Strength, all_rules
+from trainshed.util.text import shorten
 
 MAX_OTHERS = 2
 COMPLETED_ALL_THE_SAME = (

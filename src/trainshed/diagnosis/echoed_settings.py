@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from trainshed.model.withheld_settings import (
+from trainshed.core.withheld_settings import (
     Setting,
     shell_words,
     withheld_options,

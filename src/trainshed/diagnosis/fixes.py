@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from trainshed.model.evidence import Evidence
-from trainshed.model.spec import Kind
+from trainshed.core.evidence import Evidence
+from trainshed.core.spec import Kind
 
 LOAD_FROM_MODEL_DIR = "load it from model_dir, which holds only what is in model.tar.gz"
 _TOOLKIT = re.compile(r"sagemaker[-_](training|containers)|SM_TRAINING_ENV")

@@ -6,13 +6,13 @@ from signal import SIGBUS, SIGKILL, Signals
 
 from msgspec import structs
 
-from trainshed.diagnosis.causes.script_error import NATIVE_CRASH_FIX
+from trainshed.core.events import Crash
+from trainshed.core.evidence import Ending, Evidence, Incident, Kind, Raised
+from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.diagnosis.diagnose import COMPLETED_ALL_THE_SAME, diagnose
-from trainshed.diagnosis.findings import amended, error, place
+from trainshed.diagnosis.helpers import amended, error, place
 from trainshed.diagnosis.ranking import Standing, rank
-from trainshed.model.events import Crash
-from trainshed.model.evidence import Ending, Evidence, Incident, Kind, Raised
-from trainshed.model.findings import Cause, Confidence, Finding, Severity
+from trainshed.diagnosis.rules.script_error import NATIVE_CRASH_FIX
 
 # What sh and bash print when a command dies of a signal.
 _SHELL_NOTICE = re.compile(

@@ -4,12 +4,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from trainshed.diagnosis.causes.numeric_divergence import is_broken
-from trainshed.diagnosis.findings import warning
-from trainshed.diagnosis.rules import all_rules
-from trainshed.model.events import Sample
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.units import format_duration, format_size
+from trainshed.core.events import Sample
+from trainshed.core.findings import Cause, Finding
+from trainshed.diagnosis.helpers import warning
+from trainshed.diagnosis.rule import all_rules
+from trainshed.diagnosis.rules.numeric_divergence import is_broken
+from trainshed.util.units import format_duration, format_size
 
 NEARLY_FULL = 0.85
 WORTH_PROJECTING = 0.3  # below this share of a limit, growth is ignored

@@ -1,9 +1,9 @@
 """Turns what trainshed itself found wrong into a finding, with no log to read."""
 
-from trainshed.diagnosis.findings import error
-from trainshed.diagnosis.rules import all_rules
-from trainshed.model.errors import Problem
-from trainshed.model.findings import Finding
+from trainshed.core.errors import Problem
+from trainshed.core.findings import Finding
+from trainshed.diagnosis.helpers import error
+from trainshed.diagnosis.rule import all_rules
 
 
 def finding_for(problem: Problem) -> Finding:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from trainshed.diagnosis.findings import failed_host
-from trainshed.diagnosis.rules import Matcher, Reading, Strength
-from trainshed.model.evidence import Ending, Evidence, Incident, Kind
+from trainshed.core.evidence import Ending, Evidence, Incident, Kind
+from trainshed.diagnosis.helpers import failed_host
+from trainshed.diagnosis.rule import Matcher, Reading, Strength
 
 # These only announce that something else failed.
 _ANNOUNCEMENT = re.compile(

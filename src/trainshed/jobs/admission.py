@@ -1,15 +1,17 @@
 """What is checked before a job is accepted, so that a refusal leaves nothing behind."""
 
-from trainshed.backends.base import Shortfall
-from trainshed.backends.confinement import WITHOUT_SANDBOX
 from trainshed.config import Config
-from trainshed.jobs import inputs, metrics, resources
+from trainshed.core.spec import ML_ROOT, JobSpec, Kind, S3Source
+from trainshed.executor.base import Shortfall
+from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX
 from trainshed.jobs.errors import BadRequest
-from trainshed.jobs.images import runs_as_it_is
-from trainshed.model.spec import ML_ROOT, JobSpec, Kind, S3Source
-from trainshed.runtimes.images import parse_image
-from trainshed.runtimes.out_of_reach import why_out_of_reach
-from trainshed.store.objects import ObjectStore
+from trainshed.jobs.inputs import channels
+from trainshed.jobs.monitor import metrics
+from trainshed.jobs.prepare import allocation
+from trainshed.jobs.prepare.runtime import runs_as_it_is
+from trainshed.runtimes.image_uri import parse_image
+from trainshed.runtimes.unsupported_images import why_out_of_reach
+from trainshed.store.objects.objects import ObjectStore
 
 
 def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
@@ -29,14 +31,14 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
             "AppSpecification.ContainerEntrypoint is needed, since this image has no program."
         )
     for name in {host.instance_type for host in spec.hosts}:
-        resources.instance_type(name, config)
+        allocation.instance_type(name, config)
     for definition in spec.metrics:
         metrics.compile_definition(definition)
     for channel in spec.channels:
         if isinstance(channel.source, S3Source):
-            inputs.channel_items(objects, channel, channel.source)
+            channels.channel_items(objects, channel, channel.source)
         else:
-            inputs.file_system_folder(channel, channel.source, config)
+            channels.file_system_folder(channel, channel.source, config)
 
 
 def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall) -> None:

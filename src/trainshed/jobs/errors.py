@@ -1,5 +1,5 @@
-from trainshed.model.errors import UserError
-from trainshed.model.findings import Cause
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Cause
 
 
 class BadRequest(UserError):

@@ -4,8 +4,8 @@ import re
 from difflib import get_close_matches
 from itertools import count
 
-from trainshed.model.errors import UserError
-from trainshed.model.spec import Kind
+from trainshed.core.errors import UserError
+from trainshed.core.spec import Kind
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import JobStore
 from trainshed.store.resources import ResourceStore

@@ -12,13 +12,13 @@ from functools import cache
 import msgspec
 from msgspec import structs
 
-from trainshed.jobs.hubs import server_token
-from trainshed.model.errors import UserError
-from trainshed.model.findings import Finding
-from trainshed.model.job import Job, JobState
-from trainshed.model.masking import Mask
-from trainshed.model.spec import JobSpec, Kind
-from trainshed.model.withheld_settings import Setting, withheld_settings
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Finding
+from trainshed.core.job import Job, JobState
+from trainshed.core.masking import Mask
+from trainshed.core.spec import JobSpec, Kind
+from trainshed.core.withheld_settings import Setting, withheld_settings
+from trainshed.jobs.prepare.model_hub_cache import server_token
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.logs import LogStore
 from trainshed.store.resources import Resource

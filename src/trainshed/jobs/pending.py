@@ -4,12 +4,12 @@ import math
 import threading
 import time
 
-from trainshed.jobs import lifecycle
-from trainshed.jobs.journal import Journal
-from trainshed.jobs.outcome import NeverStarted, Outcome
-from trainshed.model.errors import Problem
-from trainshed.model.findings import Cause
-from trainshed.model.job import EndReason, Job, Phase
+from trainshed.core.errors import Problem
+from trainshed.core.findings import Cause
+from trainshed.core.job import EndReason, Job, Phase
+from trainshed.jobs import state_machine
+from trainshed.jobs.finish.end_reason import NeverStarted, Outcome
+from trainshed.jobs.writer import Journal
 
 
 class Pending:
@@ -31,8 +31,8 @@ class Pending:
         if reason != self._reason:
             self._reason = reason
             with self._journal.commit() as state:
-                lifecycle.advance(
-                    state, Phase.PENDING, f"{lifecycle.MESSAGES[Phase.PENDING]}: {reason}"
+                state_machine.advance(
+                    state, Phase.PENDING, f"{state_machine.MESSAGES[Phase.PENDING]}: {reason}"
                 )
                 since = state.transitions[-1].started
             self._pending_deadline = since + (self._job.spec.max_pending_seconds or math.inf)

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 
 from trainshed.config import Limits
-from trainshed.model.plan import Gpu
-from trainshed.model.units import count
+from trainshed.core.plan import Gpu
+from trainshed.util.units import count
 
 
 class Queue:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
-from trainshed.jobs.results import holds_objects
-from trainshed.model.account import LOCAL_BUCKET
-from trainshed.model.errors import UserError
-from trainshed.model.job import Job, Status
-from trainshed.model.rerunning import Request
-from trainshed.model.spec import S3Location
-from trainshed.store.object_types import NoSuchBucket, NoSuchKey
-from trainshed.store.objects import ObjectStore
+from trainshed.core.account import LOCAL_BUCKET
+from trainshed.core.errors import UserError
+from trainshed.core.job import Job, Status
+from trainshed.core.rerun import Request
+from trainshed.core.spec import S3Location
+from trainshed.jobs.finish.outputs import holds_objects
+from trainshed.store.objects.objects import ObjectStore
+from trainshed.store.objects.types import NoSuchBucket, NoSuchKey
 
 COPY_ATTEMPTS = 5
 

@@ -9,37 +9,38 @@ from functools import partial
 
 from msgspec import json, structs
 
-from trainshed.backends.base import Supervision
 from trainshed.config import Config, load_config
-from trainshed.diagnosis.wording import describe
-from trainshed.file_trees import holds_content, remove_tree
-from trainshed.jobs import lifecycle, preflight
-from trainshed.jobs.cancelling import unless_cancelled
+from trainshed.core.errors import Problem, UserError
+from trainshed.core.events import Fault, Stage, StopReason
+from trainshed.core.findings import Cause, Severity
+from trainshed.core.job import EndReason, Job, JobState, Phase, Status
+from trainshed.core.plan import Gpu, Plan
+from trainshed.core.spec import Kind
+from trainshed.core.workspace import Workspace
+from trainshed.diagnosis.render import describe
+from trainshed.executor.base import Supervision
+from trainshed.jobs import state_machine
+from trainshed.jobs.dependencies import Services
 from trainshed.jobs.errors import NeverFits
-from trainshed.jobs.follower import Follower
-from trainshed.jobs.giving_up import give_up
-from trainshed.jobs.journal import Journal
-from trainshed.jobs.listings import Listings
-from trainshed.jobs.outcome import NeverStarted, Outcome, judge, upload_problem
+from trainshed.jobs.finish.end_reason import NeverStarted, Outcome, judge, upload_problem
+from trainshed.jobs.finish.failure_reason import Verdict, reach_verdict
+from trainshed.jobs.finish.give_up import give_up
+from trainshed.jobs.inputs.s3_listing import Listings
+from trainshed.jobs.inputs.staging import Staging
+from trainshed.jobs.monitor.event_consumer import Follower
+from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
 from trainshed.jobs.pending import Pending
-from trainshed.jobs.preparation import Launch, Reporter
-from trainshed.jobs.services import Services
-from trainshed.jobs.staging import Staging
+from trainshed.jobs.prepare import preflight
+from trainshed.jobs.prepare.cancellation import unless_cancelled
+from trainshed.jobs.prepare.node import Launch, Reporter
 from trainshed.jobs.time_limits import preparation_limit
-from trainshed.jobs.upload_cutoff import UploadCutoff
-from trainshed.jobs.verdict import Verdict, reach_verdict
-from trainshed.model.errors import Problem, UserError
-from trainshed.model.events import Fault, Stage, StopReason
-from trainshed.model.findings import Cause, Severity
-from trainshed.model.full_disk import is_disk_full
-from trainshed.model.job import EndReason, Job, JobState, Phase, Status
-from trainshed.model.plan import Gpu, Plan
-from trainshed.model.spec import Kind
-from trainshed.model.workspace import Workspace
+from trainshed.jobs.writer import Journal
 from trainshed.preflight.run import PreflightReport
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import new_keys
+from trainshed.util.file_trees import holds_content, remove_tree
+from trainshed.util.full_disk import is_disk_full
 
 RETRY_SECONDS = CONFIG_SECONDS = 2
 FRESH_SECONDS = 0.1  # after a longer wait, the channels are listed again
@@ -237,12 +238,12 @@ class Runner:
         with self._journal.commit() as state:
             state.attempt.gpus = gpus
             state.started = state.started or time.time()
-            lifecycle.advance(state, Phase.STARTING, lifecycle.PREPARING)
-            lifecycle.advance(state, Phase.DOWNLOADING)
+            state_machine.advance(state, Phase.STARTING, state_machine.PREPARING)
+            state_machine.advance(state, Phase.DOWNLOADING)
         remove_tree(workspace.path)
         workspace.path.mkdir(parents=True)
         report = Reporter(self._show_progress)
-        fetching = partial(report, doing=lifecycle.MESSAGES[Phase.DOWNLOADING])
+        fetching = partial(report, doing=state_machine.MESSAGES[Phase.DOWNLOADING])
         staging = Staging(listings, workspace, self._cancelled, fetching)
         with self._within_time_limits(job):
             # Before the runtime, so that a missing object doesn't wait for a long build.
@@ -253,7 +254,7 @@ class Runner:
 
     def _show_progress(self, message: str) -> None:
         with self._journal.commit() as state:
-            lifecycle.advance(state, Phase.DOWNLOADING, message)
+            state_machine.advance(state, Phase.DOWNLOADING, message)
 
     def _preflight(self, job: Job, config: Config, listings: Listings) -> None:
         """Before the job waits for its turn, so that a doomed one ends at once."""
@@ -383,7 +384,7 @@ class Runner:
                 reason, verdict = EndReason.STOPPED, verdict._replace(failure_reason=None)
             # Time that the machine spent switched off isn't the job's.
             at = state.attempt.last_event or time.time()
-            lifecycle.end_attempt(state, job.spec, reason, verdict.failure_reason, at)
+            state_machine.end_attempt(state, job.spec, reason, verdict.failure_reason, at)
             state.findings = verdict.findings if state.status.ended else []
         return state
 

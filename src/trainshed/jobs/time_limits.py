@@ -2,8 +2,8 @@
 
 import time
 
-from trainshed.model.events import StopReason
-from trainshed.model.job import Job
+from trainshed.core.events import StopReason
+from trainshed.core.job import Job
 
 LEAST_PREPARATION_SECONDS = 20  # so that a max_run of a few seconds still starts the program
 

@@ -2,7 +2,7 @@
 
 from posixpath import normpath
 
-from trainshed.model.spec import DATA_ROOT, InputMode
+from trainshed.core.spec import DATA_ROOT, InputMode
 from trainshed.preflight.entry_point import EntryPoint, hyperparameters
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.interpreter.branches import Branch

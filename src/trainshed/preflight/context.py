@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from trainshed.diagnosis.findings import error, warning
-from trainshed.model.findings import Cause, Confidence, Finding
+from trainshed.core.findings import Cause, Confidence, Finding
+from trainshed.diagnosis.helpers import error, warning
 from trainshed.preflight.entry_point import EntryPoint
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.interpreter.facts import Call, Facts, ProgramPoint

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainshed.model.spec import DATA_ROOT, ML_ROOT, REMOTE_FUNCTION_CHANNEL, JobSpec
+from trainshed.core.spec import DATA_ROOT, ML_ROOT, REMOTE_FUNCTION_CHANNEL, JobSpec
 from trainshed.preflight.files import FileTree
 from trainshed.preflight.input import PreflightInput
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.image_uri import parse_image
 
 DRIVERS_CHANNEL = "sm_drivers"
 CODE_CHANNEL = "code"

@@ -9,9 +9,9 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import BinaryIO
 
-from trainshed.file_trees import walk_path
-from trainshed.model.archives import BoundedMember
-from trainshed.model.units import GIB, MIB, format_size
+from trainshed.util.file_trees import walk_path
+from trainshed.util.tar import BoundedMember
+from trainshed.util.units import GIB, MIB, format_size
 
 MAX_FILE_BYTES = MIB
 MAX_KEPT_BYTES = 32 * MIB

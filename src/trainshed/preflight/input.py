@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trainshed.model.instances import InstanceType
-from trainshed.model.runtime import Contents
-from trainshed.model.spec import JobSpec
+from trainshed.core.instances import InstanceType
+from trainshed.core.runtime import Contents
+from trainshed.core.spec import JobSpec
 from trainshed.preflight.files import FileTree
 
 

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from trainshed.model.runtime import Contents
+from trainshed.core.runtime import Contents
 from trainshed.preflight.interpreter.facts import Install
 from trainshed.runtimes.packages import modules_of, with_dependencies
 

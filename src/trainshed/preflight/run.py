@@ -5,14 +5,14 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from trainshed.model.findings import Confidence, Finding, Severity
+from trainshed.core.findings import Confidence, Finding, Severity
 from trainshed.preflight.analyze import analyze
 from trainshed.preflight.checks import CHECKS
 from trainshed.preflight.context import CheckContext
 from trainshed.preflight.entry_point import read_entry_point
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.interpreter.facts import Facts
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.image_uri import parse_image
 
 MOST_PER_CAUSE = 5
 

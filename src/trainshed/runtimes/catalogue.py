@@ -10,9 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.version import Version
 
-from trainshed.model.text import shorten
 from trainshed.runtimes.errors import RuntimeUnavailable
-from trainshed.runtimes.images import Image
+from trainshed.runtimes.image_uri import Image
 from trainshed.runtimes.package_lists import (
     PackageList,
     package_lists,
@@ -20,6 +19,7 @@ from trainshed.runtimes.package_lists import (
     torch_releases,
 )
 from trainshed.runtimes.recipe import Recipe
+from trainshed.util.text import shorten
 
 # AWS's own torch-xla is closed. This is the last public one for the images' Python 3.8.
 _XLA_VERSION = "2.3.0"

@@ -12,7 +12,7 @@ from pathlib import Path
 import rattler
 from packaging.utils import canonicalize_name
 
-from trainshed.runtimes.sources import conda_channel
+from trainshed.runtimes.index_settings import conda_channel
 
 Record = rattler.RepoDataRecord
 

@@ -1,8 +1,8 @@
 """Defines the errors that providing a runtime can raise."""
 
-from trainshed.model.errors import UserError
-from trainshed.model.findings import Cause
-from trainshed.model.text import shorten
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Cause
+from trainshed.util.text import shorten
 
 # A job's FailureReason holds 1,024 characters, and its owner adds a few words in front.
 MESSAGE_LIMIT = 900

@@ -8,18 +8,18 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from trainshed.model.runtime import Contents, Runtime
-from trainshed.runtimes import disk
-from trainshed.runtimes.building import Progress, ensure_built
+from trainshed.core.runtime import Contents, Runtime
+from trainshed.runtimes import disk_usage
+from trainshed.runtimes.build import Progress, ensure_built
+from trainshed.runtimes.cache import LIBPYTHON_FOLDER, Shelf
 from trainshed.runtimes.catalogue import image_environment, stand_in_for
-from trainshed.runtimes.contents import installed_contents, listed_contents
-from trainshed.runtimes.disk import InstalledRuntime
+from trainshed.runtimes.disk_usage import InstalledRuntime
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
-from trainshed.runtimes.images import LOCAL_PYTHON, Image, parse_image
-from trainshed.runtimes.mapped import Inspector, mapped_runtime
+from trainshed.runtimes.image_uri import LOCAL_PYTHON, Image, parse_image
+from trainshed.runtimes.installed_packages import installed_contents, listed_contents
 from trainshed.runtimes.oci.provider import provide_image
 from trainshed.runtimes.recipe import Recipe
-from trainshed.runtimes.shelf import LIBPYTHON_FOLDER, Shelf
+from trainshed.runtimes.user_envs import Inspector, mapped_runtime
 
 __all__ = ["BuildCancelled", "InstalledRuntime", "RuntimeUnavailable", "Runtimes"]
 
@@ -91,13 +91,13 @@ class Runtimes:
 
     def installed(self) -> list[InstalledRuntime]:
         """Lists the runtimes on disk with their sizes."""
-        return disk.installed(self._shelf)
+        return disk_usage.installed(self._shelf)
 
     def collect_garbage(
         self, *, in_use: Collection[str], unused_for: timedelta, dry_run: bool = False
     ) -> int:
         """Removes broken builds, idle runtimes and our download caches; returns the bytes freed."""
-        return disk.collect_garbage(self._shelf, in_use, unused_for, dry_run)
+        return disk_usage.collect_garbage(self._shelf, in_use, unused_for, dry_run)
 
     def _provide_built(
         self, image: Image, gpu: bool, progress: Progress, cancelled: threading.Event

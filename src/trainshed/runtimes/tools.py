@@ -4,10 +4,10 @@ import re
 import threading
 from pathlib import Path
 
-from trainshed.runtimes.building import Progress, ensure_built
+from trainshed.runtimes.build import Progress, ensure_built
+from trainshed.runtimes.cache import Shelf
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.recipe import Recipe
-from trainshed.runtimes.shelf import Shelf
 
 
 def provide_tool(

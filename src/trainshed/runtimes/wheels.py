@@ -14,7 +14,7 @@ from pathlib import Path
 
 import uv
 
-from trainshed.runtimes.sources import NO_INDEX
+from trainshed.runtimes.index_settings import NO_INDEX
 
 # Their newest release often has no wheel for an old Python, while an earlier one has.
 _COMPILED = """

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from trainshed.model.errors import UserError
-from trainshed.model.units import KIB
-from trainshed.store.reserve import Reserve
+from trainshed.core.errors import UserError
+from trainshed.store.disk_reserve import Reserve
+from trainshed.util.units import KIB
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # Upper bounds on the disk space that a commit needs. A row is in a few indexes, and each has a page

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainshed.model.job import Job
-from trainshed.model.spec import Kind
+from trainshed.core.job import Job
+from trainshed.core.spec import Kind
 from trainshed.store.database import Database
 from trainshed.store.job_names import JobNames
 

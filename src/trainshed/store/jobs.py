@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import json
 
-from trainshed.model.job import Job, JobState, Keys, Status
-from trainshed.model.spec import JobSpec
+from trainshed.core.job import Job, JobState, Keys, Status
+from trainshed.core.spec import JobSpec
 from trainshed.store.database import Database
 from trainshed.store.job_search import JobQuery, JobSearch, Position
 from trainshed.store.logs import Appended

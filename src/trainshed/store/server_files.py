@@ -8,10 +8,10 @@ import secrets
 import msgspec
 from msgspec import Struct
 
-from trainshed.model.errors import UserError
-from trainshed.model.job import Keys
-from trainshed.store.files import write_atomically
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
 from trainshed.store.layout import Home
+from trainshed.util.files import write_atomically
 
 LOOPBACK = "127.0.0.1"
 CONSOLE_PATH = "/_ui"  # no bucket can have this name

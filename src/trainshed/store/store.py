@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from trainshed.store.database import Database
+from trainshed.store.disk_reserve import Reserve
 from trainshed.store.jobs import JobStore
-from trainshed.store.keyring import Keyring
+from trainshed.store.kms_keys import Keyring
 from trainshed.store.layout import Home
+from trainshed.store.lineage import TrackingStore
 from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
-from trainshed.store.objects import ObjectStore
-from trainshed.store.reserve import Reserve
+from trainshed.store.objects.objects import ObjectStore
 from trainshed.store.resources import ResourceStore
 from trainshed.store.roles import RoleStore
-from trainshed.store.tracking import TrackingStore
 from trainshed.store.users import UserStore
 
 

@@ -4,8 +4,8 @@ import re
 import time
 from dataclasses import dataclass
 
-from trainshed.model.errors import UserError
-from trainshed.model.job import Keys
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
 from trainshed.store.database import Database
 from trainshed.store.server_files import new_keys
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from msgspec import json
 
-from trainshed.model.events import Finished, Started
-from trainshed.model.plan import PLAN_VERSION, Plan
-from trainshed.model.workspace import Workspace
+from trainshed.core.events import Finished, Started
+from trainshed.core.plan import PLAN_VERSION, Plan
+from trainshed.core.workspace import Workspace
 from trainshed.supervisor.attempt import Attempt
-from trainshed.supervisor.spool import Spool
+from trainshed.supervisor.event_log import Spool
 
-WANTED_LATER = ("trainshed.supervisor.unpacking", "trainshed.supervisor.artifacts")
+WANTED_LATER = ("trainshed.supervisor.data.unpacking", "trainshed.supervisor.artifacts")
 
 
 def main() -> None:

@@ -11,16 +11,16 @@ from typing import IO, BinaryIO, NamedTuple, cast
 
 from isal import igzip_threaded
 
-from trainshed.file_trees import Cursor, cursor_at, walk
-from trainshed.model.errors import UserError
-from trainshed.model.events import FileReady, Packing
-from trainshed.model.findings import Cause
-from trainshed.model.plan import Plan
-from trainshed.model.spec import S3Location
-from trainshed.model.units import GIB, MIB, format_size
-from trainshed.model.workspace import Workspace
+from trainshed.core.errors import UserError
+from trainshed.core.events import FileReady, Packing
+from trainshed.core.findings import Cause
+from trainshed.core.plan import Plan
+from trainshed.core.spec import S3Location
+from trainshed.core.workspace import Workspace
+from trainshed.supervisor.event_log import Spool
 from trainshed.supervisor.safe_files import open_regular_file
-from trainshed.supervisor.spool import Spool
+from trainshed.util.file_trees import Cursor, cursor_at, walk
+from trainshed.util.units import GIB, MIB, format_size
 
 PROGRESS_SECONDS = 0.5
 WRITE_BACK_BYTES = 32 * MIB

@@ -8,25 +8,25 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainshed.model.errors import Problem, UserError
-from trainshed.model.events import Fault, HostExited, Stage, StopReason, TrainingBegan
-from trainshed.model.findings import Cause
-from trainshed.model.full_disk import is_disk_full
-from trainshed.model.plan import HostPlan, PipeInput, Plan
-from trainshed.model.units import MIB
-from trainshed.model.workspace import HostFolder, Workspace
-from trainshed.supervisor.crew import Crew, Stopped
-from trainshed.supervisor.folders import largest_folders
+from trainshed.core.errors import Problem, UserError
+from trainshed.core.events import Fault, HostExited, Stage, StopReason, TrainingBegan
+from trainshed.core.findings import Cause
+from trainshed.core.plan import HostPlan, PipeInput, Plan
+from trainshed.core.workspace import HostFolder, Workspace
+from trainshed.supervisor.event_log import Spool
 from trainshed.supervisor.host import RunningHost
-from trainshed.supervisor.meters import disk_free
-from trainshed.supervisor.namespaces import become_root_of_new_user_namespace
-from trainshed.supervisor.network import Network, NodeNetwork
-from trainshed.supervisor.setup import RUNTIME_OVERLAY, HostSetup, Launch
-from trainshed.supervisor.spool import Spool
-from trainshed.supervisor.watch import Watch
+from trainshed.supervisor.host_group import Crew, Stopped
+from trainshed.supervisor.host_setup import RUNTIME_OVERLAY, HostSetup, Launch
+from trainshed.supervisor.monitor.disk_usage import largest_folders
+from trainshed.supervisor.monitor.limits import Watch
+from trainshed.supervisor.monitor.usage import disk_free
+from trainshed.supervisor.network.bridge import Network, NodeNetwork
+from trainshed.supervisor.sandbox.namespaces import become_root_of_new_user_namespace
+from trainshed.util.full_disk import is_disk_full
+from trainshed.util.units import MIB
 
 if TYPE_CHECKING:
-    from trainshed.supervisor.synced_folders import SyncedFolders
+    from trainshed.supervisor.data.synced_folders import SyncedFolders
 
 LAST_WORDS_BYTES = 4 * MIB
 
@@ -54,7 +54,7 @@ class Attempt:
         try:
             self._workspace.outbox.mkdir(exist_ok=True)
             if self._plan.upload_only and self._plan.synced_folders:
-                from trainshed.supervisor.outbox import Outbox
+                from trainshed.supervisor.data.outbox import Outbox
 
                 Outbox(self._workspace, self._spool, reserve_bytes=0).repeat_failed_hand_overs()
             ran = self._plan.upload_only or self._train()
@@ -101,7 +101,7 @@ class Attempt:
             for plan, setup in zip(self._plan.hosts, setups, strict=True)
         ]
         if self._plan.synced_folders and not self._plan.idle:
-            from trainshed.supervisor.synced_folders import SyncedFolders
+            from trainshed.supervisor.data.synced_folders import SyncedFolders
 
             self._synced_folders = SyncedFolders(self._plan, hosts, self._workspace, self._spool)
         self._crew.run(hosts, self._attend)
@@ -127,7 +127,7 @@ class Attempt:
     def _set_up(self, host: HostPlan, folder: HostFolder) -> HostSetup:
         setup = HostSetup(self._plan, host, folder, self._network, self._crew.check_setup)
         if self._plan.code_archive:
-            from trainshed.supervisor.unpacking import unpack_code
+            from trainshed.supervisor.data.unpacking import unpack_code
 
             unpack_code(
                 Path(self._plan.code_archive), folder.code, host.disk_bytes, self._crew.check_setup
@@ -137,12 +137,12 @@ class Attempt:
     def _requirements_layer(self, code: Path) -> Path | None:
         if not (code / "requirements.txt").exists():
             return None
-        from trainshed.supervisor.requirements import requirements_layer
+        from trainshed.supervisor.sandbox.requirements import requirements_layer
 
         return requirements_layer(self._plan, code)
 
     def _provide_requirements(self, layer: Path) -> bool:
-        from trainshed.supervisor.requirements import keep_layer
+        from trainshed.supervisor.sandbox.requirements import keep_layer
 
         first = self._plan.hosts[0]
         with suppress(FileNotFoundError):
@@ -168,7 +168,7 @@ class Attempt:
         self._start_pipes(host)
         attendant = None
         if self._plan.serving and not self._plan.idle:
-            from trainshed.supervisor.attendant import Attendant
+            from trainshed.supervisor.serving.model_server_monitor import Attendant
 
             attendant = Attendant(host, self._plan, self._workspace, self._spool)
         # Without overlays the inputs are copies on the host's disk, and are counted there.
@@ -201,7 +201,7 @@ class Attempt:
 
         for channel in host.plan.inputs:
             if isinstance(channel, PipeInput):
-                from trainshed.supervisor.pipes import PipeFeeder
+                from trainshed.supervisor.data.pipe_mode import PipeFeeder
 
                 PipeFeeder(channel, host.folder.data, refuse)
 

@@ -13,16 +13,16 @@ from typing import Any
 
 from msgspec import convert
 
-from trainshed.model.errors import Problem
-from trainshed.model.events import Breach, HostExited, StopReason
-from trainshed.model.plan import HostPlan
-from trainshed.model.workspace import HostFolder
-from trainshed.supervisor.crashes import read_crashes
-from trainshed.supervisor.namespaces import NetworkNamespace
+from trainshed.core.errors import Problem
+from trainshed.core.events import Breach, HostExited, StopReason
+from trainshed.core.plan import HostPlan
+from trainshed.core.workspace import HostFolder
+from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.host_setup import Launch
+from trainshed.supervisor.monitor.crashes import read_crashes
 from trainshed.supervisor.output import OutputReader
 from trainshed.supervisor.safe_files import open_regular_file
-from trainshed.supervisor.setup import Launch
-from trainshed.supervisor.spool import Spool
+from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 
 FAILURE_FILE_BYTES = 4096
 # The launcher's control pipe. It also kills everything when the pipe closes, as it does if we die.

@@ -8,9 +8,9 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from trainshed.model.events import Output
-from trainshed.model.units import KIB, MIB
-from trainshed.supervisor.spool import Spool
+from trainshed.core.events import Output
+from trainshed.supervisor.event_log import Spool
+from trainshed.util.units import KIB, MIB
 
 MAX_LINE_CHARACTERS = 256 * KIB  # longer lines are split
 LINES_PER_EVENT = 10_000  # the server reads whole events, and each line costs it memory

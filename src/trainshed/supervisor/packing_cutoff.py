@@ -7,7 +7,7 @@ is cut short stays on the job's disk, for `trainshed retry-upload`.
 import math
 import time
 
-from trainshed.model.events import StopReason
+from trainshed.core.events import StopReason
 
 # A supervisor's only command that isn't a StopReason. It allows what is left HURRIED_SECONDS.
 HURRY = "hurry"

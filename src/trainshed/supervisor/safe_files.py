@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from trainshed.file_trees import FOLDER_FLAGS, Entry, walk
+from trainshed.util.file_trees import FOLDER_FLAGS, Entry, walk
 
 __all__ = ["Entry", "open_folder", "open_regular_file", "walk"]
 

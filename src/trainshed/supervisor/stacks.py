@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from trainshed.model.events import Frame, Stack
-from trainshed.model.workspace import HostFolder
+from trainshed.core.events import Frame, Stack
+from trainshed.core.workspace import HostFolder
 from trainshed.supervisor.safe_files import open_regular_file
 
 MAX_PROCESSES, MAX_FRAMES = 32, 60

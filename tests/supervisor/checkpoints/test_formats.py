@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from trainshed.supervisor.checkpoints.files import Integrity
-from trainshed.supervisor.checkpoints.formats import check_format
+from trainshed.supervisor.data.checkpoints.files import Integrity
+from trainshed.supervisor.data.checkpoints.formats import check_format
 
 
 class Storage(str):

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from trainshed.supervisor.checkpoints.evidence import Ending, Moment
-from trainshed.supervisor.checkpoints.folders import CheckpointFolders
-from trainshed.supervisor.checkpoints.selection import Selector, never_whole
+from trainshed.supervisor.data.checkpoints.evidence import Ending, Moment
+from trainshed.supervisor.data.checkpoints.folders import CheckpointFolders
+from trainshed.supervisor.data.checkpoints.selection import Selector, never_whole
 
 
 def weights(step):

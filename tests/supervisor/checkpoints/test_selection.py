@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from trainshed.supervisor.checkpoints.evidence import Ending, Moment
-from trainshed.supervisor.checkpoints.files import File
-from trainshed.supervisor.checkpoints.selection import Selector
-from trainshed.supervisor.outbox import Version
+from trainshed.supervisor.data.checkpoints.evidence import Ending, Moment
+from trainshed.supervisor.data.checkpoints.files import File
+from trainshed.supervisor.data.checkpoints.selection import Selector
+from trainshed.supervisor.data.outbox import Version
 
 
 class Folder:

@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from trainshed.access.aws_policies import AWS_POLICIES
-from trainshed.access.policies import read_policy
-from trainshed.api.iam.registry import no_such, operation, paged
 from trainshed.api.iam.roles import role_id
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request
-from trainshed.model.account import ACCOUNT_ID
+from trainshed.api.iam.router import no_such, operation, paged
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.account import ACCOUNT_ID
+from trainshed.iam.managed_policies import AWS_POLICIES
+from trainshed.iam.policies import read_policy
 from trainshed.store.roles import ManagedPolicy, Role, RoleStore
 
 VERSION = "v1"  # a policy has only the one

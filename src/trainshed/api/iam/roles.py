@@ -8,11 +8,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from trainshed.access.policies import MalformedPolicy
-from trainshed.api.iam.registry import no_such, operation, paged
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request
-from trainshed.model.account import ACCOUNT_ID
+from trainshed.api.iam.router import no_such, operation, paged
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.account import ACCOUNT_ID
+from trainshed.iam.policies import MalformedPolicy
 from trainshed.store.roles import Role, RoleStore
 
 

@@ -2,10 +2,10 @@
 
 from itertools import product
 
-from trainshed.access.policies import Decision, decide, read_policy
-from trainshed.api.iam.registry import operation, paged
-from trainshed.aws.service import Reply, Request
-from trainshed.jobs.authority import statements_of
+from trainshed.api.iam.router import operation, paged
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.iam.policies import Decision, decide, read_policy
+from trainshed.jobs.execution_role import statements_of
 from trainshed.store.roles import RoleStore
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from urllib.parse import parse_qsl
 
 from trainshed.api.s3.authorization import authorize_key
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Request
-from trainshed.aws.signing import to_bytes
-from trainshed.store.keyring import S3_KEY
-from trainshed.store.object_types import Attributes
-from trainshed.store.objects import ObjectStore
+from trainshed.aws_protocol.auth.signing import to_bytes
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Request
+from trainshed.store.kms_keys import S3_KEY
+from trainshed.store.objects.objects import ObjectStore
+from trainshed.store.objects.types import Attributes
 
 MAX_METADATA_BYTES = 2048
 MAX_HEADER_BYTES = 8192

@@ -1,9 +1,9 @@
 """The IAM actions that S3's operations need of a job's role."""
 
-from trainshed.access.permissions import s3_arn
-from trainshed.access.policies import ENCRYPTION, ENCRYPTION_KEY, PREFIX, VIA_SERVICE
-from trainshed.aws.service import Request
-from trainshed.store.objects import ObjectStore
+from trainshed.aws_protocol.service import Request
+from trainshed.iam.permissions import s3_arn
+from trainshed.iam.policies import ENCRYPTION, ENCRYPTION_KEY, PREFIX, VIA_SERVICE
+from trainshed.store.objects.objects import ObjectStore
 
 # An operation that isn't listed needs the action with its own name.
 _ACTIONS = {

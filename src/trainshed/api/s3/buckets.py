@@ -3,11 +3,11 @@
 import re
 
 from trainshed.api.s3.paging import decode_token, encode_token, take_page
-from trainshed.api.s3.registry import OWNER, operation
+from trainshed.api.s3.router import OWNER, operation
 from trainshed.api.s3.tagging import MAX_BUCKET_TAGS, read_tag_set
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.store.objects import ObjectStore
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.store.objects.objects import ObjectStore
 
 MAX_LISTED_BUCKETS = 10_000
 

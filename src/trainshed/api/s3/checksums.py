@@ -8,9 +8,9 @@ from typing import Any
 
 import anycrc  # type: ignore[import-untyped]
 
-from trainshed.aws.errors import not_offered
-from trainshed.aws.service import Reply
-from trainshed.store.object_types import Checksum
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Reply
+from trainshed.store.objects.types import Checksum
 
 DEFAULT_ALGORITHM = "CRC64NVME"  # what AWS computes when the client sends none
 CRCS = {"CRC32": "CRC32", "CRC32C": "CRC32C", "CRC64NVME": "CRC64-NVME"}  # and anycrc's names

@@ -1,9 +1,9 @@
 """If-Match and its relatives, for reads, copies and writes."""
 
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.scalars import http_date
-from trainshed.aws.service import Request
-from trainshed.store.objects import NoSuchKey, Precondition, StoredObject
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.scalars import http_date
+from trainshed.aws_protocol.service import Request
+from trainshed.store.objects.objects import NoSuchKey, Precondition, StoredObject
 
 READ_CONDITIONS = ("IfMatch", "IfNoneMatch", "IfModifiedSince", "IfUnmodifiedSince")
 SOURCE_CONDITIONS = tuple(f"CopySource{name}" for name in READ_CONDITIONS)

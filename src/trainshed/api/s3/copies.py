@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import BinaryIO
 from urllib.parse import unquote
 
-from trainshed.access.permissions import s3_arn
 from trainshed.api.s3.attributes import (
     ATTRIBUTE_PARAMETERS,
     CONTENT_HEADERS,
@@ -29,13 +28,14 @@ from trainshed.api.s3.conditions import (
 )
 from trainshed.api.s3.integrity import MAX_UPLOAD_BYTES
 from trainshed.api.s3.multipart import find_upload, part_number
-from trainshed.api.s3.registry import describe_setting, operation
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.aws.signing import to_bytes
-from trainshed.store.blobs import read_blocks
-from trainshed.store.object_types import Attributes
-from trainshed.store.objects import ObjectStore, StoredObject
+from trainshed.api.s3.router import describe_setting, operation
+from trainshed.aws_protocol.auth.signing import to_bytes
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.iam.permissions import s3_arn
+from trainshed.store.objects.blobs import read_blocks
+from trainshed.store.objects.objects import ObjectStore, StoredObject
+from trainshed.store.objects.types import Attributes
 
 _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{1,20})")
 

@@ -13,11 +13,11 @@ from trainshed.api.s3.checksums import (
     checksum_of,
     supported_algorithm,
 )
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Request
-from trainshed.store.blobs import NewBlob
-from trainshed.store.object_types import Attributes, Checksum
-from trainshed.store.objects import ObjectStore
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Request
+from trainshed.store.objects.blobs import NewBlob
+from trainshed.store.objects.objects import ObjectStore
+from trainshed.store.objects.types import Attributes, Checksum
 
 MAX_UPLOAD_BYTES = 5 << 30
 DIGEST_PARAMETERS = ("ContentMD5", "ChecksumAlgorithm", *CHECKSUM_MEMBERS)

@@ -7,11 +7,11 @@ from trainshed.api.s3.checksums import checksum_type
 from trainshed.api.s3.conditions import quoted
 from trainshed.api.s3.multipart import describe_upload
 from trainshed.api.s3.paging import decode_token, encode_token, listed, page_size, take_page
-from trainshed.api.s3.registry import OWNER, operation
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request
-from trainshed.store.objects import ObjectStore, StoredObject
-from trainshed.store.uploads import Upload
+from trainshed.api.s3.router import OWNER, operation
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.store.objects.objects import ObjectStore, StoredObject
+from trainshed.store.objects.uploads import Upload
 
 _SELECTION = ("Delimiter", "EncodingType", "Prefix")
 # The only optional attribute is the status of a restore, which no object here has.

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from trainshed.api.s3 import assembly
+from trainshed.api.s3 import complete_multipart
 from trainshed.api.s3.attributes import (
     ATTRIBUTE_PARAMETERS,
     encryption,
@@ -20,13 +20,13 @@ from trainshed.api.s3.checksums import (
 from trainshed.api.s3.conditions import WRITE_CONDITIONS, quoted, write_precondition
 from trainshed.api.s3.integrity import DIGEST_PARAMETERS, receive
 from trainshed.api.s3.paging import page_size, take_page
-from trainshed.api.s3.registry import OWNER, operation
-from trainshed.aws import xml
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request
-from trainshed.store.object_types import NoSuchUpload
-from trainshed.store.objects import ObjectStore, StoredObject
-from trainshed.store.uploads import Upload
+from trainshed.api.s3.router import OWNER, operation
+from trainshed.aws_protocol import xml
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.store.objects.objects import ObjectStore, StoredObject
+from trainshed.store.objects.types import NoSuchUpload
+from trainshed.store.objects.uploads import Upload
 
 MAX_PARTS = 10_000
 
@@ -143,12 +143,12 @@ def describe_upload(upload: Upload) -> Reply:
 def _complete(request: Request, store: ObjectStore) -> StoredObject:
     upload = find_upload(request, store)
     precondition = write_precondition(request)
-    parts = assembly.choose_parts(request, upload, store.uploads.parts(upload))
-    checksum = assembly.whole_checksum(request, upload, parts)
+    parts = complete_multipart.choose_parts(request, upload, store.uploads.parts(upload))
+    checksum = complete_multipart.whole_checksum(request, upload, parts)
     if precondition:
         precondition(store.find(upload.bucket, upload.key))  # before the parts are joined, too
     try:
-        etag = assembly.whole_etag(parts)
+        etag = complete_multipart.whole_etag(parts)
         return store.complete(
             upload, parts, etag=etag, checksum=checksum, precondition=precondition
         )

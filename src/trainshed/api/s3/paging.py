@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TypeVar
 from urllib.parse import quote
 
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Request
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Request
 
 MAX_PAGE = 1000
 

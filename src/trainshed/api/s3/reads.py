@@ -10,14 +10,14 @@ from trainshed.api.s3.checksums import checksum_member, checksum_with_type
 from trainshed.api.s3.conditions import READ_CONDITIONS, check_read, quoted
 from trainshed.api.s3.multipart import part_number
 from trainshed.api.s3.paging import page_size, take_page
-from trainshed.api.s3.registry import operation
-from trainshed.aws.errors import AwsError
-from trainshed.aws.messages import FileSlice
-from trainshed.aws.scalars import http_date
-from trainshed.aws.service import Reply, Request
-from trainshed.store.blobs import BLOCK_BYTES, read_blocks
-from trainshed.store.object_types import Checksum, Extent, Layout
-from trainshed.store.objects import ObjectStore, StoredObject
+from trainshed.api.s3.router import operation
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.http import FileSlice
+from trainshed.aws_protocol.scalars import http_date
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.store.objects.blobs import BLOCK_BYTES, read_blocks
+from trainshed.store.objects.objects import ObjectStore, StoredObject
+from trainshed.store.objects.types import Checksum, Extent, Layout
 
 _OVERRIDES = {f"Response{name}": name for name in CONTENT_HEADERS}
 _READ = (*READ_CONDITIONS, *_OVERRIDES, "ChecksumMode", "PartNumber", "Range")

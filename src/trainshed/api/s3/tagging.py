@@ -4,10 +4,10 @@ from typing import Any
 
 from trainshed.api.s3.attributes import MAX_OBJECT_TAGS, checked_tags
 from trainshed.api.s3.integrity import DIGEST_PARAMETERS, check_document
-from trainshed.api.s3.registry import operation
-from trainshed.aws.errors import AwsError
-from trainshed.aws.service import Reply, Request
-from trainshed.store.objects import ObjectStore
+from trainshed.api.s3.router import operation
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.store.objects.objects import ObjectStore
 
 MAX_BUCKET_TAGS = 50
 

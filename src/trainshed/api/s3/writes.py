@@ -1,6 +1,5 @@
 """Putting and deleting objects."""
 
-from trainshed.access.permissions import s3_arn
 from trainshed.api.s3.attributes import ATTRIBUTE_PARAMETERS, encryption, read_attributes
 from trainshed.api.s3.checksums import checksum_with_type
 from trainshed.api.s3.conditions import (
@@ -10,12 +9,13 @@ from trainshed.api.s3.conditions import (
     write_precondition,
 )
 from trainshed.api.s3.integrity import DIGEST_PARAMETERS, check_document, receive
-from trainshed.api.s3.registry import describe_setting, operation
-from trainshed.aws import xml
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.model.errors import Denied
-from trainshed.store.objects import ObjectStore
+from trainshed.api.s3.router import describe_setting, operation
+from trainshed.aws_protocol import xml
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.errors import Denied
+from trainshed.iam.permissions import s3_arn
+from trainshed.store.objects.objects import ObjectStore
 
 MAX_BATCH_KEYS = 1000
 

@@ -3,29 +3,29 @@
 from trainshed.api.sagemaker import (
     endpoints,
     experiments,
+    invoke_endpoint,
     lineage,
     model_packages,
     models,
     processing_jobs,
     run_metrics,
-    runtime,
     search,
     tags,
     training_jobs,
     transform_jobs,
     tuning_jobs,
 )
-from trainshed.api.sagemaker.registry import service
+from trainshed.api.sagemaker.router import service
 
 __all__ = [
     "endpoints",
     "experiments",
+    "invoke_endpoint",
     "lineage",
     "model_packages",
     "models",
     "processing_jobs",
     "run_metrics",
-    "runtime",
     "search",
     "service",
     "tags",

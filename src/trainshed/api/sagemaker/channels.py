@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from trainshed.jobs.errors import BadRequest
-from trainshed.model.spec import (
+from trainshed.core.spec import (
     Channel,
     FileSystemSource,
     Host,
@@ -13,6 +12,7 @@ from trainshed.model.spec import (
     S3Location,
     S3Source,
 )
+from trainshed.jobs.errors import BadRequest
 
 MAX_DESTINATION_BYTES = 900
 

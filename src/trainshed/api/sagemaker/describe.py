@@ -4,13 +4,13 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from trainshed.api.sagemaker.rules import rule_statuses
-from trainshed.api.sagemaker.translate import job_arn
-from trainshed.aws.service import Reply
-from trainshed.jobs.pools import pool_status
-from trainshed.model.job import Job
-from trainshed.model.units import GIB
+from trainshed.api.sagemaker.debugger_rules import rule_statuses
+from trainshed.api.sagemaker.training_spec import job_arn
+from trainshed.aws_protocol.service import Reply
+from trainshed.core.job import Job
+from trainshed.jobs.warm_pools import pool_status
 from trainshed.store.resources import Resource
+from trainshed.util.units import GIB
 
 TUNING_ARN = "hyper-parameter-tuning-job"
 _NOT_ECHOED = ("Tags", "SessionChainingConfig")

@@ -10,15 +10,15 @@ from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.sagemaker.translate import refuse_repeats
-from trainshed.aws.service import Reply, Request
+from trainshed.api.sagemaker.router import operation
+from trainshed.api.sagemaker.training_spec import refuse_repeats
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.controllers.endpoints.controller import Instance, fleet_of
+from trainshed.core.spec import Host, Kind
 from trainshed.jobs.errors import BadRequest
-from trainshed.model.spec import Host, Kind
-from trainshed.model.units import GIB
-from trainshed.overseers.endpoints import Instance, fleet_of
-from trainshed.overseers.hub import Hub
 from trainshed.store.resources import Resource
+from trainshed.util.units import GIB
 
 CONFIG = "endpoint-config"
 SERVERLESS_TYPE = "ml.m5.large"

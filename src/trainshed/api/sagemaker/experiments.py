@@ -4,13 +4,13 @@ import math
 from datetime import datetime
 from typing import Any
 
-from trainshed.api.sagemaker.entities import component_description, description, summary
+from trainshed.api.sagemaker.experiment_views import component_description, description, summary
 from trainshed.api.sagemaker.listing import newest_first, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import invalid, is_rehearsal, operation
-from trainshed.aws.service import Reply, Request
-from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
-from trainshed.overseers.hub import Hub
+from trainshed.api.sagemaker.router import invalid, is_rehearsal, operation
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
 from trainshed.store.resources import Resource
 
 # The most that botocore's model lets a reply hold.

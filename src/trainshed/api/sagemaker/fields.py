@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from trainshed.api.sagemaker.rules import NOT_EVALUATED
+from trainshed.api.sagemaker.debugger_rules import NOT_EVALUATED
 from trainshed.jobs.errors import BadRequest
 
 

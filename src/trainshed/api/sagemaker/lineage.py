@@ -13,14 +13,14 @@ from trainshed.api.sagemaker.listing import (
     place,
 )
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import invalid, operation
-from trainshed.aws.errors import AwsError, not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.overseers.experiments import TITLES, name_of
-from trainshed.overseers.hub import Hub
+from trainshed.api.sagemaker.router import invalid, operation
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import AwsError, not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.resources.experiments import TITLES, name_of
 from trainshed.store.jobs import NameTaken
+from trainshed.store.lineage import Link, Ref, Relation
 from trainshed.store.resources import Resource
-from trainshed.store.tracking import Link, Ref, Relation
 
 ARTIFACT = "artifact"
 MAX_PROPERTIES = 30

@@ -6,14 +6,14 @@ from datetime import datetime
 from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
+from trainshed.api.pagination import from_token, to_token
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.translate import job_arn, refuse_repeats
-from trainshed.api.tokens import from_token, to_token
-from trainshed.aws.errors import not_offered
-from trainshed.aws.service import Request
-from trainshed.jobs.engine import Jobs
-from trainshed.model.job import Job
-from trainshed.model.spec import Kind
+from trainshed.api.sagemaker.training_spec import job_arn, refuse_repeats
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Request
+from trainshed.core.job import Job
+from trainshed.core.spec import Kind
+from trainshed.jobs.service import Jobs
 from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 

@@ -7,13 +7,13 @@ from trainshed.api.sagemaker.describe import authorship
 from trainshed.api.sagemaker.listing import new_resource, newest_first, refuse_other_accounts
 from trainshed.api.sagemaker.models import MODEL, containers_of, require_model_data
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import invalid, operation
-from trainshed.api.sagemaker.translate import refuse_repeats
-from trainshed.aws.errors import not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.model.errors import UserError
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.api.sagemaker.router import invalid, operation
+from trainshed.api.sagemaker.training_spec import refuse_repeats
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.errors import UserError
+from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.resources import NoSuchResource, Resource
 
 MAX_SPECIFICATIONS, MAX_PROPERTIES = 15, 50

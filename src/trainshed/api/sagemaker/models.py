@@ -8,16 +8,16 @@ from trainshed.api.sagemaker.channels import read_location
 from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.aws.service import Reply, Request
+from trainshed.api.sagemaker.router import operation
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.account import DEFAULT_ROLE_ARN
+from trainshed.core.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.ownership import Viewer
-from trainshed.model.account import DEFAULT_ROLE_ARN
-from trainshed.model.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
-from trainshed.model.units import TIB
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.model_packages import PACKAGE
+from trainshed.resources.model_registry import PACKAGE
 from trainshed.store.resources import Resource
+from trainshed.util.units import TIB
 
 MODEL = "model"
 STARTUP_SECONDS = 480

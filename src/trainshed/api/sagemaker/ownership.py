@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from trainshed.aws.service import Request
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Request
+from trainshed.core.harmless_settings import WITHHELD
+from trainshed.core.spec import Kind
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.ownership import Owned, Viewer
-from trainshed.model.harmless_settings import WITHHELD
-from trainshed.model.spec import Kind
-from trainshed.overseers.experiments import COMPONENT, TITLES
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.resources.experiments import COMPONENT, TITLES
+from trainshed.resources.model_registry import GROUP, PACKAGE
 
 Target = Callable[[Request, Hub], Owned | None]
 

@@ -9,18 +9,18 @@ from trainshed.api.sagemaker.channels import read_destination, read_location
 from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.sagemaker.translate import (
+from trainshed.api.sagemaker.router import operation
+from trainshed.api.sagemaker.training_spec import (
     DEFAULT_MAX_RUN_SECONDS,
     job_arn,
     read_hosts,
     read_local_path,
     refuse_repeats,
 )
-from trainshed.aws.service import Reply, Request
-from trainshed.jobs.errors import BadRequest
-from trainshed.model.job import Job
-from trainshed.model.spec import (
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.job import Job
+from trainshed.core.spec import (
     ML_ROOT,
     Channel,
     JobSpec,
@@ -30,8 +30,8 @@ from trainshed.model.spec import (
     S3Source,
     SyncedFolder,
 )
-from trainshed.model.units import GIB
-from trainshed.overseers.hub import Hub
+from trainshed.jobs.errors import BadRequest
+from trainshed.util.units import GIB
 
 ROOT = f"{ML_ROOT}/processing"
 _CLUSTER, _OUTPUTS = "ProcessingResources.ClusterConfig", "ProcessingOutputConfig.Outputs"

@@ -5,11 +5,11 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable
 
-from trainshed.api.sagemaker.registry import is_rehearsal, operation
-from trainshed.aws.service import METRICS, Reply, Request, Service
-from trainshed.overseers.experiments import COMPONENT
-from trainshed.overseers.hub import Hub
-from trainshed.store.tracking import Logged, Ref
+from trainshed.api.sagemaker.router import is_rehearsal, operation
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import METRICS, Reply, Request, Service
+from trainshed.resources.experiments import COMPONENT
+from trainshed.store.lineage import Logged, Ref
 
 _STEPS = "IterationNumber"
 _PERIODS_MS = {"OneMinute": 60_000, "FiveMinute": 300_000, "OneHour": 3_600_000}

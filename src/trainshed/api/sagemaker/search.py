@@ -7,7 +7,7 @@ from typing import Any
 from trainshed.api.sagemaker import (
     describe,
     endpoints,
-    entities,
+    experiment_views,
     model_packages,
     processing_jobs,
     transform_jobs,
@@ -15,18 +15,18 @@ from trainshed.api.sagemaker import (
 )
 from trainshed.api.sagemaker.listing import Place, page_in_order, place, refuse_other_accounts
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
+from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.search_filters import as_number, read_expression
 from trainshed.api.sagemaker.search_properties import find_property, worked_out
-from trainshed.aws.errors import not_offered
-from trainshed.aws.models import load_model
-from trainshed.aws.service import Reply, Request
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.aws_protocol.service_models import load_model
+from trainshed.core.job import Job
+from trainshed.core.spec import Kind
 from trainshed.jobs.ownership import Viewer
-from trainshed.model.job import Job
-from trainshed.model.spec import Kind
-from trainshed.overseers.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
+from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
@@ -86,7 +86,7 @@ def _records(name: str, expression: dict[str, Any], hub: Hub, viewer: Viewer) ->
         return (_trial(each, hub, viewer) for each in hub.experiments.all(TRIAL))
     if name == "Experiment":
         found = hub.experiments.all(EXPERIMENT)
-        return (entities.description(each) | _tags(each.tags) for each in found)
+        return (experiment_views.description(each) | _tags(each.tags) for each in found)
     if name not in _RESOURCES:
         raise not_offered(f"Search for a {name}")
     kind, description = _RESOURCES[name]
@@ -122,9 +122,16 @@ def _trial(trial: Resource, hub: Hub, viewer: Viewer) -> Reply:
 
     @cache
     def components() -> list[Reply]:
-        return [entities.summary(each, experiments, viewer) for each in experiments.members(trial)]
+        return [
+            experiment_views.summary(each, experiments, viewer)
+            for each in experiments.members(trial)
+        ]
 
-    return entities.description(trial) | _tags(trial.tags) | {"TrialComponentSummaries": components}
+    return (
+        experiment_views.description(trial)
+        | _tags(trial.tags)
+        | {"TrialComponentSummaries": components}
+    )
 
 
 def _component(component: Resource, hub: Hub, viewer: Viewer) -> Reply:
@@ -147,11 +154,11 @@ def _component(component: Resource, hub: Hub, viewer: Viewer) -> Reply:
         return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, hub, viewer)}
 
     return {
-        **entities.component_outline(component, experiments, viewer),
+        **experiment_views.component_outline(component, experiments, viewer),
         "Tags": cache(tags),
         "Parents": cache(parents),
         "SourceDetail": cache(source),
-        "Metrics": cache(lambda: entities.metrics_of(component, experiments)),
+        "Metrics": cache(lambda: experiment_views.metrics_of(component, experiments)),
     }
 
 

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from trainshed.api.sagemaker.search_properties import find_property
-from trainshed.aws.models import Member, ServiceModel
-from trainshed.aws.scalars import read_timestamp
+from trainshed.aws_protocol.scalars import read_timestamp
+from trainshed.aws_protocol.service_models import Member, ServiceModel
 from trainshed.jobs.errors import BadRequest
 
 Test = Callable[[Any], bool]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trainshed.aws.models import Member, ServiceModel
+from trainshed.aws_protocol.service_models import Member, ServiceModel
 from trainshed.jobs.errors import BadRequest
 
 Step = Callable[[Any], Iterable[Any]]

@@ -1,15 +1,15 @@
 from collections.abc import Iterable, Mapping
 
+from trainshed.api.pagination import from_token, to_token
 from trainshed.api.sagemaker.describe import TUNING_ARN
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.tokens import from_token, to_token
-from trainshed.aws.errors import not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.model.spec import Kind
-from trainshed.overseers.experiments import COMPONENT, TITLES
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.model_packages import GROUP, PACKAGE
+from trainshed.api.sagemaker.router import operation
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.spec import Kind
+from trainshed.resources.experiments import COMPONENT, TITLES
+from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags
 
 _JOBS = {f"{kind}-job": kind for kind in (Kind.TRAINING, Kind.PROCESSING, Kind.TRANSFORM)}

@@ -1,14 +1,14 @@
 from trainshed.api.sagemaker.describe import description, summary
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.sagemaker.translate import to_spec
-from trainshed.aws.errors import not_offered
-from trainshed.aws.service import Reply, Request
-from trainshed.jobs.pools import pool_status
-from trainshed.model.job import Job
-from trainshed.model.spec import Kind
-from trainshed.overseers.hub import Hub
+from trainshed.api.sagemaker.router import operation
+from trainshed.api.sagemaker.training_spec import to_spec
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import not_offered
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.job import Job
+from trainshed.core.spec import Kind
+from trainshed.jobs.warm_pools import pool_status
 
 
 @operation("CreateTrainingJob")

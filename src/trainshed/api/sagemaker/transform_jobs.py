@@ -9,14 +9,14 @@ from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.models import MODEL, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.sagemaker.translate import job_arn, read_hosts
-from trainshed.aws.service import Reply, Request
+from trainshed.api.sagemaker.router import operation
+from trainshed.api.sagemaker.training_spec import job_arn, read_hosts
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.job import Job
+from trainshed.core.jsonpath import parse_path
+from trainshed.core.spec import Batch, Channel, JobSpec, Kind, Listing, S3Source
 from trainshed.jobs.errors import BadRequest
-from trainshed.model.job import Job
-from trainshed.model.record_paths import parse_path
-from trainshed.model.spec import Batch, Channel, JobSpec, Kind, Listing, S3Source
-from trainshed.overseers.hub import Hub
 
 MAX_PAYLOAD_MB = 100
 FIELDS = fields.table_of(

@@ -1,17 +1,17 @@
 import time
 from collections import Counter
 
-from trainshed.api.sagemaker.campaigns import to_campaign
 from trainshed.api.sagemaker.describe import TUNING_ARN, moment
 from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.registry import operation
-from trainshed.api.sagemaker.translate import job_arn
-from trainshed.aws.service import Reply, Request
-from trainshed.model.findings import Cause
-from trainshed.model.spec import Kind
-from trainshed.overseers.hub import Hub
-from trainshed.overseers.tuning.plans import Campaign, Trial
+from trainshed.api.sagemaker.router import operation
+from trainshed.api.sagemaker.training_spec import job_arn
+from trainshed.api.sagemaker.tuning_spec import to_campaign
+from trainshed.app import Hub
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.controllers.tuning.state import Campaign, Trial
+from trainshed.core.findings import Cause
+from trainshed.core.spec import Kind
 from trainshed.store.resources import Resource
 
 _NAME = "HyperParameterTuningJobName"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from trainshed.model.spec import MetricDefinition
-from trainshed.runtimes.images import parse_image
+from trainshed.core.spec import MetricDefinition
+from trainshed.runtimes.image_uri import parse_image
 
 _NAME = re.compile(r"(train|validation):([\w@.-]+)")
 # What XGBoost reports for an objective that starts so, in one release or another.

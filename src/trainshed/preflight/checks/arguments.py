@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.context import CheckContext, predict_failure, warn_of_risk
 from trainshed.preflight.interpreter.facts import ParseResult
 

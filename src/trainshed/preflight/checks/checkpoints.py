@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.spec import ML_ROOT
+from trainshed.core.findings import Cause, Finding
+from trainshed.core.spec import ML_ROOT
 from trainshed.preflight.context import CheckContext, warn_of_risk
 from trainshed.preflight.interpreter.facts import Call, Command
 from trainshed.preflight.interpreter.models.programs import LAUNCHERS

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.context import CheckContext, predict_failure
 from trainshed.preflight.interpreter.facts import Call, ProgramPoint
 from trainshed.preflight.interpreter.values import to_text, truth

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.spec import S3Source
+from trainshed.core.findings import Cause, Finding
+from trainshed.core.spec import S3Source
 from trainshed.preflight.context import CheckContext, predict_failure, warn_of_risk
 from trainshed.preflight.interpreter.values import to_text
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from posixpath import basename
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.context import CheckContext, join_names, predict_failure, warn_of_risk
 from trainshed.preflight.interpreter.facts import ProgramPoint, Script
 

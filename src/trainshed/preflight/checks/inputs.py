@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from posixpath import basename, dirname
 
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.spec import DATA_ROOT, S3Source
+from trainshed.core.findings import Cause, Finding
+from trainshed.core.spec import DATA_ROOT, S3Source
 from trainshed.preflight.context import CheckContext, join_names, predict_failure, warn_of_risk
 from trainshed.preflight.files import FileTree
 from trainshed.preflight.interpreter.facts import Call

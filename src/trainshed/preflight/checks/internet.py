@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.checks.requirements import requirement_point
 from trainshed.preflight.context import CheckContext, join_names, predict_failure
 from trainshed.preflight.interpreter.facts import Call, ProgramPoint

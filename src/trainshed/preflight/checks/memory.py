@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from trainshed.diagnosis.findings import amended
-from trainshed.model.findings import Cause, Confidence, Finding
-from trainshed.model.instances import smallest_with
-from trainshed.model.spec import DATA_ROOT, S3Source
-from trainshed.model.units import format_size
+from trainshed.core.findings import Cause, Confidence, Finding
+from trainshed.core.instances import smallest_with
+from trainshed.core.spec import DATA_ROOT, S3Source
+from trainshed.diagnosis.helpers import amended
 from trainshed.preflight.context import CheckContext, warn_of_risk
 from trainshed.preflight.interpreter.facts import Call
 from trainshed.preflight.interpreter.values import UNKNOWN_PART
+from trainshed.util.units import format_size
 
 # Memory for each byte on disk: a table takes about five, with the copies that fitting makes.
 _EXPANSION = {

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.inside import INSIDE_FOLDER
-from trainshed.model.runtime import Contents
+from trainshed.core.findings import Cause, Finding
+from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.runtime import Contents
 from trainshed.preflight.context import CheckContext, predict_failure
 from trainshed.preflight.interpreter.facts import Import
 from trainshed.preflight.packages import may_change_anything, seems_installed
-from trainshed.runtimes.contents import left_out
-from trainshed.runtimes.images import parse_image
+from trainshed.runtimes.image_uri import parse_image
+from trainshed.runtimes.installed_packages import left_out
 from trainshed.runtimes.packages import package_for
 
 CAUSE = Cause.MISSING_MODULE
@@ -59,7 +59,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 @cache
 def _shims() -> dict[str, str | None]:
     """Returns the AWS modules that trainshed replaces. None marks one that only holds others."""
-    return dict(json.loads((INSIDE_FOLDER / "_trainshed/stand_ins/modules.json").read_text()))
+    return dict(json.loads((INSIDE_FOLDER / "_trainshed/shims/impl/modules.json").read_text()))
 
 
 def _missing_from_shim(installed: Contents, each: Import) -> Iterator[Finding]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from trainshed.diagnosis.rules import all_rules
-from trainshed.model.findings import Cause, Finding
-from trainshed.model.units import MIB, format_size
+from trainshed.core.findings import Cause, Finding
+from trainshed.diagnosis.rule import all_rules
 from trainshed.preflight.context import CheckContext, join_names, warn_of_risk
 from trainshed.preflight.interpreter.facts import ProgramPoint
+from trainshed.util.units import MIB, format_size
 
 CAUSE = Cause.PRIVATE_FILES_SHIPPED
 MAX_SEARCHED_BYTES = 2 * MIB

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.context import CheckContext, predict_failure
 from trainshed.preflight.interpreter.facts import Install, ProgramPoint
 from trainshed.preflight.packages import parse_requirement

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.checks.requirements import requirement_point
 from trainshed.preflight.context import CheckContext, predict_failure
 from trainshed.preflight.interpreter.facts import Call
@@ -121,10 +121,8 @@ def _unavailable_keywords(context: CheckContext, call: Call) -> Iterator[Finding
     if call.function.startswith("Seq2Seq"):
         spans |= _spans(tables.keywords["TrainingArguments"])
     for name in call.arguments.named:
-        why, fix = (
-            _why_unavailable(spans.get(name, ".."), release.version),
-            _fix(name, "transformers"),
-        )
+        why = _why_unavailable(spans.get(name, ".."), release.version)
+        fix = _fix(name, "transformers")
         if name not in spans and _minor(release.version) <= NEWEST_KNOWN:
             near = get_close_matches(name, spans, 1, 0.75)
             why, fix = "no version has it", f"use {near[0]}" if near else "remove it"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainshed.model.findings import Cause, Finding
+from trainshed.core.findings import Cause, Finding
 from trainshed.preflight.context import CheckContext, predict_failure, warn_of_risk
 
 CAUSE = Cause.XLA_MISCONFIGURED

@@ -10,8 +10,8 @@ Start at `interpreter.py`. `values.py` and `objects.py` hold the abstract values
 
 Its scope is frozen. It follows Python's statements, expressions, functions, classes and the job's
 own modules; argparse and transformers' HfArgumentParser; the functions and methods that
-`models/library.py` and `models/methods.py` list; shell scripts, as a plain sequence of commands;
-and the command lines of Python, pip and the launchers in `models/programs.py`.
+`library.py` and `methods.py` list; shell scripts, as a plain sequence of commands;
+and the command lines of Python, pip and the launchers in `programs.py`.
 
 It doesn't follow other argument parsers (click, hydra, absl, fire), any library's own source, the
 contents of data files, `exec` and other dynamic code, or the shell's control flow. Don't add these.

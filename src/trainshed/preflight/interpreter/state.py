@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from trainshed.model.runtime import Contents
+from trainshed.core.runtime import Contents
 from trainshed.preflight.interpreter.branches import BranchStack
 from trainshed.preflight.interpreter.facts import Facts, Install, ProgramPoint
 from trainshed.preflight.interpreter.models.disk import Disk

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 
-from trainshed.model.runtime import Contents
+from trainshed.core.runtime import Contents
 
 _FILE = "<job>"
 _OURS = sys.version_info[:2]

@@ -9,8 +9,8 @@ from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 
-from trainshed.file_trees import copy_blocks, make_folders, remove_tree
-from trainshed.model.archives import COUNT_AHEAD_AT, BoundedMember, has_more_members_than
+from trainshed.util.file_trees import copy_blocks, make_folders, remove_tree
+from trainshed.util.tar import COUNT_AHEAD_AT, BoundedMember, has_more_members_than
 
 if sys.version_info >= (3, 14):
     from compression import zstd

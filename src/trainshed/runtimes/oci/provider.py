@@ -11,19 +11,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from trainshed.file_trees import BLOCK_BYTES
-from trainshed.model.runtime import ImageSettings, Runtime
-from trainshed.model.units import format_size
-from trainshed.runtimes.building import Progress, Tick, ensure_made
+from trainshed.core.runtime import ImageSettings, Runtime
+from trainshed.runtimes.build import Progress, Tick, ensure_made
+from trainshed.runtimes.cache import Shelf, Slot
 from trainshed.runtimes.catalogue import unavailable
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
-from trainshed.runtimes.images import Image
+from trainshed.runtimes.image_uri import Image
 from trainshed.runtimes.oci.layers import UNREADABLE, apply_layer, within
 from trainshed.runtimes.oci.origins import NotFound, Origin, Stored, find_origin
 from trainshed.runtimes.oci.skopeo import Failed, Skopeo, blob_path
 from trainshed.runtimes.recipe import Manifest
-from trainshed.runtimes.shelf import Shelf, Slot
 from trainshed.runtimes.tools import provide_tool
+from trainshed.util.file_trees import BLOCK_BYTES
+from trainshed.util.units import format_size
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _REPLACED = ("hosts", "hostname", "resolv.conf")  # by the sandbox; here they may be dangling links

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from trainshed.model.archives import BoundedMember
 from trainshed.runtimes.oci.origins import Archive, Origin, Registry, Stored, docker_config
+from trainshed.util.tar import BoundedMember
 
 _POLL_SECONDS = 0.05
 _ANSWER_SECONDS = 120

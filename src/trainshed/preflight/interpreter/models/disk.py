@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from posixpath import join, normpath
 
-from trainshed.model.spec import DATA_ROOT
+from trainshed.core.spec import DATA_ROOT
 from trainshed.preflight.files import FileTree
 from trainshed.preflight.interpreter.values import UNKNOWN_PART
 

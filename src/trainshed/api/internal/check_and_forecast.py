@@ -1,0 +1,99 @@
+"""For `check` and `forecast`."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.sagemaker.training_spec import to_spec
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.config import load_config
+from trainshed.core.findings import Cause
+from trainshed.core.forecast import Limits
+from trainshed.diagnosis.helpers import error
+from trainshed.forecast import sample_runs
+from trainshed.jobs.errors import BadRequest, WrongStatus
+from trainshed.jobs.inputs.s3_listing import Listings
+from trainshed.jobs.prepare import allocation, preflight
+from trainshed.preflight.run import PreflightReport
+
+
+@operation("OpenCapture")
+def open_capture(request: Request, context: Context) -> Reply:
+    return {"keys": msgspec.to_builtins(context.jobs.captures.open(request.caller.user).keys)}
+
+
+@operation("ReadCapture")
+def read_capture(request: Request, context: Context) -> Reply:
+    capture = context.jobs.captures.find(request["access_key"])
+    if capture is None:
+        raise WrongStatus("The server has restarted since the command began. Run it again.")
+    capture.last_read = time.monotonic()
+    return {"awaited": capture.awaited, "requests": capture.requests if request.get("all") else []}
+
+
+@operation("CloseCapture")
+def close_capture(request: Request, context: Context) -> Reply:
+    context.jobs.captures.close(request["access_key"])
+    return {}
+
+
+@operation("CheckJob")
+def check_job(request: Request, context: Context) -> Reply:
+    """The request is one that a capture has taken, so it fits botocore's model."""
+    config, source = load_config(context.store.home.config), request.get("source")
+    if source and request.caller.user:
+        raise BadRequest(
+            "--source is read by the server, so it can't be used from another machine."
+        )
+    try:
+        spec = to_spec(request["request"], request["region"], runs_here=False)
+        review = preflight.examine(
+            Listings(context.store, spec),
+            config,
+            context.jobs.services.runtimes,
+            on_aws=request["on_aws"],
+            skip_s3=request.get("skip_s3", False),
+            source=Path(source) if source else None,
+        )
+    except BadRequest as refusal:
+        finding = error(Cause.INVALID_REQUEST, str(refusal).rstrip("."), "correct the request")
+        review = PreflightReport([finding], ["everything else: the request is invalid"])
+    return {"review": msgspec.to_builtins(review)}
+
+
+@operation("DescribeLimits")
+def describe_limits(request: Request, context: Context) -> Reply:
+    spec = to_spec(request["request"], request["region"])
+    config = load_config(context.store.home.config)
+    instances = (allocation.instance_type(host.instance_type, config) for host in spec.hosts)
+    instance = min(instances, key=lambda each: each.memory_bytes)
+    disk = instance.local_disk_bytes or spec.volume_bytes
+    return msgspec.to_builtins(  # type: ignore[no-any-return]
+        {
+            "limits": Limits(instance.name, instance.memory_bytes, disk, spec.max_run_seconds),
+            "choices": allocation.alternatives(instance, config),
+        }
+    )
+
+
+@operation("StartTrial")
+def start_trial(request: Request, context: Context) -> Reply:
+    spec = to_spec(request["request"], request["region"], owner=request.caller.user)
+    size = request["step"], request["steps"], request["largest_share"]
+    name, share = sample_runs.start_trial(context.jobs, spec, request["request"], *size)
+    return {"name": name, "share": share}
+
+
+@operation("MeasureTrial")
+def measure_trial(request: Request, context: Context) -> Reply:
+    doing = context.job(request).state.transitions[-1].message
+    measurement = sample_runs.measure(context.jobs, name_in(request))
+    return {"doing": doing, "measurement": msgspec.to_builtins(measurement)}
+
+
+@operation("DiscardTrial")
+def discard_trial(request: Request, context: Context) -> Reply:
+    sample_runs.discard(context.jobs, context.job(request).spec.name)
+    return {}

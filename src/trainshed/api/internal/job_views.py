@@ -1,0 +1,119 @@
+"""Jobs of every kind in one shape, for the commands."""
+
+import json
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.sagemaker import (
+    describe,
+    endpoints,
+    processing_jobs,
+    transform_jobs,
+    tuning_jobs,
+)
+from trainshed.api.sagemaker.ownership import viewer_of
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.controllers.tuning.state import Campaign
+from trainshed.core.job import Job
+from trainshed.core.spec import Kind, S3Source
+from trainshed.jobs.errors import WrongStatus
+from trainshed.store.resources import NoSuchResource
+
+
+@operation("DescribeJob")
+def describe_job(request: Request, context: Context) -> Reply:
+    """As if it were a training job."""
+    job = context.shown_job(request)
+    return _plain(
+        describe.description(job if job.spec.kind is Kind.TRAINING else _as_training(job))
+    )
+
+
+@operation("DescribeAsAws")
+def describe_as_aws(request: Request, context: Context) -> Reply:
+    job = context.shown_job(request)
+    if job.spec.kind is Kind.ENDPOINT and (
+        endpoint := context.store.resources.find(Kind.ENDPOINT, job.spec.aws_name)
+    ):
+        return _plain(endpoints.description(viewer_of(request).resource(endpoint)))
+    own = {
+        Kind.PROCESSING: processing_jobs.description,
+        Kind.TRANSFORM: transform_jobs.description,
+    }.get(job.spec.kind)
+    return _plain(own(job)) if own else describe_job(request, context)
+
+
+@operation("DescribeTuning")
+def describe_tuning(request: Request, context: Context) -> Reply:
+    tuning = context.store.resources.get(Kind.TUNING, name_in(request).partition(".")[0])
+    viewer = viewer_of(request)
+    shown = viewer.resource(tuning)
+    findings = viewer.findings(tuning, context.hub.tuners.explain(tuning.name))
+    return {
+        "job": _plain(tuning_jobs.description(shown)),
+        "trials": msgspec.to_builtins(Campaign.of(shown).trials),
+        "findings": msgspec.to_builtins(findings),
+    }
+
+
+@operation("StopJob")
+def stop_job(request: Request, context: Context) -> Reply:
+    name = context.job(request).spec.name
+    with suppress(WrongStatus):  # it is stopping already, or has just ended
+        context.jobs.stop(name)
+    if request.get("hurry"):
+        context.jobs.hurry(name)
+    return {}
+
+
+@operation("DeleteJob")
+def delete_job(request: Request, context: Context) -> Reply:
+    context.jobs.delete(context.job(request).spec.name)
+    return {}
+
+
+@operation("RemoveEndpoint")
+def remove_endpoint(request: Request, context: Context) -> Reply:
+    with suppress(NoSuchResource):  # only its instances' logs were left
+        endpoint = context.store.resources.get(Kind.ENDPOINT, name_in(request))
+        viewer_of(request).require_owner(endpoint)
+        context.hub.endpoints.delete(endpoint.name)
+    return {}
+
+
+def _as_training(job: Job) -> Job:
+    spec = job.spec
+    channels = [
+        {
+            "ChannelName": channel.name,
+            "DataSource": {"S3DataSource": {"S3Uri": str(channel.source.location)}},
+        }
+        for channel in spec.channels
+        if isinstance(channel.source, S3Source)
+    ]
+    request = {
+        "AlgorithmSpecification": {"TrainingImage": spec.image, "ContainerArguments": spec.command},
+        "HyperParameters": {"sagemaker_program": spec.program} if spec.program else {},
+        "Environment": spec.environment or None,
+        "InputDataConfig": channels,
+        "OutputDataConfig": {},
+        "ResourceConfig": {
+            "InstanceType": spec.hosts[0].instance_type,
+            "InstanceCount": len(spec.hosts),
+        },
+    }
+    return structs.replace(job, request=request, spec=structs.replace(spec, parent=None))
+
+
+def _plain(reply: Reply) -> Reply:
+    """As the wire has it: times are numbers, and what is absent is left out."""
+
+    def without_none(members: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in members.items() if value is not None}
+
+    return dict(json.loads(json.dumps(reply, default=datetime.timestamp), object_hook=without_none))

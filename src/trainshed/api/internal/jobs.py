@@ -1,0 +1,171 @@
+"""For the commands about jobs and the server that AWS has no call for."""
+
+import heapq
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.sagemaker.ownership import viewer_of
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.errors import UserError
+from trainshed.core.job import Job
+from trainshed.core.rerun import training_request
+from trainshed.core.spec import Kind
+from trainshed.forecast.sample_runs import discard_ended_trials
+from trainshed.jobs.finish.end_reason import upload_problem
+from trainshed.jobs.finish.outputs import results_of
+from trainshed.jobs.gc import collect_garbage
+from trainshed.store.job_search import JobQuery
+from trainshed.store.resources import Resource
+
+MOST_ARTIFACTS = 10_000
+
+
+@operation("Ping")
+def ping(request: Request, context: Context) -> Reply:
+    return {}
+
+
+@operation("ShutDown", for_users=False)
+def shut_down(request: Request, context: Context) -> Reply:
+    context.shut_down()
+    return {"unfinished_jobs": len(context.store.jobs.unfinished())}
+
+
+@operation("ListJobs")
+def list_jobs(request: Request, context: Context) -> Reply:
+    query = JobQuery(status=request.get("status"), name_contains=request.get("name_contains"))
+    viewer = viewer_of(request)
+    tunings = [
+        _tuning_row(viewer.resource(each))
+        for each in context.store.resources.all(Kind.TUNING)
+        if query.status in (None, each.status) and (query.name_contains or "") in each.name
+    ]
+    jobs = (_row(viewer.job(job)) for job in context.store.jobs.scan(query))
+    rows = heapq.merge(jobs, tunings, key=lambda row: -row["created"])
+    return {"jobs": list(islice(rows, request.get("limit")))}
+
+
+@operation("FindJob")
+def find_job(request: Request, context: Context) -> Reply:
+    names, typed, user = context.jobs.names, name_in(request), request.caller.user
+    if request.get("exact"):
+        return {"name": names.resolve_exactly(typed, user, bool(request.get("allow_last")))}
+    return {"name": names.resolve(typed, user)}
+
+
+@operation("CompleteName")
+def complete_name(request: Request, context: Context) -> Reply:
+    return {"names": context.store.jobs.names(str(request.get("prefix")), 200)}
+
+
+@operation("SummariseJob")
+def summarise_job(request: Request, context: Context) -> Reply:
+    job = context.shown_job(request)
+    streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
+    return _row(job) | {"log_group": job.log_group, "log_streams": streams}
+
+
+@operation("DescribeRequest")
+def describe_request(request: Request, context: Context) -> Reply:
+    """With a name that is free for running it again."""
+    job = context.job(request)
+    return {
+        "request": training_request(job),
+        "next_name": context.jobs.names.next_after(job.spec.name),
+    }
+
+
+@operation("ExplainJob")
+def explain_job(request: Request, context: Context) -> Reply:
+    job = context.store.jobs.get(name_in(request))
+    findings = viewer_of(request).findings(job, context.jobs.explain(job.spec.name))
+    prefix = job.state.attempt.runtime_prefix
+    installed = Path(prefix).glob("lib/python*/site-packages/*.dist-info") if prefix else []
+    return {
+        "findings": msgspec.to_builtins(findings),
+        "packages": sorted(path.stem for path in installed),
+    }
+
+
+@operation("InterruptJob")
+def interrupt_job(request: Request, context: Context) -> Reply:
+    context.jobs.interrupt(context.job(request).spec.name)
+    return {}
+
+
+@operation("RetryUpload")
+def retry_upload(request: Request, context: Context) -> Reply:
+    context.jobs.retry_upload(context.job(request).spec.name)
+    return {}
+
+
+@operation("DescribeArtifacts")
+def describe_artifacts(request: Request, context: Context) -> Reply:
+    job = context.shown_job(request)
+    found = islice(results_of(job, context.store.objects), MOST_ARTIFACTS)
+    return {
+        "artifacts": [{"uri": f"s3://{o.bucket}/{o.key}", "bytes": o.size} for o in found],
+        "upload_problem": upload_problem(job),
+    }
+
+
+@operation("DeleteArtifacts")
+def delete_artifacts(request: Request, context: Context) -> Reply:
+    job, objects = context.job(request), context.store.objects
+    if job.spec.kind in (Kind.PROCESSING, Kind.TRANSFORM):
+        raise UserError(
+            "Its output folders may hold other data too, so delete them with `aws s3 rm`."
+        )
+    if keys := [stored.key for stored in results_of(job, objects)]:
+        objects.delete_many(job.spec.output.bucket, keys)
+    return {}
+
+
+@operation("CollectGarbage", for_users=False)
+def collect(request: Request, context: Context) -> Reply:
+    everything, dry_run = bool(request.get("everything")), bool(request.get("dry_run"))
+    if not dry_run:
+        discard_ended_trials(context.jobs)
+    return {
+        "freed_bytes": collect_garbage(context.jobs.services, everything, dry_run),
+        "object_bytes": context.store.objects.total_bytes(),
+    }
+
+
+def _row(job: Job) -> Reply:
+    state = job.state
+    return {
+        "name": job.spec.aws_name,
+        "kind": str(job.spec.kind),
+        "id": job.spec.name,
+        "shown_status": str(job.shown_status),
+        "status": str(state.status),
+        "secondary_status": str(state.phase),
+        "owner": job.spec.owner,
+        "nodes": state.attempt.nodes,
+        "image": job.spec.image,
+        "instance_types": [host.instance_type for host in job.spec.hosts],
+        "created": state.created,
+        "started": state.started,
+        "ended": state.ended,
+        "failure_reason": state.failure_reason,
+    }
+
+
+def _tuning_row(tuning: Resource) -> Reply:
+    return {
+        "name": tuning.name,
+        "kind": str(Kind.TUNING),
+        "id": Kind.TUNING.key(tuning.name),
+        **dict.fromkeys(("shown_status", "status", "secondary_status"), tuning.status),
+        "owner": tuning.owner,
+        "nodes": {},
+        "image": "",
+        "instance_types": [],
+        **dict.fromkeys(("created", "started"), tuning.created),
+        "ended": tuning.ended,
+        "failure_reason": tuning.failure_reason,
+    }

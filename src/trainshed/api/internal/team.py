@@ -1,0 +1,41 @@
+"""For `keys` and `nodes`."""
+
+import msgspec
+
+from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.aws_protocol.service import Reply, Request
+from trainshed.backends.cluster.overview import overview
+
+
+@operation("AddUser", for_users=False)
+def add_user(request: Request, context: Context) -> Reply:
+    user, address = context.store.users.add(name_in(request)), context.jobs.services.address
+    return {
+        "name": user.name,
+        "url": address.public_url or address.url,
+        **msgspec.structs.asdict(user.keys),
+    }
+
+
+@operation("ListUsers", for_users=False)
+def list_users(request: Request, context: Context) -> Reply:
+    users = context.store.users.all()
+    return {
+        "users": [
+            {"name": u.name, "access_key": u.keys.access_key, "created": u.created} for u in users
+        ]
+    }
+
+
+@operation("RevokeUser", for_users=False)
+def revoke_user(request: Request, context: Context) -> Reply:
+    context.store.users.revoke(name := name_in(request))
+    context.jobs.captures.close_all_of(name)
+    return {
+        "unfinished_jobs": sum(job.spec.owner == name for job in context.store.jobs.unfinished())
+    }
+
+
+@operation("ListNodes")
+def list_nodes(request: Request, context: Context) -> Reply:
+    return dict(msgspec.to_builtins(overview(context.cluster)))

@@ -1,0 +1,106 @@
+"""Registers SageMaker operations, and gives the engine's errors AWS's codes."""
+
+import functools
+import re
+from collections.abc import Callable
+
+from trainshed.api.sagemaker.ownership import owner_check
+from trainshed.api.sagemaker.training_spec import job_arn
+from trainshed.api.sagemaker.unsupported_operations import advice_on
+from trainshed.app import Hub
+from trainshed.aws_protocol.errors import AwsError
+from trainshed.aws_protocol.service import Handler, Reply, Request, Service
+from trainshed.core.errors import UserError
+from trainshed.core.spec import Kind
+from trainshed.jobs.ownership import NotOwner
+from trainshed.resources.experiments import TITLES
+from trainshed.resources.model_registry import GROUP, PACKAGE
+from trainshed.store.jobs import MAX_TAGS, NameTaken, NoSuchJob, TooManyTags
+from trainshed.store.resources import NoSuchResource
+
+service: Service[Hub] = Service("sagemaker", advice_on)
+
+
+def operation(
+    name: str, *, for_jobs: bool = False, for_checks: bool = False, of: Service[Hub] = service
+) -> Callable[[Handler[Hub]], Handler[Hub]]:
+    """A running job's own keys may call it only if `for_jobs`.
+
+    `for_checks` lets through a change that a launch script must make to get as far as its job.
+    """
+    check_owner = owner_check(name)
+
+    def register(handler: Handler[Hub]) -> Handler[Hub]:
+        @functools.wraps(handler)
+        def translated(request: Request, hub: Hub) -> Reply:
+            if request.caller.job and not for_jobs:
+                raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
+            try:
+                if capture := hub.jobs.captures.find(request.caller.access_key):
+                    if name == "CreateTrainingJob":
+                        capture.add(request.params, request.region)
+                        return {
+                            "TrainingJobArn": job_arn(request.region, request["TrainingJobName"])
+                        }
+                    if name.startswith(("Create", "Update", "Delete", "Stop")) and not for_checks:
+                        raise invalid(
+                            f"`check` and `forecast` look only at training jobs, and do no {name}."
+                        )
+                    capture.hold_if_about(request.get("TrainingJobName"))
+                check_owner(request, hub)
+                return handler(request, hub)
+            except NotOwner as error:
+                raise AwsError("AccessDeniedException", str(error)) from None
+            except NoSuchResource as missing:
+                raise _not_found(*missing.args) from None
+            except NoSuchJob:
+                # The model lists ResourceNotFound, but this is what AWS sends and clients expect.
+                raise invalid("Requested resource not found.") from None
+            except NameTaken as error:
+                raise _name_taken(name, str(error).partition(".")[0]) from None
+            except TooManyTags:
+                raise invalid(f"A resource can have at most {MAX_TAGS} tags.") from None
+            except UserError as error:
+                raise invalid(str(error)) from None
+
+        return of.operation(name)(translated)
+
+    return register
+
+
+def is_rehearsal(request: Request, hub: Hub) -> bool:
+    """Whether it comes from `check` or `forecast`, whose samples mustn't pass for results."""
+    caller = request.caller
+    if caller.job:
+        return hub.jobs.records.get(caller.job).spec.trial is not None
+    return hub.jobs.captures.find(caller.access_key) is not None
+
+
+def _not_found(kind: str, name: str) -> AwsError:
+    if kind in (*TITLES, "artifact"):
+        title = TITLES.get(kind, "Artifact")
+        return AwsError("ResourceNotFound", f"{title} '{name}' does not exist.")
+    if kind in (GROUP, PACKAGE):
+        return invalid(f"{kind.title().replace('-', '')} {name} does not exist.")
+    if kind == Kind.TUNING:
+        return AwsError("ResourceNotFound", f"Can't find a tuning job with the name {name}.")
+    return invalid(f'Could not find {kind.replace("-config", " configuration")} "{name}".')
+
+
+def _name_taken(operation: str, name: str) -> AwsError:
+    what = re.sub("(?<=.)([A-Z])", r" \1", operation.removeprefix("Create")).lower()
+    if what.startswith("model package"):
+        return invalid(f"{what.title()} already exists: {name}.")
+    if not what.endswith("job"):
+        return invalid(
+            f'Cannot create already existing {what.replace("config", "configuration")} "{name}".'
+        )
+    return AwsError(
+        "ResourceInUse",
+        f"{what.capitalize()} names must be unique within an AWS account and region, and a "
+        f"{what} with this name already exists ({name})",
+    )
+
+
+def invalid(message: str) -> AwsError:
+    return AwsError("ValidationException", message)

@@ -1,0 +1,243 @@
+"""A CreateTrainingJob request, which fits botocore's model, as a JobSpec."""
+
+import hashlib
+import json
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Any
+
+from trainshed.api.sagemaker import fields, xgboost_metrics
+from trainshed.api.sagemaker.channels import read_channel, read_destination
+from trainshed.core.account import ACCOUNT_ID
+from trainshed.core.spec import (
+    ML_ROOT,
+    Channel,
+    Host,
+    InputMode,
+    JobSpec,
+    MetricDefinition,
+    SyncedFolder,
+)
+from trainshed.jobs.errors import BadRequest
+from trainshed.util.units import GIB
+
+DEFAULT_MAX_RUN_SECONDS = 86_400
+LONGEST_RUN_SECONDS = 28 * 86_400
+DEFAULT_VOLUME_GB = 30
+MAX_HOSTS = 10_000
+# A synced folder is a mount of the job's own, so it can't be, or hold, one of these.
+_OCCUPIED = (
+    *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/proc", "/dev", "/run"),
+    *("/opt/trainshed", "/opt/venv", f"{ML_ROOT}/input", f"{ML_ROOT}/code"),
+)
+
+
+def job_arn(region: str, name: str, kind: str = "training-job") -> str:
+    return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:{kind}/{name}"
+
+
+def to_spec(
+    request: dict[str, Any], region: str, runs_here: bool = True, owner: str | None = None
+) -> JobSpec:
+    """If it won't run here, what only AWS can do isn't refused."""
+    notices = fields.review(request) if runs_here else []
+    name = request["TrainingJobName"]
+    algorithm, resources = request.get("AlgorithmSpecification"), request.get("ResourceConfig", {})
+    if not algorithm or not algorithm.get("TrainingImage"):
+        raise BadRequest("AlgorithmSpecification.TrainingImage is required.")
+    output, stopping = request["OutputDataConfig"], request.get("StoppingCondition", {})
+    hyperparameters = request.get("HyperParameters", {})
+    environment = request.get("Environment", {})
+    hosts, command = read_hosts(resources), _command(algorithm)
+    channels = [
+        read_channel(channel, algorithm["TrainingInputMode"], hosts, notices)
+        for channel in request.get("InputDataConfig", [])
+    ]
+    refuse_repeats("InputDataConfig.ChannelName", [channel.name for channel in channels])
+    _refuse_pipe_clashes(channels)
+    refuse_repeats("Tags.Key", [tag["Key"] for tag in request.get("Tags", [])])
+    _refuse_unpassable(request)
+    if runs_here:
+        _refuse_model_parallelism(hyperparameters)
+    program = environment.get("SAGEMAKER_PROGRAM") or _text(hyperparameters, "sagemaker_program")
+    code = _text(hyperparameters, "sagemaker_submit_directory")
+    code = code or environment.get("SAGEMAKER_SUBMIT_DIRECTORY")
+    spec = JobSpec(
+        name=name,
+        arn=job_arn(region, name),
+        region=region,
+        role_arn=request["RoleArn"],
+        image=algorithm["TrainingImage"],
+        hosts=hosts,
+        volume_bytes=(resources.get("VolumeSizeInGB") or DEFAULT_VOLUME_GB) * GIB,
+        output=read_destination(output["S3OutputPath"], "OutputDataConfig.S3OutputPath")
+        / f"{name}/output",
+        compress_output=output.get("CompressionType") != "NONE",
+        command=command,
+        replaces_entry_point=bool(algorithm.get("ContainerEntrypoint")),
+        program=None if command else program,
+        code=None if command else code,
+        hyperparameters=hyperparameters,
+        environment=environment,
+        channels=channels,
+        synced_folders=_synced_folders(request),
+        metrics=_metrics(algorithm, hyperparameters, bool(program or command)),
+        isolated=request.get("EnableNetworkIsolation", False),
+        encrypts_traffic=request.get("EnableInterContainerTrafficEncryption", False),
+        subnets=request.get("VpcConfig", {}).get("Subnets", []),
+        output_key=output.get("KmsKeyId") or None,
+        spot=request.get("EnableManagedSpotTraining", False),
+        max_run_seconds=stopping.get("MaxRuntimeInSeconds", DEFAULT_MAX_RUN_SECONDS),
+        max_wait_seconds=stopping.get("MaxWaitTimeInSeconds"),
+        max_pending_seconds=stopping.get("MaxPendingTimeInSeconds"),
+        max_retries=request.get("RetryStrategy", {}).get("MaximumRetryAttempts", 0),
+        keep_alive_seconds=resources.get("KeepAlivePeriodInSeconds", 0),
+        pool_key=_pool_key(request, hosts),
+        notices=notices,
+        owner=owner,
+    )
+    _check_times(spec)
+    return spec
+
+
+def read_hosts(resources: dict[str, Any]) -> list[Host]:
+    groups = resources.get("InstanceGroups")
+    if groups and (resources.get("InstanceType") or resources.get("InstanceCount")):
+        raise BadRequest("ResourceConfig takes InstanceGroups or InstanceType and count, not both.")
+    if not groups and "InstanceType" not in resources:
+        raise BadRequest("ResourceConfig.InstanceType is required.")
+    refuse_repeats("ResourceConfig.InstanceGroups", [g["InstanceGroupName"] for g in groups or []])
+    hosts: list[Host] = []
+    for group in groups or [resources]:
+        size = group.get("InstanceCount", 1)
+        if not 1 <= size <= MAX_HOSTS:
+            raise BadRequest(f"ResourceConfig.InstanceCount must be from 1 to {MAX_HOSTS:,}.")
+        name = [group["InstanceGroupName"]] if groups else []
+        numbers = range(len(hosts) + 1, len(hosts) + size + 1)
+        hosts += [Host(f"algo-{number}", group["InstanceType"], *name) for number in numbers]
+    return hosts
+
+
+def _metrics(
+    algorithm: dict[str, Any], hyperparameters: dict[str, str], has_script: bool
+) -> list[MetricDefinition]:
+    own = [MetricDefinition(m["Name"], m["Regex"]) for m in algorithm.get("MetricDefinitions", [])]
+    usual = xgboost_metrics.predefined(algorithm["TrainingImage"], hyperparameters, has_script)
+    return own + [each for each in usual if each.name not in {metric.name for metric in own}]
+
+
+def _command(algorithm: dict[str, Any]) -> list[str] | None:
+    """None where the image's own entry point would be told to `train`."""
+    entry, arguments = (
+        algorithm.get(f"Container{part}", []) for part in ("Entrypoint", "Arguments")
+    )
+    return None if not entry and arguments in ([], ["train"]) else [*entry, *arguments]
+
+
+def _synced_folders(request: dict[str, Any]) -> list[SyncedFolder]:
+    folders = []
+    if config := request.get("CheckpointConfig"):
+        path = read_local_path(config, "CheckpointConfig", f"{ML_ROOT}/checkpoints")
+        destination = read_destination(config["S3Uri"], "CheckpointConfig.S3Uri")
+        folders.append(SyncedFolder(path, destination, checkpoints=True))
+    if config := request.get("TensorBoardOutputConfig"):
+        path = read_local_path(config, "TensorBoardOutputConfig", f"{ML_ROOT}/output/tensorboard")
+        root = read_destination(config["S3OutputPath"], "TensorBoardOutputConfig.S3OutputPath")
+        folders.append(SyncedFolder(path, root / request["TrainingJobName"] / "tensorboard-output"))
+    return folders
+
+
+def read_local_path(config: dict[str, Any], field: str, default: str) -> str:
+    given = config.get("LocalPath") or default
+    path = PurePosixPath("/", given.lstrip("/"))
+    clashes = any(
+        path.is_relative_to(p) or PurePosixPath(p).is_relative_to(path) for p in _OCCUPIED
+    )
+    if clashes or not given.startswith("/") or ".." in path.parts or "\0" in given:
+        raise BadRequest(
+            f"{field}.LocalPath must be an absolute path to a folder of its own, such as {default}."
+        )
+    return str(path)
+
+
+def _check_times(spec: JobSpec) -> None:
+    if spec.max_run_seconds > LONGEST_RUN_SECONDS:
+        limit = f"{LONGEST_RUN_SECONDS} (28 days)"
+        raise BadRequest(f"StoppingCondition.MaxRuntimeInSeconds can be at most {limit}.")
+    if spec.spot != (spec.max_wait_seconds is not None):
+        raise BadRequest(
+            "StoppingCondition.MaxWaitTimeInSeconds (max_wait) and EnableManagedSpotTraining "
+            "(use_spot_instances) must be set together."
+        )
+    if spec.max_wait_seconds is not None and spec.max_wait_seconds < spec.max_run_seconds:
+        raise BadRequest(
+            f"StoppingCondition.MaxWaitTimeInSeconds ({spec.max_wait_seconds}) must be at least "
+            f"MaxRuntimeInSeconds ({spec.max_run_seconds})."
+        )
+    if spec.spot and spec.keep_alive_seconds:
+        raise BadRequest(
+            "ResourceConfig.KeepAlivePeriodInSeconds can't be used with spot training."
+        )
+
+
+def _pool_key(request: dict[str, Any], hosts: list[Host]) -> str:
+    flags = ("EnableNetworkIsolation", "EnableInterContainerTrafficEncryption")
+    matched = (
+        [request["RoleArn"], request["ResourceConfig"].get("VolumeSizeInGB")],
+        [(host.instance_type, host.group) for host in hosts],
+        {name: sorted(ids) for name, ids in request.get("VpcConfig", {}).items()},
+        [bool(request.get(flag)) for flag in flags],
+    )
+    return hashlib.sha256(json.dumps(matched, sort_keys=True).encode()).hexdigest()
+
+
+def refuse_repeats(field: str, names: list[str]) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise BadRequest(f'{field}: "{repeated[0]}" is given more than once.')
+
+
+def _refuse_pipe_clashes(channels: list[Channel]) -> None:
+    pipes = {channel.name for channel in channels if channel.mode is InputMode.PIPE}
+    for channel in channels:
+        stem, _, epoch = channel.name.rpartition("_")
+        if stem in pipes and epoch.isdigit() and channel.name not in pipes:
+            raise BadRequest(
+                f'InputDataConfig: "{channel.name}" is also a pipe of channel "{stem}".'
+            )
+
+
+def _refuse_unpassable(request: dict[str, Any]) -> None:
+    algorithm = request["AlgorithmSpecification"]
+    parts = {name: request.get(name, {}) for name in ("HyperParameters", "Environment")}
+    for field, entries in parts.items():
+        for key, value in entries.items():
+            if "=" in key and not request["AlgorithmSpecification"].get("ContainerEntrypoint"):
+                raise BadRequest(f'{field}: {key!r} has "=", which SM_HP_ variables can\'t have.')
+            if "\0" in key + value:
+                raise BadRequest(
+                    f"{field}: {key!r} has a NUL character, which no program can take."
+                )
+    for field in ("ContainerEntrypoint", "ContainerArguments"):
+        if "\0" in "".join(algorithm.get(field, [])):
+            raise BadRequest(f"{field} has a NUL character, which no program can take.")
+
+
+def _refuse_model_parallelism(hyperparameters: dict[str, str]) -> None:
+    if "mp_parameters" in hyperparameters and any(
+        _text(hyperparameters, f"sagemaker_{launcher}_enabled") == "True"
+        for launcher in ("mpi", "torch_distributed")
+    ):
+        raise BadRequest(
+            "HyperParameters.mp_parameters: smdistributed.modelparallel is closed software that "
+            "runs only on AWS. Use torch_distributed with PyTorch's own FSDP instead."
+        )
+
+
+def _text(hyperparameters: dict[str, str], key: str) -> str | None:
+    """SDK v2 encodes each value as JSON; other clients don't."""
+    if key not in hyperparameters:
+        return None
+    try:
+        return str(json.loads(hyperparameters[key]))
+    except (ValueError, RecursionError):
+        return hyperparameters[key]

@@ -1,0 +1,38 @@
+"""What this node can do."""
+
+import os
+import shutil
+from importlib.metadata import version
+
+from msgspec import json
+
+from trainshed.backends.cluster.messages import PROTOCOL, Survey
+from trainshed.config import Sandbox
+from trainshed.executor.sandbox_probe import Prober
+from trainshed.store.layout import Home
+from trainshed.supervisor.sandbox.namespaces import identity_of
+
+
+def own_version() -> str:
+    return f"{version('trainshed')}+{PROTOCOL}"
+
+
+def find_wireguard() -> str | None:
+    """Debian calls it wireguard."""
+    return shutil.which("wireguard-go") or shutil.which("wireguard")
+
+
+def print_survey() -> None:
+    home = Home.from_environment()
+    home.create()
+    shortfall = Prober(home).obstacle(Sandbox())
+    obstacles = {
+        "there is no sandbox": shortfall,
+        "wireguard-go isn't on PATH": not find_wireguard(),
+        "/dev/net/tun can't be opened": not os.access("/dev/net/tun", os.R_OK | os.W_OK),
+    }
+    tunnel = next((text for text, holds in obstacles.items() if holds), None)
+    survey = Survey(
+        own_version(), identity_of("net"), shortfall.cause if shortfall else None, tunnel
+    )
+    print(json.encode(survey).decode())

@@ -1,0 +1,114 @@
+"""Makes the server's order into a plan for this node."""
+
+import os
+import socket
+import threading
+from dataclasses import replace
+
+import psutil
+from msgspec import json, structs
+
+from trainshed.backends.cluster.agent.capabilities import find_wireguard
+from trainshed.backends.cluster.agent.download import InputCache, fetch
+from trainshed.backends.cluster.agent.server_client import ServerLink
+from trainshed.backends.cluster.messages import Link, Order
+from trainshed.config import Config, from_table, load_config
+from trainshed.core.errors import UserError
+from trainshed.core.job import Phase
+from trainshed.core.plan import FolderInput, Peer, Plan, Tunnel
+from trainshed.core.workspace import Workspace
+from trainshed.executor.local import LocalBackend
+from trainshed.jobs import state_machine
+from trainshed.jobs.inputs.staging import Staged
+from trainshed.jobs.prepare import allocation
+from trainshed.jobs.prepare.node import Launch, Preparer, Reporter
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.layout import Home
+from trainshed.supervisor.data.unpacking import unpack_host_folders
+
+
+def outfit(
+    order: Order,
+    home: Home,
+    workspace: Workspace,
+    link: ServerLink,
+    backend: LocalBackend,
+    report: Reporter,
+    cancelled: threading.Event,
+) -> tuple[Plan, list[str]]:
+    def check_stop() -> None:
+        if cancelled.is_set():
+            raise BuildCancelled
+
+    def fetching(progress: str) -> None:
+        check_stop()
+        report(progress, state_machine.MESSAGES[Phase.DOWNLOADING])
+
+    config, spec = _config_here(order, home), order.job.spec
+    cache = InputCache(home.input_cache, config.cluster.cache)
+    fetched = fetch(link, order.files, workspace.path, cache, fetching)
+    threading.Thread(target=cache.keep, args=(fetched, workspace.path)).start()
+    for archive in workspace.pool.glob("*.tar"):
+        unpack_host_folders(archive, workspace.pool, "The warm pool's cache", check_stop)
+    here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in order.cpus])
+    shares = {
+        host: replace(share, cpus=min(share.cpus, order.cpus[host]))
+        for host, share in allocation.shares(here, config, backend.machine()).items()
+    }
+    gpus = backend.machine().gpus[: sum(share.gpus for share in shares.values())]
+    pool = workspace.pool if order.has_pool else None
+    launch = Launch(
+        order.job, config, workspace, gpus, _staged_here(order, workspace), pool, report, cancelled
+    )
+    preparer = Preparer(home, backend, Runtimes(home.runtimes, home.tools), link.address_for_jobs())
+    return preparer.prepare(
+        launch, shares, _interface_of(order.address) if order.link is Link.DIRECT else None
+    )
+
+
+def open_tunnel(order: Order) -> tuple[Tunnel | None, list[Peer]]:
+    """With how the other nodes reach our hosts. The private key never leaves this node."""
+    if order.link is not Link.TUNNEL:
+        return None, [Peer(host, order.address) for host in order.cpus]
+    from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+    if not (program := find_wireguard()):
+        raise UserError("The job needs a tunnel, and wireguard-go isn't on the node's PATH.")
+    key, datagrams = X25519PrivateKey.generate(), socket.socket(type=socket.SOCK_DGRAM)
+    datagrams.bind((order.address, 0))
+    port, public = datagrams.getsockname()[1], key.public_key().public_bytes_raw().hex()
+    tunnel = Tunnel(program, key.private_bytes_raw().hex(), datagrams.detach())
+    return tunnel, [Peer(host, order.address, port, public) for host in order.cpus]
+
+
+def _config_here(order: Order, home: Home) -> Config:
+    """The node's own file may say where its environments are."""
+    servers, own = from_table(order.config), load_config(home.config).runtimes
+    return structs.replace(servers, runtimes={**own, **servers.runtimes, **own})
+
+
+def _staged_here(order: Order, workspace: Workspace) -> Staged:
+    there, here = (json.encode(f"{path}/")[:-1] for path in (order.workspace, workspace.path))
+    staged = json.decode(json.encode(order.staged).replace(there, here), type=Staged)
+    for host in staged.hosts.values():
+        for channel in host.channels:
+            if isinstance(channel, FolderInput):
+                os.makedirs(channel.folder, exist_ok=True)  # a shard may be empty
+        for mount in host.mounts:
+            if not os.path.isdir(mount.source):
+                raise UserError(
+                    f"Node {order.address} has no folder {mount.source}",
+                    fix="Mount the file system at that path on every node.",
+                )
+    return staged
+
+
+def _interface_of(address: str) -> str:
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.address == address for each in addresses):
+            return name
+    raise UserError(
+        f"Ray knows this node as {address}, which none of its interfaces has",
+        fix="Start Ray there with --node-ip-address.",
+    )

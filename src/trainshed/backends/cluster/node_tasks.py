@@ -1,0 +1,93 @@
+"""Writes down, for each node of an attempt, what it must fetch and run."""
+
+import hashlib
+import io
+import os
+import stat
+import tarfile
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from trainshed.backends.cluster.disk_archive import add_folder
+from trainshed.backends.cluster.messages import InputFile, Link, Order
+from trainshed.config import to_table
+from trainshed.core.plan import FolderInput
+from trainshed.jobs.inputs.staging import Staged
+from trainshed.jobs.prepare.node import Launch
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.util.file_trees import walk_path
+from trainshed.util.units import MIB
+
+
+class _CancellableFile(io.BufferedWriter):
+    """A new file that refuses to be written once the job has been stopped."""
+
+    def __init__(self, path: Path, cancelled: threading.Event) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._cancelled = cancelled
+
+    def write(self, content: Any) -> int:
+        if self._cancelled.is_set():
+            raise BuildCancelled
+        return super().write(content)
+
+
+def order_for(launch: Launch, cpus: Mapping[str, int], address: str, link: Link) -> Order:
+    workspace, hosts = launch.workspace, {host: launch.staged.hosts[host] for host in cpus}
+    wanted = {
+        str(workspace.code_archive),
+        str(workspace.checkpoints),
+        launch.staged.code_archive or "",
+    }
+    for channel in (channel for host in hosts.values() for channel in host.channels):
+        if isinstance(channel, FolderInput):
+            wanted.add(channel.folder)
+        else:
+            wanted.update(part.file or "" for record in channel.records for part in record)
+    for host in hosts if launch.pool else ():
+        wanted.add(str(_packed_pool(launch, host)))
+    root = f"{workspace.path}/"
+    paths = {file for top in wanted if top.startswith(root) for file in _files_under(top)}
+    return Order(
+        job=structs.replace(launch.job, request={}),
+        # The upstreams' credentials stay here.
+        config=to_table(structs.replace(launch.config, buckets={})),
+        cpus=dict(cpus),
+        address=address,
+        link=link,
+        workspace=str(workspace.path),
+        staged=Staged(hosts, launch.staged.code_archive),
+        files=[_described(path, root) for path in sorted(paths)],
+        has_pool=launch.pool is not None,
+    )
+
+
+def _packed_pool(launch: Launch, host: str) -> Path:
+    launch.workspace.pool.mkdir(exist_ok=True)
+    archive = launch.workspace.pool / f"{host}.tar"
+    with (
+        _CancellableFile(archive, launch.cancelled) as file,
+        tarfile.TarFile(fileobj=file, mode="w", copybufsize=MIB) as tar,
+    ):
+        add_folder(tar, Path(launch.pool or "", host), host)
+    return archive
+
+
+def _files_under(top: str) -> Iterator[str]:
+    if os.path.isfile(top):
+        yield top
+    for entry in walk_path(top):
+        if not stat.S_ISDIR(entry.status.st_mode):
+            yield f"{top}/{entry.path}"
+
+
+def _described(path: str, root: str) -> InputFile:
+    """What isn't a link to a stored object is a copy, such as a decrypted one, and isn't cached."""
+    status = os.stat(path)
+    facts = (os.uname().nodename, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+    identity = hashlib.sha256(repr(facts).encode()).hexdigest()[:32] if status.st_nlink > 1 else ""
+    return InputFile(path.removeprefix(root), status.st_size, identity)

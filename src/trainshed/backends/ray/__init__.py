@@ -1,0 +1,1 @@
+"""The Ray back end, which reserves resources on a cluster and starts node agents."""

@@ -1,0 +1,86 @@
+"""`check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainshed.cli.common import connect, json_option, print_json
+from trainshed.cli.job_argument import LaunchCommand, capture, launch_argument
+from trainshed.util.units import count
+
+if TYPE_CHECKING:
+    from trainshed.client.connection import Connection
+    from trainshed.core.findings import Finding
+
+
+@click.command(cls=LaunchCommand)
+@launch_argument
+@click.option("--skip-s3", is_flag=True, help="Excuse objects that aren't in trainshed's S3.")
+@click.option(
+    "--source",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Read the job's code from this folder.",
+)
+@json_option
+def check(launch: tuple[str, ...], skip_s3: bool, source: Path | None, as_json: bool) -> None:
+    """Find what would make a job fail, without running it.
+
+    It is judged as AWS would run it. A command is ended when it first waits for a job that it has
+    submitted. Exits with 1 if any finding is an error.
+
+    \b
+      trainshed check -- python launch.py
+      trainshed check --skip-s3 --source code/ request.json
+    """
+    import msgspec
+
+    from trainshed.cli.output.findings import print_findings
+    from trainshed.core.findings import Severity
+    from trainshed.diagnosis.render import printable
+
+    options = {"skip_s3": skip_s3, "source": source and str(source), "on_aws": True}
+    findings, skipped, jobs = _review(connect(), launch, options)
+    errors = sum(finding.severity is Severity.ERROR for finding in findings)
+    if as_json:
+        print_json({"findings": msgspec.to_builtins(findings), "skipped": skipped, "jobs": jobs})
+    else:
+        print_findings(findings, as_json=False)
+        click.echo("\n" if findings else "", nl=False)
+        for what in skipped:
+            click.secho(printable(f"Skipped {what}."), dim=True)
+        subject = jobs[0] if len(jobs) == 1 else count(len(jobs), "job") if jobs else "The request"
+        warnings = count(len(findings) - errors, "warning")
+        click.echo(f"{subject}: {count(errors, 'error')}, {warnings}. Nothing was run.")
+    raise SystemExit(1 if errors else 0)
+
+
+def _review(
+    connection: "Connection", launch: tuple[str, ...], options: dict[str, Any]
+) -> tuple[list["Finding"], list[str], list[str]]:
+    """The findings, what was skipped, and the jobs' names."""
+    import msgspec
+
+    from trainshed.client.connection import Refused
+    from trainshed.core.findings import Cause, Finding, Severity
+    from trainshed.diagnosis.helpers import amended, error
+
+    try:
+        captured = capture(connection, launch)
+    except Refused as refusal:
+        invalid = error(Cause.INVALID_REQUEST, str(refusal).rstrip("."), "correct the request")
+        return [invalid], ["everything else: the request is invalid"], []
+    findings, skipped = [], []
+    jobs = [request["TrainingJobName"] for request, _ in captured.requests]
+    for name, (request, region) in zip(jobs, captured.requests, strict=True):
+        reply = connection.call("trainshed", "CheckJob", request=request, region=region, **options)
+        found = msgspec.convert(reply["review"]["findings"], list[Finding])
+        findings += [amended(each, f"the job is {name}" if jobs[1:] else "") for each in found]
+        skipped += reply["review"]["skipped"]
+    if captured.awaited:
+        skipped.append("the rest of the command: it was ended when it began to wait for its job")
+    if captured.status:
+        summary = f"the command exited with {captured.status} after it had submitted {jobs[-1]}"
+        findings.append(error(Cause.SCRIPT_ERROR, summary, "read what it printed"))
+    findings.sort(key=lambda finding: finding.severity is not Severity.ERROR)
+    return findings, list(dict.fromkeys(skipped)), jobs

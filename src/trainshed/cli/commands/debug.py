@@ -1,0 +1,131 @@
+"""`shell` and `stack`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainshed.cli.common import (
+    POLL_SECONDS,
+    UNFINISHED,
+    describe_job,
+    job_argument,
+    json_option,
+    open_job,
+    print_json,
+)
+from trainshed.core.errors import UserError
+
+if TYPE_CHECKING:
+    from trainshed.client.connection import Connection
+
+
+@click.command()
+@job_argument
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option("--host", default="algo-1", show_default=True, help="Which host.")
+def shell(job: str, command: tuple[str, ...], host: str) -> None:
+    """Open a shell in a job, with its files, network and environment.
+
+    A job that has ended is set up again, with its code, channels and checkpoints, but not what it
+    wrote. Nothing is kept from that copy. There, $TRAINSHED_COMMAND is what the job ran.
+    """
+    from trainshed.client.shell import children_of, is_idling, run_inside
+
+    connection, job = open_job(job)
+    connection.call("trainshed", "LocateHost", name=job, host=host)
+    ended = describe_job(connection, job)["TrainingJobStatus"] not in UNFINISHED
+    with _copy_of(connection, job) if ended else nullcontext(job) as name:
+        launcher = _await_host(connection, name, host, is_idling if ended else children_of)
+        if ended and not command:
+            again = 'eval "$TRAINSHED_COMMAND" runs its program. Nothing is kept.'
+            click.echo(f"{job} has ended, so this is a new copy of it. {again}", err=True)
+        status = run_inside(launcher, f"{job} {host}", command)
+    raise SystemExit(status)
+
+
+@click.command()
+@job_argument
+@json_option
+def stack(job: str, as_json: bool) -> None:
+    """Show where each of a running job's Python processes is.
+
+    Processes that are at the same place are shown once. The job isn't paused.
+    """
+    from trainshed.diagnosis.render import printable
+
+    connection, job = open_job(job)
+    processes = connection.call("trainshed", "DumpStacks", name=job)["processes"]
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for process in processes:
+        groups.setdefault(repr(process["stack"]["frames"]), []).append(process)
+    if as_json:
+        print_json({"stacks": [_as_json(group) for group in groups.values()]})
+        return
+    if not groups:
+        raise UserError(f"{job} has no Python process that can be read.")
+    for number, group in enumerate(groups.values()):
+        click.secho("\n" * bool(number) + _who(group), bold=True)
+        for frame in group[0]["stack"]["frames"]:
+            file = frame["file"].rpartition("-packages/")[2].removeprefix("/opt/ml/code/")
+            line = f"  {file}:{frame['line']} in {frame['function']}    {frame['code']}".rstrip()
+            click.secho(printable(line), dim=not frame["code"])
+
+
+def _as_json(group: list[dict[str, Any]]) -> dict[str, Any]:
+    processes = [{"host": p["host"], "pid": p["pid"], "rank": p["stack"]["rank"]} for p in group]
+    return {"processes": processes, "frames": group[0]["stack"]["frames"]}
+
+
+def _who(group: list[dict[str, Any]]) -> str:
+    ranks = sorted({each["stack"]["rank"] for each in group} - {None})
+    named = f"rank{'s' * bool(ranks[1:])} {', '.join(map(str, ranks))} on " if ranks else ""
+    hosts = ", ".join(dict.fromkeys(each["host"] for each in group))
+    return (
+        named + hosts + (f" ({len(group)} processes)" if group[1:] else f" (pid {group[0]['pid']})")
+    )
+
+
+@contextmanager
+def _copy_of(connection: "Connection", job: str) -> Iterator[str]:
+    import signal
+
+    from trainshed.cli.commands.jobs import delete_job
+    from trainshed.client.connection import Refused
+
+    for number in (signal.SIGHUP, signal.SIGTERM):  # a closed terminal must not leave it running
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    name = connection.call("trainshed", "RecreateJob", name=job)["name"]
+    try:
+        yield name
+    finally:
+        with suppress(Refused):  # the server deletes a copy that has stopped
+            delete_job(connection, name, artifacts=False)
+
+
+def _await_host(
+    connection: "Connection", job: str, host: str, ready: Callable[[int], object]
+) -> int:
+    from trainshed.cli.output.progress import Progress
+    from trainshed.supervisor.sandbox.namespaces import identity_of
+
+    with Progress() as progress:
+        while True:
+            found = connection.call("trainshed", "LocateHost", name=job, host=host)
+            pid: int | None = found["pid"]
+            if pid and found["machine"] != identity_of("pid"):
+                where = f"node {found['node']}" if found["node"] else "the server's machine"
+                raise UserError(f"{host} is on {where}, and a shell must be opened from there.")
+            if pid and ready(pid):
+                return pid
+            described = describe_job(connection, job)
+            if described["TrainingJobStatus"] not in UNFINISHED:
+                raise UserError(described.get("FailureReason") or f"{job} has just ended.")
+            if described["SecondaryStatus"] in ("Pending", "Downloading"):
+                progress(described["SecondaryStatusTransitions"][-1]["StatusMessage"])
+            elif not pid and described["SecondaryStatus"] == "Training":
+                progress(f"Waiting for {host}, which is starting or has finished")
+            time.sleep(POLL_SECONDS)

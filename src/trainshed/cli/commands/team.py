@@ -1,0 +1,92 @@
+"""`keys` and `nodes`."""
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+from trainshed.cli.common import connect, json_option, print_json
+from trainshed.util.units import count, format_size
+
+
+@click.group()
+def keys() -> None:
+    """Give team members keys of their own, or take them back."""
+
+
+@keys.command()
+@click.argument("name")
+@json_option
+def add(name: str, as_json: bool) -> None:
+    """Make keys for NAME, and print the variables that NAME must set. They are shown only once."""
+    import shlex
+
+    from trainshed.client.daemon import KEY_VARIABLES, URL_VARIABLE
+
+    user = connect().call("trainshed", "AddUser", name=name)
+    if as_json:
+        print_json(user)
+        return
+    values = (user["url"], user["access_key"], user["secret_key"])
+    for variable, value in zip((URL_VARIABLE, *KEY_VARIABLES), values, strict=True):
+        click.echo(f"export {variable}={shlex.quote(value)}")
+
+
+@keys.command()
+@json_option
+def ls(as_json: bool) -> None:
+    """List the users."""
+    from trainshed.cli.output.tables import print_table
+
+    users = connect().call("trainshed", "ListUsers")["users"]
+    if as_json:
+        print_json(users)
+    elif users:
+        rows = [
+            (u["name"], u["access_key"], f"{datetime.fromtimestamp(u['created']):%Y-%m-%d}")
+            for u in users
+        ]
+        print_table(("NAME", "ACCESS KEY", "CREATED"), rows)
+    else:
+        click.echo("No users yet. Add one with: trainshed keys add NAME")
+
+
+@keys.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """End NAME's keys and console sign-ins, at once."""
+    unfinished = connect().call("trainshed", "RevokeUser", name=name)["unfinished_jobs"]
+    click.echo(f"Revoked the keys of {name}.")
+    if unfinished:
+        click.echo(
+            f"{name} still has {count(unfinished, 'unfinished job')}; `trainshed stop` ends one."
+        )
+
+
+@click.command()
+@json_option
+def nodes(as_json: bool) -> None:
+    """List the cluster's nodes, and how much of each is reserved for jobs."""
+    from trainshed.cli.output.tables import print_table
+
+    cluster = connect().call("trainshed", "ListNodes")
+    if as_json:
+        print_json(cluster["nodes"])
+        return
+    print_table(
+        ("ADDRESS", "NAME", "STATE", "CPUS", "GPUS", "MEMORY", "JOBS"),
+        list(map(_row, cluster["nodes"])),
+    )
+    for node in cluster["nodes"]:
+        if node["note"]:
+            click.echo(f"{node['address']}: {node['note']}")
+
+
+def _row(node: dict[str, Any]) -> list[str]:
+    reserved, total = node["reserved"], node["total"]
+    return [
+        *(node["address"], node["name"], node["state"]),
+        *(f"{reserved[kind]}/{total[kind]}" if total[kind] else "-" for kind in ("cpus", "gpus")),
+        f"{format_size(reserved['memory_bytes'])}/{format_size(total['memory_bytes'])}",
+        ", ".join(node["jobs"]),
+    ]

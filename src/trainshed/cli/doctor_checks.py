@@ -1,0 +1,113 @@
+"""What `doctor` looks at. It needs no server, so it works when the server won't start."""
+
+import os
+import shutil
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from trainshed.client import daemon, sdk_version
+from trainshed.config import Config, load_config
+from trainshed.core.errors import UserError
+from trainshed.executor.machine import this_machine
+from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX, Prober
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.layout import Home
+from trainshed.util.units import GIB, count, format_size
+
+ROOM_FOR_A_RUNTIME = 5 * GIB
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: Literal["ok", "limited", "missing"]
+    detail: str
+    fix: str | None = None
+
+
+def examine(home: Home) -> list[Check]:
+    home.create()
+    try:
+        config = load_config(home.config)
+        source = str(home.config) if home.config.exists() else f"defaults (no {home.config})"
+        settings = Check("config", "ok", source)
+    except UserError as error:
+        config, settings = Config(), Check("config", "missing", str(error))
+    key = config.kms.master_key or f"{home.master_key}, beside the data"
+    files = f"objects are encrypted when their upload asks for it; the master key is {key}"
+    storage = [Check("storage", "ok", files), _runtimes(home)]
+    return [settings, _server(home), *_sandbox(home, config), *_hardware(home), *storage, _sdk()]
+
+
+def _sdk() -> Check:
+    python = sdk_version.python_for(None, os.environ)
+    sdk = sdk_version.installed_in(python)
+    if sdk is None:
+        return Check("sdk", "ok", f"none in {python or 'any Python on PATH'}; jobs need none")
+    detail = f"SageMaker SDK v{sdk.major} ({sdk.version}) in {sdk.python}"
+    if sdk.major < 3:
+        return Check("sdk", "ok", detail)
+    if not (v2_code := sdk_version.v2_code_in(Path())):
+        return Check("sdk", "ok", f"{detail}; it has no estimators, which need v2")
+    path, use = v2_code
+    fix = f"{sdk_version.BACK_TO_V2}; then `trainshed run --sdk 2` keeps it so"
+    return Check("sdk", "limited", f"{detail}, but {path} is written for v2 ({use})", fix)
+
+
+def _server(home: Home) -> Check:
+    try:
+        if connection := daemon.find_server(home):
+            connection.call("trainshed", "Ping")
+            address = connection.address
+            process = f" (process {address.pid})" if address.pid else ""
+            return Check("server", "ok", f"running at {address.url}{process}")
+    except UserError as error:
+        return Check("server", "missing", str(error))
+    return Check("server", "ok", "not running; any command that needs it starts it")
+
+
+def _sandbox(home: Home, config: Config) -> list[Check]:
+    confinement, shortfall = Prober(home).confinement(
+        config.sandbox, lambda line: click.echo(line, err=True), threading.Event()
+    )
+    if shortfall is None:
+        sandbox = Check("sandbox", "ok", "a real /opt/ml, overlays, and a network for each host")
+    elif not confinement.bubblewrap and config.sandbox.mode != "off":
+        detail = f"Jobs are refused, since there is no sandbox: {shortfall.cause}."
+        fix_or_choice = f"{shortfall.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
+        sandbox = Check("sandbox", "missing", detail, fix_or_choice)
+    else:
+        refused = " SDK v3, own images, checkpoints, isolation and several hosts are refused."
+        loss = shortfall.loss + ("" if confinement.bubblewrap else refused)
+        sandbox = Check("sandbox", "limited", f"{loss} Cause: {shortfall.cause}.", shortfall.fix)
+    if confinement.slirp:
+        return [sandbox, Check("internet", "ok", "jobs can open any outgoing connection")]
+    if confinement.bubblewrap:
+        fix = "sudo chmod 666 /dev/net/tun" if config.sandbox.outbound == "auto" else None
+        return [sandbox, Check("internet", "limited", "jobs get HTTP and HTTPS only", fix)]
+    return [sandbox]
+
+
+def _hardware(home: Home) -> list[Check]:
+    machine, free = this_machine(), shutil.disk_usage(home.path).free
+    size = f"{count(machine.cpus, 'CPU')}, {format_size(machine.memory_bytes)} of memory"
+    gpus = ", ".join(gpu.name for gpu in machine.gpus)
+    disk = f"{format_size(free)} free in {home.path}"
+    return [
+        Check("machine", "ok", size),
+        Check("gpu", "ok", gpus)
+        if gpus
+        else Check("gpu", "limited", "none found; jobs of GPU instance types run on the CPU"),
+        Check("disk", "ok", disk)
+        if free >= ROOM_FOR_A_RUNTIME
+        else Check("disk", "limited", disk, "trainshed gc --all, or move TRAINSHED_HOME"),
+    ]
+
+
+def _runtimes(home: Home) -> Check:
+    names = ", ".join(name.rpartition("-")[0] for name in Runtimes(home.runtimes).names())
+    return Check("runtimes", "ok", names or "none yet; each is built when a job first needs it")

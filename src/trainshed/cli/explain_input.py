@@ -1,0 +1,111 @@
+"""What `explain` and `bundle` are about: a file, a job here, or a job on AWS."""
+
+import json
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from io import BufferedReader
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+import msgspec
+
+from trainshed.cli.common import describe_job, open_jobs
+from trainshed.cli.tuning import tuning_of
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Finding
+from trainshed.diagnosis.parsing.entries import Entry, entries
+
+if TYPE_CHECKING:
+    from trainshed.client.connection import Connection
+    from trainshed.client.remote_job import RemoteJob
+
+
+@dataclass
+class Subject:
+    findings: list[Finding]
+    status: str | None
+    log: list[Entry] = field(default_factory=list)
+    description: dict[str, Any] | None = None
+    meters: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    # Descriptions of the other jobs whose settings the findings may quote.
+    related: list[dict[str, Any]] = field(default_factory=list)
+
+
+def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> Subject:
+    """`in_full` fetches a local job's log and meters too."""
+    if region and not profile:
+        raise click.UsageError("--region goes with --profile.")
+    if not profile and (
+        name == "-"
+        or (os.path.exists(name) and not os.path.isdir(name))
+        or not re.fullmatch(r"[\w-]+(\.(processing|transform|tuning|endpoint(-\d+)?))?", name)
+    ):
+        return _from_file(name)
+    if profile:
+        from trainshed.client.remote_job import RemoteJob
+
+        return _from_aws(RemoteJob.on_aws(name, profile, region))
+    connection, (name, *other_instances) = open_jobs(name)
+    if tuning := tuning_of(connection, name):
+        related = _tuning_settings(connection, name) if in_full else []
+        return Subject(*tuning.verdict(), related=related)
+    status = describe_job(connection, name)["TrainingJobStatus"]
+    findings, packages = local_findings(connection, name)
+    for instance in other_instances:
+        known = {finding.summary for finding in findings}
+        findings += [f for f in local_findings(connection, instance)[0] if f.summary not in known]
+    if not in_full:
+        return Subject(findings, status)
+    from trainshed.client.remote_job import RemoteJob
+
+    job = RemoteJob.here(name, connection)
+    related = [describe_job(connection, instance) for instance in other_instances]
+    return Subject(findings, status, job.log(), job.description, job.meters(), packages, related)
+
+
+def local_findings(connection: "Connection", job: str) -> tuple[list[Finding], list[str]]:
+    """With the packages of the job's runtime."""
+    reply = connection.call("trainshed", "ExplainJob", name=job)
+    return msgspec.convert(reply["findings"], list[Finding]), reply["packages"]
+
+
+def _tuning_settings(connection: "Connection", name: str) -> list[dict[str, Any]]:
+    reply = connection.call("trainshed", "DescribeTuning", name=name)
+    return [reply["job"], *({"HyperParameters": trial["values"]} for trial in reply["trials"])]
+
+
+def _from_file(name: str) -> Subject:
+    from trainshed.diagnosis.diagnose import diagnose
+    from trainshed.diagnosis.parsing.files import read_text
+    from trainshed.diagnosis.parsing.log import read_log
+    from trainshed.diagnosis.parsing.settings import ENDINGS
+
+    try:
+        if name == "-":
+            text = read_text(cast(BufferedReader, sys.stdin.buffer), "The input")
+        else:
+            with open(name, "rb") as file:
+                text = read_text(file, name)
+    except OSError as error:
+        raise UserError(f"Can't read {name}: {error.strerror}.") from error
+    evidence = read_log(text)
+    status = next((word for word, ending in ENDINGS.items() if ending is evidence.ending), None)
+    return Subject(diagnose(evidence), status, entries(text))
+
+
+def _from_aws(job: "RemoteJob") -> Subject:
+    from trainshed.diagnosis.diagnose import diagnose
+    from trainshed.diagnosis.parsing.log import read_described
+
+    log, meters = job.log(), job.meters()
+    for problem in dict.fromkeys(job.problems):
+        click.echo(f"Warning: {problem}", err=True)
+    evidence = read_described(log, json.dumps(job.description, default=str, indent=1))
+    for series in meters.values():
+        for meter, values in series.items():
+            evidence.peak_percent[meter] = max(*values, evidence.peak_percent.get(meter, 0))
+    status = job.description["TrainingJobStatus"]
+    return Subject(diagnose(evidence), status, log, job.description, meters)

@@ -1,0 +1,34 @@
+"""The argument that `check` and `forecast` share: a request in a file, or a command after `--`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from trainshed.client.connection import Connection
+    from trainshed.client.dry_run import Captured
+
+_IS_COMMAND = "trainshed.is_command"
+
+
+class LaunchCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_IS_COMMAND] = "--" in args  # click keeps no trace of it
+        return super().parse_args(ctx, args)
+
+
+def launch_argument(command: Callable[..., Any]) -> Callable[..., Any]:
+    metavar = "REQUEST.json | -- COMMAND..."
+    return click.argument("launch", nargs=-1, required=True, metavar=metavar)(command)
+
+
+def capture(connection: "Connection", launch: tuple[str, ...]) -> "Captured":
+    from trainshed.client import dry_run
+    from trainshed.store.layout import Home
+
+    if click.get_current_context().meta[_IS_COMMAND]:
+        return dry_run.from_command(connection, Home.from_environment(), launch)
+    if len(launch) > 1:
+        raise click.UsageError(f"Give one file, or put -- before a command: -- {' '.join(launch)}")
+    return dry_run.from_file(connection, launch[0])

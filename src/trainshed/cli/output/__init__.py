@@ -1,0 +1,1 @@
+"""Prints tables, progress, logs and findings in a terminal."""

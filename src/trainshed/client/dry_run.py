@@ -1,0 +1,105 @@
+"""Gets the CreateTrainingJob requests that a file holds or a command sends. Nothing is started."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import psutil
+
+from trainshed.client.connection import Connection
+from trainshed.client.environment import client_environment
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
+from trainshed.store.layout import Home
+from trainshed.util.file_trees import remove_tree
+from trainshed.util.units import MIB, format_size
+
+MAX_REQUEST_BYTES = MIB
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Captured:
+    requests: list[tuple[dict[str, Any], str]]  # each with its region
+    awaited: str | None = None  # the command was ended when it asked about this job
+    status: int = 0  # else, how it exited
+
+
+def from_file(connection: Connection, name: str) -> Captured:
+    """Raises Refused if the request doesn't fit the API."""
+    try:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            content = file.read(MAX_REQUEST_BYTES + 1)
+        if len(content) > MAX_REQUEST_BYTES:
+            raise UserError(f"{name} is larger than {format_size(MAX_REQUEST_BYTES)}.")
+        request = json.loads(content)
+    except OSError as error:
+        raise UserError(f"Can't read {name}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        hint = f" To check a script, use: -- python {name}" if name.endswith(".py") else ""
+        raise UserError(f"{name} isn't JSON: {error}.{hint}") from error
+    if not isinstance(request, dict):
+        raise UserError(f"{name} must hold one CreateTrainingJob request, as a JSON object.")
+    with _capture(connection) as keys:
+        Connection(connection.address, keys).call("sagemaker", "CreateTrainingJob", **request)
+        return Captured(_read(connection, keys, everything=True)["requests"])
+
+
+def from_command(connection: Connection, home: Home, command: Sequence[str]) -> Captured:
+    """Runs it until it ends, or asks about a job that it has submitted. It prints to stderr."""
+    with _capture(connection) as keys:
+        environment = client_environment(home, connection.address, keys, os.environ)
+        try:
+            process = _start(command, environment.applied_to(os.environ))
+            try:
+                while not _read(connection, keys)["awaited"] and process.poll() is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_SECONDS)
+            finally:
+                _end(process)
+        finally:
+            remove_tree(environment.folder)
+        reply = _read(connection, keys, everything=True)
+    if not reply["requests"]:
+        ended = f"exited with {process.returncode}" if process.returncode else "ended"
+        raise UserError(f"The command {ended} without submitting a training job.")
+    return Captured(
+        reply["requests"], reply["awaited"], 0 if reply["awaited"] else process.returncode
+    )
+
+
+def _start(command: Sequence[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(command, env=environment, stdout=sys.stderr)
+    except OSError as error:
+        hint = f" Try: -- python {command[0]}" if command[0].endswith(".py") else ""
+        raise UserError(f"Can't run {command[0]}: {error.strerror}.{hint}") from error
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            top = psutil.Process(process.pid)
+            for member in [top, *top.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    member.kill()
+        process.wait()
+
+
+@contextmanager
+def _capture(connection: Connection) -> Iterator[Keys]:
+    keys = msgspec.convert(connection.call("trainshed", "OpenCapture")["keys"], Keys)
+    try:
+        yield keys
+    finally:
+        connection.call("trainshed", "CloseCapture", access_key=keys.access_key)
+
+
+def _read(connection: Connection, keys: Keys, everything: bool = False) -> dict[str, Any]:
+    return connection.call("trainshed", "ReadCapture", access_key=keys.access_key, all=everything)

@@ -1,0 +1,106 @@
+"""`/healthz` and `/metrics`. They need no key, so they give numbers and no names."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Match, Route
+from starlette.types import Scope
+
+from trainshed.backends.cluster.overview import overview
+from trainshed.backends.ray.backend import Cluster
+from trainshed.core.errors import UserError
+from trainshed.core.job import Phase, Status
+from trainshed.jobs.service import Jobs
+from trainshed.store.job_search import JobQuery
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry, Metric
+
+
+class _Unsigned(Route):
+    """Matches only unsigned requests, because an S3 bucket may have the same name as the path."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        authorization = dict(scope.get("headers", ())).get(b"authorization", b"")
+        signed = authorization.startswith(b"AWS") or b"Signature=" in scope.get("query_string", b"")
+        return (Match.NONE, {}) if signed else super().matches(scope)
+
+
+def monitoring_routes(jobs: Jobs) -> list[Route]:
+    def health(request: Request) -> Response:
+        jobs.records.exists("")  # the database answers
+        return PlainTextResponse("ok\n")
+
+    def metrics(request: Request) -> Response:
+        from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+        return Response(generate_latest(_registry(jobs)), media_type=CONTENT_TYPE_LATEST)
+
+    return [_Unsigned("/healthz", health), _Unsigned("/metrics", metrics)]
+
+
+@cache
+def _registry(jobs: Jobs) -> "CollectorRegistry":
+    from prometheus_client import CollectorRegistry, ProcessCollector
+
+    ProcessCollector(registry=(registry := CollectorRegistry()))
+    registry.register(_Collector(jobs))
+    return registry
+
+
+class _Collector:
+    """Reports the numbers of jobs and nodes, and the cluster's resources, to Prometheus."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+
+    def collect(self) -> Iterator["Metric"]:
+        counts = self._jobs.records.counts(JobQuery())
+        unfinished = self._jobs.records.unfinished()
+        yield _gauge("jobs", "Stored jobs.", "status", {s.value: counts.get(s, 0) for s in Status})
+        phases = [job.state.phase for job in unfinished]
+        waiting = (
+            Phase.STARTING,
+            Phase.PENDING,
+            Phase.DOWNLOADING,
+            Phase.TRAINING,
+            Phase.UPLOADING,
+        )
+        yield _gauge(
+            "unfinished_jobs",
+            "By what they are doing.",
+            "phase",
+            {p.value: phases.count(p) for p in waiting},
+        )
+        if isinstance(cluster := self._jobs.services.site, Cluster):
+            nodes = None
+            with suppress(UserError):
+                nodes = overview(cluster).nodes
+            yield _gauge("ray_up", "Whether Ray's head answers.", None, {"": nodes is not None})
+            states = [node.state for node in nodes or ()]
+            yield _gauge(
+                "nodes",
+                "Ray's nodes.",
+                "state",
+                {s: states.count(s) for s in {"ready", "dead", *states}},
+            )
+            ready = [node for node in nodes or () if node.state == "ready"]
+            for kind in ("cpus", "gpus", "memory_bytes"):
+                sums = {
+                    use: sum(getattr(getattr(n, use), kind) for n in ready)
+                    for use in ("total", "reserved")
+                }
+                yield _gauge(f"cluster_{kind}", "Of the nodes that are ready.", "use", sums)
+
+
+def _gauge(name: str, meaning: str, label: str | None, values: dict[str, int]) -> "Metric":
+    from prometheus_client.core import GaugeMetricFamily
+
+    family = GaugeMetricFamily(f"trainshed_{name}", meaning, labels=[label] if label else [])
+    for key, value in sorted(values.items()):
+        family.add_metric([key], value)
+    return family

@@ -1,0 +1,76 @@
+"""Stopping a job, and running it again."""
+
+import re
+
+from starlette.responses import RedirectResponse, Response
+
+from trainshed.api.internal.rerun import start_rerun
+from trainshed.aws_protocol.errors import WireError
+from trainshed.console.context import Visit, link
+from trainshed.core.errors import UserError
+from trainshed.core.hyperparameters import read_pairs
+from trainshed.core.instances import catalogue
+from trainshed.core.job import Job
+from trainshed.core.rerun import changed_request, shown_hyperparameters, training_request
+from trainshed.jobs.finish.outputs import holds_objects
+from trainshed.jobs.rerun_checkpoints import checkpoint_folders, resumes_by_default
+
+_RESUMES = {"resume": True, "fresh": False}
+
+
+def stop(visit: Visit) -> Response:
+    name = visit.job().spec.name
+    visit.jobs.stop(name)
+    return RedirectResponse(link(f"/jobs/{name}"), 303)
+
+
+def rerun_form(visit: Visit, error: str | None = None) -> Response:
+    """Shows the form for running a job again. After an error it keeps what was typed."""
+    job = visit.job()
+    objects = visit.jobs.services.store.objects
+    own = [f"{k}={v}" for k, v in _editable_hyperparameters(job).items()]
+    return visit.render(
+        "rerun.html",
+        400 if error else 200,
+        job=job,
+        error=error,
+        hyperparameters=visit.form.get("hyperparameters", "") if error else "\n".join(own),
+        instance_type=visit.form.get(
+            "instance_type", training_request(job)["ResourceConfig"].get("InstanceType")
+        ),
+        instance_types=catalogue(),
+        has_checkpoints=any(
+            holds_objects(each, objects) for each in checkpoint_folders(job).values()
+        ),
+        resumes=_RESUMES.get(visit.form.get("checkpoints", ""), resumes_by_default(job)),
+    )
+
+
+def rerun(visit: Visit) -> Response:
+    """Starts a copy of a job with the form's changes, and redirects to it."""
+    job = visit.job()
+    name = visit.jobs.names.next_after(job.spec.name)
+    shown = _editable_hyperparameters(job)
+    try:
+        lines = filter(str.strip, re.split(r"\r?\n", visit.form.get("hyperparameters", "")))
+        typed = read_pairs(lines, "Each line")
+        # A line that was left alone keeps the value, and the type, that the first job had.
+        edited = {key: text for key, text in typed.items() if shown.get(key) != text}
+        instance_type = visit.form.get("instance_type")
+        request = changed_request(training_request(job), name, edited, instance_type)
+        for removed in shown.keys() - typed.keys():
+            del request["HyperParameters"][removed]
+        resume = _RESUMES.get(visit.form.get("checkpoints", ""))
+        start_rerun(visit.hub, job, request, resume, visit.member and visit.member.name)
+    except (UserError, WireError) as error:
+        return rerun_form(visit, str(error))
+    return RedirectResponse(link(f"/jobs/{name}"), 303)
+
+
+def _editable_hyperparameters(job: Job) -> dict[str, str]:
+    """Returns the user's own hyperparameters that fit on a line, as the script got them."""
+    return {
+        name: text
+        for name, text in shown_hyperparameters(training_request(job)).items()
+        if not name.startswith("sagemaker_") and "=" not in name and (name + text).isprintable()
+    }

@@ -1,0 +1,166 @@
+"""One job: why it failed, how it went, what it printed and used, and what it left."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from starlette.responses import Response
+
+from trainshed.console import series
+from trainshed.console.auth import Refusal
+from trainshed.console.context import Visit, link
+from trainshed.console.pages import logs as log_view
+from trainshed.core.errors import UserError
+from trainshed.core.events import notice
+from trainshed.core.findings import Finding
+from trainshed.core.job import Job
+from trainshed.jobs.finish.end_reason import upload_problem
+from trainshed.jobs.finish.outputs import results_of
+from trainshed.jobs.inputs.s3_listing import Listings
+from trainshed.jobs.prepare.preflight import shipped_code
+from trainshed.preflight.files import FileTree
+from trainshed.store.objects.types import ObjectFile
+
+SEARCHED_LINES = 5000
+TAIL_LINES = 30
+SHOWN_ARTIFACTS = 100
+EXCERPT_LINES = 3
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A finding, with where its evidence is in the log and its place in the source."""
+
+    finding: Finding
+    log_links: dict[str, str]
+    source_link: str | None = None
+    excerpt: tuple[tuple[int, str, bool], ...] = ()
+
+
+def job(visit: Visit) -> Response:
+    """Shows a job's page."""
+    job = visit.job()
+    jobs = visit.jobs
+    logs = visit.logs
+    findings = visit.findings()
+    # A running job's page is fetched again and again, so it links to its source and shows none.
+    code = _code(visit, job) if job.state.status.ended and any(f.file for f in findings) else None
+    host = visit.text("host") or next((f.host for f in findings if f.host), job.spec.hosts[0].name)
+    stream = log_view.stream_of(logs, job, host)
+    metrics = {name: series.metric_by_report(jobs, job, name) for name in job.state.final_metrics}
+    return visit.render(
+        "job.html",
+        job=job,
+        is_owner=visit.viewer.owns(job),
+        findings=[_linked(visit, job, finding, code) for finding in findings],
+        upload_problem=upload_problem(job),
+        timeline=_timeline(job),
+        host=host,
+        tail=map(
+            log_view.row_of, logs.read(stream, max(stream.lines - TAIL_LINES, 0), stream.lines)
+        ),
+        metrics=[series.metric_chart(name, {name: points}) for name, points in metrics.items()],
+        meters=series.usage_charts(jobs, job),
+        hyperparameters={
+            k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
+        },
+        artifacts=artifacts_of(visit, job, SHOWN_ARTIFACTS),
+    )
+
+
+def source(visit: Visit) -> Response:
+    """Shows one file of a job's code: by default, its entry point."""
+    job = visit.job()
+    path = visit.text("path")
+    code = _code(visit, job)
+    if code is None:
+        raise Refusal(404, "Its source can't be shown", "The job's code isn't in S3 any more.")
+    readable = [name for name in sorted(code.sizes) if name.endswith((".py", ".sh", ".txt"))]
+    if not path and job.spec.program and job.spec.program in code.sizes:
+        path = job.spec.program
+    if not path and readable:
+        path = readable[0]
+    lines = _lines(code, path)
+    if lines is None:
+        raise Refusal(
+            404, f"{path} can't be shown", "It isn't among the job's files, or is too large."
+        )
+    values = {"files": readable[:500], "path": path, "lines": lines, "line": visit.number("line")}
+    return visit.render("source.html", job=job, **values)
+
+
+def artifacts_of(visit: Visit, job: Job, most: int) -> list[ObjectFile]:
+    """Lists up to `most` of a job's result files, or none if their bucket can't be reached."""
+    with suppress(UserError):  # its upstream is down
+        return list(islice(results_of(job, visit.jobs.services.store.objects), most))
+    return []
+
+
+def _code(visit: Visit, job: Job) -> FileTree | None:
+    return shipped_code(Listings(visit.jobs.services.store, job.spec))
+
+
+def _lines(code: FileTree, path: str) -> list[str] | None:
+    with suppress(UserError):
+        content = code.read(path)
+        if content is not None:
+            return [line.decode("utf-8-sig", errors="replace") for line in content.splitlines()]
+    return None
+
+
+def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> Linked:
+    """Adds to a finding the links to its log lines and its source, and an excerpt of the source."""
+    here = f"/jobs/{job.spec.name}"
+    logs = visit.logs
+    host = finding.host or job.spec.hosts[0].name
+    stream = log_view.stream_of(logs, job, host)
+    starts = {text: text.removesuffix("...")[:120] for text in finding.evidence if len(text) > 8}
+    log_links: dict[str, str] = {}
+    for line in logs.read_backwards(
+        stream, max(stream.lines - SEARCHED_LINES, 0), stream.lines if starts else 0
+    ):
+        for text, start in starts.items():
+            if (
+                text not in log_links
+                and start in line.text
+                and not line.text.startswith(notice(""))
+            ):
+                log_links[text] = link(here, host=host, line=line.number + 1) + "#log"
+    path = finding.file or ""
+    lines = _lines(code, path) if code else None
+    if not path or (job.state.status.ended and lines is None):
+        return Linked(finding, log_links)
+    at = finding.line or 0
+    near = (
+        range(max(at - EXCERPT_LINES, 1), min(at + EXCERPT_LINES, len(lines or ())) + 1)
+        if at
+        else ()
+    )
+    excerpt = tuple((n, (lines or [])[n - 1][:200], n == at) for n in near)
+    return Linked(
+        finding,
+        log_links,
+        link(f"{here}/source", path=path, line=finding.line or "") + f"#L{at}",
+        excerpt,
+    )
+
+
+def _timeline(job: Job) -> list[dict[str, object]]:
+    """Returns each phase's duration and place on the timeline.
+
+    An ended job's last phase is left out, because it only repeats the status.
+    """
+    state = job.state
+    steps = state.transitions[:-1] if state.status.ended else state.transitions
+    end = state.ended or time.time()
+    whole = max(end - state.created, 1e-3)
+    return [
+        {
+            "step": step,
+            "seconds": (step.ended or end) - step.started,
+            "x": f"{100 * (step.started - state.created) / whole:.1f}%",
+            "width": f"{max(100 * ((step.ended or end) - step.started) / whole, 0.3):.1f}%",
+        }
+        for step in steps
+    ]

@@ -1,0 +1,1 @@
+"""Endpoints, each of which is a set of serving jobs."""

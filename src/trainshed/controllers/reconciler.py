@@ -1,0 +1,75 @@
+"""Looks at a resource whenever one of its jobs has changed, and brings it to what it should be."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from trainshed.util.full_disk import is_disk_full
+
+PAUSE_SECONDS = 0.05
+RETRY_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Rounds:
+    """Calls `look_at` with each name that is due, one at a time, in a thread of its own."""
+
+    def __init__(self, look_at: Callable[[str], None], fail: Callable[[str, str], None]) -> None:
+        """`look_at` must be safe to repeat, since a server may die halfway through it.
+
+        If it raises, `fail` gets the name and a FailureReason. Only a full disk is waited out.
+        """
+        self.lock = threading.RLock()  # held during a look, and by whoever changes a resource
+        self._look_at = look_at
+        self._fail = fail
+        self._due: dict[str, float] = {}
+        self._changed = threading.Condition()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def call_for(self, name: str, in_seconds: float = 0) -> None:
+        with self._changed:
+            at = time.monotonic() + in_seconds
+            self._due[name] = min(at, self._due.get(name, at))
+            self._changed.notify()
+
+    def look_now(self, name: str) -> None:
+        """Looks at a resource in the calling thread. Never raises."""
+        try:
+            with self.lock:
+                self._look_or_fail(name)
+        except Exception as error:
+            if is_disk_full(error):
+                self.call_for(name, RETRY_SECONDS)
+            else:
+                logger.exception("Can't record that %s has failed", name)
+
+    def _look_or_fail(self, name: str) -> None:
+        try:
+            self._look_at(name)
+        except Exception as error:
+            if is_disk_full(error):
+                raise
+            logger.exception("Can't see to %s", name)
+            self._fail(
+                name,
+                "InternalServerError: trainshed met an error, whose traceback is in the server's "
+                f"log: {type(error).__name__}: {error}",
+            )
+
+    def _run(self) -> None:
+        while True:
+            for name in self._await_due():
+                self.look_now(name)
+            time.sleep(PAUSE_SECONDS)
+
+    def _await_due(self) -> list[str]:
+        with self._changed:
+            while not (names := [name for name, at in self._due.items() if at <= time.monotonic()]):
+                self._changed.wait(
+                    min(self._due.values()) - time.monotonic() if self._due else None
+                )
+            for name in names:
+                del self._due[name]
+            return names

@@ -1,0 +1,144 @@
+"""Optuna chooses values to try and trials to give up. It can be rebuilt from the trials."""
+
+import random
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
+
+TRIALS_BEFORE_STOPPING = 3
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", module="trainshed.controllers.tuning.search")
+
+
+class Search:
+    def __init__(self, campaign: Campaign, number: int) -> None:
+        self._campaign = campaign
+        self._definition: Definition = campaign.definitions[number]
+        self._space = {name: _distribution(each) for name, each in self._definition.ranges.items()}
+        self._known: dict[str, optuna.Trial] = {}
+        self._reported: dict[str, int] = {}
+        self._told: set[str] = set()
+        self._proposed: optuna.Trial | None = None
+        self._study = optuna.create_study(
+            study_name=f"{campaign.seed}",  # Hyperband deals trials into brackets by it
+            direction="maximize" if self._definition.maximize else "minimize",
+            sampler=self._sampler(),
+            pruner=self._pruner(),
+        )
+        for trial in campaign.inherited:
+            with suppress(KeyError, ValueError):  # it lies outside these ranges
+                params = self._params(trial)
+                self._study.add_trial(
+                    optuna.trial.create_trial(
+                        params=params, distributions=self._space, value=trial.objective
+                    )
+                )
+
+    def propose(self, earlier: Sequence[Trial]) -> dict[str, str]:
+        """The next call of `observe` with a new trial must be about these values."""
+        ranges = self._definition.ranges
+        if self._campaign.strategy == "Grid":
+            return self._grid_point(len(earlier))
+        self._proposed = self._study.ask(self._space)
+        return {
+            name: _as_text(ranges[name], value) for name, value in self._proposed.params.items()
+        }
+
+    def is_done_with(self, trial: Trial) -> bool:
+        return trial.name in self._told
+
+    def observe(self, trial: Trial, reports: Sequence[float]) -> bool:
+        """Whether the trial should be stopped."""
+        if trial.name not in self._known:
+            if not self._proposed:
+                self._study.enqueue_trial(self._params(trial))
+            self._known[trial.name] = self._proposed or self._study.ask(self._space)
+            self._proposed = None
+        ours, hopeless = self._known[trial.name], False
+        for step in range(self._reported.get(trial.name, 0), len(reports)):
+            ours.report(reports[step], step + 1)
+            hopeless = ours.should_prune() or hopeless
+        self._reported[trial.name] = len(reports)
+        if not trial.running:
+            self._told.add(trial.name)
+            if trial.objective is None or trial.status == "Stopped":
+                self._study.tell(
+                    ours, state=TrialState.FAIL if trial.objective is None else TrialState.PRUNED
+                )
+            else:
+                self._study.tell(ours, trial.objective)
+        most = self._campaign.resources[1]
+        return trial.running and (hopeless or (most is not None and len(reports) > most))
+
+    def _sampler(self) -> optuna.samplers.BaseSampler:
+        campaign = self._campaign
+        # A restarted server must not draw again what it has tried already.
+        seed = (campaign.seed + len(campaign.trials)) % 2**32
+        if campaign.strategy in ("Random", "Grid"):
+            return optuna.samplers.RandomSampler(seed)
+        at_random = min(max(campaign.budget // 4, 2), 10)
+        return optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=at_random, multivariate=True, constant_liar=True
+        )
+
+    def _pruner(self) -> optuna.pruners.BasePruner:
+        least, most = self._campaign.resources
+        if self._campaign.strategy == "Hyperband":
+            return optuna.pruners.HyperbandPruner(least, most or "auto")
+        if self._campaign.stops_early:
+            return optuna.pruners.MedianPruner(TRIALS_BEFORE_STOPPING)
+        return optuna.pruners.NopPruner()
+
+    def _grid_point(self, number: int) -> dict[str, str]:
+        """In an order of its own, so that a search that is stopped has seen all over the grid."""
+        size, point = int(self._definition.grid_size()), {}
+        index = random.Random(self._campaign.seed).sample(
+            range(size), min(size, self._campaign.budget)
+        )[number]
+        for name, choices in self._definition.ranges.items():
+            assert isinstance(choices, Choices)
+            index, chosen = divmod(index, len(choices.values))
+            point[name] = choices.values[chosen]
+        return point
+
+    def _params(self, trial: Trial) -> dict[str, object]:
+        return {
+            name: _from_text(each, trial.values[name])
+            for name, each in self._definition.ranges.items()
+        }
+
+
+def _distribution(range_: Numbers | Choices) -> BaseDistribution:
+    if isinstance(range_, Choices):
+        return CategoricalDistribution(range_.values)
+    if range_.whole:
+        return IntDistribution(int(range_.low), int(range_.high), log=range_.scale == "Logarithmic")
+    if range_.scale == "ReverseLogarithmic":
+        return FloatDistribution(1 - range_.high, 1 - range_.low, log=True)
+    return FloatDistribution(range_.low, range_.high, log=range_.scale == "Logarithmic")
+
+
+def _as_text(range_: Numbers | Choices, value: float | str) -> str:
+    if isinstance(range_, Numbers) and range_.scale == "ReverseLogarithmic":
+        return str(min(max(1 - float(value), range_.low), range_.high))
+    return str(value)
+
+
+def _from_text(range_: Numbers | Choices, text: str) -> object:
+    if isinstance(range_, Choices):
+        return text
+    if range_.whole:
+        return int(text)
+    return 1 - float(text) if range_.scale == "ReverseLogarithmic" else float(text)

@@ -1,0 +1,121 @@
+"""All that is known about a job, whether it ran here or is only a pasted log."""
+
+from enum import Enum, auto
+
+from msgspec import Struct, field
+
+from trainshed.core.events import Frame, HostExited, Stalled
+from trainshed.core.findings import Finding
+from trainshed.core.instances import InstanceType
+from trainshed.core.spec import JobSpec
+from trainshed.core.spec import Kind as JobKind
+
+
+class Raised(Struct):
+    """An exception or, with no type, a line that isn't part of one."""
+
+    type: str
+    message: str
+    frames: list[Frame] = []  # outermost first
+    cut_off: bool = False  # the text ended before the exception's own line
+
+    @property
+    def text(self) -> str:
+        return ": ".join(filter(None, (self.type, self.message)))
+
+
+class Kind(Enum):
+    TRACEBACK = auto()
+    ERROR = auto()  # a line that isn't marked as anything milder
+    WARNING = auto()
+    REASON = auto()  # what the service or the toolkit gave as the reason
+
+
+class Incident(Struct):
+    """Something in the log that may be what went wrong."""
+
+    kind: Kind
+    chain: list[Raised]  # in the order raised
+    order: float
+    host: str | None = None
+    rank: int | None = None
+    excused: bool = False  # the words around it say that it was caught
+    lines_after: int = 0  # that its own source printed afterwards
+    progress_after: int = 0  # those among them that show training going on
+
+    @property
+    def uncaught(self) -> bool:
+        """A caught exception's traceback starts where it was caught, not at the program's top."""
+        outermost = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap")
+        return any(frame.function in outermost for frame in self.chain[-1].frames[:3])
+
+
+class Ending(Enum):
+    UNKNOWN = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+    STOPPED = auto()
+
+
+class Settings(Struct):
+    """What the job asked for, as far as it is known."""
+
+    instance_type: str | None = None
+    gpus: int | None = None
+    volume_gb: int | None = None
+    max_run_seconds: int | None = None
+    isolated: bool = False
+    in_vpc: bool = False
+    subnet_closed: bool = False  # known only here
+    channels: list[str] | None = None
+    last_phase: str | None = None  # the secondary status before the end
+    upload_seconds: float | None = None
+
+
+class Lookup(Struct):
+    """What the hosts' disks held at a path that the job couldn't find."""
+
+    path: str
+    present_on: list[str]
+    nearest_folder: str | None = None
+    entries: list[str] = []  # of that folder
+    similar: str | None = None  # a path that is probably what was meant
+
+
+class Local(Struct, kw_only=True):
+    """What is known only of a job that ran here."""
+
+    failure: HostExited | None = None  # the first
+    instance: InstanceType | None = None  # that host's, after the config's overrides
+    input_bytes: dict[str, int] = {}
+    sandboxed: bool = True
+    own_image: bool = False
+    lookups: list[Lookup] = []
+    stalls: list[Stalled] = []
+
+
+class JobTraits(Struct, frozen=True):
+    """What decides how a fix is worded. A log alone is taken to be a training job's."""
+
+    kind: JobKind = JobKind.TRAINING
+    serves: bool = False  # it runs a model's server, as an endpoint or a transform job does
+    input_paths: tuple[str, ...] = ()  # where a processing job's inputs are put
+
+    @classmethod
+    def of(cls, spec: JobSpec) -> "JobTraits":
+        paths = tuple(channel.path for channel in spec.channels if channel.path)
+        return cls(spec.kind, bool(spec.serving), paths)
+
+
+class Evidence(Struct):
+    incidents: list[Incident] = []
+    ending: Ending = Ending.UNKNOWN
+    exit_codes: list[int] = []  # minus the signal, where the log gives one
+    settings: Settings = field(default_factory=Settings)
+    last_output: list[str] = []  # the program's own last lines
+    losses: list[str] = []  # the last lines that report a training loss
+    text: str = ""  # the cleaned log, for context
+    verdicts: list[Finding] = []  # what trainshed has already written in the log
+    peak_percent: dict[str, float] = {}  # by CloudWatch's name for the meter
+    local: Local | None = None
+    job: JobTraits = JobTraits()

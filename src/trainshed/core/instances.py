@@ -1,0 +1,81 @@
+"""SageMaker's training instance types.
+
+The figures are AWS's own, as collected by moto (Apache-2.0); p2, p3 and p6e-gb200 come from AWS's
+product pages.
+"""
+
+import csv
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from trainshed.util.units import GB, GIB, MIB
+
+LOCAL_TYPES = ("local", "local_gpu")  # the SDKs' names for the machine itself
+
+
+class InstanceType(Struct, frozen=True):
+    name: str
+    vcpus: int
+    memory_bytes: int
+    gpus: int = 0
+    gpu_name: str = ""
+    gpu_memory_bytes: int = 0  # of each GPU
+    local_disk_bytes: int = 0  # where a type has one, AWS uses it instead of the volume
+
+    @property
+    def family(self) -> str:
+        return self.name if self.name in LOCAL_TYPES else self.name.split(".")[1]
+
+
+@cache
+def catalogue() -> Mapping[str, InstanceType]:
+    with Path(__file__).with_suffix(".csv").open() as table:
+        return {
+            row["name"]: InstanceType(
+                row["name"],
+                int(row["vcpus"]),
+                int(float(row["memory_gib"]) * GIB),
+                int(row["gpus"]),
+                row["gpu_name"],
+                int(row["gpu_memory_mib"]) * MIB,
+                int(row["local_disk_gb"]) * GB,
+            )
+            for row in csv.DictReader(table)
+        }
+
+
+def smallest_with(memory_bytes: int, like: InstanceType) -> InstanceType | None:
+    """The least step up from `like` that has this much memory and loses no CPU or GPU."""
+    if like.name in LOCAL_TYPES:
+        return None
+    fitting = [
+        other
+        for other in catalogue().values()
+        if other.name != like.name
+        and other.memory_bytes >= memory_bytes
+        and other.vcpus >= like.vcpus
+        and bool(other.gpus) == bool(like.gpus)
+        and other.gpus >= like.gpus
+        and other.gpu_memory_bytes >= like.gpu_memory_bytes
+        and (other.family == like.family or not other.family.startswith(("t", "p2", "c4", "m4")))
+    ]
+
+    def size(other: InstanceType) -> tuple[object, ...]:
+        nearness = (other.family != like.family, other.family[1:] != like.family[1:])
+        cards = (other.gpus, other.gpu_memory_bytes)
+        return *cards, other.vcpus, other.memory_bytes, *nearness, other.name
+
+    return min(fitting, key=size, default=None)
+
+
+def by_its_name(name: str) -> InstanceType | None:
+    """Endpoints have general types that training lacks, and those follow a rule."""
+    match = re.fullmatch(r"ml\.([cmrt])\d[a-z]*\.(medium|large|(\d*)xlarge)", name)
+    if not match:
+        return None
+    vcpus = {"medium": 1, "large": 2}.get(match[2]) or 4 * int(match[3] or 1)
+    return InstanceType(name, vcpus, vcpus * {"c": 2, "r": 8}.get(match[1], 4) * GIB)

@@ -1,0 +1,178 @@
+"""A job's record: what was asked, and how far it has come."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct, field
+
+from trainshed.core.events import Fault, FileReady, HostExited, Stage, Stalled, StopReason
+from trainshed.core.findings import Finding
+from trainshed.core.plan import Gpu
+from trainshed.core.spec import JobSpec, Kind, S3Location
+
+LOG_GROUP = "/aws/sagemaker/TrainingJobs"
+
+
+class Status(StrEnum):
+    IN_PROGRESS = "InProgress"
+    STOPPING = "Stopping"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (Status.IN_PROGRESS, Status.STOPPING)
+
+
+class Phase(StrEnum):
+    """SageMaker's secondary status."""
+
+    STARTING = "Starting"
+    PENDING = "Pending"
+    DOWNLOADING = "Downloading"
+    TRAINING = "Training"
+    UPLOADING = "Uploading"
+    STOPPING = "Stopping"
+    INTERRUPTED = "Interrupted"
+    RESTARTING = "Restarting"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+    MAX_RUN_EXCEEDED = "MaxRuntimeExceeded"
+    MAX_WAIT_EXCEEDED = "MaxWaitTimeExceeded"
+
+
+class EndReason(StrEnum):
+    """Why an attempt ended. It decides the status, the message and whether another follows."""
+
+    COMPLETED = "completed"
+    PROGRAM_FAILED = "program-failed"
+    LIMIT_EXCEEDED = "limit-exceeded"
+    BAD_INPUT = "bad-input"
+    UPLOAD_FAILED = "upload-failed"
+    INTERNAL_ERROR = "internal-error"
+    NO_CAPACITY = "no-capacity"
+    TOO_LARGE = "too-large"
+    STOPPED = "stopped"
+    MAX_RUN = "max-run"
+    MAX_WAIT = "max-wait"
+    INTERRUPTED = "interrupted"
+
+
+class Transition(Struct):
+    phase: Phase
+    message: str
+    started: float
+    ended: float | None = None
+
+
+class Attempt(Struct):
+    number: int = 1
+    spool_offset: int = 0  # events before this byte have been applied
+    node_offsets: list[int] = []  # the same, for the spool of each of its nodes
+    nodes: dict[str, str] = {}  # by host
+    gpus: list[Gpu] = []
+    runtime_prefix: str | None = None
+    training_started: float | None = None
+    stop_reason: StopReason | None = None
+    exits: list[HostExited] = []  # in the order that they happened
+    faults: list[Fault] = []
+    finished: float | None = None  # when the supervisor had done all its work
+    upload_only: bool = False
+    model_saved: bool = False
+    serving: bool = False  # its model has answered a ping
+    last_event: float | None = None
+    stalls: dict[str, Stalled] = {}  # by host, until it prints again
+    unsent: list[FileReady] = []  # checkpoints that S3 has refused so far
+    held_deletes: list[S3Location] = []  # they wait for those, which may be their successors
+
+    @property
+    def upload_fault(self) -> Fault | None:
+        """While there is one, the hosts' disks are kept."""
+        return next((fault for fault in self.faults if fault.stage is Stage.UPLOAD), None)
+
+
+class WarmPool(Struct):
+    keep_alive_seconds: int
+    retained_since: float | None = None
+    released: float | None = None
+    reused_by: str | None = None
+
+    @property
+    def available_until(self) -> float | None:
+        if self.retained_since is None or self.released is not None:
+            return None
+        return self.retained_since + self.keep_alive_seconds
+
+
+class FinalMetric(Struct):
+    value: float
+    at: float
+
+
+class JobState(Struct):
+    created: float
+    modified: float
+    status: Status = Status.IN_PROGRESS
+    transitions: list[Transition] = []
+    attempt: Attempt = field(default_factory=Attempt)
+    retries: int = 0
+    started: float | None = None
+    ended: float | None = None
+    trained_seconds: float = 0  # over the attempts that are over
+    idle_seconds: float = 0  # between a failed upload and the next try
+    end_reason: EndReason | None = None
+    failure_reason: str | None = None
+    final_metrics: dict[str, FinalMetric] = {}
+    unfinite_reports: dict[str, int] = {}  # by metric: NaN or infinite, and so not stored
+    warm_pool: WarmPool | None = None
+    findings: list[Finding] = []  # why it ended
+    warnings: list[Finding] = []  # given while it ran
+    predictions: list[Finding] = []  # pre-flight's warnings
+
+    @property
+    def phase(self) -> Phase:
+        return self.transitions[-1].phase
+
+
+class Keys(Struct, frozen=True):
+    access_key: str
+    secret_key: str
+
+
+class Job(Struct, frozen=True):
+    id: int
+    spec: JobSpec
+    request: dict[str, Any]  # as the client sent it, to echo back
+    keys: Keys
+    state: JobState
+
+    @property
+    def wait_deadline(self) -> float | None:
+        seconds = self.spec.max_wait_seconds
+        return None if seconds is None else self.state.created + seconds
+
+    @property
+    def shown_status(self) -> str:
+        if self.state.status is not Status.IN_PROGRESS:
+            return self.state.status
+        if self.spec.kind is Kind.ENDPOINT and self.state.phase is Phase.TRAINING:
+            return "InService" if self.state.attempt.serving else "Loading"
+        return self.phase_name(self.state.phase)
+
+    def phase_name(self, phase: Phase) -> str:
+        return (
+            "Running" if phase is Phase.TRAINING and self.spec.kind is not Kind.TRAINING else phase
+        )
+
+    @property
+    def log_group(self) -> str:
+        if self.spec.kind is Kind.ENDPOINT:
+            return f"/aws/sagemaker/Endpoints/{self.spec.aws_name}"
+        return f"/aws/sagemaker/{self.spec.kind.title()}Jobs"
+
+    def log_stream(self, host: str) -> str:
+        if self.spec.serving and self.spec.kind is Kind.ENDPOINT:
+            return f"{self.spec.serving.variant}/{host}-{self.id}"
+        return f"{self.spec.aws_name}/{host}-{int(self.state.created)}"

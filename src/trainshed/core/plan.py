@@ -1,0 +1,148 @@
+"""Everything that a supervisor needs to run one attempt, decided beforehand."""
+
+from msgspec import Struct
+
+from trainshed.core.events import StopReason
+from trainshed.core.runtime import Runtime
+from trainshed.core.spec import S3Location, Serving, SyncedFolder
+
+PLAN_VERSION = 1
+
+
+class Confinement(Struct, frozen=True):
+    """How far this machine lets us go."""
+
+    bubblewrap: str | None = None  # None: plain processes
+    overlays: bool = False
+    slirp: str | None = None  # None: outbound HTTP(S) goes through our proxy
+
+
+class Mount(Struct, frozen=True):
+    source: str
+    target: str
+    writable: bool = False
+
+
+class FolderInput(Struct, frozen=True, tag="folder"):
+    """A tree of hard links into the object store, which the job must not be able to change."""
+
+    channel: str
+    folder: str
+    writable: bool
+    path: str | None = None
+
+
+class PipePart(Struct, frozen=True, array_like=True):
+    file: str | None = None
+    text: str = ""  # the content or, beside a file, its URI
+
+
+class PipeInput(Struct, frozen=True, tag="pipe"):
+    channel: str
+    records: list[list[PipePart]]  # shuffling moves whole records
+    gzip: bool
+    record_io: bool
+    shuffle_seed: int | None
+
+
+class Gpu(Struct, frozen=True):
+    uuid: str
+    minor: int  # N in /dev/nvidiaN
+    name: str
+
+
+class HostPlan(Struct, frozen=True, kw_only=True):
+    name: str
+    memory_bytes: int
+    disk_bytes: int
+    input_bytes: int  # what the channels would take of the volume on AWS
+    channel_bytes: dict[str, int]  # in any mode
+    cpus: int
+    gpus: list[Gpu]
+    inputs: list[FolderInput | PipeInput]
+    mounts: list[Mount]
+    config_files: dict[str, object]  # /opt/ml/input/config
+    environment: dict[str, str]
+    path_folders: list[str] = []  # on PATH, after the runtime's own
+
+
+class Forward(Struct, frozen=True):
+    """A loopback port in each host's namespace that leads to an address outside it."""
+
+    port: int
+    to_host: str
+    to_port: int
+
+
+class Peer(Struct, frozen=True):
+    """Where one of the job's hosts is."""
+
+    host: str
+    address: str  # its node's
+    port: int = 0  # of the tunnel there
+    public_key: str = ""
+
+
+class Tunnel(Struct, frozen=True):
+    program: str
+    private_key: str
+    socket_fd: int  # UDP, on the node's own network
+
+
+class Crossing(Struct, frozen=True):
+    """How hosts on other machines are reached."""
+
+    peers: list[Peer]  # every host of the job, in order
+    tunnel: Tunnel | None  # None: over the node's own network
+
+
+class Reserves(Struct, frozen=True):
+    """What jobs must leave of the machine."""
+
+    memory_bytes: int
+    disk_bytes: int
+    max_processes: int
+    ledger: str  # a folder where supervisors compare their use when memory runs short
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    version: int = PLAN_VERSION
+    attempt: int
+    hosts: list[HostPlan]
+    runtime: Runtime
+    framework: str | None
+    confinement: Confinement
+    command: list[str] | None
+    code_archive: str | None
+    requirements_cache: str | None  # None: each host installs its own, if it has any
+    hidden_paths: list[str]  # out of sight even when they lie under a system folder
+    endpoint: str | None  # our API as the job sees it; None when isolated
+    forwards: list[Forward]
+    internet: bool
+    synced_folders: list[SyncedFolder]
+    output: S3Location
+    compress_output: bool
+    run_seconds: float
+    wait_deadline: float | None
+    grace_seconds: float
+    stall_seconds: float
+    reserves: Reserves
+    watch_closely: bool = False  # the peaks matter more than the cost of metering
+    idle: bool = False  # set the hosts up, and wait instead of running the program
+    runs_sdk_drivers: bool = False  # the command starts SDK v3's drivers, which start the script
+    upload_only: bool = False  # the hosts have run; pack what they left
+    # For an upload that follows a cluster's hosts: why they were stopped, and when, by the wall
+    # clock, which limit runs out.
+    stopped_for: StopReason | None = None
+    packing_limit: tuple[float, StopReason] | None = None
+    packs: bool = True
+    serving: Serving | None = None
+    crossing: Crossing | None = None
+    # On a node. The supervisor packs nothing, and dies with whoever holds the other end.
+    lifeline_fd: int | None = None
+
+    @property
+    def passed_fds(self) -> list[int]:
+        tunnel = self.crossing and self.crossing.tunnel
+        fds = [self.lifeline_fd, tunnel.socket_fd if tunnel else None]
+        return [fd for fd in fds if fd is not None]

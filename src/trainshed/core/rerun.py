@@ -1,0 +1,105 @@
+"""A job's request again, with changes."""
+
+import copy
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from trainshed.core.errors import UserError
+from trainshed.core.hyperparameters import (
+    as_argument,
+    as_drivers_argument,
+    encode,
+    encode_for_drivers,
+)
+from trainshed.core.job import Job
+from trainshed.core.spec import DATA_ROOT, Kind
+
+Request = dict[str, Any]
+SUBMIT_DIRECTORY = "sagemaker_submit_directory"
+
+
+def training_request(job: Job) -> Request:
+    if job.spec.kind is not Kind.TRAINING:
+        raise UserError(f"Only a training job can be rerun, and {job.spec.name} isn't one.")
+    return job.request
+
+
+def shown_hyperparameters(request: Request) -> dict[str, str]:
+    """Returns each hyperparameter as the job's program got it."""
+    given: dict[str, str] = request.get("HyperParameters", {})
+    if _uses_drivers(request):
+        return {name: as_drivers_argument(value) for name, value in given.items()}
+    if _uses_toolkit(request):
+        return {name: as_argument(value) for name, value in given.items()}
+    return dict(given)
+
+
+def encode_hyperparameters(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
+    """Encodes typed values for whatever reads them in the job that `request` describes."""
+    earlier, encoded = request.get("HyperParameters", {}), dict(typed)
+    for name, text in typed.items():
+        if _uses_drivers(request):
+            encoded[name] = encode_for_drivers(name, text)
+        elif _uses_toolkit(request) and not name.startswith("sagemaker_"):  # the toolkit's own
+            encoded[name] = encode(text, earlier.get(name))
+    return encoded
+
+
+def _uses_drivers(request: Request) -> bool:
+    return "/sm_drivers/" in str(request["AlgorithmSpecification"])
+
+
+def _uses_toolkit(request: Request) -> bool:
+    in_environment = "SAGEMAKER_PROGRAM" in request.get("Environment", {})
+    return in_environment or "sagemaker_program" in request.get("HyperParameters", {})
+
+
+def changed_request(
+    original: Request, name: str, hyperparameters: Mapping[str, str], instance_type: str | None
+) -> Request:
+    """Copies a request, with a new name, typed hyperparameters and perhaps an instance type."""
+    request: Request = copy.deepcopy(original) | {"TrainingJobName": name}
+    given, old_name = request.setdefault("HyperParameters", {}), original["TrainingJobName"]
+    if "sagemaker_job_name" in given:
+        given["sagemaker_job_name"] = json.dumps(name)
+    given |= encode_hyperparameters(original, hyperparameters)
+    if instance_type and "InstanceGroups" in request["ResourceConfig"]:
+        raise UserError(f"{old_name} has instance groups, so it has no one type to change.")
+    if instance_type:
+        request["ResourceConfig"]["InstanceType"] = instance_type
+    if instance_type and "sagemaker_instance_type" in given:
+        given["sagemaker_instance_type"] = json.dumps(instance_type)
+    return request
+
+
+def code_uri(request: Request) -> str:
+    source = _code_source(request)
+    uri = (
+        source["S3Uri"]
+        if source
+        else request["HyperParameters"].get(SUBMIT_DIRECTORY, "").strip('"')
+    )
+    if not uri.startswith("s3://"):
+        raise UserError(
+            "This job's code isn't in S3 but in its image, so --source can't replace it."
+        )
+    return str(uri)
+
+
+def set_code_uri(request: Request, uri: str) -> None:
+    given = request["HyperParameters"]
+    if source := _code_source(request):
+        source["S3Uri"] = uri
+    else:
+        given[SUBMIT_DIRECTORY] = json.dumps(uri)
+
+
+def _code_source(request: Request) -> dict[str, str] | None:
+    """SDK v3 passes the code as a channel, and so does v2 for an isolated job."""
+    directory = request["HyperParameters"].get(SUBMIT_DIRECTORY, DATA_ROOT)
+    channels = request.get("InputDataConfig", []) if DATA_ROOT in directory else []
+    code = (
+        each["DataSource"].get("S3DataSource") for each in channels if each["ChannelName"] == "code"
+    )
+    return next(code, None)

@@ -1,0 +1,1 @@
+"""Makes a log short, and safe to share in a support bundle."""

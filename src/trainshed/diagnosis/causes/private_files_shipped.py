@@ -1,9 +1,0 @@
-from trainshed.diagnosis.rules import Rule
-from trainshed.model.findings import Cause
-
-RULE = Rule(
-    Cause.PRIVATE_FILES_SHIPPED,
-    meaning="`source_dir` holds secrets or a repository's history, and all of it is put in S3.",
-    note="Only pre-flight gives this.",
-    fix="keep the job's code in a folder of its own, and pass secrets through `environment`",
-)

@@ -1,8 +1,0 @@
-from trainshed.diagnosis.rules import Rule
-from trainshed.model.findings import Cause
-
-RULE = Rule(
-    Cause.SERVICE_ERROR,
-    meaning="SageMaker, or trainshed's own supervisor or sandbox, failed by itself.",
-    fix="run the job again; RetryStrategy (max_retry_attempts) does that for you",
-)

@@ -1,0 +1,78 @@
+"""Corrects findings for a job that serves a model, where the same errors mean other things."""
+
+import re
+from typing import NamedTuple
+
+from trainshed.core.evidence import Evidence
+from trainshed.core.findings import Cause, Confidence, Finding
+from trainshed.diagnosis.fixes import LOAD_FROM_MODEL_DIR
+from trainshed.diagnosis.helpers import amended, missing_path
+
+_UNDER_MAIN = (
+    'put the training code under `if __name__ == "__main__":`, since serving imports the script'
+)
+
+
+class _Sign(NamedTuple):
+    """Describes an error that has a cause of its own while a model is served."""
+
+    pattern: str
+    cause: Cause
+    summary: str  # may quote the match's groups
+    fix: str
+
+
+_WHILE_SERVING = (
+    _Sign(
+        r"NoModelFnError: (.*?)\.?$",
+        Cause.ENTRY_POINT_INVALID,
+        r"\1",
+        "define model_fn(model_dir) at the script's top level, where importing it finds it",
+    ),
+    _Sign(
+        r"KeyError: '(SM_\w+)'",
+        Cause.ENTRY_POINT_INVALID,
+        r"the script reads \1, which only a training job has",
+        _UNDER_MAIN,
+    ),
+    _Sign(
+        r"error: (the following arguments are required|unrecognized arguments)",
+        Cause.ENTRY_POINT_INVALID,
+        "the script parses arguments when it is imported",
+        _UNDER_MAIN,
+    ),
+    _Sign(
+        r"Unknown task ([^,\s]+)",
+        Cause.BAD_ARGUMENTS,
+        r"transformers has no task named \1",
+        "set HF_TASK to one of those that the log lists",
+    ),
+)
+
+
+def for_its_kind(finding: Finding, evidence: Evidence) -> Finding:
+    """Rereads a finding as an error of a model's server, if the job runs one."""
+    if not evidence.job.serves:
+        return finding
+    quoted_error = "\n".join(finding.evidence)
+    for sign in _WHILE_SERVING:
+        if match := re.search(sign.pattern, quoted_error, re.MULTILINE):
+            return amended(
+                finding,
+                cause=sign.cause,
+                summary=match.expand(sign.summary),
+                fix=sign.fix,
+                confidence=Confidence.CERTAIN,
+            )
+    if finding.cause is Cause.CHECKPOINT_MISSING:
+        lookup = missing_path(finding, evidence)
+        return amended(
+            finding,
+            cause=Cause.INPUT_PATH_WRONG,
+            summary="the model's archive lacks a file that is loaded",
+            fix=finding.fix if lookup and lookup.similar else LOAD_FROM_MODEL_DIR,
+        )
+    if finding.cause is Cause.CHECKPOINT_INCOMPATIBLE:
+        fix = "serve it with the framework version, and the class, that saved it"
+        return amended(finding, summary="the model's files can't be loaded", fix=fix)
+    return finding

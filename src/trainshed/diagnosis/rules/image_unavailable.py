@@ -1,0 +1,27 @@
+from trainshed.core.findings import Cause
+from trainshed.diagnosis.rule import Rule, Sign
+
+RULE = Rule(
+    Cause.IMAGE_UNAVAILABLE,
+    meaning="The image can't be found or pulled.",
+    fix="take the URI from sagemaker.image_uris.retrieve() for the job's region, or push your "
+    "image there and let the role pull it",
+    depth=4,
+    topic=r"(training|container|docker) image|\bECR\b|\.ecr\.|registry|\bpull",
+    signs=[
+        Sign(
+            r"manifest (for \S+ not found|unknown)|ImageNotFound|RepositoryNotFoundException"
+            r"|Requested image not found|pull access denied|CannotPullContainer"
+            r"|(failed|unable) to (pull|download|resolve)( the)?( training| container"
+            r"| docker)? (image|reference)|no basic auth credentials"
+            r"|Access denied for (repository|registry)|cannot pull"
+            r"|repository .* does not exist in the registry"
+            r"|image \S+ (does not exist|not found|could not be)"
+            r"|(Cannot|Could not) find the requested image|no matching manifest"
+            r"|ecr:(BatchGetImage|GetDownloadUrl|GetAuth)|Invalid (training )?image"
+            r"|ECR image.*(invalid|region)|region .* in image URI|Unsupported manifest media type"
+            r"|not a valid ECR|non-ECR image",
+            "the training image can't be pulled",
+        ),
+    ],
+)

@@ -1,0 +1,90 @@
+from trainshed.core.evidence import Evidence
+from trainshed.core.findings import Cause, Confidence, Finding
+from trainshed.diagnosis.fixes import FixVariants
+from trainshed.diagnosis.helpers import amended, error, place
+from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+
+_REFUSALS = ("ConnectionRefusedError", "NoCredentialsError")
+
+
+def _isolation(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
+    """Says so if the job's own settings cut it off from the internet."""
+    if evidence.settings.isolated or evidence.settings.subnet_closed:
+        fix = finding.fix if groups.get("hub") else "pass what is downloaded as a channel"
+        cause = "enable_network_isolation is on, so the job has no internet"
+        if evidence.settings.subnet_closed:
+            cause = "the job's subnet has no internet, so it reaches only S3 and its own hosts"
+        return amended(finding, cause, fix=fix, confidence=Confidence.CERTAIN)
+    in_vpc = evidence.settings.in_vpc and not evidence.local
+    return amended(finding, "the job runs in a VPC" if in_vpc else "")
+
+
+def _refused_when_cut_off(evidence: Evidence) -> Finding | None:
+    """Blames a refused connection on the job's isolation. With a network it has other causes."""
+    cut_off = evidence.settings.isolated or evidence.settings.subnet_closed
+    failure = evidence.local and evidence.local.failure
+    raised = [each.chain[-1] for each in evidence.incidents if each.uncaught]
+    if not (cut_off and failure and len(raised) == 1 and raised[0].type.endswith(_REFUSALS)):
+        return None
+    if any("distributed" in frame.file for frame in raised[0].frames):
+        return None
+    details = {"host": failure.host, "evidence": [raised[0].text[:400]], **place(raised[0].frames)}
+    finding = error(RULE.cause, "something outside the job can't be reached", RULE.fix, **details)
+    return _isolation(finding, evidence, {})
+
+
+RULE = Rule(
+    Cause.NETWORK_UNREACHABLE,
+    meaning="An outside host can't be reached, or is down.",
+    fix="in a VPC, add a NAT gateway or an endpoint for that service; or pass what is downloaded "
+    "as a channel",
+    depth=2,
+    refine=_isolation,
+    detect=_refused_when_cut_off,
+    topic=r"unable to execute (HTTP )?request|\bconnect(ion|ing)?\b|\bnetwork (is|error|access)"
+    r"|\bVPC\b|subnet|\bNAT\b|\bDNS\b|internet|unreachable|\bproxy|\bSSL"
+    r"|failed to (download|fetch)",
+    home=r"urllib3?/|requests/|httpx/|http/client|aiohttp/",
+    signs=[
+        Sign(
+            r"(?P<hub>couldn't connect to 'https?://huggingface"
+            r"|cannot find the requested files in the (cached path|disk cache|local cache)"
+            r"|LocalEntryNotFoundError|OfflineModeIsEnabled|Couldn't reach \S+)",
+            "the model hub can't be reached",
+            "save the model with save_pretrained(), pass that folder as a channel, and load it "
+            "from os.environ['SM_CHANNEL_MODEL']",
+            variants=FixVariants(reads_channel=True),
+        ),
+        Sign(
+            r"(Could not connect to the|Connect timeout on) endpoint URL|Max retries exceeded"
+            r"|Failed to establish a new connection|Temporary failure in name resolution"
+            r"|Name or service not known|NameResolutionError|Could not resolve host"
+            r"|Network is unreachable|urlopen error|ConnectTimeout|ReadTimeout|Read timed out"
+            r"|ProxyError|CERTIFICATE_VERIFY_FAILED|Failed to connect to \S+ port"
+            r"|URL fetch failure|Network error \(Connect",
+            "a host outside the job can't be reached",
+        ),
+        Sign(
+            r"\b50[0234]\W+(Server Error|Service (Temporarily )?Unavailable|Bad Gateway"
+            r"|Gateway Time)|HTTP Error 50\d|IncompleteRead|ChunkedEncodingError"
+            r"|RemoteDisconnected|requests\.exceptions\.ConnectionError|Connection aborted",
+            "an outside server is down, or dropped the connection",
+            "try again, or pass what is downloaded as a channel",
+            strength=LIKELY,
+        ),
+        Sign(
+            r"(Data download|Artifact upload) failed.*(route|VPC|endpoint|connect|timed out)"
+            r"|subnet's route table|VPC endpoint for S3",
+            "the job's subnet has no route to S3",
+            "add an S3 gateway endpoint to the subnet's route table",
+        ),
+        Sign(
+            r"No matching distribution found|Could not find a version that satisfies"
+            r"|Could not install packages",
+            "pip can't reach its index, and so says that the package doesn't exist",
+            "add a NAT gateway or a CodeArtifact endpoint, or ship wheels in source_dir with "
+            "--no-index --find-links",
+            context=r"Retrying \(Retry\(total=0",
+        ),
+    ],
+)

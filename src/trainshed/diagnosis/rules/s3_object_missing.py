@@ -1,0 +1,29 @@
+from trainshed.core.findings import Cause
+from trainshed.diagnosis.rule import Rule, Sign
+
+RULE = Rule(
+    Cause.S3_OBJECT_MISSING,
+    meaning="A bucket, key or prefix doesn't exist.",
+    fix="check the URI with `aws s3 ls`, in the job's own account and region",
+    depth=2,
+    topic=r"\b404\b|no such (key|bucket)|(key|bucket|object|prefix) .{0,60}not (exist|found)",
+    signs=[
+        Sign(
+            r"\(404\) when calling the (Head|Get)Object",
+            "the job's source archive isn't in S3",
+            "check the URI in sagemaker_submit_directory, or give source_dir as a local folder so "
+            "that the SDK uploads it",
+            within=r"download_and_extract|s3_download",
+        ),
+        Sign(
+            r"NoSuch(Key|Bucket)|\(404\) when calling the (Head|Get|List)"
+            r"|specified (key|bucket) does not exist|No S3 objects found"
+            r"|Could not find (model data|source|.*at s3://)|S3 key: .*matched no files"
+            r"|Data download failed.*(404|not found|does not exist|matched no)"
+            r"|bucket \S+ does(n't| not) exist|(s3://\S+).*(does(n't| not) exist|not found)"
+            r"|FileNotFoundError.*s3://",
+            "a bucket or object doesn't exist in S3",
+        ),
+        Sign(r"^FileNotFoundError", "an object doesn't exist in S3", within=r"/s3fs/"),
+    ],
+)

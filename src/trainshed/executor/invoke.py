@@ -1,0 +1,90 @@
+"""One request to the model of an endpoint's instance on this machine."""
+
+import http.client
+import os
+import select
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from trainshed.core.workspace import Workspace
+from trainshed.supervisor.network.sockets import over, short_path
+from trainshed.util.units import MIB
+
+INVOCATION_SECONDS = 60
+MAX_REPLY_BYTES = 6 * MIB
+NO_ANSWER = 0
+
+_idle: dict[Path, list[http.client.HTTPConnection]] = {}
+
+
+class Invocation(Struct, frozen=True):
+    body: bytes
+    headers: dict[str, str]
+
+
+class Inference(Struct, frozen=True):
+    status: int
+    body: bytes
+    headers: dict[str, str] = {}  # names in lower case
+
+
+def invoke(workspace: Workspace, invocation: Invocation) -> Inference:
+    connection = None
+    try:
+        connection = _idle_connection(workspace) or _new_connection(workspace)
+        connection.request("POST", "/invocations", invocation.body, invocation.headers)
+        response = connection.getresponse()
+        body = response.read(MAX_REPLY_BYTES + 1)
+        if len(body) > MAX_REPLY_BYTES:
+            return Inference(413, b"The response is larger than 6 MiB.")
+        if response.isclosed() and connection.sock:
+            _idle.setdefault(workspace.path, []).append(connection)
+            connection = None
+        return Inference(response.status, body, {k.lower(): v for k, v in response.getheaders()})
+    except TimeoutError:
+        return Inference(
+            NO_ANSWER,
+            b"Your invocation timed out while waiting for a response from container primary.",
+        )
+    except (OSError, http.client.HTTPException):
+        return Inference(
+            NO_ANSWER,
+            b"Amazon SageMaker could not get a response from the model's server, which has ended.",
+        )
+    finally:
+        if connection:
+            connection.close()
+
+
+def hang_up(workspace: Workspace) -> None:
+    for connection in _idle.pop(workspace.path, ()):
+        connection.close()
+
+
+def _idle_connection(workspace: Workspace) -> http.client.HTTPConnection | None:
+    with suppress(KeyError, IndexError):
+        while connection := _idle[workspace.path].pop():
+            (closed := select.poll()).register(connection.sock, select.POLLIN)
+            if not closed.poll(0):
+                return connection
+            connection.close()
+    return None
+
+
+def _new_connection(workspace: Workspace) -> http.client.HTTPConnection:
+    folder = os.open(workspace.path, os.O_RDONLY)
+    try:
+        with socket.socket(socket.AF_UNIX) as door:
+            door.connect(short_path(folder, workspace.door))
+            fds = socket.recv_fds(door, 1, 1)[1]
+    finally:
+        os.close(folder)
+    if not fds:
+        raise ConnectionRefusedError
+    line = socket.socket(fileno=fds[0])
+    line.set_inheritable(False)
+    line.settimeout(INVOCATION_SECONDS)
+    return over(line)

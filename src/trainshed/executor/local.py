@@ -1,0 +1,140 @@
+"""Supervisors as detached processes on this machine.
+
+Two FIFOs stand in for a process id, which a reboot would give to something else. A supervisor
+holds both open for as long as it lives.
+"""
+
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import json
+
+from trainshed.config import Sandbox
+from trainshed.core.events import StopReason
+from trainshed.core.plan import Confinement, Plan
+from trainshed.core.workspace import Workspace
+from trainshed.executor.base import Machine, Shortfall
+from trainshed.executor.machine import this_machine
+from trainshed.executor.prefork import Spare, Standby
+from trainshed.executor.sandbox_probe import Prober
+from trainshed.store.layout import Home
+from trainshed.supervisor.packing_cutoff import HURRY
+
+PROMPT_SECONDS, GATHERING_SECONDS = 3, 0.25
+
+
+class LocalSupervision:
+    node_spools: Sequence[Path] = ()
+
+    def __init__(self, workspace: Workspace, process: subprocess.Popen[bytes] | None) -> None:
+        self._workspace = workspace
+        self._process = process
+        self._doorbell = os.open(workspace.doorbell, os.O_RDONLY | os.O_NONBLOCK)
+        self._began = self._rang = time.monotonic()
+
+    def wait(self) -> bool:
+        self._let_events_gather()
+        alive = self._await_bell()
+        self._rang = time.monotonic()
+        return alive
+
+    def _let_events_gather(self) -> None:
+        """Each commit syncs the disk twice, which is too dear for every line of a chatty job."""
+        if self._rang - self._began > PROMPT_SECONDS:
+            gone = select.poll()
+            gone.register(self._doorbell, select.POLLHUP)
+            gone.poll(1000 * max(self._rang + GATHERING_SECONDS - time.monotonic(), 0))
+
+    def _await_bell(self) -> bool:
+        ready = select.poll()
+        ready.register(self._doorbell)
+        while True:
+            try:
+                return bool(os.read(self._doorbell, 65536))
+            except BlockingIOError:
+                ready.poll()
+
+    def is_alive(self) -> bool:
+        with suppress(BlockingIOError):
+            while os.read(self._doorbell, 65536):
+                pass
+            return False
+        return True
+
+    def stop(self, reason: StopReason) -> None:
+        self._command(reason)
+
+    def hurry(self) -> None:
+        self._command(HURRY)
+
+    def abandon(self) -> None:
+        self.stop(StopReason.PEER_FAILED)
+        self.hurry()
+        while self.wait():
+            pass
+
+    def _command(self, command: str) -> None:
+        with suppress(OSError):  # it has gone
+            control = os.open(self._workspace.control, os.O_WRONLY | os.O_NONBLOCK)
+            with open(control, "w") as commands:
+                commands.write(f"{command}\n")
+
+    def close(self) -> None:
+        os.close(self._doorbell)
+        if self._process:
+            self._process.wait()
+
+
+class LocalBackend:
+    def __init__(self, home: Home, keep_spare: bool = False) -> None:
+        self._work = home.work
+        self._spare = Spare(home.work) if keep_spare else None
+        self._prober = Prober(home)
+        threading.Thread(target=self._prober.warm_up, daemon=True).start()
+
+    def machine(self) -> Machine:
+        return this_machine()
+
+    def sandbox_obstacle(self, settings: Sandbox) -> Shortfall | None:
+        return self._prober.obstacle(settings)
+
+    def confinement(
+        self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
+    ) -> tuple[Confinement, Shortfall | None]:
+        return self._prober.confinement(settings, progress, cancelled)
+
+    def start(self, workspace: Workspace, plan: Plan) -> LocalSupervision:
+        workspace.plan.write_bytes(json.encode(plan))
+        fds = []
+        try:
+            for path in (workspace.doorbell, workspace.control):
+                path.unlink(missing_ok=True)
+                os.mkfifo(path, 0o600)
+                fds.append(os.open(path, os.O_RDWR))
+            fds.append(
+                os.open(workspace.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            )
+            process = None
+            if self._spare and not plan.passed_fds:  # those must keep their numbers
+                process = self._spare.assign(workspace.path, fds)
+            if process is None:
+                process = Standby(self._work, fds[-1], plan.passed_fds).assign(workspace.path, fds)
+            return LocalSupervision(workspace, process)
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def find(self, workspace: Workspace) -> LocalSupervision | None:
+        if not workspace.doorbell.exists():
+            return None
+        supervision = LocalSupervision(workspace, None)
+        if supervision.is_alive() or (workspace.spool.exists() and workspace.spool.stat().st_size):
+            return supervision
+        supervision.close()
+        return None

@@ -1,0 +1,156 @@
+"""Finds out, by trying, how much of the sandbox this machine allows."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from trainshed.config import Sandbox
+from trainshed.core.plan import Confinement
+from trainshed.executor.base import Shortfall
+from trainshed.runtimes.errors import RuntimeUnavailable
+from trainshed.runtimes.tools import installed_tool, provide_tool
+from trainshed.store.layout import Home
+from trainshed.util.file_trees import remove_tree
+from trainshed.util.text import shorten
+from trainshed.util.units import MIB
+
+BUBBLEWRAP, SLIRP = "bubblewrap>=0.11", "slirp4netns"
+NO_SANDBOX = (
+    "There is no sandbox: the script runs as a plain process with your files and network, and "
+    "/opt/ml exists only as the folders that the SM_* variables name."
+)
+WITHOUT_SANDBOX = (
+    "Or, with no root, let jobs run as plain processes that can read your files and trainshed's "
+    'keys: put mode = "off" under [sandbox] in config.toml.'
+)
+NO_OVERLAYS = "There are no overlays: channels are copied, and requirements.txt isn't cached."
+MAX_CAUSE_CHARACTERS = 500  # leaves room for the fix in a FailureReason
+_SWITCHES = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "15000"),
+}
+
+
+class Prober:
+    """Remembers what works, and tries again what leaves no sandbox, since that may pass."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._lock = threading.Lock()
+        self._working: set[tuple[str, str]] = set()
+        self._overlay_errors: dict[str, str] = {}
+        self._system_bubblewrap = _system_bubblewrap()
+
+    def obstacle(self, settings: Sandbox) -> Shortfall | None:
+        """Says why there can be no sandbox, as far as that shows without fetching anything."""
+        if settings.mode == "off":
+            return _switched_off(NO_SANDBOX, settings)
+        if sys.platform != "linux":
+            return Shortfall("it needs Linux", NO_SANDBOX, "run trainshed in a Linux VM.")
+        if error := self._probe():
+            return Shortfall(f"namespaces are refused ({error})", NO_SANDBOX, _namespace_fix())
+        return None
+
+    def confinement(
+        self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
+    ) -> tuple[Confinement, Shortfall | None]:
+        """Finds the best sandbox to be had. If there is none, the caller must not just go on."""
+
+        def fetch(package: str, program: str) -> str:
+            prefix = provide_tool(self._home.tools, package, progress=progress, cancelled=cancelled)
+            return str(prefix / "bin" / program)
+
+        if obstacle := self.obstacle(settings):
+            return Confinement(), obstacle
+        self._system_bubblewrap = self._system_bubblewrap or _system_bubblewrap()
+        try:
+            bubblewrap = self._system_bubblewrap or fetch(BUBBLEWRAP, "bwrap")
+        except RuntimeUnavailable as error:
+            return Confinement(), _not_fetched(error)
+        shortfall = self._overlay_shortfall(settings, bubblewrap)
+        if shortfall and (refusal := self._probe(bubblewrap)):
+            self._overlay_errors.pop(bubblewrap, None)  # it wasn't the overlay's fault
+            return Confinement(), Shortfall(refusal, NO_SANDBOX, _namespace_fix())
+        slirp = None
+        if settings.outbound == "auto" and os.access("/dev/net/tun", os.R_OK | os.W_OK):
+            with suppress(RuntimeUnavailable):  # the proxy will do
+                slirp = shutil.which(SLIRP) or fetch(SLIRP, SLIRP)
+        return Confinement(bubblewrap, not shortfall, slirp), shortfall
+
+    def warm_up(self) -> None:
+        """Spares the first job the wait."""
+        with suppress(OSError):  # a full disk, which that job will meet and report
+            if self.obstacle(Sandbox()):
+                return
+            prefix = installed_tool(self._home.tools, BUBBLEWRAP)
+            if bubblewrap := self._system_bubblewrap or (prefix and str(prefix / "bin" / "bwrap")):
+                self._probe(bubblewrap, "overlay")
+
+    def _overlay_shortfall(self, settings: Sandbox, bubblewrap: str) -> Shortfall | None:
+        if settings.mode == "no-overlays":
+            return _switched_off(NO_OVERLAYS, settings)
+        if error := self._overlay_errors.get(bubblewrap) or self._probe(bubblewrap, "overlay"):
+            self._overlay_errors[bubblewrap] = error
+            fix = "use Linux 5.11 or newer, with TRAINSHED_HOME on a local disk (ext4, XFS, Btrfs)."
+            return Shortfall(error, NO_OVERLAYS, fix)
+        return None
+
+    def _probe(self, bubblewrap: str = "", overlay: str = "") -> str | None:
+        """What went wrong, if anything."""
+        with self._lock:
+            if (bubblewrap, overlay) not in self._working:
+                self._home.work.mkdir(parents=True, exist_ok=True)
+                scratch = tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-", dir=self._home.work)
+                probe = [sys.executable, "-P", "-m", "trainshed.supervisor.sandbox.probe"]
+                result = subprocess.run(
+                    [*probe, bubblewrap, scratch, overlay], capture_output=True, text=True
+                )
+                remove_tree(Path(scratch))
+                lines = result.stderr.strip().splitlines() or [f"exit code {result.returncode}"]
+                if result.returncode and shutil.disk_usage(self._home.work).free < MIB:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                if result.returncode:
+                    return lines[-1]
+                self._working.add((bubblewrap, overlay))
+            return None
+
+
+def _system_bubblewrap() -> str | None:
+    path = shutil.which("bwrap")
+    if path is None or os.stat(path).st_mode & 0o4000:  # a setuid one refuses overlays
+        return None
+    usage = subprocess.run([path, "--help"], capture_output=True, text=True).stdout
+    return path if "--overlay-src" in usage else None
+
+
+def _not_fetched(error: RuntimeUnavailable) -> Shortfall:
+    said = shorten(" ".join(str(error).split()), MAX_CAUSE_CHARACTERS)
+    fix = (
+        "try again once conda-forge can be reached, name a mirror of it in CONDA_CHANNEL_ALIAS, "
+        "or put bubblewrap 0.11 or newer on PATH."
+    )
+    return Shortfall(f"bubblewrap can't be fetched ({said})", NO_SANDBOX, fix)
+
+
+def _switched_off(loss: str, settings: Sandbox) -> Shortfall:
+    cause = f'config.toml has mode = "{settings.mode}" under [sandbox]'
+    return Shortfall(cause, loss, "remove that line.")
+
+
+def _namespace_fix() -> str:
+    for name, (blocking, allowing) in _SWITCHES.items():
+        with suppress(OSError):
+            if Path("/proc/sys", *name.split(".")).read_text().strip() == blocking:
+                return f"sudo sysctl {name}={allowing}, then: trainshed down"
+    return (
+        "in a container, start it with --security-opt seccomp=unconfined --security-opt "
+        "apparmor=unconfined --security-opt systempaths=unconfined"
+    )

@@ -1,0 +1,116 @@
+"""A forecast's runs: ordinary jobs, on a sample, that write only to a bucket of their own."""
+
+import secrets
+import time
+from contextlib import suppress
+from typing import Any
+
+from msgspec import structs
+
+from trainshed.core.forecast import Measurement
+from trainshed.core.job import Job
+from trainshed.core.spec import FileSystemSource, JobSpec, S3Location, Trial
+from trainshed.jobs.errors import BadRequest, WrongStatus
+from trainshed.jobs.inputs.s3_listing import Listings
+from trainshed.jobs.service import Jobs
+from trainshed.store.job_search import JobQuery
+
+PREFIX = "trainshed-forecast-"
+
+
+def start_trial(
+    jobs: Jobs, spec: JobSpec, request: dict[str, Any], step: int, steps: int, largest_share: float
+) -> tuple[str, float]:
+    """Its name, and the share of the data that it really has."""
+    name, store = PREFIX + secrets.token_hex(5), jobs.services.store
+    trial, sampler = Trial(step, steps, largest_share, name), Listings(store, spec).sampler()
+    if obstacle := sampler.obstacle():
+        raise BadRequest(f"The data can't be sampled: {obstacle}.")
+    share = sampler.share_taken(trial)
+    jobs.create(_redirected(spec, trial), request | {"TrainingJobName": name}, {})
+    return name, share
+
+
+def measure(jobs: Jobs, name: str) -> Measurement | None:
+    """None until it has ended."""
+    job = _trial(jobs, name)
+    state, attempt, model = job.state, job.state.attempt, job.spec.model_location
+    if not state.status.ended:
+        return None
+    artifact = jobs.services.store.objects.files(model.bucket, model.key)
+    return Measurement(
+        status=state.status,
+        findings=state.findings,
+        peak_memory_bytes=max((each.peak_memory for each in attempt.exits), default=0),
+        disk_bytes=max((each.peak_disk for each in attempt.exits), default=0),
+        artifact_bytes=sum(stored.size for stored in artifact),
+        checkpoints=max((each.model_checkpoints for each in attempt.exits), default=0),
+        seconds=state.trained_seconds,
+    )
+
+
+def discard(jobs: Jobs, name: str) -> None:
+    _trial(jobs, name)
+    with suppress(WrongStatus):
+        jobs.stop(name)
+    jobs.await_end(name)
+    objects = jobs.services.store.objects
+    if objects.has_bucket(name):
+        objects.delete_many(name, [stored.key for stored in objects.files(name, "")])
+        objects.buckets.delete(name)
+    jobs.delete(name)
+
+
+def discard_ended_trials(jobs: Jobs) -> None:
+    """Those of a forecast that was killed."""
+    for job in list(jobs.records.scan(JobQuery(name_contains=PREFIX))):
+        if job.spec.trial and job.state.ended and job.state.ended < time.time() - 60:
+            discard(jobs, job.spec.name)
+
+
+def _trial(jobs: Jobs, name: str) -> Job:
+    job = jobs.records.get(name)
+    if job.spec.trial is None:
+        raise WrongStatus(f"{name} isn't one of a forecast's runs.")
+    return job
+
+
+def _redirected(spec: JobSpec, trial: Trial) -> JobSpec:
+    name, scratch = trial.scratch_bucket, S3Location(trial.scratch_bucket, "")
+    folders = [
+        structs.replace(folder, destination=scratch / f"synced-{index}")
+        for index, folder in enumerate(spec.synced_folders)
+    ]
+    # Scripts are often told these places too, as TensorFlow's are by model_dir.
+    places = {str(spec.output).removesuffix("/output"): str(scratch / "job")}
+    for real, ours in zip(spec.synced_folders, folders, strict=True):
+        if real.destination.key:
+            places[str(real.destination).rstrip("/")] = str(ours.destination)
+
+    def moved(settings: dict[str, str]) -> dict[str, str]:
+        settings = dict(settings)
+        for key in settings.keys() - {"sagemaker_submit_directory", "SAGEMAKER_SUBMIT_DIRECTORY"}:
+            for real, ours in places.items():
+                settings[key] = settings[key].replace(real, ours)
+        return settings
+
+    return structs.replace(
+        spec,
+        name=name,
+        arn=spec.arn.removesuffix(spec.name) + name,
+        trial=trial,
+        output=scratch / "job/output",
+        synced_folders=folders,
+        hyperparameters=moved(spec.hyperparameters),
+        environment=moved(spec.environment),
+        channels=[
+            structs.replace(channel, source=structs.replace(channel.source, writable=False))
+            if isinstance(channel.source, FileSystemSource)
+            else channel
+            for channel in spec.channels
+        ],
+        spot=False,
+        max_wait_seconds=None,
+        keep_alive_seconds=0,
+        pool_key=name,
+    )

@@ -1,0 +1,32 @@
+"""pytorchddp and smdistributed.dataparallel: a process per GPU, told its rank as AWS tells it."""
+
+from ..launcher.commands import Steps
+from ..launcher.entry_point import Program
+from .cluster import MASTER_PORT, Cluster
+
+
+def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
+    each = cluster.processes_per_host
+    steps.run_copies(program.command(), [_variables(cluster, local) for local in range(each)])
+
+
+def _variables(cluster: Cluster, local_rank: int) -> "dict[str, str]":
+    """Returns the environment variables that tell one process its rank."""
+    each = cluster.processes_per_host
+    rank = cluster.rank * each + local_rank
+    size = len(cluster.hosts) * each
+    values = {
+        "MASTER_ADDR": cluster.master_address,
+        "MASTER_PORT": MASTER_PORT,
+        "RANK": rank,
+        "WORLD_SIZE": size,
+        "LOCAL_RANK": local_rank,
+        "LOCAL_WORLD_SIZE": each,
+        "NODE_RANK": cluster.rank,
+        "SMDATAPARALLEL_LOCAL_RANK": local_rank,
+        "OMPI_COMM_WORLD_RANK": rank,
+        "OMPI_COMM_WORLD_SIZE": size,
+        "OMPI_COMM_WORLD_LOCAL_RANK": local_rank,
+        "OMPI_COMM_WORLD_LOCAL_SIZE": each,
+    }
+    return {name: str(value) for name, value in values.items()}

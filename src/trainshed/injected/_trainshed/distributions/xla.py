@@ -1,0 +1,20 @@
+"""pytorchxla: the script's `_mp_fn`, through xla_spawn."""
+
+import sys
+
+from ..causes import ENTRY_POINT_INVALID
+from ..launcher.commands import Steps, refuse, say
+from ..launcher.entry_point import SCRIPT, Program
+from .cluster import Cluster
+
+
+def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
+    if program.kind != SCRIPT:
+        raise refuse(
+            ENTRY_POINT_INVALID, "pytorchxla needs a .py entry point, with no setup.py beside it."
+        )
+    if cluster.host != cluster.master:
+        say(f"XLA's CPU devices can't train together, so only {cluster.master} runs the script.")
+        return
+    spawn = [sys.executable, "-m", "torch_xla.distributed.xla_spawn"]
+    steps.run([*spawn, "--num_gpus", str(cluster.gpus or 1), program.name, *program.arguments])

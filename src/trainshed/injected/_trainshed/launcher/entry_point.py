@@ -1,0 +1,82 @@
+"""The user's entry point: its kind, what it needs installed, and the command that runs it."""
+
+import os
+import re
+import sys
+
+from ..causes import ENTRY_POINT_INVALID
+from .commands import Steps, refuse
+from .training_env import Contract
+
+SCRIPT, PACKAGE, COMMAND = "script", "package", "command"
+_ENTRY_POINT = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._+-]*(/[A-Za-z0-9._+-]+)*")
+
+
+class Program:
+    def __init__(self, contract: Contract) -> None:
+        self.name = str(contract.training["user_entry_point"] or "")
+        self.arguments = contract.arguments()
+        self._folder = contract.code_dir
+        self._copy_code(contract.training["module_dir"])
+        if not self.name.endswith(".sh") and self._has("setup.py"):
+            self.kind = PACKAGE
+        else:
+            self.kind = SCRIPT if self.name.endswith(".py") else COMMAND
+        self._check_name()
+
+    def install(self, steps: Steps, requirements_installed: bool) -> None:
+        pip_install = [sys.executable, "-m", "pip", "install"]
+        requirements = ["-r", "requirements.txt"] if self._has("requirements.txt") else []
+        if self.kind == PACKAGE:
+            steps.run([*pip_install, ".", *requirements], "InstallModuleError")
+        elif self.kind == SCRIPT and requirements and not requirements_installed:
+            steps.run([*pip_install, *requirements], "InstallRequirementsError")
+        elif self.kind == COMMAND:
+            os.chmod(os.path.join(self._folder, self.name), 0o777)
+
+    def python_target(self) -> "list[str]":
+        """What follows `python` for a script or a package."""
+        return ["-m", re.sub(r"\.py$", "", self.name)] if self.kind == PACKAGE else [self.name]
+
+    def command(self) -> "list[str]":
+        if self.kind != COMMAND:
+            return [sys.executable, *self.python_target(), *self.arguments]
+        # Through the shell, as on AWS, so that a script with no #! line runs too.
+        return ["/bin/sh", "-c", 'exec "$0" "$@"', f"./{self.name}", *self.arguments]
+
+    def _copy_code(self, source: str) -> None:
+        """An archive has been unpacked for us; a folder in the sandbox hasn't been copied."""
+        if os.listdir(self._folder) or source == self._folder or not os.path.exists(source):
+            return
+        import shutil
+
+        if os.path.isdir(source):
+            os.rmdir(self._folder)
+            shutil.copytree(source, self._folder)
+        else:
+            shutil.copy(source, self._folder)
+
+    def _check_name(self) -> None:
+        if not self.name:
+            raise refuse(
+                ENTRY_POINT_INVALID,
+                "The job names no program to run",
+                "Give the estimator an entry_point (the hyperparameter sagemaker_program), or set "
+                "ContainerEntrypoint.",
+            )
+        if not _ENTRY_POINT.fullmatch(self.name) or {".", ".."} & set(self.name.split("/")):
+            raise refuse(
+                ENTRY_POINT_INVALID,
+                f"The entry point {self.name!r} must be a path inside source_dir, made of "
+                "ASCII letters, digits and the marks ._+-/, as on AWS",
+                "Rename it.",
+            )
+        if self.kind != PACKAGE and not self._has(self.name):
+            found = ", ".join(sorted(os.listdir(self._folder))[:15]) or "nothing"
+            raise refuse(
+                ENTRY_POINT_INVALID,
+                f"The entry point {self.name} isn't in source_dir, which holds: {found}",
+            )
+
+    def _has(self, name: str) -> bool:
+        return os.path.isfile(os.path.join(self._folder, name))

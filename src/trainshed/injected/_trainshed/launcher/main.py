@@ -1,0 +1,154 @@
+"""Does what a SageMaker image does when it is told to `train`, and reports how that went."""
+
+import json
+import os
+import shlex
+import signal
+from contextlib import suppress
+
+from .. import crash_file, distributions
+from ..signal_watch import SignalWatch
+from ..xgboost_algorithm import launch as built_in
+from .commands import StepFailed, Steps
+from .entry_point import Program
+from .init import Init, Stopped
+from .leftovers import check_leftovers
+from .serve import serve, serving_command
+from .training_env import Contract
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .path_mapping import Places
+
+
+def main(settings_file: str, control_fd: str, report_fd: str) -> None:
+    with open(settings_file) as file:
+        settings = json.load(file)
+    init = Init(int(control_fd))
+    report: dict[str, Any] = {"status": 0}
+    try:
+        if settings.get("closed_folder"):
+            from .machine_folder import keep_out_of  # ctypes is slow to import
+
+            keep_out_of(settings["closed_folder"])
+        if settings.get("image"):
+            _enter_image(**settings["image"])
+        if settings.get("idle"):
+            _idle(init, settings)
+        elif settings.get("serves"):
+            serve(init, settings)
+        else:
+            _run_noting_crashes(init, settings)
+    except StepFailed as failure:
+        report = failure.report
+    except Stopped:
+        report = {"status": -signal.SIGTERM}
+    init.finish()
+    os.write(int(report_fd), json.dumps(report).encode())
+    os._exit(0)
+
+
+def _run_noting_crashes(init: Init, settings: "dict[str, Any]") -> None:
+    """Runs the job's command or script, and has any of its processes that crashes noted."""
+    path = f"{settings['base']}/output/{crash_file.FILE_NAME}"
+    settings["environment"][crash_file.PATH_VARIABLE] = path
+    watch = SignalWatch(path)
+    try:
+        if settings["command"]:
+            Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
+            check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
+        else:
+            _train(init, settings)
+    finally:
+        watch.finish()
+
+
+def _enter_image(root: str, folder: str) -> None:
+    """Nothing can be imported after this, since our Python stays outside."""
+    os.chroot(root)
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
+
+
+def _idle(init: Init, settings: "dict[str, Any]") -> None:
+    """Gets as far as the job did, short of its program. `trainshed shell` waits for the name."""
+    steps = Steps(init, settings["environment"], os.getcwd())
+    drivers_code = f"{settings['base']}/input/data/code"
+    if settings.get("serves"):
+        with suppress(StepFailed):
+            steps.environment["TRAINSHED_COMMAND"] = " ".join(
+                map(shlex.quote, serving_command(steps, settings))
+            )
+    elif not settings["command"]:
+        contract = _enter_contract(settings)
+        steps.cwd = contract.code_dir
+        if _is_built_in(contract, settings):
+            steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, built_in.COMMAND))
+        else:
+            _prepare_program(contract, steps, settings)
+    else:
+        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
+    if settings.get("runs_sdk_drivers") and not settings.get("image"):
+        _enter_contract(settings)
+        steps.cwd = drivers_code if os.path.isdir(drivers_code) else steps.cwd
+    init.wait(
+        steps.start_helper(["/bin/sh", "-c", "while sleep 3600; do :; done", "trainshed-idle"])
+    )
+
+
+def _prepare_program(contract: Contract, steps: Steps, settings: "dict[str, Any]") -> None:
+    with suppress(StepFailed):  # that may be what the shell is wanted for
+        program = Program(contract)
+        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
+        _arrange_places(settings)
+        program.install(steps, requirements_installed=False)
+
+
+def _enter_contract(settings: "dict[str, Any]") -> Contract:
+    environment = settings["environment"]
+    contract = Contract(settings["base"], settings["cpus"], settings["gpus"], environment)
+    environment.update(contract.variables())
+    environment["PYTHONPATH"] = f"{contract.code_dir}:{environment['PYTHONPATH']}"
+    return contract
+
+
+def _is_built_in(contract: Contract, settings: "dict[str, Any]") -> bool:
+    return settings["framework"] == "xgboost" and not contract.training["user_entry_point"]
+
+
+def _train(init: Init, settings: "dict[str, Any]") -> None:
+    contract = _enter_contract(settings)
+    steps = Steps(init, settings["environment"], contract.code_dir)
+    if _is_built_in(contract, settings):
+        built_in.launch(contract, steps)
+        return
+    program = Program(contract)
+    program.install(steps, settings["requirements_installed"])
+    if settings["requirements_only"]:
+        return
+    places = _arrange_places(settings)
+    try:
+        distributions.launch(program, contract, steps, settings["framework"])
+        check_leftovers(init, [f"{settings['base']}/model", *(places.outs if places else [])])
+    finally:
+        if places:
+            places.keep_saved()
+
+
+def _arrange_places(settings: "dict[str, Any]") -> "Places | None":
+    """Links the paths that `trainshed train` was given to the job's channels and model folder."""
+    if "TRAINSHED_PLACES" not in settings["environment"]:
+        return None
+    from .path_mapping import Places
+
+    given = json.loads(settings["environment"]["TRAINSHED_PLACES"])
+    if not settings.get("sandboxed"):  # other paths are then the machine's own
+        given["inputs"] = {p: to for p, to in given["inputs"].items() if _is_below(p)}
+        given["outs"] = list(filter(_is_below, given["outs"]))
+    return Places(settings["base"], **given)
+
+
+def _is_below(path: str) -> bool:
+    return path.partition("/")[0] not in ("", "..")

@@ -1,0 +1,63 @@
+"""Runs the model server, as `python -m _trainshed.model_server FRAMEWORK MODEL_DIR CODE_DIR`."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+
+from ..hooks import SHIMS
+from . import tensorflow
+from .handlers import Handlers
+from .huggingface import HuggingFace
+from .pytorch import PyTorch
+from .script import Script
+from .server import serve
+from .sklearn import ScikitLearn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .messages import Responder
+
+
+def load(framework: str, model_dir: str, code_dir: str) -> "Responder":
+    """Loads the script and the model, and returns the function that answers requests."""
+    script = Script([code_dir, os.path.join(model_dir, "code")])
+    if framework == "tensorflow":
+        return tensorflow.TensorFlow(script, model_dir).respond
+    if framework == "xgboost":
+        from . import xgboost  # it needs NumPy, which the others may do without
+
+        if script.path is None:
+            return xgboost.BuiltIn(model_dir).respond
+        return Handlers(script, xgboost.XGBoost(), model_dir).respond
+    defaults = {
+        "none": ScikitLearn,
+        "sklearn": ScikitLearn,
+        "pytorch": PyTorch,
+        "huggingface": HuggingFace,
+    }[framework]
+    return Handlers(script, defaults(), model_dir).respond
+
+
+def main(framework: str, model_dir: str, code_dir: str) -> None:
+    host = os.environ.get("TRAINSHED_BIND_TO_HOST", "127.0.0.1")
+    port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))
+    os.environ.setdefault("SM_MODEL_DIR", model_dir)
+    # As in AWS's containers, print whatever a handler's logger lets through.
+    logging.lastResort = logging.StreamHandler(sys.stdout)
+    if SHIMS not in sys.path:
+        sys.path.append(SHIMS)
+    try:
+        respond = load(framework, model_dir, code_dir)
+    except BaseException:  # SystemExit too, as from a training script's argparse
+        traceback.print_exc()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)  # without waiting for threads that the script started
+    # A handler in Python, such as the script's own, would wait for a long native call to end.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    serve(host, port, respond)
+
+
+main(*sys.argv[1:])

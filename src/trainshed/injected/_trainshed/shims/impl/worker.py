@@ -1,0 +1,3 @@
+from ...model_server.messages import Response
+
+__all__ = ["Response"]

@@ -1,1 +1,0 @@
-__import__("_trainshed.stand_ins").stand_ins.provide(__name__)

@@ -1,4 +1,0 @@
-from ..contract import to_arguments as to_cmd_args
-from ..contract import to_variables as to_env_vars
-
-__all__ = ["to_cmd_args", "to_env_vars"]

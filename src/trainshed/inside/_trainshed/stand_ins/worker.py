@@ -1,3 +1,0 @@
-from ..serving.messages import Response
-
-__all__ = ["Response"]

@@ -1,0 +1,89 @@
+"""What a job's role lets it do, and lets the service do for it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from trainshed.core.errors import Denied, Problem
+from trainshed.core.spec import JobSpec, S3Location
+from trainshed.iam.managed_policies import AWS_POLICIES
+from trainshed.iam.permissions import Permissions, s3_arn
+from trainshed.iam.policies import (
+    ENCRYPTION,
+    ENCRYPTION_KEY,
+    PREFIX,
+    VIA_SERVICE,
+    Statement,
+    read_policy,
+)
+from trainshed.store.objects.types import Attributes, ObjectFile
+from trainshed.store.roles import RoleStore
+from trainshed.store.store import Store
+
+
+def statements_of(roles: RoleStore, role_arn: str) -> list[Statement] | None:
+    """None if the role may do anything."""
+    role = roles.find(role_arn.rpartition("/")[2])
+    if role is None or not role.restricted:
+        return None
+    managed = AWS_POLICIES | {arn: policy.document for arn, policy in roles.policies().items()}
+    documents = roles.inline(role.name) | {arn: managed[arn] for arn in roles.attached(role.name)}
+    return [each for name, text in documents.items() for each in read_policy(name, text)]
+
+
+def permissions_of(
+    roles: RoleStore, spec: JobSpec, on_denial: Callable[[Problem], None] | None = None
+) -> Permissions:
+    scratch = spec.trial.scratch_bucket if spec.trial else None
+    permissions = Permissions(spec.role_arn, statements_of(roles, spec.role_arn), scratch)
+    return replace(permissions, on_denial=on_denial) if on_denial else permissions
+
+
+class Authority:
+    """Its methods raise Denied. It has the policies as they were when it was made."""
+
+    def __init__(self, store: Store, spec: JobSpec) -> None:
+        self._spec = spec
+        self._keyring = store.objects.keyring
+        self._permissions = permissions_of(store.roles, spec)
+        self._through_s3 = {VIA_SERVICE: f"s3.{spec.region}.amazonaws.com"}
+
+    def list(self, prefix: S3Location) -> None:
+        arn = s3_arn(prefix.bucket)
+        if denial := self._permissions.denial("s3:ListBucket", arn, {PREFIX: prefix.key}):
+            raise Denied.of(denial.within(f"{prefix} is forbidden"))
+
+    def read(self, files: Iterable[ObjectFile]) -> None:
+        if self._permissions.unlimited:
+            return
+        keys_seen: set[str | None] = {None}
+        for file in files:
+            denial = self._permissions.denial("s3:GetObject", s3_arn(file.bucket, file.key))
+            if file.kms_key not in keys_seen and not denial:
+                keys_seen.add(file.kms_key)
+                denial = self._for_key("kms:Decrypt", file.kms_key or "")
+            if denial:
+                uri = S3Location(file.bucket, file.key)
+                raise Denied.of(denial.within(f"{uri} exists, but is forbidden"))
+
+    def write(self, destination: S3Location) -> Attributes:
+        """Returns how the object must be stored."""
+        attributes, context = Attributes(), {}
+        if reference := self._spec.output_key:
+            arn = self._keyring.provide(reference, self._spec.region).arn
+            headers = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": arn}
+            attributes = Attributes(headers, key_as_given=reference)
+            context = {ENCRYPTION: "aws:kms", ENCRYPTION_KEY: arn}
+        resource = s3_arn(destination.bucket, destination.key)
+        self._permissions.require("s3:PutObject", resource, context)
+        if attributes.kms_key and (
+            denial := self._for_key("kms:GenerateDataKey", attributes.kms_key)
+        ):
+            raise Denied.of(denial)
+        return attributes
+
+    def delete(self, location: S3Location) -> None:
+        self._permissions.require("s3:DeleteObject", s3_arn(location.bucket, location.key))
+
+    def _for_key(self, action: str, arn: str) -> Problem | None:
+        needed = self._keyring.needs_permission(arn)
+        return self._permissions.denial(action, arn, self._through_s3) if needed else None

@@ -1,0 +1,1 @@
+"""Decides why an attempt ended, and what to report about it."""

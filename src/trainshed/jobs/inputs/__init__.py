@@ -1,0 +1,1 @@
+"""Lists a job's input channels and stages them in its workspace."""

@@ -1,0 +1,79 @@
+"""A job's objects, listed once for all the steps that need them."""
+
+from functools import cache
+from typing import BinaryIO
+
+from trainshed.core.findings import Cause
+from trainshed.core.spec import Channel, JobSpec, Listing, S3Location, S3Source
+from trainshed.jobs.errors import BadRequest
+from trainshed.jobs.execution_role import Authority
+from trainshed.jobs.inputs import channels
+from trainshed.jobs.inputs.channels import Item
+from trainshed.jobs.inputs.sampling import Sampler
+from trainshed.store.objects.types import NoSuchBucket, NoSuchKey, ObjectFile
+from trainshed.store.store import Store
+
+
+class Listings:
+    def __init__(self, store: Store, spec: JobSpec) -> None:
+        self.objects = store.objects
+        self.authority = Authority(store, spec)
+        self.spec = spec
+        self._items: dict[str, list[Item]] = {}
+        self.sampler = cache(self._sampler)
+
+    def items(self, channel: Channel) -> list[Item]:
+        """Raises UserError if they are missing or forbidden. A file system's channel has none."""
+        if channel.name not in self._items and isinstance(source := channel.source, S3Source):
+            items = channels.channel_items(self.objects, channel, source)
+            if source.listing is Listing.PREFIX:
+                self.authority.list(source.location)
+            else:
+                self.authority.read([channels.object_file(self.objects, source.location)])
+            self._items[channel.name] = self._readable(items)
+        return self._items.get(channel.name, [])
+
+    def for_job(self, channel: Channel) -> list[Item]:
+        trial = self.spec.trial
+        return self.sampler().take(channel.name, trial) if trial else self.items(channel)
+
+    def checkpoints(self) -> list[Item]:
+        """A forecast's runs have none, since their folder is new."""
+        folder = next((each for each in self.spec.synced_folders if each.checkpoints), None)
+        if folder is None:
+            return []
+        self.authority.list(folder.destination)
+        found = channels.items_under(self.objects, folder.destination, whole_folder=True)
+        return self._readable(channels.as_files(found, "CheckpointConfig.S3Uri"))
+
+    def code_object(self) -> ObjectFile | None:
+        uri = self.spec.code or ""
+        if not uri.startswith("s3://"):
+            return None
+        try:
+            stored = channels.object_file(self.objects, S3Location.parse(uri))
+        except (ValueError, NoSuchBucket, NoSuchKey) as error:
+            missing = "bucket" if isinstance(error, NoSuchBucket) else "key"
+            raise BadRequest(
+                f"The source archive {uri} (sagemaker_submit_directory) doesn't exist: there is "
+                f"no such {missing}",
+                fix="Upload it there, or give source_dir as a local folder.",
+                cause=Cause.S3_OBJECT_MISSING,
+            ) from None
+        self.authority.read([stored])
+        return stored
+
+    def open(self, stored: ObjectFile) -> BinaryIO:
+        try:
+            return self.objects.open(stored.bucket, stored.key)[1]
+        except (NoSuchBucket, NoSuchKey):
+            uri = S3Location(stored.bucket, stored.key)
+            summary = f"{uri} was deleted while the job was starting."
+            raise BadRequest(summary, cause=Cause.S3_OBJECT_MISSING) from None
+
+    def _readable(self, items: list[Item]) -> list[Item]:
+        self.authority.read(p for item in items for p in item.parts if not isinstance(p, str))
+        return items
+
+    def _sampler(self) -> Sampler:
+        return Sampler({each.name: self.items(each) for each in self.spec.channels}, self.open)

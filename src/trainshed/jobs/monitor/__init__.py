@@ -1,0 +1,1 @@
+"""Turns a running attempt's events into state, logs and metrics."""

@@ -1,0 +1,223 @@
+"""Applies a supervisor's events to the store, each exactly once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from math import isfinite
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import DecodeError, json
+
+from trainshed.core import events
+from trainshed.core.events import Fault, Record, Stage, StopReason
+from trainshed.core.findings import Finding
+from trainshed.core.job import FinalMetric, Job, JobState, Phase
+from trainshed.core.workspace import Workspace
+from trainshed.diagnosis.live import Lookout
+from trainshed.diagnosis.render import describe
+from trainshed.diagnosis.rules.collective_timeout import describe_stall, in_collective
+from trainshed.executor.base import Supervision
+from trainshed.jobs import state_machine
+from trainshed.jobs.monitor.metrics import MetricReader, meter_values
+from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
+from trainshed.jobs.monitor.uploader import Uploader
+from trainshed.jobs.writer import Journal
+from trainshed.store.metrics import WHOLE_JOB, Point
+from trainshed.store.store import Store
+from trainshed.util.units import MIB, format_duration, format_size
+
+BATCH_BYTES = 2 * MIB
+_decode = json.Decoder(Record).decode
+_STOP_NOTICES = {
+    StopReason.REQUESTED: "Stopping, as asked.",
+    StopReason.MAX_RUN: "Stopping: the job has run for max_run (MaxRuntimeInSeconds).",
+    StopReason.MAX_WAIT: "Stopping: the job has lasted max_wait (MaxWaitTimeInSeconds).",
+    StopReason.INTERRUPTED: "Spot interruption: the job will start again from its checkpoints.",
+}
+
+
+class Follower:
+    def __init__(
+        self, job: Job, workspace: Workspace, journal: Journal, store: Store, cutoff: UploadCutoff
+    ) -> None:
+        self._cutoff = cutoff
+        self._job = job
+        self._workspace = workspace
+        self._journal = journal
+        self._metrics = MetricReader(job.spec.metrics)
+        self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
+        self._stop_told = job.state.attempt.stop_reason
+        self._finished = job.state.attempt.finished is not None
+        self._dropped_metrics: set[str] = set()
+        self._unfinite = Counter(job.state.unfinite_reports)
+        self._uploader = Uploader(job, workspace, store, journal.tell)
+        self._lookout = Lookout(job.state.warnings)
+        self._warnings: list[Finding] = []  # not yet committed
+
+    def follow(self, supervision: Supervision) -> None:
+        """Returns when the supervisor has finished or died."""
+        alive, spools = True, [self._workspace.spool, *supervision.node_spools]
+        self._offsets += [0] * (len(spools) - len(self._offsets))
+        while not self._finished:
+            if any(batches := list(map(_read, spools, self._offsets))):
+                self._apply(batches)
+            elif alive:
+                alive = supervision.wait()
+            else:
+                self._uploader.send_pending(last_chance=True)
+                with self._journal.commit() as state:
+                    self._record_unsent(state, failed=True)
+                return
+
+    def _apply(self, batches: Sequence[Sequence[bytes]]) -> None:
+        """A batch for each spool. That a node has finished doesn't end the attempt."""
+        records = [
+            record
+            for from_node, lines in enumerate(batches)
+            for record in map(self._current, lines)
+            if record and not (from_node and isinstance(record.event, events.Finished))
+        ]
+        for record in records:
+            self._store_data(record)
+        finishing = any(isinstance(record.event, events.Finished) for record in records)
+        self._uploader.send_pending(last_chance=finishing)
+        final = {p.name: p for p in self._journal.points if p.host == WHOLE_JOB}
+        for index, lines in enumerate(batches):
+            self._offsets[index] += sum(map(len, lines))
+        with self._journal.commit() as state:
+            for record in records:
+                _change_state(state, record)
+            state.final_metrics |= {name: FinalMetric(p.value, p.at) for name, p in final.items()}
+            for name in self._dropped_metrics:  # its last value read isn't the job's last
+                state.final_metrics.pop(name, None)
+            state.unfinite_reports = dict(self._unfinite)
+            state.warnings += self._warnings
+            self._warnings = []
+            self._record_unsent(state, failed=finishing)
+            state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
+            self._finished = state.attempt.finished is not None
+        self._uploader.remove_sent_copies()
+
+    def _record_unsent(self, state: JobState, failed: bool) -> None:
+        """Stores what is still to be uploaded. If the upload has `failed`, the disks are kept."""
+        state.attempt.unsent = self._uploader.unsent
+        state.attempt.held_deletes = self._uploader.pending_deletes
+        if failed and self._uploader.refusal:
+            state.attempt.faults.append(Fault.of(Stage.UPLOAD, self._uploader.refusal))
+
+    def _current(self, line: bytes) -> Record | None:
+        try:
+            record = _decode(line)
+        except DecodeError:  # a power cut can leave the end of the file garbled
+            return None
+        return record if record.attempt == self._job.state.attempt.number else None
+
+    def _store_data(self, record: Record) -> None:
+        """All that needs I/O. It is safe to repeat if we die before the commit."""
+        match record.event:
+            case events.Output(host, lines):
+                self._journal.lines[host] += [(record.at, line) for line in lines]
+                self._read_metrics(host, lines, record.at)
+                self._warn(self._lookout.read_lines(host, lines))
+            case events.Sample(host) as sample:
+                values = meter_values(sample).items()
+                self._journal.points += [Point(host, k, record.at, v) for k, v in values]
+                self._warn(self._lookout.read_sample(sample, record.at))
+            case events.Stalled() as stall if stall.idle or in_collective(stall):
+                silence = f"Nothing has been printed for {format_duration(stall.seconds)}:"
+                self._journal.tell("\n  ".join([silence, *describe_stall(stall)]), stall.host)
+            case events.StopBegan(reason) if (
+                reason in _STOP_NOTICES and reason is not self._stop_told
+            ):
+                self._stop_told = reason
+                self._journal.tell(_STOP_NOTICES[reason])
+            case Fault(node_lost=True) as fault:
+                self._journal.tell(f"{fault.summary.rstrip('.')}.")
+            case events.FileReady(artifact=True) as file:
+                upload = partial(self._uploader.send_artifact, file)
+                record.event = self._cutoff.run(upload, self._stop_told) or file
+            case events.FileReady() as file:
+                self._uploader.add([file])
+            case events.CheckpointReady(files, removed):
+                self._uploader.add(files, removed)
+            case events.FileRemoved(destination):
+                self._uploader.add([], removed=[destination])
+
+    def _warn(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._journal.tell("\n".join(describe(finding)), finding.host)
+            self._warnings.append(finding)
+
+    def _read_metrics(self, host: str, lines: Sequence[str], at: float) -> None:
+        if not self._job.spec.metrics:
+            return
+        theirs = [line for line in lines if not line.startswith(events.notice(""))]
+        values, dropped = self._metrics.read(theirs)
+        self._journal.points += [
+            Point(WHOLE_JOB, name, at, value) for name, value in values if isfinite(value)
+        ]
+        self._unfinite.update(name for name, value in values if not isfinite(value))
+        self._dropped_metrics.update(dropped)
+        for name in dropped:
+            advice = "Avoid one repeat inside another, as in (a+)+, and a leading .*"
+            text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'
+            self._journal.tell(text, host)
+
+
+def _read(path: Path, offset: int) -> list[bytes]:
+    with suppress(FileNotFoundError):
+        if path.stat().st_size > offset:
+            with path.open("rb") as spool:
+                spool.seek(offset)
+                return whole_lines(spool)
+    return []
+
+
+def whole_lines(spool: BinaryIO) -> list[bytes]:
+    """A line that is half written may be finished as we read, and its end would pass for a line."""
+    return list(takewhile(lambda line: line.endswith(b"\n"), spool.readlines(BATCH_BYTES)))
+
+
+def _change_state(state: JobState, record: Record) -> None:
+    attempt = state.attempt
+    attempt.last_event = max(record.at, attempt.last_event or 0)
+    match record.event:
+        case events.Output(host) if not attempt.stop_reason:
+            attempt.stalls.pop(host, None)
+        case events.Stalled(host) as stall:
+            attempt.stalls[host] = stall
+        case events.FileReady(name, artifact=True, empty=False) if name.startswith("model"):
+            attempt.model_saved = True
+        case events.Healthy():
+            attempt.serving = True
+        case events.Preparing(message) if not attempt.training_started:
+            state_machine.advance(state, Phase.DOWNLOADING, message, record.at)
+        case events.TrainingBegan() if not attempt.training_started:
+            attempt.training_started = record.at
+            state_machine.advance(state, Phase.TRAINING, at=record.at)
+        case events.StopBegan(reason) if not (
+            attempt.stop_reason and reason is StopReason.PEER_FAILED
+        ):
+            attempt.stop_reason = reason
+            if reason in (StopReason.MAX_RUN, StopReason.MAX_WAIT):
+                state_machine.advance(state, Phase.STOPPING, at=record.at)
+        case events.HostExited() as exit_:
+            attempt.exits.append(exit_)
+        case events.Packing() as packing:
+            state_machine.enter(state, Phase.UPLOADING, upload_message(packing), record.at)
+        case Fault() as fault if fault not in attempt.faults:
+            attempt.faults.append(fault)
+        case events.Finished():
+            attempt.finished = record.at
+
+
+def upload_message(packing: events.Packing) -> str:
+    message = state_machine.MESSAGES[Phase.UPLOADING]
+    if not packing.done_bytes:
+        return message
+    left = packing.seconds * (packing.total_bytes - packing.done_bytes) / packing.done_bytes
+    done, total = format_size(packing.done_bytes), format_size(packing.total_bytes)
+    return f"{message}: {done} of {total}, {format_duration(left)} left"

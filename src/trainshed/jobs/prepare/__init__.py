@@ -1,0 +1,1 @@
+"""Checks a job before it runs, and makes the plan that a supervisor follows."""

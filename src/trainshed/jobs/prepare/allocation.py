@@ -1,0 +1,91 @@
+"""What each host gets: its instance type as a ceiling, cut down to this machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from trainshed.config import Config
+from trainshed.core.instances import LOCAL_TYPES, InstanceType, by_its_name, catalogue
+from trainshed.core.spec import JobSpec
+from trainshed.executor.base import Machine
+from trainshed.executor.machine import this_machine
+from trainshed.jobs.errors import BadRequest
+from trainshed.util.units import TIB, count, format_size
+
+
+@dataclass(frozen=True)
+class Share:
+    instance: InstanceType
+    cpus: int
+    gpus: int
+    disk_bytes: int
+
+
+def instance_type(name: str, config: Config) -> InstanceType:
+    known = _whole_machine(name) if name in LOCAL_TYPES else catalogue().get(name)
+    known, override = known or by_its_name(name), config.instance_types.get(name)
+    if known is None:
+        if not (override and override.memory):
+            raise BadRequest(
+                f"ResourceConfig.InstanceType: trainshed doesn't know the size of {name}",
+                fix=f'Add [instance_types."{name}"] to config.toml, with memory, vcpus and gpus.',
+            )
+        known = InstanceType(name, vcpus=1, memory_bytes=0)
+    if override is None:
+        return known
+    given = {"memory_bytes": override.memory, "vcpus": override.vcpus, "gpus": override.gpus}
+    return structs.replace(known, **{k: int(v) for k, v in given.items() if v is not None})
+
+
+def _whole_machine(name: str) -> InstanceType:
+    """Docker sets no limits, so only what protects the machine's memory and disk applies."""
+    machine = this_machine()
+    # With no GPU here it still wants one, which a node may have or the CPU stand in for.
+    gpus = max(len(machine.gpus), 1) if name == "local_gpu" else 0
+    return InstanceType(name, machine.cpus, machine.memory_bytes, gpus, local_disk_bytes=16 * TIB)
+
+
+def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
+    """Types in common use that lose no GPU, the smallest first."""
+    families = {like.family, *(("g4dn", "g5", "p4d", "p5") if like.gpus else ("m5", "c5", "r5"))}
+    names = (name for name, each in catalogue().items() if each.family in families)
+    suitable = [
+        other
+        for other in (instance_type(name, config) for name in names)
+        if other.gpus >= like.gpus and other.gpu_memory_bytes >= like.gpu_memory_bytes
+    ]
+    return sorted(
+        suitable, key=lambda o: (o.gpus, o.memory_bytes, o.family != like.family, o.vcpus)
+    )
+
+
+def shares(spec: JobSpec, config: Config, machine: Machine) -> dict[str, Share]:
+    instances = {host.name: instance_type(host.instance_type, config) for host in spec.hosts}
+    # Launchers expect hosts to be alike, so GPUs are split evenly or not used.
+    gpus_each = len(machine.gpus) // max(sum(bool(i.gpus) for i in instances.values()), 1)
+    return {
+        host: Share(
+            instance,
+            cpus=min(instance.vcpus, machine.cpus),
+            gpus=min(instance.gpus, gpus_each),
+            disk_bytes=instance.local_disk_bytes or spec.volume_bytes,
+        )
+        for host, instance in instances.items()
+    }
+
+
+def differences(share: Share, machine: Machine) -> Sequence[str]:
+    """A line for the log when the host is less than its instance type."""
+    instance = share.instance
+    pairs = []
+    if share.cpus < instance.vcpus:
+        pairs.append((count(instance.vcpus, "vCPU"), count(share.cpus, "CPU")))
+    if machine.memory_bytes < instance.memory_bytes:
+        pairs.append((format_size(instance.memory_bytes), format_size(machine.memory_bytes)))
+    if share.gpus < instance.gpus:
+        pairs.append((count(instance.gpus, "GPU"), count(share.gpus, "GPU")))
+    if not pairs:
+        return []
+    there, here = (", ".join(side) for side in zip(*pairs, strict=True))
+    return [f"{instance.name} has {there}; here the host has {here}."]

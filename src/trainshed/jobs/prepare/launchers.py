@@ -1,0 +1,98 @@
+"""What a job's framework and launcher need from outside its runtime."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trainshed.core.plan import FolderInput, Mount
+from trainshed.core.runtime import Runtime
+from trainshed.core.spec import JobSpec
+from trainshed.jobs.inputs.staging import Staged
+from trainshed.runtimes.image_uri import parse_image
+from trainshed.runtimes.tools import provide_mpi
+
+_OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_plm_rsh_agent": "ssh",
+    "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader,tcp",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    # Hosts share the machine's cores, so ranks must neither pin themselves nor spin.
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+}
+
+
+@dataclass
+class LauncherNeeds:
+    hooks: list[str] = field(default_factory=list)
+    mounts: list[Mount] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    path_folders: list[str] = field(default_factory=list)  # on PATH, after the runtime's own
+    notices: list[str] = field(default_factory=list)
+
+
+def launcher_needs(
+    spec: JobSpec,
+    runtime: Runtime,
+    staged: Staged,
+    tools: Path,
+    progress: Callable[[str], None],
+    cancelled: threading.Event,
+) -> LauncherNeeds:
+    needs, image = LauncherNeeds(), parse_image(spec.image)
+    if runtime.image:  # it brings its own
+        return needs
+    checkpoints = next((each.path for each in spec.synced_folders if each.checkpoints), None)
+    if checkpoints and image.framework == "xgboost" and not spec.program:
+        needs.environment["TRAINSHED_CHECKPOINTS"] = checkpoints  # for the built-in algorithm
+    data_parallel = spec.enables("distributed_dataparallel") or spec.enables("pytorch_ddp")
+    if image.framework in ("pytorch", None) or data_parallel:
+        needs.hooks.append("collectives")
+    if data_parallel:
+        needs.notices.append(
+            "AWS's smdistributed is closed; its calls and the smddp back end run over "
+            "torch.distributed. Each host logs its own ranks."
+        )
+    if spec.enables("mpi") or _uses_mpi_driver(staged):
+        minor = ".".join(runtime.python_version.split(".")[:2])
+        prefix = provide_mpi(tools, minor, progress=progress, cancelled=cancelled)
+        needs.hooks.append("sshd")
+        needs.mounts.append(Mount(str(prefix), str(prefix)))
+        needs.path_folders.append(f"{prefix}/bin")
+        packages = f"{prefix}/lib/python{minor}/site-packages"
+        needs.environment |= _OPEN_MPI | {"TRAINSHED_SPARE_PACKAGES": packages}
+    compiled = spec.enables("training_compiler")
+    if image.framework == "tensorflow" and compiled:
+        needs.environment["TF_XLA_FLAGS"] = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
+        needs.notices.append("The Training Compiler is TensorFlow's own XLA auto-clustering here.")
+    elif image.framework != "tensorflow" and (
+        image.compiler or compiled or spec.enables("pytorch_xla_multi_worker")
+    ):
+        _add_xla(spec, needs)
+    return needs
+
+
+def _add_xla(spec: JobSpec, needs: LauncherNeeds) -> None:
+    needs.hooks += ["xla", "precision"]
+    needs.environment |= {"PJRT_DEVICE": "CPU", "CPU_NUM_DEVICES": "1"}
+    if spec.hyperparameters.get("sagemaker_training_compiler_debug_mode", "").lower() == "true":
+        needs.environment["PT_XLA_DEBUG"] = "1"
+    needs.notices.append(
+        "XLA compiles for one CPU device (PJRT_DEVICE=CPU), in full precision, so speed here says "
+        "nothing of speed on a GPU. What it compiles is kept for later jobs."
+    )
+
+
+def _uses_mpi_driver(staged: Staged) -> bool:
+    """SDK v3 names its launcher only in the script that it uploads."""
+    for channel in next(iter(staged.hosts.values())).channels:
+        script = Path(channel.folder, "sm_train.sh") if isinstance(channel, FolderInput) else None
+        if channel.channel == "sm_drivers" and script and script.is_file():
+            with script.open("rb") as file:
+                return b"mpi_driver.py" in file.read(100_000)
+    return False

@@ -1,0 +1,56 @@
+"""What jobs download from model hubs is kept for later ones."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from trainshed.config import Hubs
+from trainshed.core.plan import Mount
+from trainshed.core.spec import JobSpec
+
+TOKEN_VARIABLES = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_API_TOKEN")
+# The libraries' default places, so that a job that names its own gets those. Their parents aren't
+# shared: they hold a saved token, and data sets prepared from the job's inputs.
+_FOLDERS = (
+    "huggingface/hub",
+    "huggingface/transformers",
+    "torch/hub",
+    "torch/sentence_transformers",
+)
+
+
+def passed_token(spec: JobSpec, settings: Hubs, environ: Mapping[str, str]) -> dict[str, str]:
+    """As variables. It is the token of whoever runs the server, so other users' jobs get none."""
+    if not settings.pass_token or spec.owner or _token_in(spec.environment):
+        return {}
+    token = server_token(environ)
+    return dict.fromkeys(TOKEN_VARIABLES[:2], token) if token else {}
+
+
+def server_token(environ: Mapping[str, str]) -> str | None:
+    """Returns the Hugging Face token of whoever runs the server, if they have one."""
+    return _token_in(environ) or _saved_token(environ)
+
+
+def cache_mounts(spec: JobSpec, root: Path, environment: Mapping[str, str]) -> list[Mount]:
+    """The hub's library falls back on its cache when refused, so each token has its own."""
+    whose = spec.owner, _token_in(environment), environment.get("HF_ENDPOINT")
+    cache = root / hashlib.sha256(repr(whose).encode()).hexdigest()[:16]
+    for name in _FOLDERS:
+        (cache / name).mkdir(parents=True, exist_ok=True)
+    os.utime(cache)  # `gc` goes by when it was last used
+    return [Mount(str(cache / name), f"/root/.cache/{name}", writable=True) for name in _FOLDERS]
+
+
+def _token_in(environment: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(environment.get, TOKEN_VARIABLES)), None)
+
+
+def _saved_token(environ: Mapping[str, str]) -> str | None:
+    home = environ.get("HF_HOME") or f"{environ.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    with suppress(OSError, ValueError):
+        saved = Path(environ.get("HF_TOKEN_PATH") or f"{home}/token").expanduser()
+        return saved.read_text(encoding="utf-8-sig").strip()
+    return None

@@ -1,0 +1,114 @@
+"""Gets one machine ready for its hosts of an attempt, and makes their plan. Safe to do again."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainshed.config import Config
+from trainshed.core.job import Job
+from trainshed.core.plan import Gpu, Plan
+from trainshed.core.workspace import Workspace
+from trainshed.executor.local import LocalBackend
+from trainshed.jobs import state_machine
+from trainshed.jobs.admission import refuse_if_sandbox_needed
+from trainshed.jobs.inputs.staging import Staged
+from trainshed.jobs.prepare import allocation
+from trainshed.jobs.prepare.allocation import Share
+from trainshed.jobs.prepare.launchers import launcher_needs
+from trainshed.jobs.prepare.plan import (
+    CPU_FALLBACK_NOTICE,
+    Planner,
+    network_notices,
+    process_count_notices,
+)
+from trainshed.jobs.prepare.runtime import provide_runtime
+from trainshed.runtimes.errors import BuildCancelled
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.layout import Home
+from trainshed.store.server_files import Address
+
+
+class Reporter:
+    """The SDKs print a line for each new message, so long work speaks ever less often."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._began = self._next = time.monotonic()
+
+    def __call__(self, progress: str, doing: str = state_machine.DOWNLOADING_IMAGE) -> None:
+        now = time.monotonic()
+        if now >= self._next:
+            self._next = now + min(2 + (now - self._began) / 5, 20)
+            self._show(f"{doing}: {progress}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """An attempt whose turn has come, and whose inputs are in its workspace."""
+
+    job: Job
+    config: Config
+    workspace: Workspace
+    gpus: list[Gpu]
+    staged: Staged
+    pool: Path | None
+    report: Reporter
+    cancelled: threading.Event
+
+
+@dataclass(frozen=True)
+class Preparer:
+    home: Home
+    backend: LocalBackend
+    runtimes: Runtimes
+    address: Address
+
+    def prepare(
+        self, launch: Launch, shares: Mapping[str, Share], node_interface: str | None = None
+    ) -> tuple[Plan, list[str]]:
+        """With what the log must say of how the hosts differ from AWS's."""
+        spec, config, watchers = launch.job.spec, launch.config, (launch.report, launch.cancelled)
+        confinement, shortfall = self.backend.confinement(config.sandbox, *watchers)
+        if shortfall and not confinement.bubblewrap:
+            refuse_if_sandbox_needed(spec, config, shortfall)
+        runtime = provide_runtime(self.runtimes, spec.image, config, bool(launch.gpus), *watchers)
+        planner = Planner(
+            job=launch.job,
+            home=self.home,
+            address=self.address,
+            config=config,
+            machine=self.backend.machine(),
+            shares=shares,
+            gpus=launch.gpus,
+            runtime=runtime,
+            confinement=confinement,
+            launcher=launcher_needs(spec, runtime, launch.staged, self.home.tools, *watchers),
+            staged=launch.staged,
+            pool=launch.pool,
+            node_interface=node_interface,
+        )
+        if launch.cancelled.is_set():
+            raise BuildCancelled
+        notices = [*([str(shortfall)] if shortfall else []), *_differences(planner)]
+        return planner.plan(), list(
+            dict.fromkeys(notices)
+        ) if launch.job.state.attempt.number == 1 else []
+
+
+def _differences(planner: Planner) -> list[str]:
+    spec, notices = planner.job.spec, list[str]()
+    for host, share in planner.shares.items():
+        notices += allocation.differences(share, planner.machine)
+        notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
+        notices += process_count_notices(spec, share)
+    notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
+    notices += network_notices(spec, planner.config)
+    if spec.encrypts_traffic and len(planner.shares) == len(spec.hosts):
+        notices.append(
+            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
+        )
+    if spec.output_key and planner.pool:
+        notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
+    return notices

@@ -1,0 +1,124 @@
+"""The state machine: every change of a job's status, with AWS's wording."""
+
+import time
+
+from trainshed.core.events import Stage, StopReason
+from trainshed.core.job import Attempt, EndReason, JobState, Phase, Status, Transition, WarmPool
+from trainshed.core.spec import JobSpec
+
+MESSAGES = {
+    Phase.STARTING: "Starting the training job",
+    Phase.PENDING: "Training job waiting for capacity",
+    Phase.DOWNLOADING: "Downloading input data",
+    Phase.TRAINING: "Training image download completed. Training in progress.",
+    Phase.UPLOADING: "Uploading generated training model",
+    Phase.STOPPING: "Stopping the training job",
+    Phase.INTERRUPTED: "Training job interrupted",
+    Phase.RESTARTING: "Restarting the training job after an internal error",
+    Phase.COMPLETED: "Training job completed",
+    Phase.FAILED: "Training job failed",
+    Phase.STOPPED: "Training job stopped",
+    Phase.MAX_RUN_EXCEEDED: "Training job runtime exceeded MaxRuntimeInSeconds provided",
+    Phase.MAX_WAIT_EXCEEDED: "Training job wait time exceeded MaxWaitTimeInSeconds provided",
+}
+PREPARING = "Preparing the instances for training"
+DOWNLOADING_IMAGE = "Downloading the training image"
+RETAINED = "Resource retained for reuse"
+
+_ENDINGS = {
+    EndReason.COMPLETED: (Status.COMPLETED, Phase.COMPLETED),
+    EndReason.STOPPED: (Status.STOPPED, Phase.STOPPED),
+    EndReason.NO_CAPACITY: (Status.STOPPED, Phase.STOPPED),
+    EndReason.MAX_RUN: (Status.STOPPED, Phase.MAX_RUN_EXCEEDED),
+    EndReason.MAX_WAIT: (Status.STOPPED, Phase.MAX_WAIT_EXCEEDED),
+}
+
+
+def new_state(spec: JobSpec) -> JobState:
+    now = time.time()
+    state = JobState(created=now, modified=now)
+    if spec.keep_alive_seconds:
+        state.warm_pool = WarmPool(spec.keep_alive_seconds)
+    enter(state, Phase.STARTING, at=now)
+    return state
+
+
+def enter(state: JobState, phase: Phase, message: str = "", at: float | None = None) -> None:
+    """As on AWS, a new message within a phase replaces the old one."""
+    message = message or MESSAGES[phase]
+    state.modified = at = max(at or time.time(), state.modified)
+    if state.transitions and state.phase is phase:
+        state.transitions[-1].message = message
+        return
+    if state.transitions:
+        state.transitions[-1].ended = at
+    state.transitions.append(Transition(phase, message, at))
+
+
+def advance(state: JobState, phase: Phase, message: str = "", at: float | None = None) -> None:
+    """A step towards training, which a job that is being stopped no longer shows."""
+    if state.status is Status.IN_PROGRESS:
+        enter(state, phase, message, at)
+
+
+def begin_stop(state: JobState) -> None:
+    state.status = Status.STOPPING
+    enter(state, Phase.STOPPING)
+
+
+def end_attempt(
+    state: JobState, spec: JobSpec, reason: EndReason, failure_reason: str | None, at: float
+) -> None:
+    """Ends the job, or readies its next attempt."""
+    attempt = state.attempt
+    if attempt.training_started and not attempt.upload_only:
+        state.trained_seconds += max(at - attempt.training_started, 0)
+    again = state.status is Status.IN_PROGRESS and not attempt.upload_only
+    if again and reason is EndReason.INTERRUPTED:
+        _next_attempt(state, Phase.INTERRUPTED, at)
+    elif again and reason is EndReason.INTERNAL_ERROR and state.retries < spec.max_retries:
+        state.retries += 1
+        _next_attempt(state, Phase.RESTARTING, at)
+    else:
+        _end_job(state, reason, failure_reason, at)
+
+
+def begin_upload_again(state: JobState) -> None:
+    previous = state.attempt
+    if previous.stop_reason is StopReason.INTERRUPTED:  # a job that has ended doesn't start again
+        previous.stop_reason = StopReason.REQUESTED
+    state.attempt = Attempt(
+        previous.number,
+        training_started=previous.training_started,
+        stop_reason=previous.stop_reason,
+        exits=previous.exits,
+        faults=[fault for fault in previous.faults if fault.stage is Stage.SETUP],
+        upload_only=True,
+        nodes=previous.nodes,
+        unsent=previous.unsent,
+        held_deletes=previous.held_deletes,
+    )
+    state.status, state.findings = Status.IN_PROGRESS, []
+    state.idle_seconds += time.time() - (state.ended or time.time())
+    state.ended = state.end_reason = state.failure_reason = None
+    enter(state, Phase.UPLOADING)
+
+
+def _next_attempt(state: JobState, phase: Phase, at: float) -> None:
+    state.attempt = Attempt(state.attempt.number + 1)
+    enter(state, phase, at=at)
+    enter(state, Phase.STARTING)
+
+
+def _end_job(state: JobState, reason: EndReason, failure_reason: str | None, at: float) -> None:
+    state.status, phase = _ENDINGS.get(reason, (Status.FAILED, Phase.FAILED))
+    state.end_reason, state.failure_reason = reason, failure_reason
+    message, pool = "", state.warm_pool
+    if pool and pool.retained_since is None and pool.released is None:
+        if state.status is Status.STOPPED or not state.attempt.training_started:
+            pool.released = at
+        else:
+            pool.retained_since = at
+            message = RETAINED if state.status is Status.COMPLETED else ""
+    enter(state, phase, message, at)
+    state.ended = state.transitions[-1].ended = state.modified

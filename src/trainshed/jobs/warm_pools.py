@@ -1,0 +1,64 @@
+"""Warm pools. Every start is warm here, so what a pool keeps is its cache folder."""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from trainshed.core.job import Job, JobState
+from trainshed.jobs.errors import WrongStatus
+from trainshed.store.jobs import NoSuchJob
+from trainshed.store.store import Store
+
+
+def pool_status(state: JobState) -> str | None:
+    pool = state.warm_pool
+    if pool is None:
+        return None
+    if pool.reused_by:
+        return "Reused"
+    if pool.retained_since is None and pool.released is None:
+        return "InUse"
+    return "Available" if (pool.available_until or 0) > time.time() else "Terminated"
+
+
+class Pools:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+
+    def claim(self, job: Job) -> Path | None:
+        """The job's cache folder: a matching pool's if one is waiting, else a new one if asked."""
+        folder = self._store.home.pool_folder(job.id)
+        if folder.exists():
+            return folder
+        with self._lock:
+            for other in [] if job.spec.spot else self._store.jobs.with_warm_pool():
+                if (other.spec.owner, other.spec.pool_key) != (job.spec.owner, job.spec.pool_key):
+                    continue
+                with suppress(NoSuchJob, FileNotFoundError):
+                    with self._store.jobs.edit(other.id) as state:
+                        if state.warm_pool:
+                            state.warm_pool.released = state.modified = time.time()
+                            state.warm_pool.reused_by = job.spec.name
+                    return self._store.home.pool_folder(other.id).rename(folder)
+        return folder if job.spec.keep_alive_seconds else None
+
+    def keep_for(self, job: Job, seconds: int) -> None:
+        with self._lock, self._store.jobs.edit(job.id) as state:
+            status = pool_status(state)
+            if state.warm_pool is None or status not in ("InUse", "Available"):
+                has = f"its warm pool is {status}" if status else "it has no warm pool"
+                raise WrongStatus(f"KeepAlivePeriodInSeconds of {job.spec.name} is fixed: {has}.")
+            state.warm_pool.keep_alive_seconds = seconds
+            state.modified = time.time()
+            if pool_status(state) == "Terminated":
+                state.warm_pool.released = state.modified
+
+    def abandoned_folders(self) -> list[Path]:
+        with self._lock:
+            if not (folders := list(self._store.home.pools.glob("*"))):
+                return []
+            owners = [*self._store.jobs.unfinished(), *self._store.jobs.with_warm_pool()]
+            kept = {self._store.home.pool_folder(job.id) for job in owners}
+            return [folder for folder in folders if folder not in kept]

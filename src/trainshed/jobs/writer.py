@@ -1,0 +1,45 @@
+"""Commits a job's log lines, metric points and change of state together."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trainshed.core.events import notice
+from trainshed.core.job import Job, JobState
+from trainshed.store.metrics import Point
+from trainshed.store.store import Store
+
+
+class Journal:
+    """Belongs to the job's runner, which is the only writer of its log."""
+
+    def __init__(self, store: Store, job: Job) -> None:
+        self._store = store
+        self._job = job
+        self.lines: dict[str, list[tuple[float, str]]] = defaultdict(list)
+        self.points: list[Point] = []
+
+    def tell(self, text: str, host: str | None = None) -> None:
+        """A line of our own, by default in the first host's log."""
+        printable = text.encode(errors="replace").decode()
+        lines = self.lines[host or self._job.spec.hosts[0].name]
+        lines += [(time.time(), notice(line)) for line in printable.splitlines()]
+
+    def discard(self) -> None:
+        """Forgets what has not been committed."""
+        self.lines, self.points = defaultdict(list), []
+
+    @contextmanager
+    def commit(self) -> Iterator[JobState]:
+        lines, points = self.lines, self.points
+        self.discard()
+        streams = {stream.name: stream for stream in self._store.logs.streams_of(self._job.id)}
+        appended = [
+            self._store.logs.append(streams[self._job.log_stream(host)], texts)
+            for host, texts in lines.items()
+            if texts
+        ]
+        with self._store.jobs.edit(self._job.id, logs=appended, points=points) as state:
+            yield state
+        self._store.jobs.on_change(self._job)

@@ -1,0 +1,1 @@
+"""SageMaker resources that are only stored: experiments and the model registry."""

@@ -1,0 +1,71 @@
+"""Lists the AWS images that can't be rebuilt, each with the nearest thing that works."""
+
+from fnmatch import fnmatchcase
+
+from trainshed.core.errors import Problem
+from trainshed.core.findings import Cause
+from trainshed.runtimes.image_uri import parse_image
+from trainshed.runtimes.oci.origins import NotFound, find_origin
+
+_SKLEARN = "the SKLearn estimator with {}"
+_PYTORCH = "the PyTorch estimator with {}"
+_HUGGINGFACE = "the HuggingFace estimator with {}"
+_CLOSED_ALGORITHMS = {
+    "linear-learner": ("Linear Learner", "built-in XGBoost with booster=gblinear"),
+    "kmeans": ("K-Means", _SKLEARN.format("MiniBatchKMeans")),
+    "knn": ("k-NN", _SKLEARN.format("KNeighborsClassifier")),
+    "pca": ("PCA", _SKLEARN.format("sklearn.decomposition.PCA")),
+    "lda": ("LDA", _SKLEARN.format("LatentDirichletAllocation")),
+    "ntm": ("Neural Topic Model", _SKLEARN.format("LatentDirichletAllocation")),
+    "randomcutforest": ("Random Cut Forest", _SKLEARN.format("IsolationForest")),
+    "ipinsights": ("IP Insights", _SKLEARN.format("IsolationForest")),
+    "factorization-machines": ("Factorization Machines", "built-in XGBoost on libsvm data"),
+    "forecasting-deepar": ("DeepAR", _PYTORCH.format("GluonTS's DeepAREstimator")),
+    "blazingtext": ("BlazingText", _SKLEARN.format("fasttext or gensim in requirements.txt")),
+    "object2vec": ("Object2Vec", _HUGGINGFACE.format("sentence-transformers")),
+    "seq2seq": ("Sequence-to-Sequence", _HUGGINGFACE.format("a T5 or Marian model")),
+    "image-classification*": ("Image Classification", _PYTORCH.format("torchvision")),
+    "object-detection": ("Object Detection", _PYTORCH.format("torchvision")),
+    "semantic-segmentation": ("Semantic Segmentation", _PYTORCH.format("torchvision")),
+}
+_OTHERS = {
+    "*-neuron*": ("Trainium or Inferentia", "the same estimator on a CPU or GPU instance type"),
+    "*-eia": ("Elastic Inference", "the same model without accelerator_type"),
+    "*-neo*": ("Neo", "deploying the model uncompiled"),
+    "sagemaker-inference-*": ("Neo", "deploying the model uncompiled"),
+    "sagemaker-rl-*": ("SageMaker RL", _PYTORCH.format("your RL library in requirements.txt")),
+    "*mxnet*": ("MXNet", "the PyTorch estimator"),
+    "sagemaker-chainer": ("Chainer", "the PyTorch estimator"),
+    "autogluon-*": ("AutoGluon's image", _PYTORCH.format("autogluon in requirements.txt")),
+    "sagemaker-spark*": ("Spark", "FrameworkProcessor with pyspark in requirements.txt"),
+    "sagemaker-clarify-*": ("Clarify", "FrameworkProcessor with shap in requirements.txt"),
+    "sagemaker-model-monitor-*": ("Model Monitor", "SKLearnProcessor with checks of your own"),
+    "sagemaker-data-wrangler-*": ("Data Wrangler", "SKLearnProcessor with pandas"),
+    "*-tgi-inference": ("Text Generation Inference", "HuggingFaceModel with HF_MODEL_ID"),
+    "djl-inference": ("DJL Serving", "HuggingFaceModel with HF_MODEL_ID"),
+    "sagemaker-tritonserver": ("Triton", "PyTorchModel with a model_fn"),
+}
+
+
+def why_out_of_reach(uri: str) -> Problem | None:
+    """Explains why an image isn't offered, and what to use instead.
+
+    It returns None for any other image, and if the user has this one or may pull it.
+    """
+    host, repository = uri.partition("/")[0], parse_image(uri).repository
+    known = _CLOSED_ALGORITHMS | _OTHERS
+    pattern = next((each for each in known if fnmatchcase(repository, each)), None)
+    if pattern is None or ".amazonaws.com" not in host or _is_obtainable(uri):
+        return None
+    name, nearest = known[pattern]
+    what = f"AWS's built-in {name} algorithm, which is closed" if pattern not in _OTHERS else name
+    fix = f"The nearest thing that works is {nearest}."
+    return Problem(Cause.IMAGE_UNAVAILABLE, f"trainshed doesn't offer {what}", fix, only_here=True)
+
+
+def _is_obtainable(uri: str) -> bool:
+    try:
+        find_origin(uri, None)
+    except NotFound:
+        return False
+    return True

@@ -1,0 +1,166 @@
+"""Puts the layers together and serves them."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+
+import filelock
+import uvicorn
+import uvloop
+from starlette.applications import Starlette
+
+from trainshed.api import cloudwatch, iam, internal, kms, logs, s3, sagemaker, sts
+from trainshed.api.sagemaker.training_spec import to_spec
+from trainshed.app import Hub
+from trainshed.aws_protocol.app import build_app
+from trainshed.aws_protocol.header_limit import BoundedHeads
+from trainshed.aws_protocol.service import Caller
+from trainshed.backends.cluster.nodes import Roster
+from trainshed.backends.cluster.routes import node_route
+from trainshed.backends.ray.backend import Cluster
+from trainshed.backends.ray.driver_client import RayLink
+from trainshed.config import Config, CurrentConfig
+from trainshed.console.app import console_routes
+from trainshed.console.monitoring import monitoring_routes
+from trainshed.core.account import DEFAULT_ROLE_ARN
+from trainshed.core.errors import UserError
+from trainshed.core.job import Keys
+from trainshed.external_buckets.routing import RoutedStore
+from trainshed.jobs.execution_role import permissions_of
+from trainshed.jobs.gc import tidy_after_crash
+from trainshed.jobs.service import Jobs
+from trainshed.server.sockets import Listening, listen, own_certificate
+from trainshed.store.disk_reserve import Reserve
+from trainshed.store.layout import Home
+from trainshed.store.server_files import (
+    Address,
+    ServeOptions,
+    derived_secret,
+    provide_keys,
+    read_address,
+    write_address,
+)
+from trainshed.store.store import Store
+from trainshed.util.units import MIB
+
+
+def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address], None]) -> None:
+    """With no options, it is a plain local server, unless a cluster still has jobs."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    home.create()
+    settings = CurrentConfig(home.config)
+    with _only_server(home), ExitStack() as starting:
+        reserve = Reserve(home.database)
+        starting.enter_context(reserve.room_for(MIB))  # it takes a server to empty a full disk
+        store = Store(home, lambda database: RoutedStore(database, home, settings), reserve)
+        keys, previous = provide_keys(home), read_address(home)
+        options = _options_for(store, options, previous)
+        listening = listen(options, previous)
+        address, cluster = listening.address, None
+        if options.ray:
+            roster = Roster(RayLink(options.ray, home.ray_log), address, settings)
+            name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
+            cluster = Cluster(store, roster, name, own_certificate(options))
+        write_address(home, address)
+        jobs = Jobs(store, address, cluster)
+        tidy_after_crash(jobs.services)
+        jobs.recover()
+        hub = Hub(jobs, to_spec)
+        services = [
+            sagemaker.service.bind(hub),
+            sagemaker.invoke_endpoint.service.bind(hub),
+            sagemaker.run_metrics.service.bind(hub),
+            s3.service.bind(store.objects),
+            logs.service.bind(store),
+            cloudwatch.service.bind(store.metrics),
+            sts.service.bind(None),
+            iam.service.bind(store.roles),
+            kms.service.bind(store.objects.keyring),
+            internal.service.bind(internal.Context(hub, jobs, store, cluster, _shut_down)),
+        ]
+        app = build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings))
+        app.router.routes += [*console_routes(hub, keys), *monitoring_routes(jobs)]
+        if cluster:
+            app.router.routes.append(node_route(cluster))
+            cluster.watch()
+        gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
+        on_ready(address)
+        starting.close()
+        uvloop.run(_serve_http(app, listening))
+
+
+async def _serve_http(app: Starlette, listening: Listening) -> None:
+    configure = partial(
+        uvicorn.Config,
+        app,
+        http=BoundedHeads,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=300,
+        timeout_graceful_shutdown=5,
+    )
+    servers = [uvicorn.Server(configure()).serve([listening.plain])]
+    if listening.secure:
+        # It takes the signals first, and passes them on to the other when it has stopped.
+        options = listening.address.options
+        secure = configure(ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key)
+        servers.append(uvicorn.Server(secure).serve([listening.secure]))
+    await asyncio.gather(*servers)
+
+
+def _options_for(
+    store: Store, given: ServeOptions | None, previous: Address | None
+) -> ServeOptions:
+    """Jobs that were meant for a cluster must not be run, or run again, on this machine."""
+    if not (previous and previous.options.ray and store.jobs.unfinished()):
+        return given or ServeOptions()
+    if given and not given.ray:
+        raise UserError(
+            f"Jobs on the cluster at {previous.options.ray} haven't finished. Serve with --ray "
+            "until they have, or stop them."
+        )
+    return given or previous.options
+
+
+def _only_server(home: Home) -> AbstractContextManager[object]:
+    try:
+        # Clients take the lock for an instant to see whether a server is up, hence the wait.
+        return filelock.FileLock(home.server_lock).acquire(timeout=0.5)
+    except filelock.Timeout:
+        other = read_address(home)
+        where = f" at {other.url} (process {other.pid})" if other else ""
+        raise UserError(
+            f"A server is already running on {home.path}{where}. Stop it with `trainshed down`."
+        ) from None
+
+
+def _find_caller(
+    access_key: str, keys: Keys, jobs: Jobs, settings: Callable[[], Config]
+) -> Caller | None:
+    if access_key == keys.access_key:
+        return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
+    if capture := jobs.captures.find(access_key):
+        return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN, user=capture.user)
+    if user := jobs.services.store.users.with_key(access_key):
+        return Caller(access_key, user.keys.secret_key, DEFAULT_ROLE_ARN, user=user.name)
+    if job := jobs.records.running_with_key(access_key):
+        spec = job.spec
+        remember = partial(jobs.services.denials.__setitem__, job.id)
+        require = permissions_of(jobs.services.store.roles, spec, remember).require
+        only_s3 = settings().cut_off_by(spec) is not None
+        return Caller(
+            access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3, spec.owner
+        )
+    return None
+
+
+def _shut_down() -> None:
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,225 @@
+"""Gets one host ready: its disk, its view of the machine, and what its launcher is told."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.plan import FolderInput, HostPlan, Plan
+from trainshed.core.spec import ML_ROOT, Serving
+from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
+from trainshed.core.workspace import HostFolder, Workspace
+from trainshed.supervisor.network.bridge import Network, NodeNetwork
+from trainshed.supervisor.sandbox.bubblewrap import IMAGE_ROOT, Sandbox
+from trainshed.supervisor.sandbox.nvidia import DRIVER_FOLDER, driver_files
+from trainshed.supervisor.sandbox.venv import make_chained_venv
+from trainshed.util.file_trees import copy_tree
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+INSIDE, VENV, BOTOCORE_DATA = "/opt/trainshed", "/opt/venv", "/opt/botocore"
+GPU_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/dxg")
+RUNTIME_OVERLAY = "runtime"
+
+
+@dataclass(frozen=True)
+class Launch:
+    sandbox: list[str]  # empty for a plain process
+    launcher: list[str]
+    environment: dict[str, str]  # the launcher's own; the job's is in its settings
+
+
+class HostSetup:
+    def __init__(
+        self,
+        plan: Plan,
+        host: HostPlan,
+        folder: HostFolder,
+        network: Network | NodeNetwork | None,
+        check_stop: Callable[[], None],
+    ) -> None:
+        """`check_stop` is called during long copies, and raises to give up."""
+        self._check_stop = check_stop
+        self._plan = plan
+        self._host = host
+        self.folder = folder
+        self._sandbox: Sandbox | None = None
+        pinned = [folder.model, folder.output, folder.output_data, folder.data]
+        pinned += [folder.outside(synced.path) for synced in plan.synced_folders]
+        scratch = map(folder.outside, ("/tmp", "/var/tmp", "/run", "/root", "/home"))
+        for path in (*pinned, *scratch, folder.code, folder.config, folder.output / "intermediate"):
+            path.mkdir(parents=True, exist_ok=True)
+        for name, content in host.config_files.items():
+            file = Path(os.path.normpath(folder.config / name))
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(json.dumps(content))
+            pinned += [] if file.parent in (folder.config, *pinned) else [file.parent]
+        if plan.confinement.bubblewrap and network:
+            # AWS gives /dev/shm half of the instance's memory.
+            shm_bytes = host.memory_bytes // 2
+            has_image = plan.runtime.image is not None
+            self._sandbox = Sandbox(
+                plan.confinement.bubblewrap, folder, host.name, shm_bytes, has_image
+            )
+            # Not all of /opt/ml, since images have their code there.
+            pinned += [folder.config.parent, folder.outside(BOTOCORE_DATA)] if has_image else []
+            self._sandbox.replace_files(network.etc_files(host.name))
+            for path in pinned:
+                path.mkdir(parents=True, exist_ok=True)
+                self._sandbox.pin(path)
+
+    def add_inputs(self, workspace: Workspace) -> None:
+        for channel in self._host.inputs:
+            if isinstance(channel, FolderInput) and self._plan.serving:
+                self._add_model(channel, self._plan.serving)
+            elif isinstance(channel, FolderInput):
+                self._add_channel(channel)
+        for synced in self._plan.synced_folders:
+            if synced.checkpoints and workspace.checkpoints.exists():
+                target = self.folder.outside(synced.path)
+                copy_tree(workspace.checkpoints, target, self._check_stop)
+
+    def finish(
+        self, proxy: dict[str, str], layer: Path | None, requirements_only: bool = False
+    ) -> Launch:
+        for mount in self._host.mounts:
+            self._show(mount.source, mount.target, mount.writable)
+        image = self._plan.runtime.image
+        python = (
+            self._add_image(self._sandbox) if image and self._sandbox else self._add_runtime(layer)
+        )
+        inside = str(INSIDE_FOLDER)
+        if self._sandbox:
+            self._sandbox.show(inside, INSIDE)
+            inside = INSIDE
+            if self._host.gpus:
+                assigned = (f"/dev/nvidia{gpu.minor}" for gpu in self._host.gpus)
+                self._sandbox.add_devices([*GPU_DEVICES, *assigned])
+            self._sandbox.hide(self._plan.hidden_paths)
+        settings = {
+            "base": self._seen(ML_ROOT),
+            "closed_folder": None if self._sandbox else ML_ROOT,
+            "command": self._plan.command,
+            "image": image and {"root": IMAGE_ROOT, "folder": image.working_folder},
+            "environment": self._environment(python, inside, proxy),
+            "framework": self._plan.framework,
+            "cpus": self._host.cpus,
+            "gpus": len(self._host.gpus),
+            "requirements_installed": layer is not None,
+            "requirements_only": requirements_only,
+            "idle": self._plan.idle,
+            "sandboxed": self._sandbox is not None,
+            "runs_sdk_drivers": self._plan.runs_sdk_drivers,
+            "serves": self._plan.serving is not None,
+        }
+        settings_file = "/run/trainshed.json"
+        self.folder.outside(settings_file).write_text(json.dumps(settings))
+        return Launch(
+            self._sandbox.command() if self._sandbox else [],
+            [python, "-I", "-S", f"{inside}/_trainshed_launch.py", self._seen(settings_file)],
+            {"LANG": "C.UTF-8"} | ({} if image else self._plan.runtime.environment),
+        )
+
+    def _add_model(self, channel: FolderInput, serving: Serving) -> None:
+        """A transform job's input reaches the model in requests, and not as files."""
+        if channel.channel == "model" and serving.packed:
+            from trainshed.supervisor.data.unpacking import unpack_model
+
+            unpack_model(
+                Path(channel.folder), self.folder.model, self._host.disk_bytes, self._check_stop
+            )
+        elif channel.channel == "model":
+            self._add_channel(channel)
+
+    def _add_channel(self, channel: FolderInput) -> None:
+        target = (
+            self.folder.outside(channel.path)
+            if channel.path
+            else self.folder.data / channel.channel
+        )
+        if self._sandbox and not channel.writable:
+            self._sandbox.show(channel.folder, self.folder.inside(target))
+        elif self._sandbox and self._plan.confinement.overlays:
+            name = f"channel-{channel.channel}"
+            self._sandbox.overlay([channel.folder], self.folder.inside(target), name)
+        else:
+            copy_tree(channel.folder, target, self._check_stop)
+
+    def _add_image(self, sandbox: Sandbox) -> str:
+        """Returns the launcher's interpreter, which is our own."""
+        root = self._plan.runtime.prefix
+        if self._plan.confinement.overlays:
+            sandbox.overlay([root], "/", RUNTIME_OVERLAY)
+        else:
+            copy = self.folder.path / "image"
+            copy_tree(root, copy, self._check_stop)
+            sandbox.show(str(copy), "/", writable=True)
+        sandbox.show_to_launcher(str(INSIDE_FOLDER), INSIDE)
+        for prefix in {sys.base_prefix, os.path.realpath(sys.base_prefix)}:
+            sandbox.show_to_launcher(prefix, prefix)
+        if self._host.gpus:
+            for source, target in driver_files():
+                sandbox.show(source, target)
+        return os.path.realpath(sys._base_executable)  # type: ignore[attr-defined, no-any-return]
+
+    def _add_runtime(self, layer: Path | None) -> str:
+        """Returns the job's interpreter."""
+        runtime = self._plan.runtime
+        for path in runtime.visible_paths:
+            self._show(path, path)
+        if self._sandbox and self._plan.confinement.overlays and runtime.writable_by_overlay:
+            layers = [runtime.prefix, str(layer)] if layer else [runtime.prefix]
+            self._sandbox.overlay(layers, runtime.prefix, RUNTIME_OVERLAY)
+            return runtime.python
+        self._show(runtime.prefix, runtime.prefix)
+        make_chained_venv(self.folder.outside(VENV), self._seen(VENV), runtime)
+        return f"{self._seen(VENV)}/bin/python"
+
+    def _show(self, source: str, target: str, writable: bool = False) -> None:
+        if self._sandbox:
+            self._sandbox.show(source, target, writable)
+        elif source != target:
+            link = self.folder.outside(target)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+
+    def _environment(self, python: str, inside: str, proxy: dict[str, str]) -> dict[str, str]:
+        scripts = map(os.path.dirname, (python, self._plan.runtime.python))
+        folders = (
+            *(() if self._plan.runtime.image else scripts),
+            *self._host.path_folders,
+            SYSTEM_PATH,
+        )
+        environment = {
+            "PATH": ":".join(dict.fromkeys(folders)),
+            "HOME": self._seen("/root"),
+            "LANG": "C.UTF-8",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",  # a crash in native code prints the Python stack
+            "PIP_ROOT_USER_ACTION": "ignore",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        }
+        if self._sandbox:
+            # Only root is mapped, so tar's attempt to restore owners would fail.
+            environment |= {"HOSTNAME": self._host.name, "TAR_OPTIONS": "--no-same-owner"}
+        else:
+            environment["TMPDIR"] = self._seen("/tmp")
+        if self._plan.endpoint:
+            rules = self.folder.outside(BOTOCORE_DATA) / STS_RULES_FILE
+            rules.parent.mkdir(parents=True)
+            rules.write_text(sts_rules(self._plan.endpoint))
+            environment["AWS_DATA_PATH"] = self._seen(BOTOCORE_DATA)
+        environment |= self._plan.runtime.environment | proxy | self._host.environment
+        if self._plan.runtime.image and self._host.gpus:
+            for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("PATH", "bin")):
+                environment[name] = f"{environment.get(name, '')}:{DRIVER_FOLDER}/{folder}".lstrip(
+                    ":"
+                )
+        environment["PYTHONPATH"] = ":".join(filter(None, (inside, environment.get("PYTHONPATH"))))
+        return environment
+
+    def _seen(self, path: str) -> str:
+        """What the job calls a path of its disk."""
+        return path if self._sandbox else str(self.folder.outside(path))

@@ -1,0 +1,1 @@
+"""Measures what a host uses, and enforces its limits."""

@@ -1,0 +1,192 @@
+"""Holds a host to its instance's memory and volume, and to what the machine can spare."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from trainshed.core.events import Breach, Sample, Stalled, StopReason
+from trainshed.core.plan import Plan
+from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.host import RunningHost
+from trainshed.supervisor.monitor import usage
+from trainshed.supervisor.monitor.disk_usage import model_contents
+from trainshed.util.units import GIB, MIB
+
+FASTEST_GROWTH = 4 * GIB  # a second; decides how soon to look again
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+CLOSE_PAUSE = 0.001
+SAMPLE_SECONDS = 5
+LEDGER_SECONDS = 1
+NEGLIGIBLE_BYTES = 64 * MIB  # ending a host this small would do the machine no good
+
+
+class Watch:
+    def __init__(self, host: RunningHost, plan: Plan, spool: Spool, inputs: int) -> None:
+        self._host = host
+        self._reserves = reserves = plan.reserves
+        self._stall_seconds = plan.stall_seconds
+        self._closely = plan.watch_closely
+        self.peak_disk = self.model_checkpoints = 0
+        self._recent: deque[tuple[float, int]] = deque(maxlen=30)  # memory, and when
+        self._spool = spool
+        self._input_bytes = inputs
+        self._done = threading.Event()
+        self._ledger_entry = Path(reserves.ledger) / f"{os.getpid()}-{host.plan.name}"
+        self._short_since: float | None = None
+        self._memory = self._written = 0
+        self._cpu_seconds = self._sampled_cpu_seconds = 0.0
+        self._sampled_at = time.monotonic()
+        watchers = [
+            self._watch_disk,
+            *([self._watch_processes, self._watch_silence] if usage.AVAILABLE else []),
+        ]
+        self._threads = [threading.Thread(target=watcher, daemon=True) for watcher in watchers]
+        for thread in self._threads:
+            thread.start()
+
+    def finish(self) -> Breach | None:
+        """Returns a breach of the volume that came too late to be seen while the host ran."""
+        self._done.set()
+        for thread in self._threads:
+            thread.join()
+        self._ledger_entry.unlink(missing_ok=True)
+        breach = self._measure_volume()
+        self._sample()
+        return breach
+
+    def _watch_processes(self) -> None:
+        tree, pause = usage.ProcessTree(), SHORTEST_PAUSE
+        while not self._done.wait(pause):
+            if (pid := self._host.pid) is None:
+                continue
+            pids = tree.pids(pid)
+            if len(pids) > self._reserves.max_processes:
+                limit = self._reserves.max_processes
+                self._host.kill_for(Breach(StopReason.PROCESS_COUNT, len(pids), limit))
+            self._cpu_seconds = max(self._cpu_seconds, usage.cpu_seconds(pids))
+            pause = self._check_memory(pids)
+            if time.monotonic() - self._sampled_at >= SAMPLE_SECONDS:
+                self._sample()
+
+    def _check_memory(self, pids: list[int]) -> float:
+        """Returns how long it is safe not to look."""
+        limit, began = self._host.plan.memory_bytes, time.monotonic()
+        shm_bytes = usage.shm_used(pids[0]) if self._host.sandboxed else 0
+        spare = usage.machine_memory_available() - self._reserves.memory_bytes
+        short = spare < self._reserves.memory_bytes
+        used = usage.memory_estimate(pids, shm_bytes)
+        if used > limit or short or (self._closely and len(pids) > 2):  # more than the script
+            used = usage.memory_exact(pids, shm_bytes)
+        self._memory = max(self._memory, used)
+        self._host.peak_memory = max(self._host.peak_memory, used)
+        self._host.peak_shm = max(self._host.peak_shm, shm_bytes)
+        self._recent.append((began, used))
+        if used > limit:
+            self._kill_for_memory(pids, StopReason.INSTANCE_MEMORY, used, limit)
+        elif not short:
+            self._short_since = None
+        elif self._is_largest(used) and spare < 0 and used > NEGLIGIBLE_BYTES:
+            self._kill_for_memory(pids, StopReason.MACHINE_MEMORY, used, max(used + spare, 0))
+        pause = min(max(min(limit - used, spare) / FASTEST_GROWTH, SHORTEST_PAUSE), LONGEST_PAUSE)
+        return max(CLOSE_PAUSE if self._closely else pause, 2 * (time.monotonic() - began))
+
+    def _kill_for_memory(self, pids: list[int], reason: StopReason, used: int, limit: int) -> None:
+        if self._host.breached:
+            return
+        # Frozen first, so that it grows no further while we look. The launcher must stay awake.
+        for pid in pids[1:]:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGSTOP)
+        from trainshed.supervisor.stacks import stack_of
+
+        largest = max(pids, key=lambda pid: usage.memory_estimate([pid], 0))
+        since, earlier = self._recent[0]
+        growth = (used - earlier) / max(self._recent[-1][0] - since, SHORTEST_PAUSE)
+        self._host.kill_for(
+            Breach(reason, used, limit, growth, stack_of(largest, self._host.folder))
+        )
+
+    def _watch_silence(self) -> None:
+        """Reports once for each silence, when two looks find the same stacks."""
+        reported, before = 0.0, None
+        while not self._done.wait(pause := min(self._stall_seconds / 4, SAMPLE_SECONDS)):
+            heard = self._host.output.last_heard
+            root = self._host.pid
+            cpu_seconds = self._cpu_seconds
+            if root is None or heard == reported or time.monotonic() - heard < self._stall_seconds:
+                before = None
+                continue
+            from trainshed.supervisor.stacks import users_stacks
+
+            stacks = users_stacks(usage.ProcessTree().pids(root), self._host.folder)
+            if stacks and before and stacks == before[0]:
+                idle, reported = cpu_seconds - before[1] < pause / 10, heard
+                self._spool.record(
+                    Stalled(self._host.plan.name, time.monotonic() - heard, idle, stacks)
+                )
+            elif before:  # busy, and may be for hours
+                self._done.wait(self._stall_seconds)
+            before = None if before else (stacks, cpu_seconds)
+
+    def _is_largest(self, used: int) -> bool:
+        """When the machine runs short only the largest host goes, so every host posts its size."""
+        now, ledger = time.time(), self._ledger_entry.parent
+        ledger.mkdir(exist_ok=True)
+        # Posted as the length of a sparse file, which changes atomically and needs no disk.
+        with self._ledger_entry.open("ab") as entry:
+            entry.truncate(used)
+        os.utime(self._ledger_entry)
+        self._short_since = self._short_since or now
+        if now - self._short_since < 2 * LONGEST_PAUSE:  # the others may not have posted yet
+            return False
+        for other in ledger.iterdir():
+            with suppress(FileNotFoundError):
+                posted = other.stat()
+                if posted.st_size > used and now - posted.st_mtime < LEDGER_SECONDS:
+                    return False
+        return True
+
+    def _watch_disk(self) -> None:
+        folder, taken = self._host.folder.path, 0
+        free_when_measured = usage.disk_free(folder)
+        measure_at = time.monotonic() + (not self._closely)
+        while not self._done.wait(LONGEST_PAUSE):
+            free, began = usage.disk_free(folder), time.monotonic()
+            room = self._host.plan.disk_bytes - self._input_bytes - self._written
+            short = free < self._reserves.disk_bytes
+            # Walking the folder is slow, so the disk's free space tells us when it is worth it.
+            if not (short or free_when_measured - free > room or began > measure_at):
+                continue
+            breach = self._measure_volume()
+            # The log isn't on the volume, but it is on the machine's disk.
+            taken_before, taken = taken, self._written + self._host.output.total_bytes
+            growing = taken > max(taken_before, NEGLIGIBLE_BYTES)
+            if breach:
+                self._host.kill_for(breach)
+            elif short and growing:
+                self._host.kill_for(Breach(StopReason.MACHINE_DISK, taken, free))
+            free_when_measured = free
+            least = 0 if self._closely else SAMPLE_SECONDS
+            measure_at = began + max(least, 50 * (time.monotonic() - began))
+
+    def _measure_volume(self) -> Breach | None:
+        self._written = usage.disk_used(self._host.folder.path)
+        used, limit = self._input_bytes + self._written, self._host.plan.disk_bytes
+        self.peak_disk = max(self.peak_disk, used)
+        return Breach(StopReason.VOLUME_FULL, used, limit) if used > limit else None
+
+    def _sample(self) -> None:
+        now, plan = time.monotonic(), self._host.plan
+        busy = (self._cpu_seconds - self._sampled_cpu_seconds) / (now - self._sampled_at)
+        self._sampled_at, self._sampled_cpu_seconds = now, self._cpu_seconds
+        disk = self._input_bytes + self._written
+        readings = (self._memory, plan.memory_bytes, disk, plan.disk_bytes)
+        self._memory = 0  # each sample has the peak since the one before
+        gpu = usage.gpu_percentages(plan.gpus)
+        model = model_contents(self._host.folder)
+        self.model_checkpoints = model[1]
+        self._spool.record(Sample(plan.name, 100 * busy, *readings, *gpu, *model))

@@ -1,0 +1,107 @@
+"""Readings of a process tree and of the machine, from /proc."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from trainshed.core.plan import Gpu
+from trainshed.util.file_trees import walk_path
+from trainshed.util.units import KIB
+
+AVAILABLE = os.path.exists("/proc/thread-self/children")
+
+
+class ProcessTree:
+    def __init__(self) -> None:
+        self._pids: list[int] = []
+        self._newest_pid = b""
+
+    def pids(self, root: int) -> list[int]:
+        # Walking costs a read per thread, and is needless until the machine starts a process.
+        newest_pid = _read("/proc/loadavg").split()[-1]
+        if newest_pid != self._newest_pid or self._pids[0] != root:
+            self._newest_pid, self._pids = newest_pid, [root]
+            for pid in self._pids:
+                with suppress(OSError):
+                    for thread in os.listdir(f"/proc/{pid}/task"):
+                        self._pids += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+        return self._pids
+
+
+def memory_estimate(pids: Iterable[int], shm_bytes: int) -> int:
+    """Cheap, but counts pages shared after a fork once for each process."""
+    return _memory(pids, "status", b"RssAnon:", b"RssShmem:", shm_bytes)
+
+
+def memory_exact(pids: Iterable[int], shm_bytes: int) -> int:
+    """Takes about 10 ms a GiB."""
+    return _memory(pids, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:", shm_bytes)
+
+
+def shm_used(sandboxed_pid: int) -> int:
+    with suppress(OSError):
+        root = f"/proc/{sandboxed_pid}/root"
+        # Until bubblewrap has changed root, this path leads to the machine's own /dev/shm.
+        if os.stat(f"{root}/dev/shm").st_dev != os.stat("/dev/shm").st_dev:
+            shm = os.statvfs(f"{root}/dev/shm")
+            return (shm.f_blocks - shm.f_bfree) * shm.f_frsize
+    return 0
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """Includes children that have ended and been waited for."""
+    fields = (_read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15] for pid in pids)
+    return sum(int(ticks) for times in fields for ticks in times) / os.sysconf("SC_CLK_TCK")
+
+
+def machine_memory_available() -> int:
+    return _kilobytes(_read("/proc/meminfo"), b"MemAvailable:")
+
+
+def disk_free(path: Path) -> int:
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize
+
+
+def disk_used(path: Path) -> int:
+    statuses = (entry.status for entry in walk_path(path))
+    files = (status for status in statuses if not stat.S_ISDIR(status.st_mode))
+    return sum({status.st_ino: status.st_blocks * 512 for status in files}.values())
+
+
+def gpu_percentages(gpus: Sequence[Gpu]) -> tuple[float | None, float | None]:
+    """Utilisation and memory, each summed over the GPUs."""
+    if not gpus:
+        return None, None
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = [pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid) for gpu in gpus]
+        busy = sum(pynvml.nvmlDeviceGetUtilizationRates(handle).gpu for handle in handles)
+        memories = map(pynvml.nvmlDeviceGetMemoryInfo, handles)
+        return busy, sum(100 * memory.used / memory.total for memory in memories)
+    except pynvml.NVMLError:
+        return None, None
+
+
+def _memory(pids: Iterable[int], file: str, private: bytes, shared: bytes, shm_bytes: int) -> int:
+    # Mapped files are left out: the kernel can drop them, and Arrow data is mapped whole.
+    contents = [_read(f"/proc/{pid}/{file}") for pid in pids]
+    mapped_shared = sum(_kilobytes(content, shared) for content in contents)
+    return sum(_kilobytes(content, private) for content in contents) + max(mapped_shared, shm_bytes)
+
+
+def _kilobytes(content: bytes, field: bytes) -> int:
+    value = content.partition(field)[2].partition(b"kB")[0]
+    return KIB * int(value or 0)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:  # the process has gone
+        return b""

@@ -1,0 +1,1 @@
+"""Connects a job's hosts to each other and to the outside."""

@@ -1,0 +1,131 @@
+"""A namespace per host on a private bridge, and the ways out of it."""
+
+import os
+import socket
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from trainshed.core.plan import Crossing, Forward, Peer, Tunnel
+from trainshed.supervisor.network.netlink import Links
+from trainshed.supervisor.network.relay import accept_forever, forward, proxy
+from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
+
+# Addresses here hide the same ones outside, so this is a range that few networks use.
+SUBNET, PREFIX = "10.251.0.0", 22
+GATEWAY, NAME_SERVER = "10.251.0.2", "10.251.0.3"  # where slirp4netns puts them
+ROUTER = "10.251.0.1"
+INTERFACE = "eth0"
+BRIDGE, TAP = "bridge", "tap"
+MTU, TUNNEL_MTU = 65520, 1420
+PROXY_PORT = 43128
+
+
+class NodeNetwork:
+    """The node's own, for a host whose peers are on other nodes."""
+
+    def __init__(self, peers: Sequence[Peer]) -> None:
+        self.namespaces: dict[str, NetworkNamespace] = {}
+        self._addresses = {peer.host: peer.address for peer in peers}
+
+    def etc_files(self, host: str) -> dict[str, str]:
+        resolver = Path("/etc/resolv.conf")
+        return _etc_files(host, self._addresses, resolver.read_text() if resolver.exists() else "")
+
+
+class Network:
+    def __init__(self, hosts: Sequence[str], crossing: Crossing | None = None) -> None:
+        self._hub = NetworkNamespace()
+        self._hub_links = Links(self._hub)
+        self._hub_links.add_bridge(BRIDGE)
+        self._peers = crossing.peers if crossing else []
+        self._mtu = TUNNEL_MTU if crossing else MTU
+        self.namespaces = {host: NetworkNamespace() for host in hosts}
+        self.addresses = {
+            host: f"10.251.{1 + index // 250}.{1 + index % 250}"
+            for index, host in enumerate([peer.host for peer in self._peers] or hosts)
+        }
+        self._links = {host: Links(namespace) for host, namespace in self.namespaces.items()}
+        for host, links in self._links.items():
+            self._hub_links.add_cable(host, INTERFACE, self.namespaces[host], self._mtu)
+            self._hub_links.plug_in(host, BRIDGE, self._mtu)
+            links.bring_up("lo")
+            links.bring_up(INTERFACE)
+            links.add_address(INTERFACE, self.addresses[host], PREFIX)
+        self._routed = False
+
+    def etc_files(self, host: str) -> dict[str, str]:
+        # With no way out, look-ups are refused at once instead of timing out.
+        resolver = f"nameserver {NAME_SERVER if self._routed else '127.0.0.1'}\n"
+        return _etc_files(host, self.addresses, resolver)
+
+    def add_tunnel(self, tunnel: Tunnel, bubblewrap: str, folder: Path) -> None:
+        """The hub routes between its bridge and WireGuard, and has no other way out."""
+        from trainshed.supervisor.network.wireguard import DEVICE, start_wireguard
+
+        far = {self.addresses[p.host]: p for p in self._peers if p.host not in self.namespaces}
+        self._hub_links.bring_up("lo")
+        start_wireguard(tunnel, far, self._hub, bubblewrap, folder)
+        self._hub_links.add_address(BRIDGE, ROUTER, PREFIX)
+        for name in (BRIDGE, DEVICE):
+            self._hub_links.forward_from(name)
+        for address in far:
+            self._hub_links.add_route_through(address, DEVICE)
+            for links in self._links.values():
+                links.add_route(address, 32, ROUTER)
+
+    def add_forward(self, route: Forward) -> None:
+        self._serve(route.port, partial(forward, address=(route.to_host, route.to_port)))
+
+    def add_proxy(self) -> dict[str, str]:
+        """Returns the variables that point programs at it."""
+        self._serve(PROXY_PORT, proxy)
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
+
+    def add_gateway(self, slirp: str) -> None:
+        ready, ready_writer = os.pipe()
+        lifeline, _held_until_we_exit = os.pipe()
+        subprocess.Popen(
+            [
+                *(
+                    slirp,
+                    f"--cidr={SUBNET}/{PREFIX}",
+                    f"--mtu={self._mtu}",
+                    "--disable-host-loopback",
+                ),
+                *(f"--ready-fd={ready_writer}", f"--exit-fd={lifeline}"),
+                *("--netns-type=path", f"/proc/self/fd/{self._hub.fd}", TAP),
+            ],
+            pass_fds=(ready_writer, lifeline, self._hub.fd),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        os.close(ready_writer)
+        if not os.read(ready, 1):
+            raise OSError(
+                'slirp4netns failed; set outbound = "proxy" under [sandbox] to do without'
+            )
+        self._hub_links.plug_in(TAP, BRIDGE, self._mtu)
+        for links in self._links.values():
+            links.add_route("0.0.0.0", 0, GATEWAY)
+            # A cloud machine's metadata service hands out that machine's real credentials.
+            links.add_unreachable_route("169.254.0.0", 16)
+        self._routed = True
+
+    def _serve(self, port: int, handle: Callable[[socket.socket], None]) -> None:
+        for namespace in self.namespaces.values():
+            listener = namespace.call(
+                lambda: socket.create_server(("127.0.0.1", port), backlog=256)
+            )
+            accept_forever(listener, handle)
+
+
+def _etc_files(host: str, addresses: Mapping[str, str], resolver: str) -> dict[str, str]:
+    peers = "".join(f"{address} {name}\n" for name, address in addresses.items())
+    return {
+        "/etc/hostname": f"{host}\n",
+        "/etc/hosts": f"127.0.0.1 localhost\n{peers}",
+        "/etc/resolv.conf": resolver,
+    }

@@ -1,0 +1,1 @@
+"""Builds the sandbox that a host runs in."""

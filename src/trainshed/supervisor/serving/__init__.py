@@ -1,0 +1,1 @@
+"""Calls a host's model server, for an endpoint or a transform job."""

@@ -1,0 +1,125 @@
+"""Stands by a host that serves a model: waits for it to answer, then brings it its requests."""
+
+import http.client
+import os
+import socket
+import threading
+import time
+import traceback
+from contextlib import closing, suppress
+from pathlib import Path
+
+from trainshed.core.errors import UserError
+from trainshed.core.events import Healthy, HostExited, StopReason
+from trainshed.core.injected_paths import PORT_VARIABLE
+from trainshed.core.plan import FolderInput, Plan
+from trainshed.core.spec import Batch
+from trainshed.core.workspace import Workspace
+from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.host import RunningHost
+from trainshed.supervisor.network.relay import accept_forever
+from trainshed.supervisor.network.sockets import over, short_path
+from trainshed.supervisor.serving.transform.run import ModelRefused, Transform
+from trainshed.util.units import format_duration
+
+PAUSE_SECONDS, PING_SECONDS = 0.05, 2
+RESTART_SECONDS = 50  # how long a request waits for a server that is starting again
+
+
+class NeverHealthy(ModelRefused):
+    """Reports that the model's server didn't answer a ping in the time that it has to start."""
+
+
+class Attendant:
+    def __init__(self, host: RunningHost, plan: Plan, workspace: Workspace, spool: Spool) -> None:
+        assert plan.serving
+        self._host = host
+        self._plan = plan
+        self._serving = plan.serving
+        self._workspace = workspace
+        self._spool = spool
+        self._host_ended = threading.Event()
+        self._finished = False
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def conclude(self, exit_: HostExited) -> None:
+        """A server never ends by itself, so what we made of it is how its host went."""
+        finished, failure = self._finished, self._failure
+        self._host_ended.set()
+        self._thread.join()
+        if finished and not exit_.breach:
+            exit_.code, exit_.signal, exit_.stopped_for = int(failure is not None), None, None
+            exit_.error_class, exit_.launcher_reported = "ModelServerError", True
+            exit_.error_message = str(failure) if isinstance(failure, UserError) else None
+            if isinstance(failure, UserError | ModelRefused):
+                exit_.problem = failure.problem
+            exit_.never_healthy = isinstance(failure, NeverHealthy)
+            exit_.failure_file = str(failure or "")
+
+    def _run(self) -> None:
+        try:
+            self._await_health()
+            self._host.mark_healthy()
+            if not self._serving.batch:
+                self._open_door()
+                self._spool.record(Healthy())
+                return
+            self._transform(self._serving.batch)
+        except (UserError, ModelRefused) as error:
+            self._failure = error
+        except Exception as error:
+            traceback.print_exc()
+            self._failure = UserError(f"The input couldn't be transformed: {error}.")
+        self._finished = True
+        self._host.kill(StopReason.REQUESTED)
+
+    def _await_health(self) -> None:
+        seconds, last = self._serving.startup_seconds, "nothing listens"
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self._host_ended.wait(PAUSE_SECONDS):
+            with (
+                suppress(OSError, http.client.HTTPException),
+                closing(self._connect(patience=0)) as connection,
+            ):
+                connection.request("GET", "/ping")
+                if (status := connection.getresponse().status) == http.HTTPStatus.OK:
+                    return
+                last = f"it answers {status}"
+                self._host_ended.wait(10 * PAUSE_SECONDS)
+        port = self._host.plan.environment[PORT_VARIABLE]
+        raise NeverHealthy(
+            f"The container did not pass the ping health check in {format_duration(seconds)}: at "
+            f"GET /ping on port {port}, {last}."
+        )
+
+    def _transform(self, batch: Batch) -> None:
+        inputs = (each for each in self._host.plan.inputs if isinstance(each, FolderInput))
+        folder = next(each.folder for each in inputs if each.channel == "input")
+        transform = Transform(
+            batch, self._connect, self._workspace.outbox, self._host.plan.name, self._spool
+        )
+        transform.run(Path(folder), self._plan.output)
+
+    def _open_door(self) -> None:
+        """The server gets connections to the model itself, so we are not in a request's way."""
+
+        def hand_over(visitor: socket.socket) -> None:
+            with closing(self._connect()) as connection:
+                socket.send_fds(visitor, [b"."], [connection.sock.fileno()])
+
+        door, folder = socket.socket(socket.AF_UNIX), os.open(self._workspace.path, os.O_RDONLY)
+        door.bind(short_path(folder, self._workspace.door))
+        door.listen(256)
+        accept_forever(door, hand_over)
+
+    def _connect(self, patience: float = RESTART_SECONDS) -> http.client.HTTPConnection:
+        port = int(self._host.plan.environment[PORT_VARIABLE])
+        deadline = time.monotonic() + patience
+        while (line := self._host.new_socket()).connect_ex(("127.0.0.1", port)):
+            line.close()
+            if time.monotonic() >= deadline or self._host_ended.wait(PAUSE_SECONDS):
+                raise ConnectionRefusedError("it isn't listening")
+        line.settimeout(PING_SECONDS)
+        return over(line)
