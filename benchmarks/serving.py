@@ -10,7 +10,7 @@ from support.jobs import Trainer
 
 from benchmarks.common import report, running_server, timed
 from trainshed.core.workspace import Workspace
-from trainshed.executor.invoke import Invocation, invoke
+from trainshed.executor.invoke import InvokeRequest, invoke
 from trainshed.store.layout import Home
 
 CALLS = 1000
@@ -23,7 +23,7 @@ def measure() -> None:
         model = create_model(trainer)
         endpoint = Endpoint(trainer, create_config(trainer, model)).wait()
         workspace = Workspace(Home(server.home).attempt_folder(1, 1))
-        invocation = Invocation(b"1,2,3", {"content-type": "text/csv"})
+        invocation = InvokeRequest(b"1,2,3", {"content-type": "text/csv"})
         ours = statistics.median(timed(lambda: endpoint.invoke(b"1,2,3")) for _ in range(CALLS))
         peer = statistics.median(timed(lambda: invoke(workspace, invocation)) for _ in range(CALLS))
         report(

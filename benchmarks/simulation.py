@@ -1,4 +1,4 @@
-"""A simulation: the real server, with 1,000 made-up hosts that report as deputies do."""
+"""A simulation: the real server, with 1,000 made-up hosts that report as node agents do."""
 
 import asyncio
 import random
@@ -15,11 +15,11 @@ from support.server import REPOSITORY
 
 from benchmarks.common import report, timed
 from trainshed.api.sagemaker.training_spec import to_spec
-from trainshed.backends.cluster.agent_session import Posting, Seat
-from trainshed.backends.cluster.attempt import Terms
-from trainshed.backends.cluster.messages import Link, Ticket
-from trainshed.backends.cluster.placement import Node, Room
-from trainshed.core.events import Output, Record, Sample
+from trainshed.backends.cluster.agent_session import HostPlacement, NodeAssignment
+from trainshed.backends.cluster.attempt import ClusterAttemptState
+from trainshed.backends.cluster.messages import AgentBootstrap, NetworkMode
+from trainshed.backends.cluster.placement import Node, Resources
+from trainshed.core.events import EventRecord, Output, Sample
 from trainshed.core.workspace import Workspace
 from trainshed.jobs.state_machine import new_state
 from trainshed.store.layout import Home
@@ -86,13 +86,18 @@ def leave_running(store: Store, request: dict, number: int) -> None:
     """As an earlier server would have."""
     spec = to_spec(request, "us-east-1")
     job = store.jobs.add(spec, request, new_keys(), new_state(spec), {})
-    workspace, postings = Workspace(store.home.attempt_folder(job.id, 1)), []
+    workspace, assignments = Workspace(store.home.attempt_folder(job.id, 1)), []
     for index, host in enumerate(spec.hosts):
         token = f"{number}-{index}"
-        seat = Seat(host.name, Node(token, token, token, True, Room()), Room())
-        postings.append(Posting([seat], Ticket(token, "", token, None, [])))
+        placement = HostPlacement(
+            host.name, Node(token, token, token, True, Resources()), Resources()
+        )
+        assignments.append(NodeAssignment([placement], AgentBootstrap(token, "", token, None, [])))
         write_atomically(workspace.nodes / str(index) / "begun", b"")
-    write_atomically(workspace.lease, json.encode(Terms(postings, Link.TUNNEL, 600)))
+    write_atomically(
+        workspace.cluster_attempt,
+        json.encode(ClusterAttemptState(assignments, NetworkMode.TUNNEL, 600)),
+    )
 
 
 async def host(port: int, job: int, index: int) -> int:
@@ -126,14 +131,14 @@ async def host(port: int, job: int, index: int) -> int:
     )
     began, sent = time.monotonic(), 0
     while sent < SECONDS / LINE_SECONDS:
-        # A deputy that has fallen behind sends all that it has at once.
+        # A node agent that has fallen behind sends all that it has at once.
         due = range(
             sent, min(int((time.monotonic() - began) / LINE_SECONDS) + 1, SECONDS // LINE_SECONDS)
         )
         events = [Output(name, [f"step {step} loss=0.31 rate=1e-4"]) for step in due]
         events += [Sample(name, 100, 1, 2, 1, 2) for step in due if step % LINES_PER_SAMPLE == 0]
         body = b"".join(
-            json.encode(Record(1, 1, 0, time.time(), event)) + b"\n" for event in events
+            json.encode(EventRecord(1, 1, 0, time.time(), event)) + b"\n" for event in events
         )
         offset, sent = int(await call(f"events?offset={offset}", body)), sent + len(due)
         await asyncio.sleep(began + sent * LINE_SECONDS - time.monotonic())

@@ -1,34 +1,37 @@
-"""The engine, with the overseers that it tells of their jobs."""
+"""The job service, with the controllers that it tells of their jobs."""
 
 from collections.abc import Callable
 from typing import Any
 
-from trainshed.controllers.endpoints.controller import Endpoints
-from trainshed.controllers.tuning.controller import Tuners
+from trainshed.controllers.endpoints.controller import EndpointController
+from trainshed.controllers.tuning.controller import TuningController
 from trainshed.core.job import Job
-from trainshed.core.spec import JobSpec, Kind
-from trainshed.jobs.service import Jobs
+from trainshed.core.spec import JobKind, JobSpec
+from trainshed.jobs.service import JobService
 from trainshed.resources.experiments import Experiments
 from trainshed.resources.model_registry import ModelPackages
 
 
-class Hub:
-    def __init__(self, jobs: Jobs, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
+class App:
+    def __init__(self, jobs: JobService, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
         self.jobs = jobs
-        self.resources = jobs.services.store.resources
-        self.endpoints, self.tuners = Endpoints(jobs), Tuners(jobs, to_spec)
-        self.experiments = Experiments(jobs.services.store)
+        self.resources = jobs.dependencies.store.resources
+        self.endpoints, self.tuning = EndpointController(jobs), TuningController(jobs, to_spec)
+        self.experiments = Experiments(jobs.dependencies.store)
         self.packages = ModelPackages(self.resources)
-        jobs.records.on_change = self._tell
+        jobs.store.on_change = self._tell
         # Whatever changed before they were listening.
-        for resource in (*self.resources.all(Kind.ENDPOINT), *self.resources.all(Kind.TUNING)):
+        for resource in (
+            *self.resources.all(JobKind.ENDPOINT),
+            *self.resources.all(JobKind.TUNING),
+        ):
             if not resource.ended:
-                self._call_for(Kind(resource.kind).key(resource.name))
+                self._enqueue(JobKind(resource.kind).key(resource.name))
 
     def _tell(self, job: Job) -> None:
         if job.spec.parent:
-            self._call_for(job.spec.parent)
+            self._enqueue(job.spec.parent)
 
-    def _call_for(self, key: str) -> None:
+    def _enqueue(self, key: str) -> None:
         name, _, kind = key.partition(".")
-        (self.endpoints if kind == Kind.ENDPOINT else self.tuners).rounds.call_for(name)
+        (self.endpoints if kind == JobKind.ENDPOINT else self.tuning).reconciler.enqueue(name)

@@ -71,7 +71,7 @@ class ExampleBuckets(Section, frozen=True):
     endpoint: str | None = None
 
 
-class Hubs(Section, frozen=True):
+class ModelHubsConfig(Section, frozen=True):
     cache: bool = True
     pass_token: bool = False
 
@@ -97,12 +97,12 @@ class Limits(Section, frozen=True):
     keep_free_disk: Size = Size(parse_size("512MiB"))
 
 
-class Sandbox(Section, frozen=True):
+class SandboxConfig(Section, frozen=True):
     mode: Literal["auto", "no-overlays", "off"] = "auto"
     outbound: Literal["auto", "proxy"] = "auto"
 
 
-class Cluster(Section, frozen=True):
+class ClusterConfig(Section, frozen=True):
     network: Literal["auto", "tunnel"] = "auto"
     autoscales: bool = False
     node_timeout_seconds: Annotated[float, Meta(ge=1)] = 30
@@ -116,11 +116,11 @@ class Config(Section, frozen=True):
     subnets: dict[str, Subnet] = {}
     buckets: dict[str, BucketSource] = {}
     example_buckets: ExampleBuckets = field(default_factory=ExampleBuckets)
-    hubs: Hubs = field(default_factory=Hubs)
+    hubs: ModelHubsConfig = field(default_factory=ModelHubsConfig)
     kms: Kms = field(default_factory=Kms)
     limits: Limits = field(default_factory=Limits)
-    sandbox: Sandbox = field(default_factory=Sandbox)
-    cluster: Cluster = field(default_factory=Cluster)
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def mapping_for(self, image: str) -> tuple[str, RuntimeMapping] | None:
         """With the glob that matched."""
@@ -135,11 +135,11 @@ class Config(Section, frozen=True):
             return BucketSource(anonymous=True, endpoint=examples.endpoint, region=region)
         return source
 
-    def cut_off_by(self, spec: JobSpec) -> str | None:
+    def no_internet_reason(self, spec: JobSpec) -> str | None:
         """The setting that leaves the job no internet. AWS may put it in any of its subnets."""
         closed = (name for name in spec.subnets if self.subnets.get(name) == Subnet(internet=False))
         subnet = next((f"the subnet {name}" for name in closed), None)
-        return "enable_network_isolation" if spec.isolated else subnet
+        return "enable_network_isolation" if spec.network_isolation else subnet
 
 
 class CurrentConfig:

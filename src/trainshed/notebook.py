@@ -17,8 +17,8 @@ from trainshed.client.environment import client_environment
 from trainshed.config import load_config
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Finding, Severity
-from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
-from trainshed.core.spec import Kind
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INJECTED_FOLDER
+from trainshed.core.spec import JobKind
 from trainshed.diagnosis.render import describe
 from trainshed.store.layout import Home
 
@@ -51,8 +51,8 @@ def activate(sdk: int | None = None) -> None:
         os.environ.update(sdk_version.constraints(home, sdk, sys.executable, os.environ))
         if problem := sdk_version.mismatch(sys.executable, sdk):
             warnings.warn(problem, stacklevel=2)
-    if str(INSIDE_FOLDER) not in sys.path:
-        sys.path.append(str(INSIDE_FOLDER))
+    if str(INJECTED_FOLDER) not in sys.path:
+        sys.path.append(str(INJECTED_FOLDER))
     importlib.import_module("_trainshed.hooks").install(os.environ[HOOKS_VARIABLE].split(","))
     if boto3 := sys.modules.get("boto3"):
         boto3.DEFAULT_SESSION = None  # type: ignore[attr-defined]
@@ -116,7 +116,7 @@ def explain(job: object = "last") -> Explanation:
     """Shows why a job failed. Takes an estimator, a ModelTrainer, a job, or a job's name."""
     connection = daemon.connect(Home.from_environment())
     name = connection.call("trainshed", "FindJob", name=_name_of(job))["name"]
-    if name.endswith(Kind.TUNING.key("")):
+    if name.endswith(JobKind.TUNING.key("")):
         reply = connection.call("trainshed", "DescribeTuning", name=name)
         status = reply["job"]["HyperParameterTuningJobStatus"]
     else:

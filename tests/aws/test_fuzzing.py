@@ -14,16 +14,16 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trainshed.aws_protocol import xml
-from trainshed.aws_protocol.auth import read_claim
+from trainshed.aws_protocol.auth import parse_signature
 from trainshed.aws_protocol.auth.signing import TIME_FORMAT, Signer, sha256_hex
 from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import read_headers, read_request
 from trainshed.aws_protocol.scalars import read_timestamp
-from trainshed.aws_protocol.service_models import Member, load_model
+from trainshed.aws_protocol.service_models import ShapeMember, load_model
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
-S3, DELETE = load_model("s3"), Member("Delete")
+S3, DELETE = load_model("s3"), ShapeMember("Delete")
 NOW = time.strftime(TIME_FORMAT, time.gmtime())
 CREDENTIAL = f"key/{NOW[:8]}/us-east-1/s3/aws4_request"
 SPLINTERS = [b"", b"0", b"9" * 30, b"\xff", b"\0", b"\r\n", b"%ff", b"&#0;", b"<a>", "٣".encode()]
@@ -44,7 +44,7 @@ def damaged(text, edits):
 
 def verify(path, query, headers):
     request = read_request("GET", path, query, read_headers(headers))
-    return read_claim(request).verify(request, "secret", [])
+    return parse_signature(request).verify(request, "secret", [])
 
 
 V4 = {"Credential": CREDENTIAL, "SignedHeaders": "host;x-amz-date", "Signature": "0"}
@@ -81,7 +81,7 @@ def test_what_botocore_signs_is_accepted_for_that_key_alone(key, query, note):
     verify(path.encode(), encoded.encode(), headers)
     with pytest.raises(WireError) as caught:
         verify(path.encode() + b"x", encoded.encode(), headers)
-    assert caught.value.fault is Fault.WRONG_SIGNATURE
+    assert caught.value.fault is WireErrorKind.WRONG_SIGNATURE
 
 
 @SEEDED
@@ -117,7 +117,7 @@ def test_damaged_xml_is_read_or_called_malformed(edits):
     try:
         assert xml.read_document(S3, DELETE, damaged(document, edits))["Objects"]
     except WireError as error:
-        assert error.fault is Fault.MALFORMED_BODY
+        assert error.fault is WireErrorKind.MALFORMED_BODY
 
 
 @SEEDED

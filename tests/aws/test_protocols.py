@@ -14,7 +14,7 @@ from aws.wire import answer_of, client, connect, refused, send_signed, signed
 
 from trainshed.aws_protocol import app
 from trainshed.aws_protocol.errors import AwsError
-from trainshed.aws_protocol.header_limit import MAX_HEAD_BYTES, BoundedHeads
+from trainshed.aws_protocol.header_limit import MAX_HEAD_BYTES, HeaderLimitProtocol
 from trainshed.aws_protocol.service import Caller, Service
 from trainshed.aws_protocol.service_models import load_model
 from trainshed.aws_protocol.validation import compile_java
@@ -52,7 +52,7 @@ def scripted():
     caller = Caller("key", "secret", JOB["RoleArn"])
     runner = uvicorn.Server(
         uvicorn.Config(
-            app.build_app(services, {"key": caller}.get), http=BoundedHeads, log_config=None
+            app.build_app(services, {"key": caller}.get), http=HeaderLimitProtocol, log_config=None
         )
     )
     listener = socket.create_server(("127.0.0.1", 0))

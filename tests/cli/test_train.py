@@ -11,7 +11,7 @@ from support.clients import launch
 from support.jobs import Job, Trainer
 from support.server import TRAINSHED
 
-from trainshed.runtimes.catalogue import stand_in_for
+from trainshed.runtimes.catalogue import image_recipe_for
 from trainshed.runtimes.image_aliases import find_release, releases
 from trainshed.runtimes.image_uri import parse_image
 
@@ -210,5 +210,5 @@ def test_data_among_the_code_is_refused(train, project):
 @pytest.mark.parametrize("name", ["pytorch", "huggingface", "tensorflow", "sklearn", "xgboost"])
 def test_every_named_release_is_an_image_that_can_be_built(name):
     for release in releases(name):
-        assert stand_in_for(parse_image(release.image), gpu=False).recipe
+        assert image_recipe_for(parse_image(release.image), gpu=False).recipe
         assert find_release(f"{name}=={release.version}").version == release.version

@@ -8,10 +8,10 @@ from diagnosis.logs import BEGAN, FAILED, traceback
 
 from trainshed.core.errors import UserError
 from trainshed.core.events import Event, Fault, Stage
-from trainshed.core.evidence import JobTraits, Local
+from trainshed.core.evidence import JobTraits, LocalRunFacts
 from trainshed.core.findings import Cause, Finding
-from trainshed.core.injected_paths import INSIDE_FOLDER
-from trainshed.core.spec import Kind
+from trainshed.core.injected_paths import INJECTED_FOLDER
+from trainshed.core.spec import JobKind
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.parsing.log import read_log
 from trainshed.diagnosis.problems import finding_for
@@ -43,7 +43,7 @@ def test_an_older_records_location_gives_its_file_and_line(location, file, line)
 
 
 def test_the_launcher_names_only_causes_that_exist():
-    names = runpy.run_path(str(INSIDE_FOLDER / "_trainshed/causes.py"))
+    names = runpy.run_path(str(INJECTED_FOLDER / "_trainshed/causes.py"))
     ids = {name: value for name, value in names.items() if name.isupper()}
     assert ids
     assert ids == {name: Cause[name] for name in ids}
@@ -51,7 +51,7 @@ def test_the_launcher_names_only_causes_that_exist():
 
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'rows.csv'"
 NO_MODULE = "ModuleNotFoundError: No module named 'cv2'"
-PROCESSING = JobTraits(Kind.PROCESSING, input_paths=("/opt/ml/processing/in",))
+PROCESSING = JobTraits(JobKind.PROCESSING, input_paths=("/opt/ml/processing/in",))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ PROCESSING = JobTraits(Kind.PROCESSING, input_paths=("/opt/ml/processing/in",))
         (NO_FILE, JobTraits(), False, "os.environ['SM_CHANNEL_NAME']"),
         (NO_FILE, JobTraits(), True, "/opt/ml/input/data/NAME"),
         (NO_FILE, PROCESSING, True, "/opt/ml/processing/in"),
-        (NO_FILE, JobTraits(Kind.ENDPOINT, serves=True), False, "model.tar.gz"),
+        (NO_FILE, JobTraits(JobKind.ENDPOINT, serves=True), False, "model.tar.gz"),
         (NO_MODULE, JobTraits(), True, "opencv-python-headless to the image"),
         (NO_MODULE, PROCESSING, False, "only a FrameworkProcessor has a source_dir"),
     ],
@@ -68,5 +68,5 @@ PROCESSING = JobTraits(Kind.PROCESSING, input_paths=("/opt/ml/processing/in",))
 def test_a_fix_suits_the_jobs_kind_and_image(raised, job, own_image, ending):
     evidence = read_log("\n".join([*BEGAN, *traceback(raised), *FAILED]))
     evidence.text = raised  # without the toolkit's lines, which would show that the image has it
-    evidence.job, evidence.local = job, Local(own_image=own_image)
+    evidence.job, evidence.local = job, LocalRunFacts(own_image=own_image)
     assert diagnose(evidence)[0].fix.endswith(ending)

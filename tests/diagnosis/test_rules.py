@@ -48,10 +48,10 @@ def test_a_job_that_dies_after_hours_of_uploading_has_too_large_an_artifact():
 
 def test_every_cause_has_a_rule_whose_texts_use_only_its_own_groups():
     assert list(all_rules()) == list(Cause)
-    for sign in (sign for rule in all_rules().values() for sign in rule.signs):
-        groups = dict.fromkeys(re.compile(sign.pattern).groupindex, "")
-        assert (sign.summary + sign.fix).format(**groups)
-        assert re.compile(f"{sign.within}|{sign.context}")
+    for pattern in (pattern for rule in all_rules().values() for pattern in rule.patterns):
+        groups = dict.fromkeys(re.compile(pattern.regex).groupindex, "")
+        assert (pattern.summary + pattern.fix).format(**groups)
+        assert re.compile(f"{pattern.within}|{pattern.context}")
 
 
 def test_the_page_of_causes_is_up_to_date():

@@ -89,8 +89,8 @@ def test_a_reboot_during_the_upload_costs_no_training(new_rig, options):
 
 
 def garble(attempt):
-    with (attempt / "events.jsonl").open("ab") as spool:
-        spool.write(b'{"version":1,"att' + bytes(4096) + b"\n" + bytes(100))
+    with (attempt / "events.jsonl").open("ab") as event_log:
+        event_log.write(b'{"version":1,"att' + bytes(4096) + b"\n" + bytes(100))
 
 
 DAMAGE = {

@@ -10,7 +10,7 @@ import pytest
 from support.jobs import Trainer
 from support.pytorch import RECIPES, python_with_pytorch
 
-from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INJECTED_FOLDER
 
 SCRIPT = Path(__file__).with_name("cpu_fallback") / "scenarios.py"
 SCENARIOS = [
@@ -23,7 +23,7 @@ VERSIONS = [
     pytest.param(version, marks=pytest.mark.xdist_group(f"pytorch-{version}"))
     for version in RECIPES
 ]
-HOOKED = {"PYTHONPATH": str(INSIDE_FOLDER), HOOKS_VARIABLE: "collectives,cpu,precision"}
+HOOKED = {"PYTHONPATH": str(INJECTED_FOLDER), HOOKS_VARIABLE: "collectives,cpu,precision"}
 
 
 def run_scenarios(python, written_for, folder, variables):

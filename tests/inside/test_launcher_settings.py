@@ -8,7 +8,7 @@ import pytest
 from support.images import save_image
 from support.jobs import UNCHECKED, Trainer
 
-from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INJECTED_FOLDER
 
 
 def test_a_real_image_gets_no_stand_ins(new_server, tmp_path):
@@ -18,7 +18,7 @@ def test_a_real_image_gets_no_stand_ins(new_server, tmp_path):
     assert "real image: 1" in trainer.submit(trainer.request(image="bare")).wait().log()
 
     def finds_stand_in(**variables):
-        variables |= {"PYTHONPATH": str(INSIDE_FOLDER), HOOKS_VARIABLE: "job"}
+        variables |= {"PYTHONPATH": str(INJECTED_FOLDER), HOOKS_VARIABLE: "job"}
         program = [sys.executable, "-c", "import smdistributed"]
         return not subprocess.run(program, env=os.environ | variables).returncode
 

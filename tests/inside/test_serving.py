@@ -21,7 +21,7 @@ import trainshed
 from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
 from trainshed.runtimes.provider import Runtimes
 
-INSIDE = Path(trainshed.__file__).with_name("injected")
+INJECTED = Path(trainshed.__file__).with_name("injected")
 JSON, CSV, NPY, LINES = "application/json", "text/csv", "application/x-npy", "application/jsonlines"
 ATTRIBUTES = "X-Amzn-SageMaker-Custom-Attributes"
 SUMS = """
@@ -42,7 +42,7 @@ class Worker:
             (folder / "code" / environment.get("SAGEMAKER_PROGRAM", "inference.py")).write_text(
                 script
             )
-        variables = {"PYTHONPATH": str(INSIDE), "HOME": str(folder), "LANG": "C.UTF-8"}
+        variables = {"PYTHONPATH": str(INJECTED), "HOME": str(folder), "LANG": "C.UTF-8"}
         variables |= {"SAGEMAKER_BIND_TO_PORT": "0", "PYTHONDONTWRITEBYTECODE": "1"}
         variables |= {"TRANSFORMERS_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
         with open(folder / "log", "w") as log:

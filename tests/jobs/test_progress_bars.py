@@ -6,7 +6,7 @@ import pytest
 
 from trainshed.core.progress_bars import latest_pieces, split_line
 from trainshed.diagnosis.diagnose import diagnose
-from trainshed.diagnosis.live import Lookout
+from trainshed.diagnosis.live import LiveChecks
 from trainshed.diagnosis.parsing.log import read_log
 
 BARS = [
@@ -60,4 +60,4 @@ def test_what_is_printed_after_a_bar_is_diagnosed(printed, cause):
 
 
 def test_a_running_job_is_warned_of_a_loss_printed_after_a_bar_that_shows_another():
-    assert Lookout([]).read_lines("algo-1", [f"\r{BARS[1]}loss nan"])
+    assert LiveChecks([]).read_lines("algo-1", [f"\r{BARS[1]}loss nan"])

@@ -9,7 +9,7 @@ from trainshed.client import daemon
 from trainshed.client.transfers import Transfers
 from trainshed.core.errors import UserError
 from trainshed.core.plan import PipeInput, PipePart
-from trainshed.injected._trainshed.local_mode.file_transfer import Copies
+from trainshed.injected._trainshed.local_mode.file_transfer import FileTransfer
 from trainshed.injected._trainshed.local_mode.folders import data_files
 from trainshed.store.layout import Home
 from trainshed.supervisor.data.pipe_mode import PipeFeeder
@@ -81,7 +81,7 @@ def test_local_mode_refuses_a_file_that_changes_while_it_is_copied(server, tmp_p
     s3.meta.events.register("before-call.s3.PutObject", edit)
     try:
         with pytest.raises(RuntimeError, match="rows changed while it was being copied"):
-            Copies(s3).send(str(tmp_path), data_files(str(tmp_path)))
+            FileTransfer(s3).send(str(tmp_path), data_files(str(tmp_path)))
     finally:
         s3.meta.events.unregister("before-call.s3.PutObject", edit)
 

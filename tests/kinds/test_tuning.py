@@ -7,7 +7,13 @@ from support.server import wait_for
 from support.tuning import Tuning, between
 
 from trainshed.controllers.tuning.search import Search
-from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
+from trainshed.controllers.tuning.state import (
+    CategoricalRange,
+    NumericRange,
+    TrainingJobDefinition,
+    Trial,
+    TuningJob,
+)
 
 LOSS = "print(f'loss={x}')"
 
@@ -108,29 +114,31 @@ def test_a_search_that_cannot_work_is_refused(trainer, options, says):
 
 
 def simulate(strategy, ranges, curve, budget, **options):
-    definitions = [Definition(None, "loss", False, ranges, {})]
-    campaign = Campaign(
+    definitions = [TrainingJobDefinition(None, "loss", False, ranges, {})]
+    tuning_job = TuningJob(
         strategy=strategy, definitions=definitions, budget=budget, parallel=1, seed=0, **options
     )
-    search, spent = Search(campaign, 0), 0
+    search, spent = Search(tuning_job, 0), 0
     for number in range(budget):
-        campaign.trials.append(trial := Trial(str(number), 0, search.propose(campaign.trials), "t"))
+        tuning_job.trials.append(
+            trial := Trial(str(number), 0, search.propose(tuning_job.trials), "t")
+        )
         reports, whole = [], curve(trial.values)
         while len(reports) < len(whole) and not search.observe(trial, reports):
             reports.append(whole[len(reports)])
         trial.status = "Completed" if reports == whole else "Stopped"
         trial.objective, spent = reports[-1], spent + len(reports)
         search.observe(trial, reports)
-    return campaign, spent
+    return tuning_job, spent
 
 
 def test_each_scale_spreads_its_values_as_it_says():
     ranges = {
-        "linear": Numbers(0, 1, "Linear", False),
-        "log": Numbers(1e-6, 1, "Logarithmic", False),
-        "reverse": Numbers(0, 0.999999, "ReverseLogarithmic", False),
-        "whole": Numbers(1, 10_000, "Logarithmic", True),
-        "choice": Choices(['"a"', "b"]),
+        "linear": NumericRange(0, 1, "Linear", False),
+        "log": NumericRange(1e-6, 1, "Logarithmic", False),
+        "reverse": NumericRange(0, 0.999999, "ReverseLogarithmic", False),
+        "whole": NumericRange(1, 10_000, "Logarithmic", True),
+        "choice": CategoricalRange(['"a"', "b"]),
     }
     trials = simulate("Random", ranges, lambda values: [0], 200)[0].trials
     middle = {
@@ -145,6 +153,6 @@ def test_hyperband_spends_little_on_bad_trials():
     def curve(values):
         return [float(values["x"]) + 1 / step for step in range(1, 28)]
 
-    ranges = {"x": Numbers(0, 1, "Linear", False)}
-    campaign, spent = simulate("Hyperband", ranges, curve, 40, resources=(1, 27))
-    assert spent < 0.75 * 40 * 27 and campaign.ranked(campaign.trials)[0].objective < 0.15
+    ranges = {"x": NumericRange(0, 1, "Linear", False)}
+    tuning_job, spent = simulate("Hyperband", ranges, curve, 40, resources=(1, 27))
+    assert spent < 0.75 * 40 * 27 and tuning_job.ranked(tuning_job.trials)[0].objective < 0.15

@@ -18,7 +18,7 @@ import pytest
 from msgspec.structs import replace
 
 from trainshed.runtimes.build import ensure_built
-from trainshed.runtimes.cache import Shelf
+from trainshed.runtimes.cache import RuntimeCache
 from trainshed.runtimes.provider import BuildCancelled, Runtimes, RuntimeUnavailable
 from trainshed.runtimes.recipe import Recipe
 
@@ -55,9 +55,9 @@ def has_ended(process):
 
 
 def build(root, recipe, progress=lambda line: None, cancelled=None):
-    shelf = Shelf(root)
-    slot = shelf.slot("images", recipe.name)
-    return ensure_built(shelf, slot, recipe, progress, cancelled or threading.Event())
+    runtime_cache = RuntimeCache(root)
+    entry = runtime_cache.entry("images", recipe.name)
+    return ensure_built(runtime_cache, entry, recipe, progress, cancelled or threading.Event())
 
 
 class GatedBuild:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from trainshed.runtimes.catalogue import stand_in_for
+from trainshed.runtimes.catalogue import image_recipe_for
 from trainshed.runtimes.image_uri import parse_image
 from trainshed.runtimes.package_lists import requirements
 from trainshed.runtimes.provider import RuntimeUnavailable
@@ -21,7 +21,7 @@ PLAIN = ("sklearn", "xgboost", "pytorch", "tensorflow", "pytorch-training-compil
 
 
 def recipe_for(name, gpu=False):
-    return stand_in_for(parse_image(REGISTRY + name), gpu).recipe
+    return image_recipe_for(parse_image(REGISTRY + name), gpu).recipe
 
 
 def table(name, scope="training"):
@@ -84,7 +84,7 @@ def test_every_framework_image_of_the_sdk_has_a_recipe(gpu):
 def test_the_first_xgboost_is_known_in_awss_accounts_and_no_other():
     for region, account in table("xgboost")["versions"]["1"]["registries"].items():
         image = parse_image(f"{account}.dkr.ecr.{region}.amazonaws.com/xgboost:1")
-        assert stand_in_for(image, False).recipe == recipe_for("sagemaker-xgboost:0.90-2")
+        assert image_recipe_for(image, False).recipe == recipe_for("sagemaker-xgboost:0.90-2")
     assert parse_image("xgboost:latest").framework is None
 
 
@@ -143,7 +143,7 @@ def test_the_sdks_inference_images_resolve_to_the_training_recipes():
     ],
 )
 def test_an_inference_tag_of_its_own_gets_the_nearest_training_image(inference, training, noticed):
-    recipe, notices = stand_in_for(parse_image(inference), gpu=False)
+    recipe, notices = image_recipe_for(parse_image(inference), gpu=False)
     assert recipe == recipe_for(training)
     assert any("No training image has" in notice for notice in notices) == noticed
 
@@ -185,7 +185,9 @@ def test_cuda_builds_are_only_for_jobs_with_a_gpu():
 
 
 def test_a_compiler_image_says_what_stands_in_for_it():
-    recipe, notices = stand_in_for(parse_image("pytorch-trcomp-training:1.13.1-gpu-py39"), False)
+    recipe, notices = image_recipe_for(
+        parse_image("pytorch-trcomp-training:1.13.1-gpu-py39"), False
+    )
     assert {"torch==2.3.0", "torch-xla==2.3.0"} <= set(recipe.packages)
     assert "public torch-xla 2.3.0" in notices[-1]
 

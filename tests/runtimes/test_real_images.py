@@ -5,8 +5,8 @@ import pytest
 
 from trainshed.runtimes import conda
 from trainshed.runtimes.build import ensure_built
-from trainshed.runtimes.cache import Shelf
-from trainshed.runtimes.catalogue import stand_in_for
+from trainshed.runtimes.cache import RuntimeCache
+from trainshed.runtimes.catalogue import image_recipe_for
 from trainshed.runtimes.image_uri import parse_image
 from trainshed.runtimes.package_lists import package_lists
 from trainshed.runtimes.recipe import Recipe
@@ -115,11 +115,14 @@ def test_an_image_is_rebuilt_and_trains(
 @pytest.mark.heavy
 @pytest.mark.parametrize("image", list(listed_images()))
 def test_every_list_resolves(kept_root, tmp_path, image):
-    recipe = stand_in_for(parse_image(image), gpu=False).recipe
-    shelf, interpreter = Shelf(kept_root), Recipe(f"pip-py{recipe.python}", python=recipe.python)
-    slot = shelf.slot("tools", interpreter.name)
-    ensure_built(shelf, slot, interpreter, print, threading.Event())
-    installer = Installer(slot.prefix / "bin/python", locks=())
+    recipe = image_recipe_for(parse_image(image), gpu=False).recipe
+    runtime_cache, interpreter = (
+        RuntimeCache(kept_root),
+        Recipe(f"pip-py{recipe.python}", python=recipe.python),
+    )
+    entry = runtime_cache.entry("tools", interpreter.name)
+    ensure_built(runtime_cache, entry, interpreter, print, threading.Event())
+    installer = Installer(entry.prefix / "bin/python", locks=())
     pins = installer.resolve(recipe.packages, recipe.as_of, tmp_path / "packages.txt")
     assert len(pins) >= len(recipe.packages)
     if recipe.conda:

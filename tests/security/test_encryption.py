@@ -25,7 +25,7 @@ def trainer(module_server):
     return Trainer(module_server)
 
 
-def sealed(key):
+def encrypted(key):
     return {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key}
 
 
@@ -49,8 +49,8 @@ SIZES = st.sampled_from([0, 1, 16384, MIB - 1, MIB, MIB + 1, 2 * MIB, 2 * MIB + 
 def test_any_range_of_a_sealed_file_reads_back(size, start, length, block):
     content, key, block = random.Random(size).randbytes(size), encryption.new_key(), max(block, 999)
     blocks = (content[at : at + block] for at in range(0, size, block))
-    file = encryption.SealedFile(
-        io.BytesIO(b"".join(encryption.seal(key, "a", blocks))), key, "a", size, ""
+    file = encryption.EncryptedFile(
+        io.BytesIO(b"".join(encryption.encrypt_blocks(key, "a", blocks))), key, "a", size, ""
     )
     file.seek(start)
     assert file.read(length) == content[start : start + length]
@@ -60,12 +60,12 @@ def test_uploads_parts_and_copies_are_encrypted_and_ranges_work(trainer):
     s3, here, key = trainer.s3, {"Bucket": trainer.bucket}, f"alias/{unique('new')}"
     content = (MARKER + random.Random(0).randbytes(1000)) * 12_000
     in_parts = TransferConfig(multipart_threshold=5 * MIB, multipart_chunksize=5 * MIB)
-    s3.upload_fileobj(io.BytesIO(content), trainer.bucket, "parts", sealed(key), Config=in_parts)
+    s3.upload_fileobj(io.BytesIO(content), trainer.bucket, "parts", encrypted(key), Config=in_parts)
     s3.put_object(**here, Key="whole", Body=content, ServerSideEncryption="aws:kms")
     s3.copy_object(
         **here, Key="copy", CopySource=f"{trainer.bucket}/parts", ServerSideEncryption="AES256"
     )
-    upload = s3.create_multipart_upload(**here, Key="unfinished", **sealed(key))["UploadId"]
+    upload = s3.create_multipart_upload(**here, Key="unfinished", **encrypted(key))["UploadId"]
     s3.upload_part(**here, Key="unfinished", UploadId=upload, PartNumber=1, Body=MARKER)
     assert plain_files(trainer.server) == []
     for name in ("parts", "whole", "copy"):
@@ -80,7 +80,7 @@ def test_uploads_parts_and_copies_are_encrypted_and_ranges_work(trainer):
 @pytest.mark.parametrize("compression", ["GZIP", "NONE"])
 def test_a_completed_job_leaves_no_plain_output(trainer, compression):
     key = unique("key")
-    trainer.s3.put_object(Bucket=trainer.bucket, Key="data/a", Body=MARKER, **sealed(key))
+    trainer.s3.put_object(Bucket=trainer.bucket, Key="data/a", Body=MARKER, **encrypted(key))
     script = """
         for folder in ("model", "output/data", "checkpoints"):
             Path("/opt/ml", folder, "a").write_bytes(Path("/opt/ml/input/data/train/a").read_bytes())
@@ -102,13 +102,13 @@ def test_a_completed_job_leaves_no_plain_output(trainer, compression):
 def test_a_disabled_key_refuses_until_it_is_enabled(trainer):
     kms, here = trainer.server.client("kms"), {"Bucket": trainer.bucket, "Key": "data/a"}
     key = kms.create_key()["KeyMetadata"]["KeyId"]
-    trainer.s3.put_object(**here, Body=b"a", **sealed(key))
+    trainer.s3.put_object(**here, Body=b"a", **encrypted(key))
     blob = kms.encrypt(KeyId=key, Plaintext=b"b", EncryptionContext={"for": "us"})["CiphertextBlob"]
     kms.disable_key(KeyId=key)
     with refused("KMS.DisabledException", "enable-key"):
         trainer.get("data/a")
     with refused("KMS.DisabledException"):
-        trainer.s3.put_object(**here, **sealed(key))
+        trainer.s3.put_object(**here, **encrypted(key))
     for options in (
         {"OutputDataConfig": {"KmsKeyId": key}},
         {"InputDataConfig": [trainer.channel("a", "data/")]},
@@ -142,7 +142,7 @@ def flipped(content, at):
 def test_tampering_is_detected(trainer, change):
     for name in "ab":
         trainer.s3.put_object(
-            Bucket=trainer.bucket, Key=f"data/{name}", Body=bytes(2 * MIB), **sealed("k")
+            Bucket=trainer.bucket, Key=f"data/{name}", Body=bytes(2 * MIB), **encrypted("k")
         )
     own, other = (file_of(trainer, f"data/{name}") for name in "ab")
     own.write_bytes(change(own.read_bytes(), other.read_bytes()))
@@ -155,7 +155,7 @@ def test_tampering_is_detected(trainer, change):
 def test_the_master_key_can_live_elsewhere_and_nothing_opens_without_it(new_server, tmp_path):
     server = new_server(f'[kms]\nmaster_key = "{tmp_path}/master"')
     trainer, master = Trainer(server), tmp_path / "master"
-    trainer.s3.put_object(Bucket=trainer.bucket, Key="a", Body=b"a", **sealed("k"))
+    trainer.s3.put_object(Bucket=trainer.bucket, Key="a", Body=b"a", **encrypted("k"))
     assert (master.stat().st_mode & 0o777, (server.home / "master.key").exists()) == (0o600, False)
     right = master.read_text()
     master.unlink()
@@ -163,7 +163,7 @@ def test_the_master_key_can_live_elsewhere_and_nothing_opens_without_it(new_serv
         trainer.get("a")
     master.write_text("ab" * 32)
     with refused("KMS.KMSInvalidStateException", "isn't the one"):
-        trainer.s3.put_object(Bucket=trainer.bucket, Key="b", **sealed("another"))
+        trainer.s3.put_object(Bucket=trainer.bucket, Key="b", **encrypted("another"))
     master.write_text(right, "utf-8-sig", newline="\r\n")
     assert trainer.get("a") == b"a"
 

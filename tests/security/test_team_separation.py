@@ -16,7 +16,7 @@ from support.server import wait_for
 from support.tuning import Tuning
 
 from trainshed.client.connection import Connection, Refused
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.layout import Home
 from trainshed.store.server_files import read_address
 
@@ -44,7 +44,7 @@ class Member(Trainer):
         return self.server.cli(*words, environment=self.shell, check=False)
 
     def control(self, operation, name=None):
-        connection = Connection(read_address(Home(self.server.home)), Keys(*self.keys))
+        connection = Connection(read_address(Home(self.server.home)), Credentials(*self.keys))
         return connection.call("trainshed", operation, name=name)
 
     def open(self, path, form=None):

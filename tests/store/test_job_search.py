@@ -8,7 +8,7 @@ from msgspec import structs
 
 from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.core.job import Status
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.jobs.state_machine import new_state
 from trainshed.store import job_search
 from trainshed.store.database import Database
@@ -26,7 +26,7 @@ REQUEST = {
 }
 CHOICES = {
     "status": [Status.FAILED, Status.COMPLETED],
-    "kind": [Kind.TRAINING, Kind.PROCESSING],
+    "kind": [JobKind.TRAINING, JobKind.PROCESSING],
     "name_contains": ["Bert", "bert", "-7", "process", "", "7\nb"],
     "name_resembles": ["BERT", "-1", "é"],
     "created_after": [10, 95],
@@ -41,7 +41,7 @@ def matches(query, job):
     state = job.state
     return (
         query.status in (None, state.status)
-        and query.kind in (None, kind or Kind.TRAINING)
+        and query.kind in (None, kind or JobKind.TRAINING)
         and (query.name_contains or "") in name
         and (query.name_resembles or "").lower() in job.spec.name.lower()
         and (query.created_after or -1) < state.created < (query.created_before or 101)
@@ -55,7 +55,7 @@ def test_searches_agree_with_a_filter_while_jobs_come_and_go(tmp_path, monkeypat
     chance, records, jobs = random.Random(few), JobStore(Database(tmp_path / "db")), []
     usual = to_spec(REQUEST, "us-east-1")
     for number in range(150):
-        kind = chance.choice([Kind.TRAINING] * 5 + [Kind.PROCESSING])
+        kind = chance.choice([JobKind.TRAINING] * 5 + [JobKind.PROCESSING])
         spec = structs.replace(usual, name=kind.key(f"{chance.choice(['Bert', 'bert'])}-{number}"))
         state = new_state(spec)
         state.created, state.modified = chance.randrange(100), chance.randrange(100)

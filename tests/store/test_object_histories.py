@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from trainshed.store.database import Database
-from trainshed.store.kms_keys import S3_KEY, Keyring
+from trainshed.store.kms_keys import S3_KEY, KmsKeyStore
 from trainshed.store.objects.objects import ObjectStore
 from trainshed.store.objects.types import Attributes, BucketNotEmpty, NoSuchUpload
 
@@ -46,7 +46,7 @@ class ObjectHistories(RuleBasedStateMachine):
 
     def open(self):
         self.database = Database(self.folder / "index.db")
-        keyring = Keyring(self.database, lambda: self.folder / "key")
+        keyring = KmsKeyStore(self.database, lambda: self.folder / "key")
         self.store = ObjectStore(self.database, self.folder / "objects", keyring)
 
     def teardown(self):

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainshed.store.database import Database
-from trainshed.store.kms_keys import Keyring
+from trainshed.store.kms_keys import KmsKeyStore
 from trainshed.store.objects.objects import NoSuchBucket, NoSuchKey, ObjectStore
 from trainshed.store.objects.types import Attributes, NoSuchUpload
 
 
 def open_store(folder):
     database = Database(folder / "index.db")
-    store = ObjectStore(database, folder / "objects", Keyring(database, lambda: folder / "key"))
+    store = ObjectStore(database, folder / "objects", KmsKeyStore(database, lambda: folder / "key"))
     store.buckets.create("b", "us-east-1")
     yield store
     database.close()

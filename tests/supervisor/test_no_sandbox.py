@@ -13,8 +13,8 @@ from support.jobs import UNCHECKED, Trainer
 from support.server import CACHE
 
 from trainshed.backends.cluster.agent.capabilities import own_version
-from trainshed.backends.cluster.nodes import Roster
-from trainshed.config import Config, Sandbox
+from trainshed.backends.cluster.nodes import NodeRegistry
+from trainshed.config import Config, SandboxConfig
 from trainshed.executor.sandbox_probe import BUBBLEWRAP
 from trainshed.runtimes.tools import provide_tool
 
@@ -76,7 +76,9 @@ def test_a_node_with_no_sandbox_gets_jobs_only_if_the_user_chose_that(mode, usab
     node = dict.fromkeys(("id", "address", "name"), "a")
     node |= {"alive": True, "room": {"cpus": 1}, "survey": survey}
     ray = Mock(**{"call.return_value": {"nodes": [node]}})
-    (listed,) = Roster(ray, Mock(), lambda: Config(sandbox=Sandbox(mode))).layout().nodes
+    (listed,) = (
+        NodeRegistry(ray, Mock(), lambda: Config(sandbox=SandboxConfig(mode))).snapshot().nodes
+    )
     assert listed.usable == usable
     assert usable or "it is off" in listed.problem
 

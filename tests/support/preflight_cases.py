@@ -109,7 +109,7 @@ def check_case(case, runtimes_folder):
         channels={"train": FileTree(settings.data)},
         code=FileTree.from_archive(io.BytesIO(tarball(case.files))),
         installed=installed,
-        cut_off_by=Config().cut_off_by(spec),
+        no_internet_reason=Config().no_internet_reason(spec),
         on_aws=on_aws,
     )
     return run_checks(job)

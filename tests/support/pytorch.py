@@ -6,7 +6,7 @@ from datetime import date
 from support.server import CACHE
 
 from trainshed.runtimes.build import ensure_built
-from trainshed.runtimes.cache import Shelf
+from trainshed.runtimes.cache import RuntimeCache
 from trainshed.runtimes.recipe import Recipe
 
 
@@ -30,7 +30,7 @@ RECIPES = {
 
 def python_with_pytorch(version):
     """Returns the interpreter of that version's environment, which is built at first use."""
-    shelf, recipe = Shelf(CACHE / "runtimes"), RECIPES[version]
-    slot = shelf.slot("tools", recipe.name)
-    ensure_built(shelf, slot, recipe, lambda line: None, threading.Event())
-    return slot.prefix / "bin/python"
+    runtime_cache, recipe = RuntimeCache(CACHE / "runtimes"), RECIPES[version]
+    entry = runtime_cache.entry("tools", recipe.name)
+    ensure_built(runtime_cache, entry, recipe, lambda line: None, threading.Event())
+    return entry.prefix / "bin/python"

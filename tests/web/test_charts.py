@@ -1,14 +1,24 @@
 from trainshed.console.pages.tuning import charts_of
-from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
+from trainshed.controllers.tuning.state import (
+    CategoricalRange,
+    NumericRange,
+    TrainingJobDefinition,
+    Trial,
+    TuningJob,
+)
 
 
 def test_definitions_may_give_one_name_different_ranges():
-    shared = {"depth": Numbers(1, 9, "Linear", whole=True)}
-    rates = {"auto": Choices(["auto"]), "0.1": Numbers(0.01, 1, "Logarithmic", whole=False)}
-    campaign = Campaign(
+    shared = {"depth": NumericRange(1, 9, "Linear", whole=True)}
+    rates = {
+        "auto": CategoricalRange(["auto"]),
+        "0.1": NumericRange(0.01, 1, "Logarithmic", whole=False),
+    }
+    tuning_job = TuningJob(
         strategy="Random",
         definitions=[
-            Definition(None, "loss", False, shared | {"rate": r}, {}) for r in rates.values()
+            TrainingJobDefinition(None, "loss", False, shared | {"rate": r}, {})
+            for r in rates.values()
         ],
         budget=2,
         parallel=1,
@@ -18,5 +28,5 @@ def test_definitions_may_give_one_name_different_ranges():
             for n, rate in enumerate(rates)
         ],
     )
-    points = [(chart.title, len(chart.curves[0].points)) for chart in charts_of(campaign)]
+    points = [(chart.title, len(chart.curves[0].points)) for chart in charts_of(tuning_job)]
     assert points == [("loss", 2), ("by depth", 2), ("by rate", 1), ("by rate", 1)]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import DecodeError, json
 
-from trainshed.aws_protocol.errors import Fault, WireError
+from trainshed.aws_protocol.errors import WireError, WireErrorKind
 
 Position = TypeVar("Position")
 
@@ -23,4 +23,4 @@ def from_token(token: str | None, kind: type[Position]) -> Position | None:
             return position
     except (ValueError, DecodeError):
         pass
-    raise WireError(Fault.INVALID_PARAMETER, "The specified next token is invalid.")
+    raise WireError(WireErrorKind.INVALID_PARAMETER, "The specified next token is invalid.")

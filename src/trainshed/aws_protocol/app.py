@@ -10,10 +10,10 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Lifespan, Receive, Scope, Send
 
 from trainshed.aws_protocol.auth.signing import to_bytes
-from trainshed.aws_protocol.connection import BLOCK_BYTES, Connection
-from trainshed.aws_protocol.dispatch import Exchange, FindCaller
+from trainshed.aws_protocol.connection import BLOCK_BYTES, BodyReader
+from trainshed.aws_protocol.dispatch import Dispatcher, FindCaller
 from trainshed.aws_protocol.http import FileSlice, HttpResponse, read_headers, read_request
-from trainshed.aws_protocol.protocols.rest_xml import PATIENT_OPERATIONS
+from trainshed.aws_protocol.protocols.rest_xml import KEEPALIVE_OPERATIONS
 from trainshed.aws_protocol.service import BoundService
 from trainshed.aws_protocol.xml import DECLARATION
 
@@ -50,31 +50,31 @@ class _Endpoint:
             await send({"type": "websocket.close"})
             return
         headers = read_headers(scope["headers"])
-        connection = Connection(receive, headers)
+        connection = BodyReader(receive, headers)
         response = await self._answer(scope, headers, connection)
         if not connection.in_step:
             response.raw_headers.append((b"connection", b"close"))
         await response(scope, receive, send)
 
     async def _answer(
-        self, scope: Scope, headers: dict[str, str], connection: Connection
+        self, scope: Scope, headers: dict[str, str], connection: BodyReader
     ) -> Response:
-        exchange = Exchange(headers)
+        exchange = Dispatcher(headers)
         try:
             path, query = scope["raw_path"], scope["query_string"]
             request = read_request(scope["method"], path, query, headers)
-            claim, service = exchange.address(request, self._services)
+            parsed_signature, service = exchange.address(request, self._services)
         except Exception as error:
             return _response(exchange.refuse(error), None)
 
         def work() -> HttpResponse:
             with closing(connection.blocks()) as body:
-                return exchange.run(request, body, claim, service, self._find_caller)
+                return exchange.run(request, body, parsed_signature, service, self._find_caller)
 
         threads = self._threads[service.name]
         outcome = asyncio.get_running_loop().run_in_executor(threads, work)
         while not await _finishes_soon(outcome):
-            if exchange.operation in PATIENT_OPERATIONS:
+            if exchange.operation in KEEPALIVE_OPERATIONS:
                 return StreamingResponse(
                     _heartbeats_then(outcome),
                     headers={"x-amz-request-id": exchange.request_id},

@@ -11,7 +11,7 @@ from trainshed.aws_protocol.auth.signing import (
     sha256_hex,
     to_bytes,
 )
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 
 _MAX_LINE_BYTES = 1024
 _MAX_TRAILERS = 16
@@ -39,7 +39,9 @@ class SignatureChain:
     def _check(self, signature: str, kind: str, *hashes: str) -> None:
         self._previous = self._signer.sign(f"{ALGORITHM}-{kind}", self._previous, *hashes)
         if not same_signature(self._previous, signature):
-            raise WireError(Fault.WRONG_SIGNATURE, "The signature of a chunk does not match.")
+            raise WireError(
+                WireErrorKind.WRONG_SIGNATURE, "The signature of a chunk does not match."
+            )
 
 
 def decode_chunks(

@@ -11,7 +11,7 @@ BLOCK_BYTES = 1 << 20
 IDLE_SECONDS = 60
 
 
-class Connection:
+class BodyReader:
     """Passes one request's body from the event loop to a worker thread."""
 
     def __init__(self, receive: Receive, headers: Mapping[str, str]) -> None:

@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from trainshed.aws_protocol.auth import read_claim
-from trainshed.aws_protocol.auth.signature import Claim
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError, not_offered
+from trainshed.aws_protocol.auth import parse_signature
+from trainshed.aws_protocol.auth.signature import ParsedSignature
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind, not_offered
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
 from trainshed.aws_protocol.protocols import choose_protocol
 from trainshed.aws_protocol.service import METRICS, RUNTIME, BoundService, Caller, Request
@@ -20,7 +20,7 @@ _NO_ROUTE = "Network is unreachable: the job's subnet has a route to S3, and non
 log = logging.getLogger(__name__)
 
 
-class Exchange:
+class Dispatcher:
     """Handles one request: it finds the service, authenticates, and calls the handler."""
 
     def __init__(self, headers: Mapping[str, str]) -> None:
@@ -30,46 +30,52 @@ class Exchange:
 
     def address(
         self, request: HttpRequest, services: Mapping[str, BoundService]
-    ) -> tuple[Claim, BoundService]:
+    ) -> tuple[ParsedSignature, BoundService]:
         """Finds the service that the request is signed for. Never blocks."""
         is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
         if is_form and request.method == "POST" and not request.query:
             raise not_offered("browser-based POST uploads; use a presigned PUT")
-        claim = read_claim(request)
-        service = services.get(_service_name(claim, request))
-        self._protocol = choose_protocol(self.request_id, request.headers, claim.service, service)
+        parsed_signature = parse_signature(request)
+        service = services.get(_service_name(parsed_signature, request))
+        self._protocol = choose_protocol(
+            self.request_id, request.headers, parsed_signature.service, service
+        )
         if service is None:
-            raise not_offered(f"the service {claim.service}")
-        return claim, service
+            raise not_offered(f"the service {parsed_signature.service}")
+        return parsed_signature, service
 
     def run(
         self,
         request: HttpRequest,
         body: Iterable[bytes],
-        claim: Claim,
+        parsed_signature: ParsedSignature,
         service: BoundService,
         find_caller: FindCaller,
     ) -> HttpResponse:
         """Authenticates, parses, calls the handler and serialises. Blocks, and never raises."""
         try:
-            caller = find_caller(claim.access_key) if claim.access_key.isascii() else None
+            caller = (
+                find_caller(parsed_signature.access_key)
+                if parsed_signature.access_key.isascii()
+                else None
+            )
             if caller is None:
                 raise WireError(
-                    Fault.UNKNOWN_KEY,
+                    WireErrorKind.UNKNOWN_KEY,
                     "The access key in the request is not one of this trainshed server's. "
                     "`trainshed env` prints its keys. If yours were revoked, ask for new ones.",
                 )
-            payload = claim.verify(request, caller.secret_key, body)
+            payload = parsed_signature.verify(request, caller.secret_key, body)
             if caller.only_s3 and service.name != "s3":
                 raise AwsError("AccessDenied", _NO_ROUTE.format(service.name), 403)
-            request = replace(request, headers=claim.headers(request))
+            request = replace(request, headers=parsed_signature.headers(request))
             name = self._protocol.operation(service, request, payload)
             modelled = service.model is None or name in service.model.operations
             if name not in service.handlers or not modelled:
                 raise not_offered(f"the {service.name} operation {name}", service.advice(name))
             params = self._protocol.parse(service, name, request, payload)
             self.operation = name
-            call = Request(name, params, caller, claim.region, request.headers, payload)
+            call = Request(name, params, caller, parsed_signature.region, request.headers, payload)
             reply = service.handlers[name](call, service.context)
             return self._protocol.serialize(service, name, reply)
         except Exception as error:
@@ -87,22 +93,22 @@ class Exchange:
         if is_disk_full(error):
             log.error("%s failed because the disk is full", self.operation)
             return WireError(
-                Fault.DISK_FULL,
+                WireErrorKind.DISK_FULL,
                 "The disk that holds trainshed's data is full. Free some space and try again; "
                 "`trainshed gc` removes what is no longer needed.",
             )
         log.error("%s failed (request %s)", self.operation, self.request_id, exc_info=error)
         return WireError(
-            Fault.INTERNAL,
+            WireErrorKind.INTERNAL,
             f"trainshed met an unexpected {type(error).__name__}. The server's log has the "
             f"details, under request {self.request_id}.",
         )
 
 
-def _service_name(claim: Claim, request: HttpRequest) -> str:
-    if claim.service == "sagemaker" and "x-amz-target" not in request.headers:
+def _service_name(parsed_signature: ParsedSignature, request: HttpRequest) -> str:
+    if parsed_signature.service == "sagemaker" and "x-amz-target" not in request.headers:
         if request.is_invocation:
             return RUNTIME
         if request.path in ("/BatchPutMetrics", "/BatchGetMetrics"):
             return METRICS
-    return claim.service
+    return parsed_signature.service

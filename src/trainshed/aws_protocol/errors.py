@@ -24,7 +24,7 @@ class AwsError(Exception):
         self.headers = headers or {}
 
 
-class Fault(Enum):
+class WireErrorKind(Enum):
     """Names what can go wrong in any service. Each protocol has its own code for each."""
 
     UNSIGNED = auto()
@@ -46,7 +46,7 @@ class Fault(Enum):
 class WireError(Exception):
     """Carries a fault from code that doesn't know which protocol the client speaks."""
 
-    def __init__(self, fault: Fault, message: str) -> None:
+    def __init__(self, fault: WireErrorKind, message: str) -> None:
         super().__init__(message)
         self.fault = fault
         self.message = message
@@ -54,4 +54,6 @@ class WireError(Exception):
 
 def not_offered(what: str, advice: str | None = None) -> WireError:
     """Makes the error for a service, operation or feature that trainshed doesn't have."""
-    return WireError(Fault.NOT_OFFERED, f"trainshed does not offer {what}. {advice or ''}".strip())
+    return WireError(
+        WireErrorKind.NOT_OFFERED, f"trainshed does not offer {what}. {advice or ''}".strip()
+    )

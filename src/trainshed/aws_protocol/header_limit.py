@@ -5,7 +5,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 MAX_HEAD_BYTES = 256 << 10  # a browser sends the cookies of everything else on localhost
 
 
-class BoundedHeads(HttpToolsProtocol):
+class HeaderLimitProtocol(HttpToolsProtocol):
     """Refuses a request whose line and headers are too large.
 
     It counts what the parser has taken since it last handed anything on, so trailers count too.

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 
 MAX_DOCUMENT_BYTES = 4 << 20
 MAX_INVOCATION_BYTES = 6 << 20
@@ -52,9 +52,13 @@ def matching_sha256(blocks: Iterable[bytes], expected: str) -> Iterator[bytes]:
 
 
 def nested_too_deeply() -> WireError:
-    return WireError(Fault.MALFORMED_BODY, f"The request nests more than {MAX_NESTING} levels.")
+    return WireError(
+        WireErrorKind.MALFORMED_BODY, f"The request nests more than {MAX_NESTING} levels."
+    )
 
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise WireError(Fault.BODY_TOO_LARGE, f"The request body is larger than {limit >> 20} MiB.")
+        raise WireError(
+            WireErrorKind.BODY_TOO_LARGE, f"The request body is larger than {limit >> 20} MiB."
+        )

@@ -16,7 +16,7 @@ class Namespace(msgspec.Struct):
     uri: str
 
 
-class Member(msgspec.Struct, rename="camel"):
+class ShapeMember(msgspec.Struct, rename="camel"):
     """Describes a use of a shape in a structure, a list, a map or an operation."""
 
     shape: str = ""
@@ -31,12 +31,12 @@ class Member(msgspec.Struct, rename="camel"):
 
 class Shape(msgspec.Struct, rename="camel"):
     type: str
-    members: dict[str, Member] = {}
+    members: dict[str, ShapeMember] = {}
     required: list[str] = []
     payload: str | None = None
-    member: Member = msgspec.field(default_factory=Member)
-    key: Member = msgspec.field(default_factory=Member)
-    value: Member = msgspec.field(default_factory=Member)
+    member: ShapeMember = msgspec.field(default_factory=ShapeMember)
+    key: ShapeMember = msgspec.field(default_factory=ShapeMember)
+    value: ShapeMember = msgspec.field(default_factory=ShapeMember)
     min: int | float | None = None
     max: int | float | None = None
     pattern: str | None = None
@@ -56,8 +56,8 @@ class Http(msgspec.Struct, rename="camel"):
 class Operation(msgspec.Struct):
     name: str
     http: Http = msgspec.field(default_factory=Http)
-    input: Member = msgspec.field(default_factory=Member)
-    output: Member = msgspec.field(default_factory=Member)
+    input: ShapeMember = msgspec.field(default_factory=ShapeMember)
+    output: ShapeMember = msgspec.field(default_factory=ShapeMember)
     deprecated: bool = False
 
 
@@ -86,7 +86,7 @@ class ServiceModel(msgspec.Struct):
     def speaks(self, protocol: str) -> bool:
         return protocol == self.metadata.protocol or protocol in self.metadata.protocols
 
-    def shape(self, member: Member) -> Shape:
+    def shape(self, member: ShapeMember) -> Shape:
         """Returns a member's shape.
 
         An operation's missing input or output is an empty structure.

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from trainshed.aws_protocol.errors import Fault, WireError
+from trainshed.aws_protocol.errors import WireError, WireErrorKind
 from trainshed.aws_protocol.service_models import ServiceModel, Shape
 from trainshed.core.instances import LOCAL_TYPES
 
@@ -21,7 +21,7 @@ def validate(model: ServiceModel, shape: Shape, value: Any, path: str = "") -> N
     errors = list(islice(_errors(model, shape, value, path), _MAX_REPORTED))
     if errors:
         count = f"{len(errors)} validation error{'s' if len(errors) > 1 else ''}"
-        raise WireError(Fault.INVALID_PARAMETER, f"{count} detected: {'; '.join(errors)}")
+        raise WireError(WireErrorKind.INVALID_PARAMETER, f"{count} detected: {'; '.join(errors)}")
 
 
 def _errors(model: ServiceModel, shape: Shape, value: Any, path: str) -> Iterator[str]:

@@ -8,10 +8,10 @@ from xml.sax import ContentHandler, SAXParseException
 
 from defusedxml.expatreader import DefusedExpatParser
 
-from trainshed.aws_protocol.errors import Fault, WireError
+from trainshed.aws_protocol.errors import WireError, WireErrorKind
 from trainshed.aws_protocol.payload import MAX_NESTING, nested_too_deeply
 from trainshed.aws_protocol.scalars import from_text, to_text
-from trainshed.aws_protocol.service_models import Member, ServiceModel, Shape
+from trainshed.aws_protocol.service_models import ServiceModel, Shape, ShapeMember
 
 DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>\n'
 MAX_ELEMENTS = 100_000
@@ -22,7 +22,7 @@ _NEEDS_ESCAPE = re.compile(f'[&<>"\r{_ILLEGAL}]')
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 
 
-def read_document(model: ServiceModel, member: Member, document: bytes) -> Any:
+def read_document(model: ServiceModel, member: ShapeMember, document: bytes) -> Any:
     # Namespaces stay unresolved, or a long URI would be copied into every name that it covers.
     parser, builder = DefusedExpatParser(namespaceHandling=0, forbid_dtd=True), _BoundedBuilder()
     parser.setContentHandler(builder)
@@ -38,7 +38,7 @@ def read_document(model: ServiceModel, member: Member, document: bytes) -> Any:
 
 def malformed(why: str) -> WireError:
     return WireError(
-        Fault.MALFORMED_BODY,
+        WireErrorKind.MALFORMED_BODY,
         "The XML you provided was not well-formed or did not validate against our published "
         f"schema: {why}",
     )
@@ -73,7 +73,7 @@ def escape(text: str) -> str:
     return _NEEDS_ESCAPE.sub(lambda found: _ENTITIES.get(found[0], f"&#{ord(found[0])};"), text)
 
 
-def _write(model: ServiceModel, member: Member, tag: str, value: Any) -> Iterator[str]:
+def _write(model: ServiceModel, member: ShapeMember, tag: str, value: Any) -> Iterator[str]:
     shape = model.shape(member)
     if shape.type == "structure":
         yield element(tag, write_members(model, shape, value))

@@ -14,7 +14,7 @@ import click
 import msgspec
 
 from trainshed.cli.common import connect
-from trainshed.cli.explain_input import Subject
+from trainshed.cli.explain_input import ExplainInput
 from trainshed.core.errors import UserError
 from trainshed.core.events import notice
 from trainshed.core.masking import Mask
@@ -23,7 +23,7 @@ from trainshed.diagnosis.bundle.folding import folded_log
 from trainshed.diagnosis.bundle.redaction import Redactor
 from trainshed.diagnosis.echoed_settings import echoed_settings
 from trainshed.diagnosis.helpers import amended
-from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.files import BUNDLE_JOB, BUNDLE_LOG
 from trainshed.diagnosis.parsing.lines import MAX_LINE, clean_lines
 from trainshed.diagnosis.render import describe
@@ -36,7 +36,7 @@ MAX_SOURCE_BYTES = MIB
 
 
 def write_bundle(
-    subject: Subject, output: Path, with_code: bool, fetch_source: bool
+    subject: ExplainInput, output: Path, with_code: bool, fetch_source: bool
 ) -> list[tuple[str, str]]:
     """Writes the zip, and returns each placeholder with what it stands for, which the zip omits."""
     printed = "\n".join(line.text for line in clean_lines(subject.log))
@@ -69,27 +69,27 @@ def write_bundle(
 
 
 def _contents(
-    subject: Subject, sources: dict[str, str], mask: Mask, with_code: bool
+    subject: ExplainInput, sources: dict[str, str], mask: Mask, with_code: bool
 ) -> dict[str, Any]:
     """Returns each file's text or JSON document, with no withheld value in it."""
 
-    def folded(entries: list[Entry]) -> list[str]:
+    def folded(entries: list[LogEntry]) -> list[str]:
         # Folding rewrites lines, which may hide a value from the mask or bring one to light.
         masked = [entry._replace(text=mask.text(entry.text)) for entry in entries]
         return [mask.text(line) for line in folded_log(masked, with_code)]
 
     findings = [mask.finding(f if with_code else amended(f, code=None)) for f in subject.findings]
-    verdict = [line for finding in findings for line in describe(finding)]
+    finding_lines = [line for finding in findings for line in describe(finding)]
     log = folded(subject.log)
     contents: dict[str, Any] = {
-        "report.md": _report(subject, mask, verdict, log),
+        "report.md": _report(subject, mask, finding_lines, log),
         # The findings come first, since they rest on more than is left in the log.
-        BUNDLE_LOG: "\n".join([*map(notice, verdict), *log, ""]),
+        BUNDLE_LOG: "\n".join([*map(notice, finding_lines), *log, ""]),
         "versions.txt": "\n".join([*_versions(), *map(mask.text, subject.packages), ""]),
         "findings.json": _as_json({"findings": findings}),
     }
     if job := subject.description:
-        reason = "\n".join(folded([Entry(job.get("FailureReason", ""))]))
+        reason = "\n".join(folded([LogEntry(job.get("FailureReason", ""))]))
         described = mask.record(_as_json(job | {"FailureReason": reason}))
         contents |= {BUNDLE_JOB: _masked_strings(described, mask), "meters.json": subject.meters}
     return contents | {mask.text(name): mask.text(text) for name, text in sources.items()}
@@ -107,7 +107,7 @@ def _masked_strings(value: Any, mask: Mask) -> Any:
     return mask.text(value) if isinstance(value, str) else value
 
 
-def _report(subject: Subject, mask: Mask, verdict: list[str], log: list[str]) -> str:
+def _report(subject: ExplainInput, mask: Mask, finding_lines: list[str], log: list[str]) -> str:
     job = _masked_strings(subject.description or {}, mask)
     resources = job.get("ResourceConfig", {})
     facts = {
@@ -130,7 +130,7 @@ def _report(subject: Subject, mask: Mask, verdict: list[str], log: list[str]) ->
                 if value
             ),
             "\nWhat trainshed makes of it:\n",
-            *(f"    {line}" for line in verdict or ["no failure found"]),
+            *(f"    {line}" for line in finding_lines or ["no failure found"]),
             "\nThe end of the log:\n",
             *(f"    {line[:200]}" for line in log[-REPORT_LINES:]),
             "",
@@ -142,7 +142,7 @@ def _versions() -> list[str]:
     return [f"trainshed {version('trainshed')}", f"{platform.system()} {platform.machine()}"]
 
 
-def _source(subject: Subject) -> Iterator[tuple[str, str]]:
+def _source(subject: ExplainInput) -> Iterator[tuple[str, str]]:
     """Programs only: source_dir often holds data too."""
     from trainshed.client.remote_job import RemoteJob
 

@@ -13,7 +13,7 @@ from trainshed.client import daemon, sdk_version
 from trainshed.config import Config, load_config
 from trainshed.core.errors import UserError
 from trainshed.executor.machine import this_machine
-from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX, Prober
+from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX, SandboxProbe
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
 from trainshed.util.units import GIB, count, format_size
@@ -71,22 +71,22 @@ def _server(home: Home) -> Check:
 
 
 def _sandbox(home: Home, config: Config) -> list[Check]:
-    confinement, shortfall = Prober(home).confinement(
+    sandbox_capabilities, limitation = SandboxProbe(home).sandbox_capabilities(
         config.sandbox, lambda line: click.echo(line, err=True), threading.Event()
     )
-    if shortfall is None:
+    if limitation is None:
         sandbox = Check("sandbox", "ok", "a real /opt/ml, overlays, and a network for each host")
-    elif not confinement.bubblewrap and config.sandbox.mode != "off":
-        detail = f"Jobs are refused, since there is no sandbox: {shortfall.cause}."
-        fix_or_choice = f"{shortfall.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
+    elif not sandbox_capabilities.bubblewrap and config.sandbox.mode != "off":
+        detail = f"Jobs are refused, since there is no sandbox: {limitation.cause}."
+        fix_or_choice = f"{limitation.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
         sandbox = Check("sandbox", "missing", detail, fix_or_choice)
     else:
         refused = " SDK v3, own images, checkpoints, isolation and several hosts are refused."
-        loss = shortfall.loss + ("" if confinement.bubblewrap else refused)
-        sandbox = Check("sandbox", "limited", f"{loss} Cause: {shortfall.cause}.", shortfall.fix)
-    if confinement.slirp:
+        loss = limitation.loss + ("" if sandbox_capabilities.bubblewrap else refused)
+        sandbox = Check("sandbox", "limited", f"{loss} Cause: {limitation.cause}.", limitation.fix)
+    if sandbox_capabilities.slirp:
         return [sandbox, Check("internet", "ok", "jobs can open any outgoing connection")]
-    if confinement.bubblewrap:
+    if sandbox_capabilities.bubblewrap:
         fix = "sudo chmod 666 /dev/net/tun" if config.sandbox.outbound == "auto" else None
         return [sandbox, Check("internet", "limited", "jobs get HTTP and HTTPS only", fix)]
     return [sandbox]

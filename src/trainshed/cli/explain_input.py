@@ -15,7 +15,7 @@ from trainshed.cli.common import describe_job, open_jobs
 from trainshed.cli.tuning import tuning_of
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Finding
-from trainshed.diagnosis.parsing.entries import Entry, entries
+from trainshed.diagnosis.parsing.entries import LogEntry, entries
 
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Subject:
+class ExplainInput:
     findings: list[Finding]
     status: str | None
-    log: list[Entry] = field(default_factory=list)
+    log: list[LogEntry] = field(default_factory=list)
     description: dict[str, Any] | None = None
     meters: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
@@ -34,7 +34,7 @@ class Subject:
     related: list[dict[str, Any]] = field(default_factory=list)
 
 
-def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> Subject:
+def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> ExplainInput:
     """`in_full` fetches a local job's log and meters too."""
     if region and not profile:
         raise click.UsageError("--region goes with --profile.")
@@ -51,19 +51,21 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     connection, (name, *other_instances) = open_jobs(name)
     if tuning := tuning_of(connection, name):
         related = _tuning_settings(connection, name) if in_full else []
-        return Subject(*tuning.verdict(), related=related)
+        return ExplainInput(*tuning.diagnosis(), related=related)
     status = describe_job(connection, name)["TrainingJobStatus"]
     findings, packages = local_findings(connection, name)
     for instance in other_instances:
         known = {finding.summary for finding in findings}
         findings += [f for f in local_findings(connection, instance)[0] if f.summary not in known]
     if not in_full:
-        return Subject(findings, status)
+        return ExplainInput(findings, status)
     from trainshed.client.remote_job import RemoteJob
 
     job = RemoteJob.here(name, connection)
     related = [describe_job(connection, instance) for instance in other_instances]
-    return Subject(findings, status, job.log(), job.description, job.meters(), packages, related)
+    return ExplainInput(
+        findings, status, job.log(), job.description, job.meters(), packages, related
+    )
 
 
 def local_findings(connection: "Connection", job: str) -> tuple[list[Finding], list[str]]:
@@ -77,7 +79,7 @@ def _tuning_settings(connection: "Connection", name: str) -> list[dict[str, Any]
     return [reply["job"], *({"HyperParameters": trial["values"]} for trial in reply["trials"])]
 
 
-def _from_file(name: str) -> Subject:
+def _from_file(name: str) -> ExplainInput:
     from trainshed.diagnosis.diagnose import diagnose
     from trainshed.diagnosis.parsing.files import read_text
     from trainshed.diagnosis.parsing.log import read_log
@@ -93,10 +95,10 @@ def _from_file(name: str) -> Subject:
         raise UserError(f"Can't read {name}: {error.strerror}.") from error
     evidence = read_log(text)
     status = next((word for word, ending in ENDINGS.items() if ending is evidence.ending), None)
-    return Subject(diagnose(evidence), status, entries(text))
+    return ExplainInput(diagnose(evidence), status, entries(text))
 
 
-def _from_aws(job: "RemoteJob") -> Subject:
+def _from_aws(job: "RemoteJob") -> ExplainInput:
     from trainshed.diagnosis.diagnose import diagnose
     from trainshed.diagnosis.parsing.log import read_described
 
@@ -108,4 +110,4 @@ def _from_aws(job: "RemoteJob") -> Subject:
         for meter, values in series.items():
             evidence.peak_percent[meter] = max(*values, evidence.peak_percent.get(meter, 0))
     status = job.description["TrainingJobStatus"]
-    return Subject(diagnose(evidence), status, log, job.description, meters)
+    return ExplainInput(diagnose(evidence), status, log, job.description, meters)

@@ -7,7 +7,7 @@ import click
 
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
-    from trainshed.client.dry_run import Captured
+    from trainshed.client.dry_run import DryRunResult
 
 _IS_COMMAND = "trainshed.is_command"
 
@@ -23,7 +23,7 @@ def launch_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.argument("launch", nargs=-1, required=True, metavar=metavar)(command)
 
 
-def capture(connection: "Connection", launch: tuple[str, ...]) -> "Captured":
+def capture(connection: "Connection", launch: tuple[str, ...]) -> "DryRunResult":
     from trainshed.client import dry_run
     from trainshed.store.layout import Home
 

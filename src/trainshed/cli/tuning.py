@@ -23,7 +23,7 @@ class Tuning:
         self._connection = connection
         self._name = key.partition(".")[0]
 
-    def verdict(self) -> tuple[list[Finding], str]:
+    def diagnosis(self) -> tuple[list[Finding], str]:
         """With its status."""
         reply = self._describe()
         return msgspec.convert(reply["findings"], list[Finding]), reply["job"][STATUS]

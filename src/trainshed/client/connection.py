@@ -9,7 +9,7 @@ from typing import Any
 from trainshed.aws_protocol.auth.signing import sign_headers
 from trainshed.core.account import DEFAULT_REGION
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.server_files import Address
 
 CA_VARIABLE = "TRAINSHED_CA_BUNDLE"
@@ -27,7 +27,7 @@ class Refused(UserError):
 
 
 class Connection:
-    def __init__(self, address: Address, keys: Keys, timeout: float | None = None) -> None:
+    def __init__(self, address: Address, keys: Credentials, timeout: float | None = None) -> None:
         self.address = address
         self.keys = keys
         self._timeout = timeout

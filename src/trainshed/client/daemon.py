@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from trainshed.client.connection import Connection, Refused, ServerUnreachable
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.layout import Home
 from trainshed.store.server_files import Address, read_address, read_keys, server_holds_lock
 
@@ -60,7 +60,9 @@ def _teams_server(url: str) -> Connection:
         if not (parts.hostname and parts.scheme in ("http", "https")):
             raise ValueError("it must be like https://host:port")
         address = Address(parts.hostname, parts.port or (443 if tls else 80), 0, tls)
-        return Connection(address, Keys(*(os.environ[name].strip() for name in KEY_VARIABLES)))
+        return Connection(
+            address, Credentials(*(os.environ[name].strip() for name in KEY_VARIABLES))
+        )
     except ValueError as error:
         raise UserError(f"{URL_VARIABLE} is {url}: {error}.") from None
     except KeyError as error:

@@ -15,7 +15,7 @@ import psutil
 from trainshed.client.connection import Connection
 from trainshed.client.environment import client_environment
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.layout import Home
 from trainshed.util.file_trees import remove_tree
 from trainshed.util.units import MIB, format_size
@@ -25,13 +25,13 @@ _POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Captured:
+class DryRunResult:
     requests: list[tuple[dict[str, Any], str]]  # each with its region
     awaited: str | None = None  # the command was ended when it asked about this job
     status: int = 0  # else, how it exited
 
 
-def from_file(connection: Connection, name: str) -> Captured:
+def from_file(connection: Connection, name: str) -> DryRunResult:
     """Raises Refused if the request doesn't fit the API."""
     try:
         with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
@@ -48,10 +48,10 @@ def from_file(connection: Connection, name: str) -> Captured:
         raise UserError(f"{name} must hold one CreateTrainingJob request, as a JSON object.")
     with _capture(connection) as keys:
         Connection(connection.address, keys).call("sagemaker", "CreateTrainingJob", **request)
-        return Captured(_read(connection, keys, everything=True)["requests"])
+        return DryRunResult(_read(connection, keys, everything=True)["requests"])
 
 
-def from_command(connection: Connection, home: Home, command: Sequence[str]) -> Captured:
+def from_command(connection: Connection, home: Home, command: Sequence[str]) -> DryRunResult:
     """Runs it until it ends, or asks about a job that it has submitted. It prints to stderr."""
     with _capture(connection) as keys:
         environment = client_environment(home, connection.address, keys, os.environ)
@@ -69,7 +69,7 @@ def from_command(connection: Connection, home: Home, command: Sequence[str]) -> 
     if not reply["requests"]:
         ended = f"exited with {process.returncode}" if process.returncode else "ended"
         raise UserError(f"The command {ended} without submitting a training job.")
-    return Captured(
+    return DryRunResult(
         reply["requests"], reply["awaited"], 0 if reply["awaited"] else process.returncode
     )
 
@@ -93,13 +93,13 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextmanager
-def _capture(connection: Connection) -> Iterator[Keys]:
-    keys = msgspec.convert(connection.call("trainshed", "OpenCapture")["keys"], Keys)
+def _capture(connection: Connection) -> Iterator[Credentials]:
+    keys = msgspec.convert(connection.call("trainshed", "OpenCapture")["keys"], Credentials)
     try:
         yield keys
     finally:
         connection.call("trainshed", "CloseCapture", access_key=keys.access_key)
 
 
-def _read(connection: Connection, keys: Keys, everything: bool = False) -> dict[str, Any]:
+def _read(connection: Connection, keys: Credentials, everything: bool = False) -> dict[str, Any]:
     return connection.call("trainshed", "ReadCapture", access_key=keys.access_key, all=everything)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trainshed.client import user_settings
 from trainshed.client.connection import trusted_certificates
-from trainshed.core.injected_paths import HOOKS_VARIABLE, INSIDE_FOLDER
-from trainshed.core.job import Keys
+from trainshed.core.injected_paths import HOOKS_VARIABLE, INJECTED_FOLDER
+from trainshed.core.job import Credentials
 from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
 from trainshed.store.layout import Home
 from trainshed.store.server_files import Address
@@ -44,7 +44,7 @@ class ClientEnvironment:
 
 
 def client_environment(
-    home: Home, address: Address, keys: Keys, environ: Mapping[str, str]
+    home: Home, address: Address, keys: Credentials, environ: Mapping[str, str]
 ) -> ClientEnvironment:
     profiles = user_settings.read_profiles(environ)
     region = user_settings.choose_region(environ, profiles)
@@ -76,7 +76,7 @@ def client_environment(
         "SAGEMAKER_SUPPRESS_V2_WARNING": "1",
         "NO_PROXY": no_proxy,
         "no_proxy": no_proxy,
-        "PYTHONPATH": _prepend(str(INSIDE_FOLDER), environ.get("PYTHONPATH", "")),
+        "PYTHONPATH": _prepend(str(INJECTED_FOLDER), environ.get("PYTHONPATH", "")),
         HOOKS_VARIABLE: environ.get(HOOKS_VARIABLE, "endpoint,pace,local"),
     }
     if address.tls and (certificates := trusted_certificates()):

@@ -8,7 +8,7 @@ import msgspec
 
 from trainshed.client.connection import Connection, Refused
 from trainshed.core.findings import Cause, Finding, Severity
-from trainshed.core.forecast import Forecast, Limits, Measurement
+from trainshed.core.forecast import Forecast, JobLimits, Measurement
 from trainshed.core.instances import InstanceType
 from trainshed.core.job import Status
 from trainshed.forecast.report import conclude, without_figures
@@ -27,7 +27,7 @@ def make_forecast(
 ) -> Forecast:
     job = {"request": request, "region": region}
     described = connection.call("trainshed", "DescribeLimits", **job)
-    limits = msgspec.convert(described["limits"], Limits)
+    limits = msgspec.convert(described["limits"], JobLimits)
     if errors := _certain_failures(connection, job):
         return without_figures(limits, "Nothing was run, because the job would fail.", errors)
     samples: list[Measurement] = []

@@ -9,15 +9,15 @@ from trainshed.client.local_script import (
     MAX_RUN_SECONDS,
     SPARE_VOLUME_GB,
     LocalScript,
-    Places,
+    ScriptPaths,
     code_for,
 )
 from trainshed.client.source_folder import NEVER_SENT
 from trainshed.core.errors import UserError
 from trainshed.core.hyperparameters import typed_value
-from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.injected_paths import INJECTED_FOLDER
 from trainshed.core.spec import ML_ROOT
-from trainshed.runtimes.image_aliases import Release, find_release
+from trainshed.runtimes.image_aliases import ImageRelease, find_release
 from trainshed.runtimes.image_uri import LOCAL_PYTHON
 
 # In the order of precedence: the package that a script imports, and its estimator.
@@ -32,7 +32,7 @@ _WRAPPER = "sagemaker_entry.py"
 _VERSION_OF = "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))"
 
 
-def launcher_code(job: LocalScript, release: Release | None) -> str:
+def launcher_code(job: LocalScript, release: ImageRelease | None) -> str:
     """With no release, it takes the image that is most like the environment."""
     is_local, text = job.image.startswith(LOCAL_PYTHON), job.script.read_text(errors="replace")
     release = release or _release_like(
@@ -116,12 +116,12 @@ def launcher_code(job: LocalScript, release: Release | None) -> str:
     return "\n".join(lines)
 
 
-def _wrapper(entry_point: str, places: Places) -> list[str]:
+def _wrapper(entry_point: str, places: ScriptPaths) -> list[str]:
     runner = "sys.executable" if entry_point.endswith(".py") else "'bash'"
     program = [
         "import subprocess, sys",
-        *(INSIDE_FOLDER / "_trainshed/launcher/path_mapping.py").read_text().splitlines()[2:],
-        f"places = Places({ML_ROOT!r}, {places.inputs!r}, {places.outs!r}, {places.make})",
+        *(INJECTED_FOLDER / "_trainshed/launcher/path_mapping.py").read_text().splitlines()[2:],
+        f"places = PathMapping({ML_ROOT!r}, {places.inputs!r}, {places.outs!r}, {places.make})",
         f"status = subprocess.call([{runner}, {entry_point!r}, *sys.argv[1:]])",
         "if os.getenv('LOCAL_RANK', os.getenv('OMPI_COMM_WORLD_LOCAL_RANK', '0')) == '0':",
         "    places.keep_saved()",
@@ -137,7 +137,7 @@ def _wrapper(entry_point: str, places: Places) -> list[str]:
     ]
 
 
-def _release_like(script: str, python: str | None) -> Release:
+def _release_like(script: str, python: str | None) -> ImageRelease:
     imported = set(re.findall(r"^\s*(?:import|from)\s+(\w+)", script, re.MULTILINE))
     framework = next(
         (name for name, (package, _) in _ESTIMATORS.items() if package in imported), "sklearn"

@@ -62,14 +62,14 @@ class LocalScript:
         local = {name: at for name, at in self.inputs.items() if not at.startswith("s3://")}
         return {name: Path(at).expanduser() for name, at in local.items()}
 
-    def places(self) -> "Places":
+    def places(self) -> "ScriptPaths":
         inputs = {
             spelling: f"input/data/{name}" + (f"/{path.name}" if path.is_file() else "")
             for name, path in sorted(self.local_inputs.items(), key=lambda item: _absolute(item[1]))
             for spelling in self._spellings(path)
             if not _absolute(self.script).is_relative_to(_absolute(path))
         }
-        return Places(
+        return ScriptPaths(
             inputs,
             self._spellings(self.out) if self.out else [],
             bool(self.out and self.out.is_dir()),
@@ -129,7 +129,7 @@ class LocalScript:
         return {"PYTHONPATH": ":".join(own)} if own else {}
 
 
-class Places(Struct, frozen=True):
+class ScriptPaths(Struct, frozen=True):
     """The script's own paths, for the launcher in the job."""
 
     inputs: dict[str, str] = {}  # each with where it leads, below /opt/ml
@@ -137,7 +137,7 @@ class Places(Struct, frozen=True):
     make: bool = False  # whether the folder of `outs` exists
 
     @classmethod
-    def of(cls, environment: Mapping[str, str]) -> "Places":
+    def of(cls, environment: Mapping[str, str]) -> "ScriptPaths":
         return msgspec.json.decode(environment.get(PLACES_VARIABLE, "{}"), type=cls)
 
     def variable(self) -> dict[str, str]:
@@ -154,7 +154,7 @@ class Places(Struct, frozen=True):
         }
 
 
-def code_for(root: Path, places: Places, image: str) -> SourceFolder:
+def code_for(root: Path, places: ScriptPaths, image: str) -> SourceFolder:
     """Chooses the files that go into a job as its code."""
     unwanted = dict.fromkeys((root / name for name in places.inputs), Omitted.IS_INPUT)
     unwanted |= dict.fromkeys((root / name for name in places.outs), Omitted.IS_OUT)

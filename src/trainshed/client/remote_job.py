@@ -14,7 +14,7 @@ from trainshed.client.connection import Connection
 from trainshed.core.errors import UserError
 from trainshed.core.job import LOG_GROUP
 from trainshed.core.spec import S3Location
-from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.excerpt import GAP
 
 FIRST_LINES, LAST_LINES, MAX_PAGES = 300, 10_000, 20
@@ -59,9 +59,9 @@ class RemoteJob:
         job._streams = {stream: host for host, stream in ours["log_streams"].items()}
         return job
 
-    def log(self) -> list[Entry]:
+    def log(self) -> list[LogEntry]:
         """The start and the end of each host's stream, merged by time."""
-        entries: list[Entry] = []
+        entries: list[LogEntry] = []
         with self._optional("the log"):
             for stream, host in self._streams.items():
                 entries += self._ends_of(stream, host)
@@ -111,16 +111,16 @@ class RemoteJob:
                     body = s3.get_object(Bucket=location.bucket, Key=key)["Body"]
                     yield key.removeprefix(f"{location.key.rstrip('/')}/"), body
 
-    def _ends_of(self, stream: str, host: str) -> list[Entry]:
+    def _ends_of(self, stream: str, host: str) -> list[LogEntry]:
         def page(**options: Any) -> Any:
             return self._client("logs").get_log_events(
                 logGroupName=self._group, logStreamName=stream, **options
             )
 
-        def as_entries(events: list[dict[str, Any]]) -> list[Entry]:
-            return [Entry(event["message"], host, event["timestamp"] / 1000) for event in events]
+        def as_entries(events: list[dict[str, Any]]) -> list[LogEntry]:
+            return [LogEntry(event["message"], host, event["timestamp"] / 1000) for event in events]
 
-        last: list[Entry] = []
+        last: list[LogEntry] = []
         token: dict[str, str] = {}
         # A page may be empty with more behind it. Only an unchanged token marks the start.
         for _ in range(MAX_PAGES):
@@ -133,7 +133,7 @@ class RemoteJob:
             token = {"nextToken": reply["nextBackwardToken"]}
         first = as_entries(page(startFromHead=True, limit=FIRST_LINES)["events"])
         first = [entry for entry in first if not last or (entry.at or 0) < (last[0].at or 0)]
-        return [*first, Entry(GAP, host, first[-1].at if first else 0), *last]
+        return [*first, LogEntry(GAP, host, first[-1].at if first else 0), *last]
 
     @contextmanager
     def _optional(self, what: str) -> Iterator[None]:

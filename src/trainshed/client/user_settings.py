@@ -11,7 +11,7 @@ import yaml
 
 from trainshed.core.account import DEFAULT_REGION
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 
 _HARMLESS_PROFILE_SETTINGS = (
     *("region", "output", "retry_mode", "max_attempts"),
@@ -47,7 +47,7 @@ def choose_region(environ: Mapping[str, str], profiles: Profiles) -> str:
     return chosen or profiles["default"].get("region") or DEFAULT_REGION
 
 
-def aws_config(profiles: Profiles, keys: Keys) -> str:
+def aws_config(profiles: Profiles, keys: Credentials) -> str:
     """Every profile keeps its name, so code that asks for one still runs, but gets our keys."""
     ours = {"aws_access_key_id": keys.access_key, "aws_secret_access_key": keys.secret_key}
     parser = configparser.RawConfigParser()

@@ -11,13 +11,13 @@ from starlette.routing import BaseRoute, Match, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from trainshed.app import Hub
-from trainshed.console.auth import HEADERS, Guard, Refusal
-from trainshed.console.context import Visit
+from trainshed.app import App
+from trainshed.console.auth import HEADERS, Authenticator, Refusal
+from trainshed.console.context import PageContext
 from trainshed.console.pages import actions, compare, downloads, explain, job, logs, tuning
 from trainshed.console.pages import jobs as job_list
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.jobs.ownership import NotOwner
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource
@@ -26,15 +26,15 @@ from trainshed.util.units import MIB, format_size
 
 MAX_BODY_BYTES = 64 * MIB
 
-Page = Callable[[Visit], Response]
+Page = Callable[[PageContext], Response]
 
 
 def _for_owner(page: Page) -> Page:
     """Restricts a page to the job's owner and to whoever runs the server."""
 
-    def checked(visit: Visit) -> Response:
-        visit.viewer.require_owner(visit.job())
-        return page(visit)
+    def checked(context: PageContext) -> Response:
+        context.viewer.require_owner(context.job())
+        return page(context)
 
     return checked
 
@@ -74,34 +74,34 @@ class _BrowsersOnly(Route):
         return super().matches(scope) if wanted else (Match.NONE, {})
 
 
-def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
+def console_routes(app: App, keys: Credentials) -> list[BaseRoute]:
     """Builds the console's routes. Each page checks who is asking, and shows errors as pages."""
-    jobs = hub.jobs
-    guard = Guard(jobs.services.address, keys, jobs.services.store.users)
+    jobs = app.jobs
+    authenticator = Authenticator(jobs.dependencies.address, keys, jobs.dependencies.store.users)
 
     def serving(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            visit = Visit(request, hub, jobs)
+            context = PageContext(request, app, jobs)
             try:
-                visit.member = await run_in_threadpool(guard.authenticate, request)
+                context.user = await run_in_threadpool(authenticator.authenticate, request)
                 if request.method == "POST":
-                    await _read_body(visit)
-                    token = request.headers.get("x-form-token") or visit.form.get("form_token")
-                    guard.check_same_origin(request, visit.member, token)
-                response = await run_in_threadpool(page, visit)
+                    await _read_body(context)
+                    token = request.headers.get("x-form-token") or context.form.get("form_token")
+                    authenticator.check_same_origin(request, context.user, token)
+                response = await run_in_threadpool(page, context)
             except Refusal as refusal:
-                response = visit.problem(refusal.status, refusal.title, refusal.advice)
+                response = context.problem(refusal.status, refusal.title, refusal.advice)
             except NoSuchJob as missing:
                 advice = await run_in_threadpool(jobs.names.advice, str(missing))
-                response = visit.problem(404, f"There is no job named {missing}", advice)
+                response = context.problem(404, f"There is no job named {missing}", advice)
             except NoSuchResource:
-                response = _no_such_page(visit)
+                response = _no_such_page(context)
             except NotOwner as error:
-                response = visit.problem(403, "That is someone else's", str(error))
+                response = context.problem(403, "That is someone else's", str(error))
             except UserError as error:
-                response = visit.problem(400, "That didn't work", str(error))
-            if visit.member:
-                guard.sign_in(request, visit.member, response)
+                response = context.problem(400, "That didn't work", str(error))
+            if context.user:
+                authenticator.sign_in(request, context.user, response)
             response.headers.update(HEADERS)
             return response
 
@@ -125,21 +125,21 @@ def console_routes(hub: Hub, keys: Keys) -> list[BaseRoute]:
     ]
 
 
-async def _read_body(visit: Visit) -> None:
+async def _read_body(context: PageContext) -> None:
     """Reads a POST's body, up to the size limit, and parses it if it is a form."""
     body = bytearray()
-    async for block in visit.request.stream():
+    async for block in context.request.stream():
         body += block
         if len(body) > MAX_BODY_BYTES:
             advice = (
                 f"The limit here is {format_size(MAX_BODY_BYTES)}; `trainshed explain` has none."
             )
             raise Refusal(413, "That is too large", advice)
-    visit.body = bytes(body)
-    if visit.request.headers.get("content-type", "").startswith("application/x-www-form"):
-        text = visit.body.decode(errors="replace")
-        visit.form = dict(await run_in_threadpool(parse_qsl, text))
+    context.body = bytes(body)
+    if context.request.headers.get("content-type", "").startswith("application/x-www-form"):
+        text = context.body.decode(errors="replace")
+        context.form = dict(await run_in_threadpool(parse_qsl, text))
 
 
-def _no_such_page(visit: Visit) -> Response:
-    return visit.problem(404, "There is no such page", "The list of jobs leads to all of them.")
+def _no_such_page(context: PageContext) -> Response:
+    return context.problem(404, "There is no such page", "The list of jobs leads to all of them.")

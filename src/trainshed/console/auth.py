@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.server_files import CONSOLE_PATH, Address, derived_secret
 from trainshed.store.users import UserStore
 
@@ -34,11 +34,11 @@ class Refusal(Exception):
         self.advice = advice
 
 
-class Member(NamedTuple):
+class ConsoleUser(NamedTuple):
     """A signed-in user, whose keys the console's tokens are derived from."""
 
     name: str | None  # None: whoever runs the server
-    keys: Keys
+    keys: Credentials
 
     @property
     def form_token(self) -> str:
@@ -52,14 +52,14 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Guard:
+class Authenticator:
     """Authenticates the console's requests, and refuses those from other sites."""
 
     address: Address
-    keys: Keys
+    keys: Credentials
     users: UserStore
 
-    def authenticate(self, request: Request) -> Member:
+    def authenticate(self, request: Request) -> ConsoleUser:
         """Returns the user whose token or cookie the request has.
 
         Raises Refusal if there is none.
@@ -68,30 +68,35 @@ class Guard:
         # same-origin. With TLS, the browser's certificate check prevents that.
         if request.url.scheme != "https" and not self._is_our_name(request.url.hostname or ""):
             raise Refusal(403, "Wrong address", "Open the console as `trainshed ui` prints it.")
-        members = [Member(None, self.keys), *(Member(u.name, u.keys) for u in self.users.all())]
+        users = [
+            ConsoleUser(None, self.keys),
+            *(ConsoleUser(u.name, u.keys) for u in self.users.all()),
+        ]
         proofs = {
             "token": request.query_params.get("token"),
             "cookie": request.cookies.get(self._cookie),
         }
         for purpose, given in proofs.items():
-            if member := next((each for each in members if each.has_secret(given, purpose)), None):
-                return member
+            if user := next((each for each in users if each.has_secret(given, purpose)), None):
+                return user
         raise Refusal(401, "Sign in", "Run `trainshed ui`, and open the link that it prints.")
 
-    def check_same_origin(self, request: Request, member: Member, form_token: str | None) -> None:
+    def check_same_origin(
+        self, request: Request, user: ConsoleUser, form_token: str | None
+    ) -> None:
         """Raises Refusal unless a POST has the console's own origin and the user's form token.
 
         Cookies are shared between ports, so a page from another local server would send ours too.
         """
         own = f"{request.url.scheme}://{request.url.netloc}"
         from_us = request.headers.get("origin", own) in (own, self.address.public_url)
-        if not (from_us and member.has_secret(form_token, "form")):
+        if not (from_us and user.has_secret(form_token, "form")):
             raise Refusal(403, "Refused", "That request didn't come from the console's own page.")
 
-    def sign_in(self, request: Request, member: Member, response: Response) -> None:
+    def sign_in(self, request: Request, user: ConsoleUser, response: Response) -> None:
         """Sets the session cookie if the request came with the user's token."""
-        if member.has_secret(request.query_params.get("token"), "token"):
-            value = derived_secret(member.keys, "cookie")
+        if user.has_secret(request.query_params.get("token"), "token"):
+            value = derived_secret(user.keys, "cookie")
             secure = request.url.scheme == "https"
             lasts = COOKIE_DAYS * 86_400
             response.set_cookie(

@@ -12,14 +12,14 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from trainshed.app import Hub
-from trainshed.backends.ray.backend import Cluster
-from trainshed.console.auth import Member
+from trainshed.app import App
+from trainshed.backends.ray.backend import RayBackend
+from trainshed.console.auth import ConsoleUser
 from trainshed.core.findings import Finding
 from trainshed.core.job import Job
 from trainshed.diagnosis.render import printable
 from trainshed.jobs.ownership import Viewer
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 from trainshed.store.logs import LogStore
 from trainshed.store.server_files import CONSOLE_PATH
 from trainshed.util.units import count, format_duration, format_hosts, format_size
@@ -29,20 +29,20 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Visit:
+class PageContext:
     """Holds one request and its signed-in user, and shows data only as that user may see it."""
 
     request: Request
-    hub: Hub
-    jobs: Jobs
-    member: Member | None = None  # whoever has signed in
+    app: App
+    jobs: JobService
+    user: ConsoleUser | None = None  # whoever has signed in
     body: bytes = b""
     form: dict[str, str] = field(default_factory=dict)
 
     @property
     def viewer(self) -> Viewer:
-        assert self.member, "Pages are shown only to those who have signed in."
-        return Viewer(self.member.name)
+        assert self.user, "Pages are shown only to those who have signed in."
+        return Viewer(self.user.name)
 
     def job(self, name: str | None = None) -> Job:
         """Returns a job as the visitor may see it: by default, the one in the page's path."""
@@ -56,7 +56,7 @@ class Visit:
     @cached_property
     def logs(self) -> LogStore:
         """Returns the log store, as the visitor may read it."""
-        return self.viewer.logs(self.jobs.services.store)
+        return self.viewer.logs(self.jobs.dependencies.store)
 
     def text(self, name: str) -> str:
         """Returns a query parameter without surrounding spaces, or "" if it is missing."""
@@ -68,9 +68,9 @@ class Visit:
         return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
 
     def render(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-        values["form_token"] = self.member.form_token if self.member else ""
-        values["user"] = self.member and self.member.name
-        values["has_cluster"] = self.member and isinstance(self.jobs.services.site, Cluster)
+        values["form_token"] = self.user.form_token if self.user else ""
+        values["user"] = self.user and self.user.name
+        values["has_cluster"] = self.user and isinstance(self.jobs.dependencies.backend, RayBackend)
         page = _templates().get_template(template).render(values)
         return HTMLResponse(page.encode(errors="replace"), status)
 
@@ -79,7 +79,7 @@ class Visit:
         return self.render("problem.html", status, title=title, advice=advice)
 
     def _stored_job(self, name: str | None = None) -> Job:
-        return self.jobs.records.get(self.request.path_params["name"] if name is None else name)
+        return self.jobs.store.get(self.request.path_params["name"] if name is None else name)
 
 
 def link(path: str = "/", /, **query: object) -> str:

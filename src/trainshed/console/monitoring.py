@@ -11,10 +11,10 @@ from starlette.routing import Match, Route
 from starlette.types import Scope
 
 from trainshed.backends.cluster.overview import overview
-from trainshed.backends.ray.backend import Cluster
+from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
-from trainshed.core.job import Phase, Status
-from trainshed.jobs.service import Jobs
+from trainshed.core.job import SecondaryStatus, Status
+from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ class _Unsigned(Route):
         return (Match.NONE, {}) if signed else super().matches(scope)
 
 
-def monitoring_routes(jobs: Jobs) -> list[Route]:
+def monitoring_routes(jobs: JobService) -> list[Route]:
     def health(request: Request) -> Response:
-        jobs.records.exists("")  # the database answers
+        jobs.store.exists("")  # the database answers
         return PlainTextResponse("ok\n")
 
     def metrics(request: Request) -> Response:
@@ -44,7 +44,7 @@ def monitoring_routes(jobs: Jobs) -> list[Route]:
 
 
 @cache
-def _registry(jobs: Jobs) -> "CollectorRegistry":
+def _registry(jobs: JobService) -> "CollectorRegistry":
     from prometheus_client import CollectorRegistry, ProcessCollector
 
     ProcessCollector(registry=(registry := CollectorRegistry()))
@@ -55,28 +55,28 @@ def _registry(jobs: Jobs) -> "CollectorRegistry":
 class _Collector:
     """Reports the numbers of jobs and nodes, and the cluster's resources, to Prometheus."""
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: JobService) -> None:
         self._jobs = jobs
 
     def collect(self) -> Iterator["Metric"]:
-        counts = self._jobs.records.counts(JobQuery())
-        unfinished = self._jobs.records.unfinished()
+        counts = self._jobs.store.counts(JobQuery())
+        unfinished = self._jobs.store.unfinished()
         yield _gauge("jobs", "Stored jobs.", "status", {s.value: counts.get(s, 0) for s in Status})
-        phases = [job.state.phase for job in unfinished]
+        secondary_statuses = [job.state.secondary_status for job in unfinished]
         waiting = (
-            Phase.STARTING,
-            Phase.PENDING,
-            Phase.DOWNLOADING,
-            Phase.TRAINING,
-            Phase.UPLOADING,
+            SecondaryStatus.STARTING,
+            SecondaryStatus.PENDING,
+            SecondaryStatus.DOWNLOADING,
+            SecondaryStatus.TRAINING,
+            SecondaryStatus.UPLOADING,
         )
         yield _gauge(
             "unfinished_jobs",
             "By what they are doing.",
             "phase",
-            {p.value: phases.count(p) for p in waiting},
+            {p.value: secondary_statuses.count(p) for p in waiting},
         )
-        if isinstance(cluster := self._jobs.services.site, Cluster):
+        if isinstance(cluster := self._jobs.dependencies.backend, RayBackend):
             nodes = None
             with suppress(UserError):
                 nodes = overview(cluster).nodes

@@ -13,22 +13,22 @@ RETRY_SECONDS = 2
 logger = logging.getLogger(__name__)
 
 
-class Rounds:
-    """Calls `look_at` with each name that is due, one at a time, in a thread of its own."""
+class Reconciler:
+    """Calls `reconcile` with each name that is due, one at a time, in a thread of its own."""
 
-    def __init__(self, look_at: Callable[[str], None], fail: Callable[[str, str], None]) -> None:
-        """`look_at` must be safe to repeat, since a server may die halfway through it.
+    def __init__(self, reconcile: Callable[[str], None], fail: Callable[[str, str], None]) -> None:
+        """`reconcile` must be safe to repeat, since a server may die halfway through it.
 
         If it raises, `fail` gets the name and a FailureReason. Only a full disk is waited out.
         """
         self.lock = threading.RLock()  # held during a look, and by whoever changes a resource
-        self._look_at = look_at
+        self._reconcile = reconcile
         self._fail = fail
         self._due: dict[str, float] = {}
         self._changed = threading.Condition()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def call_for(self, name: str, in_seconds: float = 0) -> None:
+    def enqueue(self, name: str, in_seconds: float = 0) -> None:
         with self._changed:
             at = time.monotonic() + in_seconds
             self._due[name] = min(at, self._due.get(name, at))
@@ -41,13 +41,13 @@ class Rounds:
                 self._look_or_fail(name)
         except Exception as error:
             if is_disk_full(error):
-                self.call_for(name, RETRY_SECONDS)
+                self.enqueue(name, RETRY_SECONDS)
             else:
                 logger.exception("Can't record that %s has failed", name)
 
     def _look_or_fail(self, name: str) -> None:
         try:
-            self._look_at(name)
+            self._reconcile(name)
         except Exception as error:
             if is_disk_full(error):
                 raise

@@ -27,7 +27,7 @@ class StopReason(StrEnum):
 
 
 class Started(Struct, tag="started"):
-    """Always first, so an empty spool proves that nothing ran."""
+    """Always first, so an empty event log proves that nothing ran."""
 
     pid: int
 
@@ -93,7 +93,7 @@ class Stalled(Struct, tag="stalled"):
     stacks: list[Stack]
 
 
-class Breach(Struct, frozen=True):
+class LimitExceeded(Struct, frozen=True):
     reason: StopReason
     used: int
     limit: int
@@ -116,7 +116,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     signal: int | None
     failing_since: float  # its first recent traceback, the breach, or else the exit itself
     stopped_for: StopReason | None = None  # set only when we signalled it
-    breach: Breach | None = None
+    limit_exceeded: LimitExceeded | None = field(default=None, name="breach")
     launcher_reported: bool = True  # False: the sandbox or the launcher itself broke
     error_class: str | None = None  # the launcher's name for the step that failed
     error_message: str | None = None  # set when trainshed itself refused to go on
@@ -135,7 +135,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
 
     @property
     def succeeded(self) -> bool:
-        return self.code == 0 and self.breach is None
+        return self.code == 0 and self.limit_exceeded is None
 
     @property
     def refusal(self) -> Problem | None:
@@ -249,8 +249,8 @@ Event = (
 )
 
 
-class Record(Struct):
-    """One line of a spool."""
+class EventRecord(Struct):
+    """One line of an event log."""
 
     version: int
     attempt: int

@@ -7,11 +7,10 @@ from msgspec import Struct, field
 from trainshed.core.events import Frame, HostExited, Stalled
 from trainshed.core.findings import Finding
 from trainshed.core.instances import InstanceType
-from trainshed.core.spec import JobSpec
-from trainshed.core.spec import Kind as JobKind
+from trainshed.core.spec import JobKind, JobSpec
 
 
-class Raised(Struct):
+class ParsedException(Struct):
     """An exception or, with no type, a line that isn't part of one."""
 
     type: str
@@ -24,7 +23,7 @@ class Raised(Struct):
         return ": ".join(filter(None, (self.type, self.message)))
 
 
-class Kind(Enum):
+class IncidentKind(Enum):
     TRACEBACK = auto()
     ERROR = auto()  # a line that isn't marked as anything milder
     WARNING = auto()
@@ -34,8 +33,8 @@ class Kind(Enum):
 class Incident(Struct):
     """Something in the log that may be what went wrong."""
 
-    kind: Kind
-    chain: list[Raised]  # in the order raised
+    kind: IncidentKind
+    chain: list[ParsedException]  # in the order raised
     order: float
     host: str | None = None
     rank: int | None = None
@@ -50,25 +49,25 @@ class Incident(Struct):
         return any(frame.function in outermost for frame in self.chain[-1].frames[:3])
 
 
-class Ending(Enum):
+class FinalStatus(Enum):
     UNKNOWN = auto()
     COMPLETED = auto()
     FAILED = auto()
     STOPPED = auto()
 
 
-class Settings(Struct):
+class JobSettings(Struct):
     """What the job asked for, as far as it is known."""
 
     instance_type: str | None = None
     gpus: int | None = None
     volume_gb: int | None = None
     max_run_seconds: int | None = None
-    isolated: bool = False
+    network_isolation: bool = False
     in_vpc: bool = False
     subnet_closed: bool = False  # known only here
     channels: list[str] | None = None
-    last_phase: str | None = None  # the secondary status before the end
+    last_secondary_status: str | None = None  # before the end
     upload_seconds: float | None = None
 
 
@@ -82,7 +81,7 @@ class Lookup(Struct):
     similar: str | None = None  # a path that is probably what was meant
 
 
-class Local(Struct, kw_only=True):
+class LocalRunFacts(Struct, kw_only=True):
     """What is known only of a job that ran here."""
 
     failure: HostExited | None = None  # the first
@@ -109,13 +108,13 @@ class JobTraits(Struct, frozen=True):
 
 class Evidence(Struct):
     incidents: list[Incident] = []
-    ending: Ending = Ending.UNKNOWN
+    ending: FinalStatus = FinalStatus.UNKNOWN
     exit_codes: list[int] = []  # minus the signal, where the log gives one
-    settings: Settings = field(default_factory=Settings)
+    settings: JobSettings = field(default_factory=JobSettings)
     last_output: list[str] = []  # the program's own last lines
     losses: list[str] = []  # the last lines that report a training loss
     text: str = ""  # the cleaned log, for context
-    verdicts: list[Finding] = []  # what trainshed has already written in the log
+    own_findings: list[Finding] = []  # what trainshed has already written in the log
     peak_percent: dict[str, float] = {}  # by CloudWatch's name for the meter
-    local: Local | None = None
+    local: LocalRunFacts | None = None
     job: JobTraits = JobTraits()

@@ -26,7 +26,7 @@ class Estimate(Struct, frozen=True):
     high: float
 
 
-class Answer(StrEnum):
+class LimitFit(StrEnum):
     """Whether a limit will do."""
 
     YES = "yes"
@@ -35,7 +35,7 @@ class Answer(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Limits(Struct, frozen=True):
+class JobLimits(Struct, frozen=True):
     instance_type: str
     memory_bytes: int
     disk_bytes: int
@@ -47,8 +47,8 @@ class Forecast(Struct, kw_only=True):
     artifact_bytes: Estimate | None = None
     disk_bytes: Estimate | None = None
     seconds: Estimate | None = None
-    limits: Limits
-    will_do: dict[str, Answer]  # "instance", "volume" and "max_run"
+    limits: JobLimits
+    will_do: dict[str, LimitFit]  # "instance", "volume" and "max_run"
     smallest_instance_type: str | None = None
     notes: list[str] = []  # why a figure is missing, and what else to know
     findings: list[Finding] = []

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-INSIDE_FOLDER = Path(__file__).parent.parent / "injected"
+INJECTED_FOLDER = Path(__file__).parent.parent / "injected"
 HOOKS_VARIABLE = "TRAINSHED_HOOKS"  # names, from injected/_trainshed/hooks, separated by commas
 CRASH_FILE = ".trainshed-crashes"  # in /opt/ml/output, written by injected/_trainshed/crash_file.py
 PORT_VARIABLE = "SAGEMAKER_BIND_TO_PORT"

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from trainshed.core.events import Fault, FileReady, HostExited, Stage, Stalled, StopReason
 from trainshed.core.findings import Finding
 from trainshed.core.plan import Gpu
-from trainshed.core.spec import JobSpec, Kind, S3Location
+from trainshed.core.spec import JobKind, JobSpec, S3Location
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 
@@ -25,7 +25,7 @@ class Status(StrEnum):
         return self not in (Status.IN_PROGRESS, Status.STOPPING)
 
 
-class Phase(StrEnum):
+class SecondaryStatus(StrEnum):
     """SageMaker's secondary status."""
 
     STARTING = "Starting"
@@ -61,7 +61,7 @@ class EndReason(StrEnum):
 
 
 class Transition(Struct):
-    phase: Phase
+    secondary_status: SecondaryStatus = field(name="phase")
     message: str
     started: float
     ended: float | None = None
@@ -69,8 +69,9 @@ class Transition(Struct):
 
 class Attempt(Struct):
     number: int = 1
-    spool_offset: int = 0  # events before this byte have been applied
-    node_offsets: list[int] = []  # the same, for the spool of each of its nodes
+    # Events before this byte have been applied.
+    event_log_offset: int = field(default=0, name="spool_offset")
+    node_offsets: list[int] = []  # the same, for the event log of each of its nodes
     nodes: dict[str, str] = {}  # by host
     gpus: list[Gpu] = []
     runtime_prefix: str | None = None
@@ -125,18 +126,20 @@ class JobState(Struct):
     end_reason: EndReason | None = None
     failure_reason: str | None = None
     final_metrics: dict[str, FinalMetric] = {}
-    unfinite_reports: dict[str, int] = {}  # by metric: NaN or infinite, and so not stored
+    # By metric: NaN or infinite, and so not stored.
+    non_finite_counts: dict[str, int] = field(default_factory=dict, name="unfinite_reports")
     warm_pool: WarmPool | None = None
     findings: list[Finding] = []  # why it ended
     warnings: list[Finding] = []  # given while it ran
-    predictions: list[Finding] = []  # pre-flight's warnings
+    # Pre-flight's warnings.
+    preflight_warnings: list[Finding] = field(default_factory=list, name="predictions")
 
     @property
-    def phase(self) -> Phase:
-        return self.transitions[-1].phase
+    def secondary_status(self) -> SecondaryStatus:
+        return self.transitions[-1].secondary_status
 
 
-class Keys(Struct, frozen=True):
+class Credentials(Struct, frozen=True):
     access_key: str
     secret_key: str
 
@@ -145,7 +148,7 @@ class Job(Struct, frozen=True):
     id: int
     spec: JobSpec
     request: dict[str, Any]  # as the client sent it, to echo back
-    keys: Keys
+    keys: Credentials
     state: JobState
 
     @property
@@ -157,22 +160,28 @@ class Job(Struct, frozen=True):
     def shown_status(self) -> str:
         if self.state.status is not Status.IN_PROGRESS:
             return self.state.status
-        if self.spec.kind is Kind.ENDPOINT and self.state.phase is Phase.TRAINING:
+        if (
+            self.spec.kind is JobKind.ENDPOINT
+            and self.state.secondary_status is SecondaryStatus.TRAINING
+        ):
             return "InService" if self.state.attempt.serving else "Loading"
-        return self.phase_name(self.state.phase)
+        return self.secondary_status_name(self.state.secondary_status)
 
-    def phase_name(self, phase: Phase) -> str:
+    def secondary_status_name(self, secondary_status: SecondaryStatus) -> str:
         return (
-            "Running" if phase is Phase.TRAINING and self.spec.kind is not Kind.TRAINING else phase
+            "Running"
+            if secondary_status is SecondaryStatus.TRAINING
+            and self.spec.kind is not JobKind.TRAINING
+            else secondary_status
         )
 
     @property
     def log_group(self) -> str:
-        if self.spec.kind is Kind.ENDPOINT:
+        if self.spec.kind is JobKind.ENDPOINT:
             return f"/aws/sagemaker/Endpoints/{self.spec.aws_name}"
         return f"/aws/sagemaker/{self.spec.kind.title()}Jobs"
 
     def log_stream(self, host: str) -> str:
-        if self.spec.serving and self.spec.kind is Kind.ENDPOINT:
+        if self.spec.serving and self.spec.kind is JobKind.ENDPOINT:
             return f"{self.spec.serving.variant}/{host}-{self.id}"
         return f"{self.spec.aws_name}/{host}-{int(self.state.created)}"

@@ -1,6 +1,6 @@
 """Everything that a supervisor needs to run one attempt, decided beforehand."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trainshed.core.events import StopReason
 from trainshed.core.runtime import Runtime
@@ -9,7 +9,7 @@ from trainshed.core.spec import S3Location, Serving, SyncedFolder
 PLAN_VERSION = 1
 
 
-class Confinement(Struct, frozen=True):
+class SandboxCapabilities(Struct, frozen=True):
     """How far this machine lets us go."""
 
     bubblewrap: str | None = None  # None: plain processes
@@ -66,7 +66,7 @@ class HostPlan(Struct, frozen=True, kw_only=True):
     path_folders: list[str] = []  # on PATH, after the runtime's own
 
 
-class Forward(Struct, frozen=True):
+class PortForward(Struct, frozen=True):
     """A loopback port in each host's namespace that leads to an address outside it."""
 
     port: int
@@ -89,7 +89,7 @@ class Tunnel(Struct, frozen=True):
     socket_fd: int  # UDP, on the node's own network
 
 
-class Crossing(Struct, frozen=True):
+class MultiNodeNetwork(Struct, frozen=True):
     """How hosts on other machines are reached."""
 
     peers: list[Peer]  # every host of the job, in order
@@ -102,7 +102,8 @@ class Reserves(Struct, frozen=True):
     memory_bytes: int
     disk_bytes: int
     max_processes: int
-    ledger: str  # a folder where supervisors compare their use when memory runs short
+    # A folder where supervisors compare their use when memory runs short.
+    usage_dir: str = field(name="ledger")
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -111,13 +112,13 @@ class Plan(Struct, frozen=True, kw_only=True):
     hosts: list[HostPlan]
     runtime: Runtime
     framework: str | None
-    confinement: Confinement
+    sandbox_capabilities: SandboxCapabilities = field(name="confinement")
     command: list[str] | None
     code_archive: str | None
     requirements_cache: str | None  # None: each host installs its own, if it has any
     hidden_paths: list[str]  # out of sight even when they lie under a system folder
     endpoint: str | None  # our API as the job sees it; None when isolated
-    forwards: list[Forward]
+    forwards: list[PortForward]
     internet: bool
     synced_folders: list[SyncedFolder]
     output: S3Location
@@ -128,7 +129,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     stall_seconds: float
     reserves: Reserves
     watch_closely: bool = False  # the peaks matter more than the cost of metering
-    idle: bool = False  # set the hosts up, and wait instead of running the program
+    # Set the hosts up, and wait instead of running the program.
+    debug_shell: bool = field(default=False, name="idle")
     runs_sdk_drivers: bool = False  # the command starts SDK v3's drivers, which start the script
     upload_only: bool = False  # the hosts have run; pack what they left
     # For an upload that follows a cluster's hosts: why they were stopped, and when, by the wall
@@ -137,12 +139,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     packing_limit: tuple[float, StopReason] | None = None
     packs: bool = True
     serving: Serving | None = None
-    crossing: Crossing | None = None
+    multi_node_network: MultiNodeNetwork | None = field(default=None, name="crossing")
     # On a node. The supervisor packs nothing, and dies with whoever holds the other end.
-    lifeline_fd: int | None = None
+    parent_pipe_fd: int | None = field(default=None, name="lifeline_fd")
 
     @property
     def passed_fds(self) -> list[int]:
-        tunnel = self.crossing and self.crossing.tunnel
-        fds = [self.lifeline_fd, tunnel.socket_fd if tunnel else None]
+        tunnel = self.multi_node_network and self.multi_node_network.tunnel
+        fds = [self.parent_pipe_fd, tunnel.socket_fd if tunnel else None]
         return [fd for fd in fds if fd is not None]

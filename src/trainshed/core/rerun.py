@@ -13,14 +13,14 @@ from trainshed.core.hyperparameters import (
     encode_for_drivers,
 )
 from trainshed.core.job import Job
-from trainshed.core.spec import DATA_ROOT, Kind
+from trainshed.core.spec import DATA_ROOT, JobKind
 
 Request = dict[str, Any]
 SUBMIT_DIRECTORY = "sagemaker_submit_directory"
 
 
 def training_request(job: Job) -> Request:
-    if job.spec.kind is not Kind.TRAINING:
+    if job.spec.kind is not JobKind.TRAINING:
         raise UserError(f"Only a training job can be rerun, and {job.spec.name} isn't one.")
     return job.request
 

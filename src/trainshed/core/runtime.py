@@ -33,7 +33,7 @@ def _never(question: object) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contents:
+class InstalledPackages:
     """What a runtime holds, read from its folders or foreseen from the image's package list."""
 
     python: tuple[int, int]

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 ML_ROOT = "/opt/ml"
 DATA_ROOT = f"{ML_ROOT}/input/data"
@@ -10,7 +10,7 @@ SINGLE_GROUP = "homogeneousCluster"
 REMOTE_FUNCTION_CHANNEL = "sagemaker_remote_function_bootstrap"
 
 
-class Kind(StrEnum):
+class JobKind(StrEnum):
     TRAINING = "training"
     PROCESSING = "processing"
     TRANSFORM = "transform"
@@ -19,7 +19,7 @@ class Kind(StrEnum):
 
     def key(self, name: str) -> str:
         """On AWS each kind has names of its own, and none has a dot."""
-        return name if self is Kind.TRAINING else f"{name}.{self}"
+        return name if self is JobKind.TRAINING else f"{name}.{self}"
 
 
 class S3Location(Struct, frozen=True):
@@ -48,7 +48,7 @@ class InputMode(StrEnum):
     PIPE = "Pipe"
 
 
-class Listing(StrEnum):
+class S3DataType(StrEnum):
     PREFIX = "S3Prefix"
     MANIFEST = "ManifestFile"
     AUGMENTED_MANIFEST = "AugmentedManifestFile"
@@ -56,7 +56,7 @@ class Listing(StrEnum):
 
 class S3Source(Struct, frozen=True, tag="s3"):
     location: S3Location
-    listing: Listing = Listing.PREFIX
+    s3_data_type: S3DataType = field(default=S3DataType.PREFIX, name="listing")
     sharded: bool = False
     attributes: list[str] = []
     groups: list[str] = []  # empty: every host
@@ -103,7 +103,7 @@ class MetricDefinition(Struct, frozen=True):
     regex: str
 
 
-class Batch(Struct, frozen=True, kw_only=True):
+class TransformConfig(Struct, frozen=True, kw_only=True):
     """How a transform job feeds its input to the model. None: as the model's server prefers."""
 
     content_type: str | None
@@ -127,10 +127,10 @@ class Serving(Struct, frozen=True):
     packed: bool  # the channel "model" is an archive, to unpack in /opt/ml/model
     startup_seconds: int
     variant: str = ""
-    batch: Batch | None = None
+    batch: TransformConfig | None = None
 
 
-class Trial(Struct, frozen=True):
+class SampleRun(Struct, frozen=True):
     """Makes a job one of a forecast's runs, on a sample of its channels."""
 
     step: int  # from 1 to `steps`
@@ -144,8 +144,8 @@ class Trial(Struct, frozen=True):
 
 
 class JobSpec(Struct, frozen=True, kw_only=True):
-    name: str  # see Kind.key
-    kind: Kind = Kind.TRAINING
+    name: str  # see JobKind.key
+    kind: JobKind = JobKind.TRAINING
     parent: str | None = None  # the key of its endpoint or tuning job
     arn: str
     region: str
@@ -156,19 +156,20 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     output: S3Location  # the folder that gets model.tar.gz
     max_run_seconds: int
     compress_output: bool = True
-    command: list[str] | None = None  # None: the image's own launcher runs `program`
+    command: list[str] | None = None  # None: the image's own launcher runs `entry_point`
     replaces_entry_point: bool = True  # False: `command` is only arguments for the image's own
-    program: str | None = None
-    code: str | None = None  # an S3 URI, or a path in the sandbox
+    entry_point: str | None = field(default=None, name="program")
+    source_uri: str | None = field(default=None, name="code")  # an S3 URI, or a path in the sandbox
     hyperparameters: dict[str, str] = {}
     environment: dict[str, str] = {}
     channels: list[Channel] = []
     synced_folders: list[SyncedFolder] = []
     metrics: list[MetricDefinition] = []
-    isolated: bool = False
-    encrypts_traffic: bool = False
+    network_isolation: bool = field(default=False, name="isolated")
+    encrypt_inter_container_traffic: bool = field(default=False, name="encrypts_traffic")
     subnets: list[str] = []
-    output_key: str | None = None  # a KMS key's id, alias or ARN
+    # A KMS key's id, alias or ARN.
+    output_kms_key: str | None = field(default=None, name="output_key")
     spot: bool = False
     max_wait_seconds: int | None = None
     max_pending_seconds: int | None = None
@@ -179,8 +180,9 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     serving: Serving | None = None
     extra_config: dict[str, object] = {}  # files in /opt/ml/config
     owner: str | None = None  # None: whoever runs the server
-    trial: Trial | None = None
-    idle: bool = False  # it only waits for a shell, and nothing that it writes is kept
+    sample_run: SampleRun | None = field(default=None, name="trial")
+    # It only waits for a shell, and nothing that it writes is kept.
+    debug_shell: bool = field(default=False, name="idle")
 
     @property
     def aws_name(self) -> str:
@@ -188,21 +190,21 @@ class JobSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def result_folders(self) -> list[S3Location]:
-        if self.kind is Kind.PROCESSING:
+        if self.kind is JobKind.PROCESSING:
             return [folder.destination for folder in self.synced_folders]
-        return [] if self.kind is Kind.ENDPOINT else [self.output]
+        return [] if self.kind is JobKind.ENDPOINT else [self.output]
 
     @property
-    def packs_model(self) -> bool:
-        return self.kind is Kind.TRAINING and not self.idle
+    def uploads_model(self) -> bool:
+        return self.kind is JobKind.TRAINING and not self.debug_shell
 
     @property
     def is_remote_function(self) -> bool:
         return any(channel.name == REMOTE_FUNCTION_CHANNEL for channel in self.channels)
 
     @property
-    def owes_model(self) -> bool:
-        return self.packs_model and not self.is_remote_function
+    def expects_model(self) -> bool:
+        return self.uploads_model and not self.is_remote_function
 
     @property
     def model_location(self) -> S3Location:

@@ -37,8 +37,8 @@ class Workspace:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.plan = path / "plan.json"
-        self.spool = path / "events.jsonl"
-        self.doorbell = path / "doorbell"  # FIFO: a byte per event, and EOF when the writer dies
+        self.event_log = path / "events.jsonl"
+        self.notify_fifo = path / "doorbell"  # FIFO: a byte per event, and EOF when the writer dies
         self.control = path / "control"  # FIFO: a StopReason per line
         self.supervisor_log = path / "supervisor.log"
         self.hosts = path / "hosts"
@@ -48,9 +48,10 @@ class Workspace:
         self.outbox = path / "outbox"
         self.reserve = path / "reserve"  # disk space kept for recording how the attempt ended
         self.pool = path / "pool"  # a warm pool's cache, on its way to or from a node
-        self.door = path / "door"  # a socket that hands out connections to an endpoint's model
+        # A socket that hands out connections to an endpoint's model.
+        self.invoke_socket = path / "door"
         self.nodes = path / "nodes"
-        self.lease = path / "lease.json"
+        self.cluster_attempt = path / "lease.json"
 
     def host(self, name: str) -> HostFolder:
         return HostFolder(self.hosts / name)

@@ -17,8 +17,8 @@ def causes_page() -> str:
 
 def _section(rule: Rule) -> str:
     rows: dict[str, str] = {}
-    for sign in rule.signs:
-        rows.setdefault(_cell(sign.summary), _cell(sign.fix) or "the usual")
+    for pattern in rule.patterns:
+        rows.setdefault(_cell(pattern.summary), _cell(pattern.fix) or "the usual")
     table = "".join(f"| {finding} | {fix} |\n" for finding, fix in rows.items())
     usual = "; ".join(rule.fix.splitlines())
     meaning = f"{rule.meaning} {rule.note}".rstrip()

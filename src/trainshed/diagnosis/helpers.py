@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from trainshed.core.events import Breach, Frame, StopReason
+from trainshed.core.events import Frame, LimitExceeded, StopReason
 from trainshed.core.evidence import Evidence, Lookup
 from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.core.instances import InstanceType, catalogue
@@ -68,11 +68,11 @@ def instance_of(evidence: Evidence) -> InstanceType | None:
     return catalogue().get(evidence.settings.instance_type or "")
 
 
-def breach_of(evidence: Evidence, *reasons: StopReason) -> Breach | None:
+def limit_exceeded_of(evidence: Evidence, *reasons: StopReason) -> LimitExceeded | None:
     """Returns the limit that the failed host broke, if that was for one of `reasons`."""
     failure = evidence.local and evidence.local.failure
-    if failure and failure.breach and failure.breach.reason in reasons:
-        return failure.breach
+    if failure and failure.limit_exceeded and failure.limit_exceeded.reason in reasons:
+        return failure.limit_exceeded
     return None
 
 

@@ -7,11 +7,11 @@ from signal import SIGBUS, SIGKILL, Signals
 from msgspec import structs
 
 from trainshed.core.events import Crash
-from trainshed.core.evidence import Ending, Evidence, Incident, Kind, Raised
+from trainshed.core.evidence import Evidence, FinalStatus, Incident, IncidentKind, ParsedException
 from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.diagnosis.diagnose import COMPLETED_ALL_THE_SAME, diagnose
 from trainshed.diagnosis.helpers import amended, error, place
-from trainshed.diagnosis.ranking import Standing, rank
+from trainshed.diagnosis.ranking import Relevance, rank
 from trainshed.diagnosis.rules.script_error import NATIVE_CRASH_FIX
 
 # What sh and bash print when a command dies of a signal.
@@ -56,12 +56,14 @@ def _explain_noted(crash: Crash, host: str, evidence: Evidence) -> Finding:
         # A SyntaxError shows the line at fault, indented, before its own.
         lines = [line for line in crash.exception.splitlines() if not line.startswith("  ")]
         kind, _, message = "\n".join(lines).partition(": ")
-        raised = Raised(kind or "Exception", message, crash.frames)
-        return _explain(Incident(Kind.TRACEBACK, [raised], 0, host), evidence, program)
+        raised = ParsedException(kind or "Exception", message, crash.frames)
+        return _explain(Incident(IncidentKind.TRACEBACK, [raised], 0, host), evidence, program)
     died = f"it died of signal {crash.signal} ({_SIGNAL_NAMES.get(crash.signal, 'unknown')})"
     if crash.signal not in (SIGKILL, SIGBUS):  # these two may mean that memory ran out
         return _as_hidden(error(Cause.SCRIPT_ERROR, died, NATIVE_CRASH_FIX, host=host), program)
-    finding = _explain(Incident(Kind.ERROR, [Raised("", died)], 0, host), evidence, program)
+    finding = _explain(
+        Incident(IncidentKind.ERROR, [ParsedException("", died)], 0, host), evidence, program
+    )
     if crash.signal == SIGBUS:
         return finding
     doubt = "if the job killed that process on purpose, nothing is wrong"
@@ -72,12 +74,12 @@ def _explain(incident: Incident, evidence: Evidence, program: str = "a process")
     """Diagnoses one incident as if it had failed the job."""
     fatal = structs.replace(incident, excused=False, lines_after=0, progress_after=0)
     alone = structs.replace(
-        evidence, incidents=[fatal], ending=Ending.FAILED, losses=[], verdicts=[]
+        evidence, incidents=[fatal], ending=FinalStatus.FAILED, losses=[], own_findings=[]
     )
     candidates = rank(alone)
     last = incident.chain[-1]
     is_signal = last.type in ("", "Crash")
-    if candidates and not (is_signal and candidates[0].standing is Standing.ECHO):
+    if candidates and not (is_signal and candidates[0].relevance is Relevance.ECHO):
         return _as_hidden(diagnose(alone)[0], program)
     # No rule has a cause for this signal.
     finding = error(

@@ -13,35 +13,35 @@ _UNDER_MAIN = (
 )
 
 
-class _Sign(NamedTuple):
+class _Pattern(NamedTuple):
     """Describes an error that has a cause of its own while a model is served."""
 
-    pattern: str
+    regex: str
     cause: Cause
     summary: str  # may quote the match's groups
     fix: str
 
 
 _WHILE_SERVING = (
-    _Sign(
+    _Pattern(
         r"NoModelFnError: (.*?)\.?$",
         Cause.ENTRY_POINT_INVALID,
         r"\1",
         "define model_fn(model_dir) at the script's top level, where importing it finds it",
     ),
-    _Sign(
+    _Pattern(
         r"KeyError: '(SM_\w+)'",
         Cause.ENTRY_POINT_INVALID,
         r"the script reads \1, which only a training job has",
         _UNDER_MAIN,
     ),
-    _Sign(
+    _Pattern(
         r"error: (the following arguments are required|unrecognized arguments)",
         Cause.ENTRY_POINT_INVALID,
         "the script parses arguments when it is imported",
         _UNDER_MAIN,
     ),
-    _Sign(
+    _Pattern(
         r"Unknown task ([^,\s]+)",
         Cause.BAD_ARGUMENTS,
         r"transformers has no task named \1",
@@ -55,13 +55,13 @@ def for_its_kind(finding: Finding, evidence: Evidence) -> Finding:
     if not evidence.job.serves:
         return finding
     quoted_error = "\n".join(finding.evidence)
-    for sign in _WHILE_SERVING:
-        if match := re.search(sign.pattern, quoted_error, re.MULTILINE):
+    for pattern in _WHILE_SERVING:
+        if match := re.search(pattern.regex, quoted_error, re.MULTILINE):
             return amended(
                 finding,
-                cause=sign.cause,
-                summary=match.expand(sign.summary),
-                fix=sign.fix,
+                cause=pattern.cause,
+                summary=match.expand(pattern.summary),
+                fix=pattern.fix,
                 confidence=Confidence.CERTAIN,
             )
     if finding.cause is Cause.CHECKPOINT_MISSING:

@@ -18,7 +18,7 @@ STEADY_SAMPLES = 4
 PILE = 3  # checkpoints in /opt/ml/model
 
 
-class Lookout:
+class LiveChecks:
     """Reads a running job's output and meters, and gives each warning once."""
 
     def __init__(self, given: Iterable[Finding]) -> None:

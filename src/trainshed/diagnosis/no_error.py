@@ -1,7 +1,7 @@
 """Explains a job that failed and left no error in its log."""
 
 from trainshed.core.events import HostExited
-from trainshed.core.evidence import Evidence, Kind
+from trainshed.core.evidence import Evidence, IncidentKind
 from trainshed.core.findings import Cause, Confidence, Finding
 from trainshed.diagnosis.helpers import amended, error
 from trainshed.diagnosis.problems import finding_for
@@ -50,19 +50,19 @@ def explain_silence(evidence: Evidence) -> Finding:
     internal = "InternalServerError" in evidence.text
     if (
         internal
-        and evidence.settings.last_phase == "Uploading"
+        and evidence.settings.last_secondary_status == "Uploading"
         and "SUCCESS" not in evidence.text
         and not _ran(evidence)
     ):
         return guess(Cause.ARTIFACT_TOO_LARGE, "the service failed while uploading /opt/ml/model")
-    if internal and evidence.settings.last_phase != "Training" and not _ran(evidence):
+    if internal and evidence.settings.last_secondary_status != "Training" and not _ran(evidence):
         return guess(Cause.SERVICE_ERROR, "the service gave no reason", WHERE_TO_LOOK)
     # Python prints a traceback for all that it can catch, and exits with a code of its own.
     if (_ran(evidence) or internal) and not any(evidence.exit_codes):
         look = "check the job's MemoryUtilization in CloudWatch; if it neared 100%:"
         summary = "the program stopped with no error, as it does when killed for lack of RAM"
         return guess(Cause.HOST_OUT_OF_MEMORY, summary, look)
-    reasons = [i.chain[0].text for i in evidence.incidents if i.kind is Kind.REASON]
+    reasons = [i.chain[0].text for i in evidence.incidents if i.kind is IncidentKind.REASON]
     last = [shorten(reason, 200) for reason in reasons[:1]] or last
     return guess(Cause.SCRIPT_ERROR, "the job failed, and this text doesn't say why", WHERE_TO_LOOK)
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from trainshed.core.evidence import Ending, Evidence, Incident, Kind
+from trainshed.core.evidence import Evidence, FinalStatus, Incident, IncidentKind
 from trainshed.diagnosis.helpers import failed_host
-from trainshed.diagnosis.rule import Matcher, Reading, Strength
+from trainshed.diagnosis.rule import Matcher, RuleMatch, Strength
 
 # These only announce that something else failed.
 _ANNOUNCEMENT = re.compile(
@@ -15,10 +15,10 @@ _ANNOUNCEMENT = re.compile(
 _STATED_ERROR = re.compile(
     r"^(?!.*(?:Command|'-u'|sagemaker[-_]))(?:.{0,80}\b(?:ERROR|CRITICAL)\b|Error\b)"
 )
-_LINES = (Kind.ERROR, Kind.WARNING)
+_LINES = (IncidentKind.ERROR, IncidentKind.WARNING)
 
 
-class Standing(IntEnum):
+class Relevance(IntEnum):
     """Ranks how likely an incident is to be the root cause. The lowest is the likeliest."""
 
     CAUSE = 0
@@ -31,11 +31,11 @@ class Standing(IntEnum):
 
 @dataclass
 class Candidate:
-    """Pairs an incident that may be the root cause with the sign that it matched."""
+    """Pairs an incident that may be the root cause with the pattern that it matched."""
 
     incident: Incident
-    reading: Reading | None  # None: an exception that no rule knows
-    standing: Standing
+    rule_match: RuleMatch | None  # None: an exception that no rule knows
+    relevance: Relevance
 
 
 def rank(evidence: Evidence) -> list[Candidate]:
@@ -46,19 +46,19 @@ def rank(evidence: Evidence) -> list[Candidate]:
     for incident in sorted(evidence.incidents, key=lambda i: (i.kind in _LINES, -i.order)):
         if _survived(incident, evidence):
             continue
-        reading = _read(incident, evidence, matcher)
-        is_exception = incident.kind is Kind.TRACEBACK
-        if reading or (is_exception and not _ANNOUNCEMENT.search(incident.chain[-1].type)):
-            candidates.append(Candidate(incident, reading, _standing(incident, reading)))
-    fatal = [c for c in candidates if c.incident.uncaught and c.standing <= Standing.SYMPTOM]
+        rule_match = _read(incident, evidence, matcher)
+        is_exception = incident.kind is IncidentKind.TRACEBACK
+        if rule_match or (is_exception and not _ANNOUNCEMENT.search(incident.chain[-1].type)):
+            candidates.append(Candidate(incident, rule_match, _relevance(incident, rule_match)))
+    fatal = [c for c in candidates if c.incident.uncaught and c.relevance <= Relevance.SYMPTOM]
     for candidate in candidates:
-        if candidate.standing is Standing.CAUSE and any(_outlived(candidate, c) for c in fatal):
-            candidate.standing = Standing.DOUBTFUL
+        if candidate.relevance is Relevance.CAUSE and any(_outlived(candidate, c) for c in fatal):
+            candidate.relevance = Relevance.DOUBTFUL
     first_host = failed_host(evidence)
     return sorted(
         candidates,
         key=lambda c: (
-            c.standing,
+            c.relevance,
             first_host not in (None, c.incident.host),
             _says_less(c),
             c.incident.order,
@@ -68,64 +68,72 @@ def rank(evidence: Evidence) -> list[Candidate]:
 
 def _says_less(candidate: Candidate) -> tuple[bool, bool]:
     """Gives a sort key that orders doubtful incidents by how much they say, not by time."""
-    if candidate.standing is not Standing.DOUBTFUL:
+    if candidate.relevance is not Relevance.DOUBTFUL:
         return False, False
-    reading = candidate.reading
-    matched = reading and reading.sign.pattern and reading.sign.strength > Strength.GUESS
-    return reading is None, not matched
+    rule_match = candidate.rule_match
+    matched = (
+        rule_match and rule_match.pattern.regex and rule_match.pattern.strength > Strength.GUESS
+    )
+    return rule_match is None, not matched
 
 
-def _read(incident: Incident, evidence: Evidence, matcher: Matcher) -> Reading | None:
-    """Matches an incident against the signs, and guesses its cause if none fits."""
-    at_the_end = incident.kind is Kind.ERROR and incident.lines_after + incident.progress_after < 4
-    last_words = evidence.ending is Ending.FAILED and (at_the_end or incident.kind is Kind.REASON)
-    reading, last = matcher.read(incident.chain, last_words), incident.chain[-1]
-    if reading and reading.sign.strength is not Strength.GUESS:
-        return reading
-    if incident.kind is Kind.TRACEBACK:
+def _read(incident: Incident, evidence: Evidence, matcher: Matcher) -> RuleMatch | None:
+    """Matches an incident against the patterns, and guesses its cause if none fits."""
+    at_the_end = (
+        incident.kind is IncidentKind.ERROR and incident.lines_after + incident.progress_after < 4
+    )
+    last_words = evidence.ending is FinalStatus.FAILED and (
+        at_the_end or incident.kind is IncidentKind.REASON
+    )
+    rule_match, last = matcher.read(incident.chain, last_words), incident.chain[-1]
+    if rule_match and rule_match.pattern.strength is not Strength.GUESS:
+        return rule_match
+    if incident.kind is IncidentKind.TRACEBACK:
         worth_a_guess = (
-            not _ANNOUNCEMENT.search(last.type) and evidence.ending is not Ending.COMPLETED
+            not _ANNOUNCEMENT.search(last.type) and evidence.ending is not FinalStatus.COMPLETED
         )
-    elif incident.kind is Kind.REASON:
+    elif incident.kind is IncidentKind.REASON:
         worth_a_guess = "InternalServerError" not in last.text and 'Command "' not in last.text
     else:
         stated = (
-            incident.kind is Kind.ERROR
+            incident.kind is IncidentKind.ERROR
             and _STATED_ERROR.search(last.text)
             and not incident.lines_after
         )
-        worth_a_guess = bool(stated) and evidence.ending is Ending.FAILED
-    return (matcher.guess(incident.chain) if worth_a_guess else None) or reading
+        worth_a_guess = bool(stated) and evidence.ending is FinalStatus.FAILED
+    return (matcher.guess(incident.chain) if worth_a_guess else None) or rule_match
 
 
 def _survived(incident: Incident, evidence: Evidence) -> bool:
     """Says whether the program went on after the incident."""
-    if incident.kind is Kind.REASON:
+    if incident.kind is IncidentKind.REASON:
         return False
     went_on = incident.progress_after or incident.lines_after
-    if evidence.ending is Ending.COMPLETED:
-        return bool(went_on or incident.excused or incident.kind is Kind.WARNING)
-    if evidence.ending is not Ending.FAILED:
-        mild = incident.excused or incident.kind is Kind.WARNING
-        return incident.progress_after > (incident.kind is Kind.TRACEBACK) or bool(mild and went_on)
+    if evidence.ending is FinalStatus.COMPLETED:
+        return bool(went_on or incident.excused or incident.kind is IncidentKind.WARNING)
+    if evidence.ending is not FinalStatus.FAILED:
+        mild = incident.excused or incident.kind is IncidentKind.WARNING
+        return incident.progress_after > (incident.kind is IncidentKind.TRACEBACK) or bool(
+            mild and went_on
+        )
     return incident.progress_after >= 3 or bool(incident.excused and incident.progress_after)
 
 
-def _standing(incident: Incident, reading: Reading | None) -> Standing:
-    if reading and reading.sign.strength is Strength.ECHO:
-        return Standing.ECHO
-    if incident.kind is Kind.WARNING:
-        return Standing.WARNED
-    if reading and reading.sign.strength is Strength.SYMPTOM:
-        return Standing.SYMPTOM
+def _relevance(incident: Incident, rule_match: RuleMatch | None) -> Relevance:
+    if rule_match and rule_match.pattern.strength is Strength.ECHO:
+        return Relevance.ECHO
+    if incident.kind is IncidentKind.WARNING:
+        return Relevance.WARNED
+    if rule_match and rule_match.pattern.strength is Strength.SYMPTOM:
+        return Relevance.SYMPTOM
     went_on = incident.progress_after or (incident.excused and incident.lines_after)
-    if not reading and all(raised.cut_off for raised in incident.chain):
-        return Standing.UNNAMED
-    known = reading is not None and reading.sign.strength is not Strength.GUESS
+    if not rule_match and all(raised.cut_off for raised in incident.chain):
+        return Relevance.UNNAMED
+    known = rule_match is not None and rule_match.pattern.strength is not Strength.GUESS
     whole = any(raised.frames and not raised.cut_off for raised in incident.chain)
     if (went_on and not incident.uncaught) or not (known or whole):
-        return Standing.DOUBTFUL
-    return Standing.CAUSE
+        return Relevance.DOUBTFUL
+    return Relevance.CAUSE
 
 
 def _outlived(earlier: Candidate, fatal: Candidate) -> bool:
@@ -135,8 +143,8 @@ def _outlived(earlier: Candidate, fatal: Candidate) -> bool:
         return False
     if one.progress_after > other.progress_after:
         return True
-    caught = one.kind is Kind.TRACEBACK and not one.uncaught and bool(one.chain[-1].frames)
+    caught = one.kind is IncidentKind.TRACEBACK and not one.uncaught and bool(one.chain[-1].frames)
     ordinary_lines = one.lines_after - other.lines_after
-    return fatal.standing is Standing.CAUSE and (
+    return fatal.relevance is Relevance.CAUSE and (
         one.excused or ordinary_lines >= (1 if caught else 8)
     )

@@ -1,4 +1,4 @@
-"""Defines what a file in `rules/` is made of, and matches its signs against a log's errors."""
+"""Defines what a file in `rules/` is made of, and matches its patterns against a log's errors."""
 
 import importlib
 import pkgutil
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 
-from trainshed.core.evidence import Evidence, Raised
+from trainshed.core.evidence import Evidence, ParsedException
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.fixes import NO_VARIANTS, FixVariants, fix_for
 
@@ -22,15 +22,15 @@ _SLIPS = re.compile(
 )
 _PATHS = re.compile(r"(?<![\w:])/[\w./-]{2,300}")
 
-# The named groups of the sign that matched. It is empty when a cause was only guessed.
+# The named groups of the pattern that matched. It is empty when a cause was only guessed.
 Groups = Mapping[str, str | None]
 
 
 class Strength(IntEnum):
-    """Ranks how much a sign says about the root cause."""
+    """Ranks how much a pattern says about the root cause."""
 
     ECHO = 0  # what happens to a process when another one has failed
-    GUESS = 1  # no sign matched, but the words or the place suggest it
+    GUESS = 1  # no pattern matched, but the words or the place suggest it
     SYMPTOM = 2  # has many causes, so any other explanation comes first
     LIKELY = 3
     CERTAIN = 4
@@ -44,16 +44,16 @@ CERTAIN = Strength.CERTAIN
 
 
 @dataclass(frozen=True)
-class Sign:
+class Pattern:
     """Describes how a cause shows in a log. `summary` and `fix` may use its named groups."""
 
-    pattern: str  # sought in "Type: message"; `.*` reaches 300 characters, across lines
+    regex: str  # sought in "Type: message"; `.*` reaches 300 characters, across lines
     summary: str
     fix: str = ""  # else the rule's
     strength: Strength = CERTAIN
     within: str = ""  # sought in the frames, each as "file function code"
     context: str = ""  # sought in the whole log
-    wins_ties: bool = False  # as a sign with `within` or `context` does
+    wins_ties: bool = False  # as a pattern with `within` or `context` does
     raised_only: bool = False  # outside an exception, counts only as a failed job's last words
     variants: FixVariants = NO_VARIANTS  # of `fix`
 
@@ -67,47 +67,47 @@ class Rule:
     fix: str
     note: str = ""  # more for the reference page
     variants: FixVariants = NO_VARIANTS  # of `fix`
-    signs: Sequence[Sign] = ()
-    # For errors that no sign knows: words that suggest this cause, and library code that does.
-    topic: str = ""
-    home: str = ""
+    patterns: Sequence[Pattern] = ()
+    # For errors that no pattern knows: words that suggest this cause, and library code that does.
+    keywords: str = ""
+    library_paths: str = ""
     # Breaks ties. A full disk makes pip fail, so `disk-full` stands above that failure.
-    depth: int = 0
-    # Adds what the job's settings and measurements say, once a sign has matched.
+    priority: int = 0
+    # Adds what the job's settings and measurements say, once a pattern has matched.
     refine: Callable[[Finding, Evidence, Groups], Finding] = lambda finding, _evidence, _groups: (
         finding
     )
-    # Finds the cause from measurements or the log as a whole, with no sign.
+    # Finds the cause from measurements or the log as a whole, with no pattern.
     detect: Callable[[Evidence], Finding | None] = lambda evidence: None
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Records that a rule's sign matched an error."""
+class RuleMatch:
+    """Records that a rule's pattern matched an error."""
 
     rule: Rule
-    sign: Sign
-    raised: Raised
+    pattern: Pattern
+    raised: ParsedException
     groups: Groups
 
     @property
     def weight(self) -> tuple[int, int, bool]:
         """Ranks this reading among those of the same error. The greatest wins."""
         return (
-            self.sign.strength,
-            self.rule.depth,
-            bool(self.sign.within or self.sign.context or self.sign.wins_ties),
+            self.pattern.strength,
+            self.rule.priority,
+            bool(self.pattern.within or self.pattern.context or self.pattern.wins_ties),
         )
 
     def filled(self, template: str) -> str:
-        """Puts the matched groups into a sign's summary or fix."""
+        """Puts the matched groups into a pattern's summary or fix."""
         found = {name: (text or "")[:200] for name, text in self.groups.items()}
         return template.format_map(defaultdict(str, found))
 
     def fix(self, evidence: Evidence) -> str:
-        """Returns the sign's fix, or else the rule's, worded for the job."""
-        if self.sign.fix:
-            return fix_for(evidence, self.filled(self.sign.fix), self.sign.variants)
+        """Returns the pattern's fix, or else the rule's, worded for the job."""
+        if self.pattern.fix:
+            return fix_for(evidence, self.filled(self.pattern.fix), self.pattern.variants)
         return fix_for(evidence, self.rule.fix, self.rule.variants)
 
 
@@ -125,54 +125,59 @@ class Matcher:
 
     def __init__(self, evidence: Evidence) -> None:
         self._characters_read = 0
-        self._in_log = cache(lambda pattern: bool(_compiled(pattern).search(evidence.text)))
+        self._in_log = cache(lambda regex: bool(_compiled(regex).search(evidence.text)))
 
-    def read(self, chain: Sequence[Raised], last_words: bool = False) -> Reading | None:
-        """Finds the most telling sign. Ties go to the later exception, then the earlier sign."""
-        readings = [
-            reading
+    def read(self, chain: Sequence[ParsedException], last_words: bool = False) -> RuleMatch | None:
+        """Finds the most telling pattern.
+
+        Ties go to the later exception, then the earlier pattern.
+        """
+        rule_matches = [
+            rule_match
             for raised in reversed(chain[-8:])
-            for reading in self._all(raised)
+            for rule_match in self._all(raised)
             if raised.type
-            or not reading.sign.raised_only
-            or (last_words and reading.sign.strength is CERTAIN)
+            or not rule_match.pattern.raised_only
+            or (last_words and rule_match.pattern.strength is CERTAIN)
         ]
-        return max(readings, key=lambda reading: reading.weight, default=None)
+        return max(rule_matches, key=lambda rule_match: rule_match.weight, default=None)
 
-    def guess(self, chain: Sequence[Raised]) -> Reading | None:
+    def guess(self, chain: Sequence[ParsedException]) -> RuleMatch | None:
         """Picks the rule whose topic has the most words in the error, or whose home raised it."""
-        best: tuple[tuple[int, int], Reading] | None = None
+        best: tuple[tuple[int, int], RuleMatch] | None = None
         for raised in chain[-8:]:
             text = "" if _SLIPS.fullmatch(raised.type) else _PATHS.sub("", raised.text[:600])
             frames = [f for f in raised.frames[-2:] if "-packages/" in raised.frames[-1].file]
             place = "\n".join(f"{frame.file} {frame.function}" for frame in frames)
             for rule in all_rules().values():
-                words = {m[0].lower() for m in _compiled(rule.topic or "(?!)").finditer(text)}
-                score = len(words) + 2 * bool(rule.home and _compiled(rule.home).search(place))
-                if score and (best is None or (score, rule.depth) > best[0]):
-                    sign = Sign("", _as_summary(rule.meaning), strength=GUESS)
-                    best = (score, rule.depth), Reading(rule, sign, raised, {})
+                words = {m[0].lower() for m in _compiled(rule.keywords or "(?!)").finditer(text)}
+                score = len(words) + 2 * bool(
+                    rule.library_paths and _compiled(rule.library_paths).search(place)
+                )
+                if score and (best is None or (score, rule.priority) > best[0]):
+                    pattern = Pattern("", _as_summary(rule.meaning), strength=GUESS)
+                    best = (score, rule.priority), RuleMatch(rule, pattern, raised, {})
         return best[1] if best else None
 
-    def _all(self, raised: Raised) -> list[Reading]:
+    def _all(self, raised: ParsedException) -> list[RuleMatch]:
         text = raised.text[: MAX_TEXT if self._characters_read < FULL_READING else SHORT_TEXT]
         self._characters_read += len(text)
         frames = "\n".join(f"{f.file} {f.function} {f.code[:200]}" for f in raised.frames[-25:])
         return [
-            Reading(rule, sign, raised, match.groupdict())
+            RuleMatch(rule, pattern, raised, match.groupdict())
             for rule in all_rules().values()
-            for sign in rule.signs
-            if frames or not sign.within
-            if (match := _compiled(sign.pattern).search(text))
-            if not sign.within or _compiled(sign.within).search(frames)
-            if not sign.context or self._in_log(sign.context)
+            for pattern in rule.patterns
+            if frames or not pattern.within
+            if (match := _compiled(pattern.regex).search(text))
+            if not pattern.within or _compiled(pattern.within).search(frames)
+            if not pattern.context or self._in_log(pattern.context)
         ]
 
 
 @cache
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _compiled(regex: str) -> re.Pattern[str]:
     # Bounded, so that time stays linear in the length of a line.
-    bounded = pattern.replace(".*", r"[\s\S]{0,300}?").replace(r"\S+", r"\S{1,300}")
+    bounded = regex.replace(".*", r"[\s\S]{0,300}?").replace(r"\S+", r"\S{1,300}")
     return re.compile(bounded, re.IGNORECASE)
 
 

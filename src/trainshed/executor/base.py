@@ -17,7 +17,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Shortfall:
+class SandboxLimitation:
     """Something that the sandbox can't do here."""
 
     cause: str
@@ -28,10 +28,10 @@ class Shortfall:
         return f"{self.loss} Cause: {self.cause}. Fix: {self.fix}"
 
 
-class Supervision(Protocol):
+class AttemptHandle(Protocol):
     """A handle on one supervisor, which may have been started by an earlier server."""
 
-    node_spools: Sequence[Path]  # besides the workspace's own
+    node_event_logs: Sequence[Path]  # besides the workspace's own
 
     def wait(self) -> bool:
         """Blocks until there may be new events. False once the supervisor has gone."""

@@ -10,7 +10,7 @@ from trainshed.core.events import Stack
 from trainshed.core.evidence import Lookup
 from trainshed.core.plan import Plan
 from trainshed.core.workspace import Workspace
-from trainshed.executor.invoke import Inference, Invocation, invoke
+from trainshed.executor.invoke import InvokeRequest, InvokeResponse, invoke
 from trainshed.executor.missing_paths import HostDisk, look_up
 from trainshed.supervisor.monitor.usage import ProcessTree
 from trainshed.supervisor.sandbox.namespaces import identity_of
@@ -21,10 +21,10 @@ class Question(Struct, frozen=True):
     stacks: bool = False
     paths: dict[str, str] = {}  # each with the host that couldn't find it
     cwd: str = "/"
-    invocation: Invocation | None = None
+    invocation: InvokeRequest | None = None
 
 
-class Whereabouts(Struct, frozen=True):
+class HostProcess(Struct, frozen=True):
     pid: int
     machine: str
 
@@ -36,10 +36,10 @@ class ProcessStack(Struct, frozen=True):
 
 
 class Answer(Struct):
-    launchers: dict[str, Whereabouts] = {}  # of the hosts that are running
+    launchers: dict[str, HostProcess] = {}  # of the hosts that are running
     stacks: list[ProcessStack] = []
     lookups: list[Lookup] = []
-    inference: Inference | None = None
+    inference: InvokeResponse | None = None
 
 
 Ask = Callable[[Question], Answer]
@@ -52,7 +52,7 @@ def answer(workspace: Workspace, question: Question) -> Answer:
     for folder in workspace.hosts.glob("algo-*"):
         with suppress(FileNotFoundError, ValueError):
             pid = int(workspace.host(folder.name).pid.read_text())
-            found.launchers[folder.name] = Whereabouts(pid, identity_of("pid"))
+            found.launchers[folder.name] = HostProcess(pid, identity_of("pid"))
     if question.stacks:
         found.stacks = _stacks(workspace, found.launchers)
     if question.paths and workspace.plan.exists():
@@ -81,7 +81,7 @@ def combined(answers: Iterable[Answer]) -> Answer:
     return whole
 
 
-def _stacks(workspace: Workspace, launchers: dict[str, Whereabouts]) -> list[ProcessStack]:
+def _stacks(workspace: Workspace, launchers: dict[str, HostProcess]) -> list[ProcessStack]:
     processes = [
         (host, pid) for host, at in launchers.items() for pid in ProcessTree().pids(at.pid)[1:]
     ]

@@ -20,18 +20,18 @@ NO_ANSWER = 0
 _idle: dict[Path, list[http.client.HTTPConnection]] = {}
 
 
-class Invocation(Struct, frozen=True):
+class InvokeRequest(Struct, frozen=True):
     body: bytes
     headers: dict[str, str]
 
 
-class Inference(Struct, frozen=True):
+class InvokeResponse(Struct, frozen=True):
     status: int
     body: bytes
     headers: dict[str, str] = {}  # names in lower case
 
 
-def invoke(workspace: Workspace, invocation: Invocation) -> Inference:
+def invoke(workspace: Workspace, invocation: InvokeRequest) -> InvokeResponse:
     connection = None
     try:
         connection = _idle_connection(workspace) or _new_connection(workspace)
@@ -39,18 +39,20 @@ def invoke(workspace: Workspace, invocation: Invocation) -> Inference:
         response = connection.getresponse()
         body = response.read(MAX_REPLY_BYTES + 1)
         if len(body) > MAX_REPLY_BYTES:
-            return Inference(413, b"The response is larger than 6 MiB.")
+            return InvokeResponse(413, b"The response is larger than 6 MiB.")
         if response.isclosed() and connection.sock:
             _idle.setdefault(workspace.path, []).append(connection)
             connection = None
-        return Inference(response.status, body, {k.lower(): v for k, v in response.getheaders()})
+        return InvokeResponse(
+            response.status, body, {k.lower(): v for k, v in response.getheaders()}
+        )
     except TimeoutError:
-        return Inference(
+        return InvokeResponse(
             NO_ANSWER,
             b"Your invocation timed out while waiting for a response from container primary.",
         )
     except (OSError, http.client.HTTPException):
-        return Inference(
+        return InvokeResponse(
             NO_ANSWER,
             b"Amazon SageMaker could not get a response from the model's server, which has ended.",
         )
@@ -59,7 +61,7 @@ def invoke(workspace: Workspace, invocation: Invocation) -> Inference:
             connection.close()
 
 
-def hang_up(workspace: Workspace) -> None:
+def close_connections(workspace: Workspace) -> None:
     for connection in _idle.pop(workspace.path, ()):
         connection.close()
 
@@ -77,9 +79,9 @@ def _idle_connection(workspace: Workspace) -> http.client.HTTPConnection | None:
 def _new_connection(workspace: Workspace) -> http.client.HTTPConnection:
     folder = os.open(workspace.path, os.O_RDONLY)
     try:
-        with socket.socket(socket.AF_UNIX) as door:
-            door.connect(short_path(folder, workspace.door))
-            fds = socket.recv_fds(door, 1, 1)[1]
+        with socket.socket(socket.AF_UNIX) as invoke_socket:
+            invoke_socket.connect(short_path(folder, workspace.invoke_socket))
+            fds = socket.recv_fds(invoke_socket, 1, 1)[1]
     finally:
         os.close(folder)
     if not fds:

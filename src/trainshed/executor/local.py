@@ -15,27 +15,27 @@ from pathlib import Path
 
 from msgspec import json
 
-from trainshed.config import Sandbox
+from trainshed.config import SandboxConfig
 from trainshed.core.events import StopReason
-from trainshed.core.plan import Confinement, Plan
+from trainshed.core.plan import Plan, SandboxCapabilities
 from trainshed.core.workspace import Workspace
-from trainshed.executor.base import Machine, Shortfall
+from trainshed.executor.base import Machine, SandboxLimitation
 from trainshed.executor.machine import this_machine
-from trainshed.executor.prefork import Spare, Standby
-from trainshed.executor.sandbox_probe import Prober
+from trainshed.executor.prefork import IdleSupervisor, SupervisorPool
+from trainshed.executor.sandbox_probe import SandboxProbe
 from trainshed.store.layout import Home
 from trainshed.supervisor.packing_cutoff import HURRY
 
 PROMPT_SECONDS, GATHERING_SECONDS = 3, 0.25
 
 
-class LocalSupervision:
-    node_spools: Sequence[Path] = ()
+class LocalAttemptHandle:
+    node_event_logs: Sequence[Path] = ()
 
     def __init__(self, workspace: Workspace, process: subprocess.Popen[bytes] | None) -> None:
         self._workspace = workspace
         self._process = process
-        self._doorbell = os.open(workspace.doorbell, os.O_RDONLY | os.O_NONBLOCK)
+        self._notify_fifo = os.open(workspace.notify_fifo, os.O_RDONLY | os.O_NONBLOCK)
         self._began = self._rang = time.monotonic()
 
     def wait(self) -> bool:
@@ -48,21 +48,21 @@ class LocalSupervision:
         """Each commit syncs the disk twice, which is too dear for every line of a chatty job."""
         if self._rang - self._began > PROMPT_SECONDS:
             gone = select.poll()
-            gone.register(self._doorbell, select.POLLHUP)
+            gone.register(self._notify_fifo, select.POLLHUP)
             gone.poll(1000 * max(self._rang + GATHERING_SECONDS - time.monotonic(), 0))
 
     def _await_bell(self) -> bool:
         ready = select.poll()
-        ready.register(self._doorbell)
+        ready.register(self._notify_fifo)
         while True:
             try:
-                return bool(os.read(self._doorbell, 65536))
+                return bool(os.read(self._notify_fifo, 65536))
             except BlockingIOError:
                 ready.poll()
 
     def is_alive(self) -> bool:
         with suppress(BlockingIOError):
-            while os.read(self._doorbell, 65536):
+            while os.read(self._notify_fifo, 65536):
                 pass
             return False
         return True
@@ -86,34 +86,34 @@ class LocalSupervision:
                 commands.write(f"{command}\n")
 
     def close(self) -> None:
-        os.close(self._doorbell)
+        os.close(self._notify_fifo)
         if self._process:
             self._process.wait()
 
 
-class LocalBackend:
-    def __init__(self, home: Home, keep_spare: bool = False) -> None:
+class LocalExecutor:
+    def __init__(self, home: Home, prefork: bool = False) -> None:
         self._work = home.work
-        self._spare = Spare(home.work) if keep_spare else None
-        self._prober = Prober(home)
-        threading.Thread(target=self._prober.warm_up, daemon=True).start()
+        self._supervisor_pool = SupervisorPool(home.work) if prefork else None
+        self._probe = SandboxProbe(home)
+        threading.Thread(target=self._probe.warm_up, daemon=True).start()
 
     def machine(self) -> Machine:
         return this_machine()
 
-    def sandbox_obstacle(self, settings: Sandbox) -> Shortfall | None:
-        return self._prober.obstacle(settings)
+    def sandbox_error(self, settings: SandboxConfig) -> SandboxLimitation | None:
+        return self._probe.problem(settings)
 
-    def confinement(
-        self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
-    ) -> tuple[Confinement, Shortfall | None]:
-        return self._prober.confinement(settings, progress, cancelled)
+    def sandbox_capabilities(
+        self, settings: SandboxConfig, progress: Callable[[str], None], cancelled: threading.Event
+    ) -> tuple[SandboxCapabilities, SandboxLimitation | None]:
+        return self._probe.sandbox_capabilities(settings, progress, cancelled)
 
-    def start(self, workspace: Workspace, plan: Plan) -> LocalSupervision:
+    def start(self, workspace: Workspace, plan: Plan) -> LocalAttemptHandle:
         workspace.plan.write_bytes(json.encode(plan))
         fds = []
         try:
-            for path in (workspace.doorbell, workspace.control):
+            for path in (workspace.notify_fifo, workspace.control):
                 path.unlink(missing_ok=True)
                 os.mkfifo(path, 0o600)
                 fds.append(os.open(path, os.O_RDWR))
@@ -121,20 +121,24 @@ class LocalBackend:
                 os.open(workspace.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
             )
             process = None
-            if self._spare and not plan.passed_fds:  # those must keep their numbers
-                process = self._spare.assign(workspace.path, fds)
+            if self._supervisor_pool and not plan.passed_fds:  # those must keep their numbers
+                process = self._supervisor_pool.assign(workspace.path, fds)
             if process is None:
-                process = Standby(self._work, fds[-1], plan.passed_fds).assign(workspace.path, fds)
-            return LocalSupervision(workspace, process)
+                process = IdleSupervisor(self._work, fds[-1], plan.passed_fds).assign(
+                    workspace.path, fds
+                )
+            return LocalAttemptHandle(workspace, process)
         finally:
             for fd in fds:
                 os.close(fd)
 
-    def find(self, workspace: Workspace) -> LocalSupervision | None:
-        if not workspace.doorbell.exists():
+    def find(self, workspace: Workspace) -> LocalAttemptHandle | None:
+        if not workspace.notify_fifo.exists():
             return None
-        supervision = LocalSupervision(workspace, None)
-        if supervision.is_alive() or (workspace.spool.exists() and workspace.spool.stat().st_size):
-            return supervision
-        supervision.close()
+        handle = LocalAttemptHandle(workspace, None)
+        if handle.is_alive() or (
+            workspace.event_log.exists() and workspace.event_log.stat().st_size
+        ):
+            return handle
+        handle.close()
         return None

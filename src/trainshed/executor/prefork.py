@@ -11,7 +11,7 @@ from pathlib import Path
 REPLACE_SECONDS = 1  # so that it doesn't compete with the job that took the last one
 
 
-class Standby:
+class IdleSupervisor:
     """It exits unused when its line closes, as that does if we die."""
 
     def __init__(
@@ -40,13 +40,13 @@ class Standby:
         return self._process
 
 
-class Spare:
+class SupervisorPool:
     """Keeps one supervisor ready, from the first job on."""
 
     def __init__(self, work: Path) -> None:
         self._work = work
         self._lock = threading.Lock()
-        self._ready: Standby | None = None
+        self._ready: IdleSupervisor | None = None
         self._coming = False
 
     def assign(self, workspace: Path, fds: Sequence[int]) -> subprocess.Popen[bytes] | None:
@@ -63,4 +63,4 @@ class Spare:
     def _replace(self) -> None:
         with self._lock, suppress(OSError):  # the next job will meet that too, and report it
             self._coming = False
-            self._ready = Standby(self._work)
+            self._ready = IdleSupervisor(self._work)

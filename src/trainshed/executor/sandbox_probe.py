@@ -11,9 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trainshed.config import Sandbox
-from trainshed.core.plan import Confinement
-from trainshed.executor.base import Shortfall
+from trainshed.config import SandboxConfig
+from trainshed.core.plan import SandboxCapabilities
+from trainshed.executor.base import SandboxLimitation
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.tools import installed_tool, provide_tool
 from trainshed.store.layout import Home
@@ -39,7 +39,7 @@ _SWITCHES = {
 }
 
 
-class Prober:
+class SandboxProbe:
     """Remembers what works, and tries again what leaves no sandbox, since that may pass."""
 
     def __init__(self, home: Home) -> None:
@@ -49,58 +49,62 @@ class Prober:
         self._overlay_errors: dict[str, str] = {}
         self._system_bubblewrap = _system_bubblewrap()
 
-    def obstacle(self, settings: Sandbox) -> Shortfall | None:
+    def problem(self, settings: SandboxConfig) -> SandboxLimitation | None:
         """Says why there can be no sandbox, as far as that shows without fetching anything."""
         if settings.mode == "off":
             return _switched_off(NO_SANDBOX, settings)
         if sys.platform != "linux":
-            return Shortfall("it needs Linux", NO_SANDBOX, "run trainshed in a Linux VM.")
+            return SandboxLimitation("it needs Linux", NO_SANDBOX, "run trainshed in a Linux VM.")
         if error := self._probe():
-            return Shortfall(f"namespaces are refused ({error})", NO_SANDBOX, _namespace_fix())
+            return SandboxLimitation(
+                f"namespaces are refused ({error})", NO_SANDBOX, _namespace_fix()
+            )
         return None
 
-    def confinement(
-        self, settings: Sandbox, progress: Callable[[str], None], cancelled: threading.Event
-    ) -> tuple[Confinement, Shortfall | None]:
+    def sandbox_capabilities(
+        self, settings: SandboxConfig, progress: Callable[[str], None], cancelled: threading.Event
+    ) -> tuple[SandboxCapabilities, SandboxLimitation | None]:
         """Finds the best sandbox to be had. If there is none, the caller must not just go on."""
 
         def fetch(package: str, program: str) -> str:
             prefix = provide_tool(self._home.tools, package, progress=progress, cancelled=cancelled)
             return str(prefix / "bin" / program)
 
-        if obstacle := self.obstacle(settings):
-            return Confinement(), obstacle
+        if problem := self.problem(settings):
+            return SandboxCapabilities(), problem
         self._system_bubblewrap = self._system_bubblewrap or _system_bubblewrap()
         try:
             bubblewrap = self._system_bubblewrap or fetch(BUBBLEWRAP, "bwrap")
         except RuntimeUnavailable as error:
-            return Confinement(), _not_fetched(error)
-        shortfall = self._overlay_shortfall(settings, bubblewrap)
-        if shortfall and (refusal := self._probe(bubblewrap)):
+            return SandboxCapabilities(), _not_fetched(error)
+        limitation = self._overlay_limitation(settings, bubblewrap)
+        if limitation and (refusal := self._probe(bubblewrap)):
             self._overlay_errors.pop(bubblewrap, None)  # it wasn't the overlay's fault
-            return Confinement(), Shortfall(refusal, NO_SANDBOX, _namespace_fix())
+            return SandboxCapabilities(), SandboxLimitation(refusal, NO_SANDBOX, _namespace_fix())
         slirp = None
         if settings.outbound == "auto" and os.access("/dev/net/tun", os.R_OK | os.W_OK):
             with suppress(RuntimeUnavailable):  # the proxy will do
                 slirp = shutil.which(SLIRP) or fetch(SLIRP, SLIRP)
-        return Confinement(bubblewrap, not shortfall, slirp), shortfall
+        return SandboxCapabilities(bubblewrap, not limitation, slirp), limitation
 
     def warm_up(self) -> None:
         """Spares the first job the wait."""
         with suppress(OSError):  # a full disk, which that job will meet and report
-            if self.obstacle(Sandbox()):
+            if self.problem(SandboxConfig()):
                 return
             prefix = installed_tool(self._home.tools, BUBBLEWRAP)
             if bubblewrap := self._system_bubblewrap or (prefix and str(prefix / "bin" / "bwrap")):
                 self._probe(bubblewrap, "overlay")
 
-    def _overlay_shortfall(self, settings: Sandbox, bubblewrap: str) -> Shortfall | None:
+    def _overlay_limitation(
+        self, settings: SandboxConfig, bubblewrap: str
+    ) -> SandboxLimitation | None:
         if settings.mode == "no-overlays":
             return _switched_off(NO_OVERLAYS, settings)
         if error := self._overlay_errors.get(bubblewrap) or self._probe(bubblewrap, "overlay"):
             self._overlay_errors[bubblewrap] = error
             fix = "use Linux 5.11 or newer, with TRAINSHED_HOME on a local disk (ext4, XFS, Btrfs)."
-            return Shortfall(error, NO_OVERLAYS, fix)
+            return SandboxLimitation(error, NO_OVERLAYS, fix)
         return None
 
     def _probe(self, bubblewrap: str = "", overlay: str = "") -> str | None:
@@ -131,18 +135,18 @@ def _system_bubblewrap() -> str | None:
     return path if "--overlay-src" in usage else None
 
 
-def _not_fetched(error: RuntimeUnavailable) -> Shortfall:
+def _not_fetched(error: RuntimeUnavailable) -> SandboxLimitation:
     said = shorten(" ".join(str(error).split()), MAX_CAUSE_CHARACTERS)
     fix = (
         "try again once conda-forge can be reached, name a mirror of it in CONDA_CHANNEL_ALIAS, "
         "or put bubblewrap 0.11 or newer on PATH."
     )
-    return Shortfall(f"bubblewrap can't be fetched ({said})", NO_SANDBOX, fix)
+    return SandboxLimitation(f"bubblewrap can't be fetched ({said})", NO_SANDBOX, fix)
 
 
-def _switched_off(loss: str, settings: Sandbox) -> Shortfall:
+def _switched_off(loss: str, settings: SandboxConfig) -> SandboxLimitation:
     cause = f'config.toml has mode = "{settings.mode}" under [sandbox]'
-    return Shortfall(cause, loss, "remove that line.")
+    return SandboxLimitation(cause, loss, "remove that line.")
 
 
 def _namespace_fix() -> str:

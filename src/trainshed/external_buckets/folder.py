@@ -13,7 +13,11 @@ from typing import IO, BinaryIO
 from trainshed.config import BucketSource
 from trainshed.core.findings import Cause
 from trainshed.external_buckets.cache import Cache
-from trainshed.external_buckets.source import UpstreamFailed, changed_while_read, external_object
+from trainshed.external_buckets.source import (
+    ExternalBucketError,
+    changed_while_read,
+    external_object,
+)
 from trainshed.store.objects.types import Progress, StoredObject, ignore_progress
 from trainshed.util.units import MIB
 
@@ -97,7 +101,7 @@ class Folder:
         """Returns a configured folder's real path, with a final slash."""
         expanded = os.path.expanduser(path)
         if not (os.path.isabs(expanded) and os.path.isdir(expanded)):
-            raise UpstreamFailed(
+            raise ExternalBucketError(
                 f"config.toml names {path} for the bucket {self._bucket}, which isn't the absolute "
                 "path of a folder."
             )
@@ -135,7 +139,7 @@ class Folder:
         for path in sorted(folder + name for name in names):
             if path != path.encode(errors="replace").decode():
                 if path.startswith(prefix):
-                    raise UpstreamFailed(
+                    raise ExternalBucketError(
                         f"The name {os.fsencode(self._root + path)!r} isn't UTF-8, so it can't be "
                         "a key",
                         fix="Rename it.",
@@ -145,26 +149,26 @@ class Folder:
             elif path.startswith(prefix[: len(path)]) and path >= after[: len(path)]:
                 yield from self._keys(path, prefix, after, (*above, real))
 
-    def _cannot_list_error(self, key: str) -> UpstreamFailed:
+    def _cannot_list_error(self, key: str) -> ExternalBucketError:
         """Builds the error that says why a folder can't be listed."""
         if self._real_path(key) is None:
             return self._outside_link_error(key)
         if len(os.fsencode(key)) >= MAX_KEY_BYTES:
-            return UpstreamFailed(
+            return ExternalBucketError(
                 f"{self._root}{key[:100]}... is too deep: a key has {MAX_KEY_BYTES} bytes at most."
             )
-        return UpstreamFailed(
+        return ExternalBucketError(
             f"{self._root}{key} links back to a folder that holds it, so its keys would never end",
             fix="Remove that link.",
             cause=Cause.INPUT_PATH_WRONG,
         )
 
-    def _outside_link_error(self, key: str) -> UpstreamFailed:
+    def _outside_link_error(self, key: str) -> ExternalBucketError:
         """Builds the error for a link that leaves the offered folders.
 
         It omits the link's target, which other users shouldn't learn.
         """
-        return UpstreamFailed(
+        return ExternalBucketError(
             f"{self._root}{key} leads, by a link, out of the folder of the bucket {self._bucket}",
             fix=(
                 "To offer what it leads to, add that folder to the list follow_links_into under "
@@ -174,10 +178,10 @@ class Folder:
             only_here=True,
         )
 
-    def _unreadable(self, key: str, error: OSError) -> UpstreamFailed:
+    def _unreadable(self, key: str, error: OSError) -> ExternalBucketError:
         path = self._root + key
         what = f"what the link {path} leads to" if os.path.islink(path) else path
-        return UpstreamFailed(
+        return ExternalBucketError(
             f"Can't read {what}: {error.strerror}.", cause=Cause.INPUT_PATH_WRONG, only_here=True
         )
 

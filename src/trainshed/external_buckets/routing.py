@@ -15,7 +15,7 @@ from trainshed.core.errors import Denied, UserError
 from trainshed.external_buckets.folder import Folder
 from trainshed.external_buckets.source import Source, changed_while_read, external_object
 from trainshed.store.database import Database
-from trainshed.store.kms_keys import Keyring
+from trainshed.store.kms_keys import KmsKeyStore
 from trainshed.store.layout import Home
 from trainshed.store.objects.blobs import Blobs, NewBlob
 from trainshed.store.objects.buckets import Bucket, Buckets
@@ -68,7 +68,7 @@ class RoutedStore(ObjectStore):
         def master_key() -> Path:
             return home.path / Path(config().kms.master_key or home.master_key).expanduser()
 
-        super().__init__(database, home.objects, Keyring(database, master_key))
+        super().__init__(database, home.objects, KmsKeyStore(database, master_key))
         self.buckets = _RoutedBuckets(database, self.blobs, config)
         self._home = home
         self._config = config
@@ -211,7 +211,7 @@ class RoutedStore(ObjectStore):
         """Returns the folder or real bucket behind a name, or None for a local bucket."""
         settings = self._config().source_of(bucket)
         if settings and settings.folder:
-            return Folder(bucket, settings, self._home.upstream_cache)
+            return Folder(bucket, settings, self._home.external_bucket_cache)
         return self._remote(bucket, settings) if settings else None
 
     def _remote(self, bucket: str, settings: BucketSource) -> "RemoteBucket":
@@ -219,5 +219,5 @@ class RoutedStore(ObjectStore):
 
         address = read_address(self._home)
         return RemoteBucket(
-            bucket, settings, self._home.upstream_cache, address.url if address else None
+            bucket, settings, self._home.external_bucket_cache, address.url if address else None
         )

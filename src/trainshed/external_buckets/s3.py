@@ -19,7 +19,7 @@ from trainshed.core.account import DEFAULT_REGION
 from trainshed.core.errors import Denied
 from trainshed.core.findings import Cause
 from trainshed.external_buckets.cache import Cache
-from trainshed.external_buckets.source import UpstreamFailed, external_object
+from trainshed.external_buckets.source import ExternalBucketError, external_object
 from trainshed.store.objects.types import (
     Attributes,
     NoSuchBucket,
@@ -63,7 +63,7 @@ class RemoteBucket:
         with self._translate_errors():
             self._s3 = _client(settings)
         if self._s3.meta.endpoint_url == own_url:
-            raise UpstreamFailed(
+            raise ExternalBucketError(
                 f"The upstream of {name} is this server, which was started with trainshed's own "
                 "variables set",
                 fix="Run `trainshed down`, and start it from a plain shell.",
@@ -160,8 +160,8 @@ class RemoteBucket:
         except (exceptions.BotoCoreError, ValueError) as error:
             raise self._failed(key, str(error)) from None
 
-    def _failed(self, key: str, cause: str) -> UpstreamFailed:
-        return UpstreamFailed(
+    def _failed(self, key: str, cause: str) -> ExternalBucketError:
+        return ExternalBucketError(
             f"The upstream of s3://{self._name}/{key} ({self._where}) failed: {cause}",
             fix="Try again, or check that bucket under [buckets] in config.toml.",
             cause=Cause.NETWORK_UNREACHABLE,

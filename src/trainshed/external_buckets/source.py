@@ -10,7 +10,7 @@ from trainshed.core.findings import Cause
 from trainshed.store.objects.types import Attributes, Progress, StoredObject, ignore_progress
 
 
-class UpstreamFailed(UserError):
+class ExternalBucketError(UserError):
     pass
 
 
@@ -28,8 +28,8 @@ class Source(Protocol):
         """Returns a local file with the whole content that will never change, if it can."""
 
 
-def changed_while_read(bucket: str, key: str) -> UpstreamFailed:
-    return UpstreamFailed(
+def changed_while_read(bucket: str, key: str) -> ExternalBucketError:
+    return ExternalBucketError(
         f"s3://{bucket}/{key} changed while it was being read",
         fix="Try again once nothing is writing to it.",
         cause=Cause.BAD_DATA,

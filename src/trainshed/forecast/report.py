@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from trainshed.core.findings import Cause, Finding, Severity
-from trainshed.core.forecast import Answer, Estimate, Forecast, Limits, Measurement
+from trainshed.core.forecast import Estimate, Forecast, JobLimits, LimitFit, Measurement
 from trainshed.core.instances import InstanceType
 from trainshed.forecast.extrapolate import Irregular, extrapolate, extrapolate_saves
 from trainshed.util.units import KIB, MIB
@@ -24,24 +24,27 @@ _LIMIT_OF = {
 
 
 def without_figures(
-    limits: Limits, why: str, findings: Sequence[Finding] = (), samples: Sequence[Measurement] = ()
+    limits: JobLimits,
+    why: str,
+    findings: Sequence[Finding] = (),
+    samples: Sequence[Measurement] = (),
 ) -> Forecast:
     """Makes a forecast that has only a note, and any limits that the sample runs hit."""
-    will_do = dict.fromkeys(_LIMIT_OF.values(), Answer.UNKNOWN)
+    will_do = dict.fromkeys(_LIMIT_OF.values(), LimitFit.UNKNOWN)
     for finding in findings:
         if (
             finding.cause in _LIMIT_OF
             and finding.severity is Severity.ERROR
             and not finding.only_here
         ):
-            will_do[_LIMIT_OF[finding.cause]] = Answer.NO
+            will_do[_LIMIT_OF[finding.cause]] = LimitFit.NO
     return Forecast(
         limits=limits, will_do=will_do, notes=[why], findings=[*findings], samples=[*samples]
     )
 
 
 def conclude(
-    samples: Sequence[Measurement], limits: Limits, choices: Sequence[InstanceType]
+    samples: Sequence[Measurement], limits: JobLimits, choices: Sequence[InstanceType]
 ) -> Forecast:
     """Extrapolates each figure from the sample runs, and says whether it fits the limits.
 
@@ -80,12 +83,12 @@ def _rounded(found: Estimate, digits: int | None) -> Estimate:
     return Estimate(*(round(value, digits) for value in (found.estimate, found.low, found.high)))
 
 
-def _answer(found: Estimate | None, limit: int) -> Answer:
+def _answer(found: Estimate | None, limit: int) -> LimitFit:
     """Says whether an estimate's whole range is within a limit, past it, or on both sides."""
     if found is None:
-        return Answer.UNKNOWN
+        return LimitFit.UNKNOWN
     if found.high <= limit:
-        return Answer.YES
+        return LimitFit.YES
     if found.low > limit:
-        return Answer.NO
-    return Answer.CLOSE
+        return LimitFit.NO
+    return LimitFit.CLOSE

@@ -9,35 +9,41 @@ from msgspec import structs
 
 from trainshed.core.forecast import Measurement
 from trainshed.core.job import Job
-from trainshed.core.spec import FileSystemSource, JobSpec, S3Location, Trial
+from trainshed.core.spec import FileSystemSource, JobSpec, S3Location, SampleRun
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.inputs.s3_listing import Listings
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
 
 PREFIX = "trainshed-forecast-"
 
 
-def start_trial(
-    jobs: Jobs, spec: JobSpec, request: dict[str, Any], step: int, steps: int, largest_share: float
+def start_sample_run(
+    jobs: JobService,
+    spec: JobSpec,
+    request: dict[str, Any],
+    step: int,
+    steps: int,
+    largest_share: float,
 ) -> tuple[str, float]:
     """Its name, and the share of the data that it really has."""
-    name, store = PREFIX + secrets.token_hex(5), jobs.services.store
-    trial, sampler = Trial(step, steps, largest_share, name), Listings(store, spec).sampler()
-    if obstacle := sampler.obstacle():
-        raise BadRequest(f"The data can't be sampled: {obstacle}.")
-    share = sampler.share_taken(trial)
-    jobs.create(_redirected(spec, trial), request | {"TrainingJobName": name}, {})
+    name, store = PREFIX + secrets.token_hex(5), jobs.dependencies.store
+    sample_run = SampleRun(step, steps, largest_share, name)
+    sampler = Listings(store, spec).sampler()
+    if problem := sampler.problem():
+        raise BadRequest(f"The data can't be sampled: {problem}.")
+    share = sampler.share_taken(sample_run)
+    jobs.create(_redirected(spec, sample_run), request | {"TrainingJobName": name}, {})
     return name, share
 
 
-def measure(jobs: Jobs, name: str) -> Measurement | None:
+def measure(jobs: JobService, name: str) -> Measurement | None:
     """None until it has ended."""
-    job = _trial(jobs, name)
+    job = _sample_run(jobs, name)
     state, attempt, model = job.state, job.state.attempt, job.spec.model_location
     if not state.status.ended:
         return None
-    artifact = jobs.services.store.objects.files(model.bucket, model.key)
+    artifact = jobs.dependencies.store.objects.files(model.bucket, model.key)
     return Measurement(
         status=state.status,
         findings=state.findings,
@@ -49,34 +55,34 @@ def measure(jobs: Jobs, name: str) -> Measurement | None:
     )
 
 
-def discard(jobs: Jobs, name: str) -> None:
-    _trial(jobs, name)
+def discard(jobs: JobService, name: str) -> None:
+    _sample_run(jobs, name)
     with suppress(WrongStatus):
         jobs.stop(name)
     jobs.await_end(name)
-    objects = jobs.services.store.objects
+    objects = jobs.dependencies.store.objects
     if objects.has_bucket(name):
         objects.delete_many(name, [stored.key for stored in objects.files(name, "")])
         objects.buckets.delete(name)
     jobs.delete(name)
 
 
-def discard_ended_trials(jobs: Jobs) -> None:
+def discard_ended_sample_runs(jobs: JobService) -> None:
     """Those of a forecast that was killed."""
-    for job in list(jobs.records.scan(JobQuery(name_contains=PREFIX))):
-        if job.spec.trial and job.state.ended and job.state.ended < time.time() - 60:
+    for job in list(jobs.store.scan(JobQuery(name_contains=PREFIX))):
+        if job.spec.sample_run and job.state.ended and job.state.ended < time.time() - 60:
             discard(jobs, job.spec.name)
 
 
-def _trial(jobs: Jobs, name: str) -> Job:
-    job = jobs.records.get(name)
-    if job.spec.trial is None:
+def _sample_run(jobs: JobService, name: str) -> Job:
+    job = jobs.store.get(name)
+    if job.spec.sample_run is None:
         raise WrongStatus(f"{name} isn't one of a forecast's runs.")
     return job
 
 
-def _redirected(spec: JobSpec, trial: Trial) -> JobSpec:
-    name, scratch = trial.scratch_bucket, S3Location(trial.scratch_bucket, "")
+def _redirected(spec: JobSpec, sample_run: SampleRun) -> JobSpec:
+    name, scratch = sample_run.scratch_bucket, S3Location(sample_run.scratch_bucket, "")
     folders = [
         structs.replace(folder, destination=scratch / f"synced-{index}")
         for index, folder in enumerate(spec.synced_folders)
@@ -98,7 +104,7 @@ def _redirected(spec: JobSpec, trial: Trial) -> JobSpec:
         spec,
         name=name,
         arn=spec.arn.removesuffix(spec.name) + name,
-        trial=trial,
+        sample_run=sample_run,
         output=scratch / "job/output",
         synced_folders=folders,
         hyperparameters=moved(spec.hyperparameters),

@@ -1,8 +1,8 @@
 """What is checked before a job is accepted, so that a refusal leaves nothing behind."""
 
 from trainshed.config import Config
-from trainshed.core.spec import ML_ROOT, JobSpec, Kind, S3Source
-from trainshed.executor.base import Shortfall
+from trainshed.core.spec import ML_ROOT, JobKind, JobSpec, S3Source
+from trainshed.executor.base import SandboxLimitation
 from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import channels
@@ -26,7 +26,7 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
     runs_nothing = not (spec.command and spec.replaces_entry_point) and not runs_as_it_is(
         spec.image, config
     )
-    if spec.kind is Kind.PROCESSING and runs_nothing and not spec.idle:
+    if spec.kind is JobKind.PROCESSING and runs_nothing and not spec.debug_shell:
         raise BadRequest(
             "AppSpecification.ContainerEntrypoint is needed, since this image has no program."
         )
@@ -41,17 +41,17 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
             channels.file_system_folder(channel, channel.source, config)
 
 
-def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall) -> None:
+def refuse_if_sandbox_needed(spec: JobSpec, config: Config, problem: SandboxLimitation) -> None:
     """Refuses a job that would get no sandbox, unless it can do without and the user chose that."""
     # No SM_* variable names a synced folder, so a script would miss it and save somewhere else.
-    is_built_in = parse_image(spec.image).framework == "xgboost" and not spec.program
+    is_built_in = parse_image(spec.image).framework == "xgboost" and not spec.entry_point
     has_checkpoints = any(folder.checkpoints for folder in spec.synced_folders)
     has_tensorboard = any(not folder.checkpoints for folder in spec.synced_folders)
     needs = {
-        "EnableNetworkIsolation": spec.isolated,
-        "A subnet with no internet": config.cut_off_by(spec) is not None,
+        "EnableNetworkIsolation": spec.network_isolation,
+        "A subnet with no internet": config.no_internet_reason(spec) is not None,
         "An image that isn't rebuilt or mapped": runs_as_it_is(spec.image, config),
-        "A processing job": spec.kind is Kind.PROCESSING,
+        "A processing job": spec.kind is JobKind.PROCESSING,
         "More than one host": len(spec.hosts) > 1,
         f"A command that names {ML_ROOT}, as SDK v3's does,": ML_ROOT in str(spec.command),
         "CheckpointConfig (checkpoint_s3_uri)": has_checkpoints and not is_built_in,
@@ -60,9 +60,9 @@ def refuse_if_sandbox_needed(spec: JobSpec, config: Config, obstacle: Shortfall)
     what = next((what for what, needed in needs.items() if needed), None)
     if what is None and config.sandbox.mode == "off":
         return
-    fix = obstacle.fix if what else f"{obstacle.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
+    fix = problem.fix if what else f"{problem.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
     raise BadRequest(
-        f"{what or 'The job'} needs the sandbox, and there is none: {obstacle.cause}",
+        f"{what or 'The job'} needs the sandbox, and there is none: {problem.cause}",
         fix=f"Fix: {fix}",
         only_here=True,
     )

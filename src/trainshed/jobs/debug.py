@@ -5,15 +5,15 @@ import secrets
 from msgspec import structs
 
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind
-from trainshed.executor.inspection import ProcessStack, Question, Whereabouts
+from trainshed.core.spec import JobKind
+from trainshed.executor.inspection import HostProcess, ProcessStack, Question
 from trainshed.jobs.errors import BadRequest, WrongStatus
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 
 IDLE_SECONDS = 12 * 3600  # for a copy whose shell was killed before it could clear up
 
 
-def locate(jobs: Jobs, job: Job, host: str) -> Whereabouts | None:
+def locate(jobs: JobService, job: Job, host: str) -> HostProcess | None:
     """None until the host has started, and once it has ended."""
     names = [each.name for each in job.spec.hosts]
     if host not in names:
@@ -21,23 +21,25 @@ def locate(jobs: Jobs, job: Job, host: str) -> Whereabouts | None:
     return jobs.ask(job, Question()).launchers.get(host)
 
 
-def stacks(jobs: Jobs, job: Job) -> list[ProcessStack]:
+def stacks(jobs: JobService, job: Job) -> list[ProcessStack]:
     answer = jobs.ask(job, Question(stacks=True))
     if not answer.launchers:
-        raise WrongStatus(f"{job.spec.name} is {job.state.phase}, so it has no processes.")
+        raise WrongStatus(
+            f"{job.spec.name} is {job.state.secondary_status}, so it has no processes."
+        )
     order = [host.name for host in job.spec.hosts]
     return sorted(answer.stacks, key=lambda process: order.index(process.host))
 
 
-def recreate(jobs: Jobs, job: Job, owner: str | None) -> str:
+def create_debug_job(jobs: JobService, job: Job, owner: str | None) -> str:
     """With the same image, code, channels and checkpoints, on new disks. Returns its name."""
-    kind = Kind.TRAINING if job.spec.packs_model else Kind.PROCESSING
+    kind = JobKind.TRAINING if job.spec.uploads_model else JobKind.PROCESSING
     name = kind.key(f"trainshed-shell-{secrets.token_hex(4)}")
     spec = structs.replace(
         job.spec,
         name=name,
         arn=job.spec.arn.removesuffix(job.spec.aws_name) + name,
-        idle=True,
+        debug_shell=True,
         parent=None,
         kind=kind,
         owner=owner,

@@ -3,23 +3,23 @@
 from dataclasses import dataclass, field
 
 from trainshed.core.errors import Problem
-from trainshed.executor.local import LocalBackend
-from trainshed.jobs.backend import Site
+from trainshed.executor.local import LocalExecutor
+from trainshed.jobs.backend import Backend
 from trainshed.jobs.queue import Queue
-from trainshed.jobs.warm_pools import Pools
+from trainshed.jobs.warm_pools import WarmPools
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.server_files import Address
 from trainshed.store.store import Store
 
 
 @dataclass(frozen=True)
-class Services:
+class JobDependencies:
     store: Store
-    backend: LocalBackend
-    site: Site
+    executor: LocalExecutor
+    backend: Backend
     address: Address
     runtimes: Runtimes
     queue: Queue
-    pools: Pools
+    warm_pools: WarmPools
     # The last that each running job met, by its id. A reply to HEAD has no room for the words.
     denials: dict[int, Problem] = field(default_factory=dict)

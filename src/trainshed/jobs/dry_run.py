@@ -11,7 +11,7 @@ IDLE_SECONDS = 60  # after this, whoever opened it is taken to be gone
 MAX_REQUESTS = 1000
 
 
-class Capture:
+class DryRunSession:
     def __init__(self, user: str | None) -> None:
         self.user = user
         self.keys = new_keys()
@@ -33,19 +33,19 @@ class Capture:
             raise WrongStatus(f"{name} was only looked at, and hasn't been started.")
 
 
-class Captures:
+class DryRunSessions:
     def __init__(self) -> None:
-        self._open: dict[str, Capture] = {}
+        self._open: dict[str, DryRunSession] = {}
 
-    def open(self, user: str | None) -> Capture:
-        for access_key, capture in list(self._open.items()):
-            if time.monotonic() - capture.last_read > IDLE_SECONDS:
+    def open(self, user: str | None) -> DryRunSession:
+        for access_key, dry_run in list(self._open.items()):
+            if time.monotonic() - dry_run.last_read > IDLE_SECONDS:
                 self.close(access_key)
-        capture = Capture(user)
-        self._open[capture.keys.access_key] = capture
-        return capture
+        dry_run = DryRunSession(user)
+        self._open[dry_run.keys.access_key] = dry_run
+        return dry_run
 
-    def find(self, access_key: str) -> Capture | None:
+    def find(self, access_key: str) -> DryRunSession | None:
         return self._open.get(access_key)
 
     def close_all_of(self, user: str) -> None:
@@ -53,5 +53,5 @@ class Captures:
             self.close(access_key)
 
     def close(self, access_key: str) -> None:
-        if capture := self._open.pop(access_key, None):
-            capture.closed.set()
+        if dry_run := self._open.pop(access_key, None):
+            dry_run.closed.set()

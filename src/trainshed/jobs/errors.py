@@ -10,7 +10,7 @@ class WrongStatus(UserError):
     """The job isn't in a state where this can be done to it."""
 
 
-class NeverFits(UserError):
+class ExceedsCapacity(UserError):
     """The cluster is too small for the job, however long it waits."""
 
     default_cause = Cause.QUOTA_OR_CAPACITY

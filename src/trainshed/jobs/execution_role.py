@@ -33,17 +33,17 @@ def statements_of(roles: RoleStore, role_arn: str) -> list[Statement] | None:
 def permissions_of(
     roles: RoleStore, spec: JobSpec, on_denial: Callable[[Problem], None] | None = None
 ) -> Permissions:
-    scratch = spec.trial.scratch_bucket if spec.trial else None
+    scratch = spec.sample_run.scratch_bucket if spec.sample_run else None
     permissions = Permissions(spec.role_arn, statements_of(roles, spec.role_arn), scratch)
     return replace(permissions, on_denial=on_denial) if on_denial else permissions
 
 
-class Authority:
+class ExecutionRole:
     """Its methods raise Denied. It has the policies as they were when it was made."""
 
     def __init__(self, store: Store, spec: JobSpec) -> None:
         self._spec = spec
-        self._keyring = store.objects.keyring
+        self._kms_keys = store.objects.kms_keys
         self._permissions = permissions_of(store.roles, spec)
         self._through_s3 = {VIA_SERVICE: f"s3.{spec.region}.amazonaws.com"}
 
@@ -68,8 +68,8 @@ class Authority:
     def write(self, destination: S3Location) -> Attributes:
         """Returns how the object must be stored."""
         attributes, context = Attributes(), {}
-        if reference := self._spec.output_key:
-            arn = self._keyring.provide(reference, self._spec.region).arn
+        if reference := self._spec.output_kms_key:
+            arn = self._kms_keys.provide(reference, self._spec.region).arn
             headers = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": arn}
             attributes = Attributes(headers, key_as_given=reference)
             context = {ENCRYPTION: "aws:kms", ENCRYPTION_KEY: arn}
@@ -85,5 +85,5 @@ class Authority:
         self._permissions.require("s3:DeleteObject", s3_arn(location.bucket, location.key))
 
     def _for_key(self, action: str, arn: str) -> Problem | None:
-        needed = self._keyring.needs_permission(arn)
+        needed = self._kms_keys.needs_permission(arn)
         return self._permissions.denial(action, arn, self._through_s3) if needed else None

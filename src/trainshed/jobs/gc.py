@@ -11,7 +11,7 @@ import psutil
 from trainshed.core.account import LOCAL_BUCKET
 from trainshed.core.spec import S3Source
 from trainshed.injected._trainshed.upload_cache import CODE_PREFIX, INPUTS_PREFIX
-from trainshed.jobs.dependencies import Services
+from trainshed.jobs.dependencies import JobDependencies
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.layout import Home
@@ -21,37 +21,47 @@ from trainshed.util.file_trees import remove_tree, tree_size
 IDLE = timedelta(days=30)
 
 
-def collect_garbage(services: Services, everything: bool, dry_run: bool) -> dict[str, int]:
+def collect_garbage(
+    dependencies: JobDependencies, everything: bool, dry_run: bool
+) -> dict[str, int]:
     """Bytes freed, by kind. `everything` includes runtimes and caches in recent use."""
-    store, home = services.store, services.store.home
+    store, home = dependencies.store, dependencies.store.home
     unfinished = store.jobs.unfinished()
     in_use = [job.state.attempt.runtime_prefix or "" for job in unfinished]
     # A job that is starting may have been handed a runtime that its record doesn't show yet.
     idle = timedelta(0) if everything and all(in_use) else IDLE
     caches = [*home.requirements_cache.glob("*"), *home.compile_cache.glob("*")]
-    caches += [*home.upstream_cache.glob("*"), *home.input_cache.glob("*")]
+    caches += [*home.external_bucket_cache.glob("*"), *home.input_cache.glob("*")]
     caches += home.hub_cache.glob("*")
     if everything and not unfinished:
         caches += home.caches.glob(home.pip_cache.name)
     else:
         caches = [c for c in caches if time.time() - c.stat().st_mtime > IDLE.total_seconds()]
-    leftovers = [folder for folder in home.work.glob("[0-9]*") if _is_left_over(services, folder)]
-    leftovers += [*services.pools.abandoned_folders(), *store.logs.orphans(), *_ownerless(home)]
+    leftovers = [
+        folder for folder in home.work.glob("[0-9]*") if _is_left_over(dependencies, folder)
+    ]
+    leftovers += [
+        *dependencies.warm_pools.abandoned_folders(),
+        *store.logs.orphans(),
+        *_ownerless(home),
+    ]
     return {
-        "runtimes": services.runtimes.collect_garbage(
+        "runtimes": dependencies.runtimes.collect_garbage(
             in_use=list(filter(None, in_use)), unused_for=idle, dry_run=dry_run
         ),
         "caches": _remove(caches, dry_run),
         "job_folders": _remove(leftovers, dry_run),
-        "local_copies": _remove_local_copies(services.store, dry_run),
+        "local_copies": _remove_local_copies(dependencies.store, dry_run),
         "unfinished_uploads": store.objects.collect_garbage(dry_run),
     }
 
 
-def tidy_after_crash(services: Services) -> None:
+def tidy_after_crash(dependencies: JobDependencies) -> None:
     """In the background. What the database doesn't know of waits for `gc`: it may be a backup's."""
-    home = services.store.home
-    folders = [f for f in home.work.glob("[0-9]*") if _is_left_over(services, f, if_unknown=False)]
+    home = dependencies.store.home
+    folders = [
+        f for f in home.work.glob("[0-9]*") if _is_left_over(dependencies, f, if_unknown=False)
+    ]
     threading.Thread(
         target=_remove, args=([*folders, *_ownerless(home)], False), daemon=True
     ).start()
@@ -59,7 +69,7 @@ def tidy_after_crash(services: Services) -> None:
 
 def _ownerless(home: Home) -> list[Path]:
     """Scratch that is named after a process which has gone."""
-    scratch = [*home.work.glob("probe-*"), *home.memory_ledger.glob("*")]
+    scratch = [*home.work.glob("probe-*"), *home.memory_usage_dir.glob("*")]
     owners = {path: path.name.removeprefix("probe-").partition("-")[0] for path in scratch}
     return [
         path for path, pid in owners.items() if not (pid.isdigit() and psutil.pid_exists(int(pid)))
@@ -73,7 +83,7 @@ def _remove_local_copies(store: Store, dry_run: bool) -> int:
     used = set()
     for spec in (job.spec for job in store.jobs.scan(JobQuery())):
         uris = [str(c.source.location) for c in spec.channels if isinstance(c.source, S3Source)]
-        used |= {tuple(uri.split("/")[3:5]) for uri in (spec.code or "", *uris)}
+        used |= {tuple(uri.split("/")[3:5]) for uri in (spec.source_uri or "", *uris)}
     recently = datetime.now(UTC) - timedelta(hours=6)  # its job may not have been created yet
     copies = [
         each
@@ -87,9 +97,9 @@ def _remove_local_copies(store: Store, dry_run: bool) -> int:
     return sum(each.size for each in unused)
 
 
-def _is_left_over(services: Services, folder: Path, if_unknown: bool = True) -> bool:
+def _is_left_over(dependencies: JobDependencies, folder: Path, if_unknown: bool = True) -> bool:
     try:
-        state = services.store.jobs.by_id(int(folder.name)).state
+        state = dependencies.store.jobs.by_id(int(folder.name)).state
     except NoSuchJob:
         return if_unknown
     except ValueError:
@@ -99,7 +109,7 @@ def _is_left_over(services: Services, folder: Path, if_unknown: bool = True) -> 
 
 def _size_on_disk(file: Path) -> int:
     status = file.stat()
-    return min(status.st_size, status.st_blocks * 512)  # the ledger's files are sparse
+    return min(status.st_size, status.st_blocks * 512)  # the memory usage files are sparse
 
 
 def _remove(paths: Iterable[Path], dry_run: bool) -> int:

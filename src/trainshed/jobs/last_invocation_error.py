@@ -9,7 +9,7 @@ from trainshed.diagnosis.helpers import amended
 from trainshed.diagnosis.job_kind_advice import for_its_kind
 from trainshed.diagnosis.parsing.lines import TRACEBACK
 from trainshed.diagnosis.parsing.log import read_entries
-from trainshed.diagnosis.parsing.own_findings import verdicts_in_log
+from trainshed.diagnosis.parsing.own_findings import findings_in_log
 from trainshed.jobs.finish.evidence import log_entries
 from trainshed.store.logs import LogStore
 
@@ -19,7 +19,7 @@ def latest_request_error(job: Job, logs: LogStore) -> list[Finding]:
     for start in reversed(range(len(entries))):
         text = entries[start].text
         # The launcher's warning that it restarted the server may follow an unfinished line.
-        own_warnings = verdicts_in_log([text.partition(notice(""))[2]])
+        own_warnings = findings_in_log([text.partition(notice(""))[2]])
         if own_warnings and own_warnings[0].cause is Cause.SCRIPT_ERROR:
             return [amended(own_warnings[0], fix="read the log above that line")]
         if TRACEBACK in text:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import count
 
 from trainshed.core.errors import UserError
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import JobStore
 from trainshed.store.resources import ResourceStore
@@ -14,7 +14,7 @@ LAST = "last"
 MAX_NAME = 63
 
 
-class Names:
+class JobNameResolver:
     def __init__(self, records: JobStore, resources: ResourceStore) -> None:
         self._resources = resources
         self._records = records
@@ -22,15 +22,17 @@ class Names:
     def resolve(self, typed: str, user: str | None) -> str:
         if self._records.exists(typed):
             return typed
-        tuning = typed.removesuffix(Kind.TUNING.key(""))
-        if self._resources.find(Kind.TUNING, tuning):
-            return Kind.TUNING.key(tuning)
-        whole_endpoint = typed.endswith(Kind.ENDPOINT.key(""))
+        tuning = typed.removesuffix(JobKind.TUNING.key(""))
+        if self._resources.find(JobKind.TUNING, tuning):
+            return JobKind.TUNING.key(tuning)
+        whole_endpoint = typed.endswith(JobKind.ENDPOINT.key(""))
         if of_other_kinds := self._records.names(f"{typed}{'-' if whole_endpoint else '.'}", 1):
             return of_other_kinds[0]
         if typed == LAST:
             jobs = (job for job in self._records.scan(JobQuery()) if job.spec.owner == user)
-            if newest := next((job for job in jobs if not (job.spec.trial or job.spec.idle)), None):
+            if newest := next(
+                (job for job in jobs if not (job.spec.sample_run or job.spec.debug_shell)), None
+            ):
                 return newest.spec.name
             raise UserError("You have no jobs yet.")
         matches = self._records.names(typed, 6) if typed else []
@@ -65,13 +67,13 @@ class Names:
         """Maps each id that `typed` can mean to its job, for an endpoint the newest instance."""
         name = typed.partition(".")[0]
         found = {}
-        for kind in (Kind.PROCESSING, Kind.TRANSFORM):
+        for kind in (JobKind.PROCESSING, JobKind.TRANSFORM):
             if self._records.exists(kind.key(name)):
                 found[kind.key(name)] = kind.key(name)
-        if self._resources.find(Kind.TUNING, name):
-            found[Kind.TUNING.key(name)] = Kind.TUNING.key(name)
-        if instances := self._records.names(f"{Kind.ENDPOINT.key(name)}-", 1):
-            found[Kind.ENDPOINT.key(name)] = instances[0]
+        if self._resources.find(JobKind.TUNING, name):
+            found[JobKind.TUNING.key(name)] = JobKind.TUNING.key(name)
+        if instances := self._records.names(f"{JobKind.ENDPOINT.key(name)}-", 1):
+            found[JobKind.ENDPOINT.key(name)] = instances[0]
         return {key: job for key, job in found.items() if typed in (name, key)}
 
     def advice(self, typed: str) -> str:

@@ -16,7 +16,7 @@ from trainshed.core.errors import UserError
 from trainshed.core.findings import Finding
 from trainshed.core.job import Job, JobState
 from trainshed.core.masking import Mask
-from trainshed.core.spec import JobSpec, Kind
+from trainshed.core.spec import JobKind, JobSpec
 from trainshed.core.withheld_settings import Setting, withheld_settings
 from trainshed.jobs.prepare.model_hub_cache import server_token
 from trainshed.store.jobs import NoSuchJob
@@ -107,7 +107,7 @@ class Viewer:
             if problem := trial.get("problem"):
                 problem |= {part: _masked(problem.get(part), mask) for part in ("summary", "fix")}
         reason = _masked(resource.failure_reason, mask)
-        if reason and resource.kind == Kind.ENDPOINT:
+        if reason and resource.kind == JobKind.ENDPOINT:
             # It quotes an instance that failed, whose settings the endpoint no longer holds.
             reason = f"An instance failed. `trainshed explain {resource.name}` says why."
         return structs.replace(
@@ -179,5 +179,5 @@ def _masked_state(state: JobState, mask: Mask) -> JobState:
         failure_reason=_masked(state.failure_reason, mask),
         findings=list(map(mask.finding, state.findings)),
         warnings=list(map(mask.finding, state.warnings)),
-        predictions=list(map(mask.finding, state.predictions)),
+        preflight_warnings=list(map(mask.finding, state.preflight_warnings)),
     )

@@ -11,8 +11,8 @@ from trainshed.util.units import count
 
 
 class Queue:
-    def __init__(self, gpus: Sequence[Gpu], usual_limit: float) -> None:
-        self._usual_limit = usual_limit
+    def __init__(self, gpus: Sequence[Gpu], default_max_jobs: float) -> None:
+        self._default_max_jobs = default_max_jobs
         self._gpus = gpus
         self._lock = threading.RLock()
         self._limit = self._limit_per_user = 1.0
@@ -39,7 +39,7 @@ class Queue:
             self._admit()
 
     def set_limits(self, limits: Limits) -> None:
-        limit = limits.max_running_jobs or self._usual_limit
+        limit = limits.max_running_jobs or self._default_max_jobs
         per_user = limits.max_running_jobs_per_user or math.inf
         with self._lock:
             if (limit, per_user) != (self._limit, self._limit_per_user):
@@ -53,7 +53,7 @@ class Queue:
         with self._lock:
             return self._running.get(job_id)
 
-    def obstacle(self, job_id: int) -> str:
+    def wait_reason(self, job_id: int) -> str:
         with self._lock:
             return self._limit_in_the_way(job_id) or "other jobs or endpoints have the GPUs"
 

@@ -13,28 +13,33 @@ from trainshed.config import Config, load_config
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.events import Fault, Stage, StopReason
 from trainshed.core.findings import Cause, Severity
-from trainshed.core.job import EndReason, Job, JobState, Phase, Status
+from trainshed.core.job import EndReason, Job, JobState, SecondaryStatus, Status
 from trainshed.core.plan import Gpu, Plan
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.render import describe
-from trainshed.executor.base import Supervision
+from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
-from trainshed.jobs.dependencies import Services
-from trainshed.jobs.errors import NeverFits
-from trainshed.jobs.finish.end_reason import NeverStarted, Outcome, judge, upload_problem
-from trainshed.jobs.finish.failure_reason import Verdict, reach_verdict
+from trainshed.jobs.dependencies import JobDependencies
+from trainshed.jobs.errors import ExceedsCapacity
+from trainshed.jobs.finish.end_reason import (
+    Outcome,
+    StartAborted,
+    decide_end_reason,
+    upload_problem,
+)
+from trainshed.jobs.finish.failure_reason import FailureReport, build_failure_report
 from trainshed.jobs.finish.give_up import give_up
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.inputs.staging import Staging
-from trainshed.jobs.monitor.event_consumer import Follower
+from trainshed.jobs.monitor.event_consumer import EventConsumer
 from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
-from trainshed.jobs.pending import Pending
+from trainshed.jobs.pending import PendingTimer
 from trainshed.jobs.prepare import preflight
 from trainshed.jobs.prepare.cancellation import unless_cancelled
-from trainshed.jobs.prepare.node import Launch, Reporter
+from trainshed.jobs.prepare.node import AttemptContext, ProgressThrottle
 from trainshed.jobs.time_limits import preparation_limit
-from trainshed.jobs.writer import Journal
+from trainshed.jobs.writer import JobWriter
 from trainshed.preflight.run import PreflightReport
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.jobs import NoSuchJob
@@ -55,53 +60,55 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, services: Services, job: Job, on_done: Callable[["Runner"], None]) -> None:
+    def __init__(
+        self, dependencies: JobDependencies, job: Job, on_done: Callable[["Runner"], None]
+    ) -> None:
         self.job_id = job.id
         self._job = job  # as it was when its latest attempt was taken up
-        self._services = services
-        self._journal = Journal(services.store, job)
+        self._dependencies = dependencies
+        self._writer = JobWriter(dependencies.store, job)
         self._cancelled = threading.Event()
         self._ran_out: StopReason | None = None  # the limit that cancelled its preparation
         self._hurried = threading.Event()
-        self._supervision = self._find(job)
+        self._handle = self._find(job)
         self._in_line = False
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
         if job.state.status is Status.STOPPING:
             self._cancelled.set()
-        if job.spec.kind is Kind.ENDPOINT:
-            services.queue.exempt(job.id)
-        if self._supervision:
-            services.queue.occupy(job.id, job.spec.owner, job.state.attempt.gpus)
+        if job.spec.kind is JobKind.ENDPOINT:
+            dependencies.queue.exempt(job.id)
+        if self._handle:
+            dependencies.queue.occupy(job.id, job.spec.owner, job.state.attempt.gpus)
 
     def start(self, job: Job, config: Config) -> None:
         # Here and not in the thread, so that jobs take their turns in the order that they came.
-        if not (self._supervision or job.state.attempt.upload_only or _has_begun(job)):
+        if not (self._handle or job.state.attempt.upload_only or _has_begun(job)):
             self._join_line(job, config)
         self._thread.start()
 
     def stop(self) -> None:
         self._ran_out = None
         self._cancelled.set()
-        self._services.queue.withdraw(self.job_id)
+        self._dependencies.queue.withdraw(self.job_id)
         self.signal(StopReason.REQUESTED)
 
     def hurry(self) -> None:
         """Cuts the grace period of a stop, and the packing after it, to a few seconds."""
         self._hurried.set()
-        if supervision := self._supervision:
-            supervision.hurry()
+        if handle := self._handle:
+            handle.hurry()
 
     def signal(self, reason: StopReason) -> None:
-        if supervision := self._supervision:
-            supervision.stop(reason)
+        if handle := self._handle:
+            handle.stop(reason)
 
     def join(self) -> None:
         self._thread.join()
 
-    def _find(self, job: Job) -> Supervision | None:
+    def _find(self, job: Job) -> AttemptHandle | None:
         if job.state.attempt.upload_only:
-            return self._services.backend.find(self._workspace(job))
-        return self._services.site.find(job, self._workspace(job))
+            return self._dependencies.executor.find(self._workspace(job))
+        return self._dependencies.backend.recover(job, self._workspace(job))
 
     def _run(self, on_done: Callable[["Runner"], None]) -> None:
         try:
@@ -110,25 +117,27 @@ class Runner:
             pass
         except Exception as error:
             logger.exception("Can't follow %s", self._job.spec.name)
-            supervision, self._supervision = self._supervision, None
-            give_up(self._services, self._job, self._workspace(self._job), supervision, error)
+            handle, self._handle = self._handle, None
+            give_up(self._dependencies, self._job, self._workspace(self._job), handle, error)
         try:
-            for folder in self._services.pools.abandoned_folders():
+            for folder in self._dependencies.warm_pools.abandoned_folders():
                 remove_tree(folder)
         finally:
             on_done(self)
 
     def _run_attempts(self) -> None:
-        """Waits out a full disk, since the supervisor carries on and its spool loses nothing."""
+        """Waits out a full disk, since the supervisor carries on and its event log loses
+        nothing.
+        """
         ended = reported = False
         while not ended:
             try:
-                self._job = self._services.store.jobs.by_id(self.job_id)
+                self._job = self._dependencies.store.jobs.by_id(self.job_id)
                 ended = self._attempt(self._job)
             except Exception as error:
                 if not is_disk_full(error):
                     raise
-                self._journal.discard()
+                self._writer.discard()
                 if not reported:
                     reported = True
                     logger.warning("The disk is full; %s waits for room", self._job.spec.name)
@@ -140,68 +149,70 @@ class Runner:
             return True
         workspace = self._workspace(job)
         try:
-            if not self._supervision and _has_begun(job):
+            if not self._handle and _has_begun(job):
                 # A power cut or a restore has taken its folder. It must not just run again.
-                raise NeverStarted(judge(self._with_sudden_death_noted(workspace)))
-            supervision = self._supervision = self._supervision or self._launch(job, workspace)
-        except NeverStarted as refusal:
+                raise StartAborted(decide_end_reason(self._with_sudden_death_noted(workspace)))
+            handle = self._handle = self._handle or self._launch(job, workspace)
+        except StartAborted as refusal:
             job = self._conclude(job, refusal.outcome)
         else:
             if self._cancelled.is_set():
-                supervision.stop(self._ran_out or StopReason.REQUESTED)
+                handle.stop(self._ran_out or StopReason.REQUESTED)
             if self._hurried.is_set():
-                supervision.hurry()
-            job = self._services.store.jobs.by_id(job.id)
+                handle.hurry()
+            job = self._dependencies.store.jobs.by_id(job.id)
             cutoff = UploadCutoff(job, self._cancelled, self._hurried)
-            Follower(job, workspace, self._journal, self._services.store, cutoff).follow(
-                supervision
+            EventConsumer(job, workspace, self._writer, self._dependencies.store, cutoff).follow(
+                handle
             )
             job = self._with_sudden_death_noted(workspace)
-            job = self._conclude(job, judge(job))
-            self._supervision = None
-            while supervision.wait():
+            job = self._conclude(job, decide_end_reason(job))
+            self._handle = None
+            while handle.wait():
                 pass
-            supervision.close()
+            handle.close()
         if not job.state.attempt.upload_fault:
             remove_tree(workspace.path.parent if job.state.status.ended else workspace.path)
         return job.state.status.ended
 
-    def _launch(self, job: Job, workspace: Workspace) -> Supervision:
+    def _launch(self, job: Job, workspace: Workspace) -> AttemptHandle:
         try:
             if job.state.attempt.upload_only:
-                self._services.site.await_files(job, self._cancelled)
+                self._dependencies.backend.await_files(job, self._cancelled)
                 plan = json.decode(workspace.plan.read_bytes(), type=Plan)
                 plan = structs.replace(plan, upload_only=True, stopped_for=None, packing_limit=None)
-                return self._services.backend.start(workspace, plan)
+                return self._dependencies.executor.start(workspace, plan)
             return self._start(job, workspace)
-        except NeverStarted:
+        except StartAborted:
             raise
-        except NeverFits as error:
-            raise NeverStarted(Outcome(EndReason.TOO_LARGE, error.problem)) from None
+        except ExceedsCapacity as error:
+            raise StartAborted(Outcome(EndReason.TOO_LARGE, error.problem)) from None
         except BuildCancelled:
-            raise NeverStarted(self._cancellation(job)) from None
+            raise StartAborted(self._cancellation(job)) from None
         except Exception as error:
             if job.state.attempt.upload_only:
-                with self._journal.commit() as state:  # so that the model is still kept
+                with self._writer.commit() as state:  # so that the model is still kept
                     state.attempt.faults.append(Fault(Stage.UPLOAD, str(error)))
-                raise NeverStarted(judge(self._services.store.jobs.by_id(job.id))) from None
+                raise StartAborted(
+                    decide_end_reason(self._dependencies.store.jobs.by_id(job.id))
+                ) from None
             if isinstance(error, UserError):
-                raise NeverStarted(Outcome(EndReason.BAD_INPUT, error.problem)) from None
+                raise StartAborted(Outcome(EndReason.BAD_INPUT, error.problem)) from None
             if is_disk_full(error):
-                raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, DISK_FULL)) from None
+                raise StartAborted(Outcome(EndReason.INTERNAL_ERROR, DISK_FULL)) from None
             logger.exception("Can't start %s", job.spec.name)
             problem = Problem(Cause.SERVICE_ERROR, f"{type(error).__name__}: {error}")
-            raise NeverStarted(Outcome(EndReason.INTERNAL_ERROR, problem)) from None
+            raise StartAborted(Outcome(EndReason.INTERNAL_ERROR, problem)) from None
 
     def _cancellation(self, job: Job) -> Outcome:
         """Records what a stop or a time limit has broken off before any supervisor started."""
         if job.state.attempt.upload_only:
-            with self._journal.commit() as state:  # so that the model is still kept
+            with self._writer.commit() as state:  # so that the model is still kept
                 state.attempt.faults.append(Fault.cut_short(StopReason.REQUESTED))
         if not self._ran_out:
             return Outcome(EndReason.STOPPED)
         limit = "max_run" if self._ran_out is StopReason.MAX_RUN else "max_wait"
-        self._journal.tell(
+        self._writer.log_notice(
             f"Stopping: {limit} ran out while the inputs and the runtime were being prepared. "
             f"Raise {limit}."
         )
@@ -225,36 +236,39 @@ class Runner:
         finally:
             timer.cancel()
 
-    def _start(self, job: Job, workspace: Workspace) -> Supervision:
-        config = load_config(self._services.store.home.config)
-        listings = Listings(self._services.store, job.spec)
-        if len(job.state.transitions) == 1 and not job.state.predictions:  # not after a restart
+    def _start(self, job: Job, workspace: Workspace) -> AttemptHandle:
+        config = load_config(self._dependencies.store.home.config)
+        listings = Listings(self._dependencies.store, job.spec)
+        # Not after a restart.
+        if len(job.state.transitions) == 1 and not job.state.preflight_warnings:
             with self._within_time_limits(job):
                 self._preflight(job, config, listings)
         began = time.monotonic()
         gpus = self._await_turn(job, config)
         if time.monotonic() - began > FRESH_SECONDS:
-            listings = Listings(self._services.store, job.spec)
-        with self._journal.commit() as state:
+            listings = Listings(self._dependencies.store, job.spec)
+        with self._writer.commit() as state:
             state.attempt.gpus = gpus
             state.started = state.started or time.time()
-            state_machine.advance(state, Phase.STARTING, state_machine.PREPARING)
-            state_machine.advance(state, Phase.DOWNLOADING)
+            state_machine.advance(state, SecondaryStatus.STARTING, state_machine.PREPARING)
+            state_machine.advance(state, SecondaryStatus.DOWNLOADING)
         remove_tree(workspace.path)
         workspace.path.mkdir(parents=True)
-        report = Reporter(self._show_progress)
-        fetching = partial(report, doing=state_machine.MESSAGES[Phase.DOWNLOADING])
+        report = ProgressThrottle(self._show_progress)
+        fetching = partial(report, doing=state_machine.MESSAGES[SecondaryStatus.DOWNLOADING])
         staging = Staging(listings, workspace, self._cancelled, fetching)
         with self._within_time_limits(job):
             # Before the runtime, so that a missing object doesn't wait for a long build.
             staged = unless_cancelled(partial(staging.stage, config), self._cancelled)
-            pool = self._services.pools.claim(job)
-            launch = Launch(job, config, workspace, gpus, staged, pool, report, self._cancelled)
-            return self._services.site.start(launch, self._journal)
+            pool = self._dependencies.warm_pools.claim(job)
+            context = AttemptContext(
+                job, config, workspace, gpus, staged, pool, report, self._cancelled
+            )
+            return self._dependencies.backend.start(context, self._writer)
 
     def _show_progress(self, message: str) -> None:
-        with self._journal.commit() as state:
-            state_machine.advance(state, Phase.DOWNLOADING, message)
+        with self._writer.commit() as state:
+            state_machine.advance(state, SecondaryStatus.DOWNLOADING, message)
 
     def _preflight(self, job: Job, config: Config, listings: Listings) -> None:
         """Before the job waits for its turn, so that a doomed one ends at once."""
@@ -262,7 +276,7 @@ class Runner:
             return
         try:
             review = unless_cancelled(
-                partial(preflight.examine, listings, config, self._services.runtimes),
+                partial(preflight.examine, listings, config, self._dependencies.runtimes),
                 self._cancelled,
             )
         except BuildCancelled:
@@ -273,40 +287,40 @@ class Runner:
                 [], ["everything: it met an error, which is in the server's log"]
             )
         if review.errors:
-            raise NeverStarted(Outcome(EndReason.BAD_INPUT, foreseen=review.findings))
+            raise StartAborted(Outcome(EndReason.BAD_INPUT, preflight_errors=review.findings))
         if review.findings or review.skipped:
             for finding in review.findings:
-                self._journal.tell("\n".join(describe(finding)))
+                self._writer.log_notice("\n".join(describe(finding)))
             for skipped in review.skipped:
-                self._journal.tell(f"Pre-flight skipped {skipped}.")
-            with self._journal.commit() as state:
-                state.predictions = review.findings
+                self._writer.log_notice(f"Pre-flight skipped {skipped}.")
+            with self._writer.commit() as state:
+                state.preflight_warnings = review.findings
 
     def _join_line(self, job: Job, config: Config) -> None:
         wanted = 0
         with suppress(UserError):  # the config has changed since; preparing the job will say so
-            wanted = self._services.site.gpus_wanted(job.spec, config)
-        self._services.queue.join(job.id, job.spec.owner, wanted, config.limits)
+            wanted = self._dependencies.backend.gpus_wanted(job.spec, config)
+        self._dependencies.queue.join(job.id, job.spec.owner, wanted, config.limits)
         self._in_line = True
 
     def _await_turn(self, job: Job, config: Config) -> list[Gpu]:
-        queue, pending = self._services.queue, Pending(job, self._journal, self._cancelled)
+        queue, pending = self._dependencies.queue, PendingTimer(job, self._writer, self._cancelled)
         if not self._in_line:
             self._join_line(job, config)
         gpus = queue.wait(job.id, deadline=0)
         while gpus is None:
-            pending.because(queue.obstacle(job.id))
+            pending.report(queue.wait_reason(job.id))
             gpus = queue.wait(job.id, min(pending.deadline, time.time() + CONFIG_SECONDS))
             if gpus is None:
                 with suppress(UserError):  # half edited. Raising a limit frees waiting jobs.
-                    queue.set_limits(load_config(self._services.store.home.config).limits)
-        self._services.site.reserve(job, config, pending.because)
+                    queue.set_limits(load_config(self._dependencies.store.home.config).limits)
+        self._dependencies.backend.reserve(job, config, pending.report)
         if self._cancelled.is_set():
-            raise NeverStarted(Outcome(EndReason.STOPPED))
+            raise StartAborted(Outcome(EndReason.STOPPED))
         return gpus
 
     def _with_sudden_death_noted(self, workspace: Workspace) -> Job:
-        job = self._services.store.jobs.by_id(self.job_id)
+        job = self._dependencies.store.jobs.by_id(self.job_id)
         attempt = job.state.attempt
         if attempt.finished:
             return job
@@ -320,10 +334,10 @@ class Runner:
         # One that said why it died would only do so again.
         resumes = not (said or trained) and _may_resume(job)
         if resumes:
-            self._journal.tell(
+            self._writer.log_notice(
                 f"Spot interruption: {message}. The job will start again from its checkpoints."
             )
-        with self._journal.commit() as state:
+        with self._writer.commit() as state:
             stopping = state.status is Status.STOPPING
             last = stopping or state.retries >= job.spec.max_retries
             saved = any(holds_content(workspace.host(host.name).model) for host in job.spec.hosts)
@@ -337,59 +351,65 @@ class Runner:
                 last and saved and state.attempt.stop_reason is not StopReason.INTERRUPTED
             ):
                 state.attempt.faults.append(Fault(Stage.UPLOAD, message))
-        return self._services.store.jobs.by_id(self.job_id)
+        return self._dependencies.store.jobs.by_id(self.job_id)
 
     def _conclude(self, job: Job, outcome: Outcome) -> Job:
-        job = self._services.store.jobs.by_id(job.id)
-        workspace, denials = self._workspace(job), self._services.denials
-        logs, ask = self._services.store.logs, partial(self._services.site.ask, job, workspace)
-        verdict = reach_verdict(job, outcome, logs, workspace, ask, denials.pop(job.id, None))
-        self._services.site.leave(job)
+        job = self._dependencies.store.jobs.by_id(job.id)
+        workspace, denials = self._workspace(job), self._dependencies.denials
+        logs = self._dependencies.store.logs
+        ask = partial(self._dependencies.backend.inspect, job, workspace)
+        failure_report = build_failure_report(
+            job, outcome, logs, workspace, ask, denials.pop(job.id, None)
+        )
+        self._dependencies.backend.release(job)
         if outcome.reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
             # A host that was cut off, and runs on, must not write beside the next attempt's.
-            self._services.store.jobs.replace_keys(job.id, new_keys())
-        if job.spec.output_key and not job.state.attempt.upload_fault:
+            self._dependencies.store.jobs.replace_keys(job.id, new_keys())
+        if job.spec.output_kms_key and not job.state.attempt.upload_fault:
             for plain in (workspace.hosts, workspace.outbox, workspace.checkpoints):
                 remove_tree(plain)  # before anyone can see that the job has ended
-        for finding in verdict.findings:
+        for finding in failure_report.findings:
             # With no error to draw the eye, a warning that isn't in the log would be missed.
             completed = outcome.reason is EndReason.COMPLETED
-            if finding.severity is Severity.ERROR or completed or outcome.foreseen:
-                self._journal.tell("\n".join(describe(finding)))
+            if finding.severity is Severity.ERROR or completed or outcome.preflight_errors:
+                self._writer.log_notice("\n".join(describe(finding)))
         if (unsent := job.state.attempt.unsent) and not job.state.attempt.upload_fault:
             others = f" and {len(unsent) - 1} more" if unsent[1:] else ""
-            self._journal.tell(
+            self._writer.log_notice(
                 f"Warning: {unsent[0].destination}{others} never reached S3, and went with the "
                 "job's disk. Older checkpoints there were left in place."
             )
-        if outcome.foreseen:
-            self._journal.tell(preflight.HOW_TO_SKIP)
+        if outcome.preflight_errors:
+            self._writer.log_notice(preflight.HOW_TO_SKIP)
         if outcome.reason is not EndReason.UPLOAD_FAILED and (problem := upload_problem(job)):
-            self._journal.tell(problem)
+            self._writer.log_notice(problem)
         try:
-            state = self._record_end(job, outcome, verdict)
+            state = self._record_end(job, outcome, failure_report)
         except OSError as error:
             if not is_disk_full(error):
                 raise
             # Without our lines in its log. Its reason says the same, and its folder can then go.
-            state = self._record_end(job, outcome, verdict)
-        self._services.queue.leave(job.id)
+            state = self._record_end(job, outcome, failure_report)
+        self._dependencies.queue.leave(job.id)
         self._in_line = False
         return structs.replace(job, state=state)
 
-    def _record_end(self, job: Job, outcome: Outcome, verdict: Verdict) -> JobState:
-        with self._journal.commit() as state:
+    def _record_end(self, job: Job, outcome: Outcome, failure_report: FailureReport) -> JobState:
+        with self._writer.commit() as state:
             reason = outcome.reason
             if state.status is Status.STOPPING and reason is not EndReason.UPLOAD_FAILED:
-                reason, verdict = EndReason.STOPPED, verdict._replace(failure_reason=None)
+                reason = EndReason.STOPPED
+                failure_report = failure_report._replace(failure_reason=None)
             # Time that the machine spent switched off isn't the job's.
             at = state.attempt.last_event or time.time()
-            state_machine.end_attempt(state, job.spec, reason, verdict.failure_reason, at)
-            state.findings = verdict.findings if state.status.ended else []
+            state_machine.end_attempt(state, job.spec, reason, failure_report.failure_reason, at)
+            state.findings = failure_report.findings if state.status.ended else []
         return state
 
     def _workspace(self, job: Job) -> Workspace:
-        return Workspace(self._services.store.home.attempt_folder(job.id, job.state.attempt.number))
+        return Workspace(
+            self._dependencies.store.home.attempt_folder(job.id, job.state.attempt.number)
+        )
 
 
 def _has_begun(job: Job) -> bool:

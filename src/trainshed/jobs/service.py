@@ -9,26 +9,26 @@ from msgspec.structs import replace
 
 from trainshed.config import Config, load_config
 from trainshed.core.events import StopReason
-from trainshed.core.evidence import Evidence, Local
+from trainshed.core.evidence import Evidence, LocalRunFacts
 from trainshed.core.findings import Cause, Finding
-from trainshed.core.job import Job, Phase, Status
-from trainshed.core.spec import JobSpec, Kind
+from trainshed.core.job import Job, SecondaryStatus, Status
+from trainshed.core.spec import JobKind, JobSpec
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.executor.inspection import Answer, Question
-from trainshed.executor.local import LocalBackend
+from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import admission, state_machine
-from trainshed.jobs.backend import Site, ThisMachine
-from trainshed.jobs.dependencies import Services
-from trainshed.jobs.dry_run import Captures
+from trainshed.jobs.backend import Backend, LocalBackend
+from trainshed.jobs.dependencies import JobDependencies
+from trainshed.jobs.dry_run import DryRunSessions
 from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.finish.outputs import set_aside_earlier_results
 from trainshed.jobs.last_invocation_error import latest_request_error
-from trainshed.jobs.names import Names
-from trainshed.jobs.prepare.node import Preparer
+from trainshed.jobs.names import JobNameResolver
+from trainshed.jobs.prepare.node import NodePreparer
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.runner import Runner
-from trainshed.jobs.warm_pools import Pools, pool_status
+from trainshed.jobs.warm_pools import WarmPools, pool_status
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import Address, new_keys
@@ -36,16 +36,18 @@ from trainshed.store.store import Store
 from trainshed.util.file_trees import remove_tree
 
 
-class Jobs:
-    def __init__(self, store: Store, address: Address, site: Site | None = None) -> None:
-        backend = LocalBackend(store.home, keep_spare=site is None)
+class JobService:
+    def __init__(self, store: Store, address: Address, backend: Backend | None = None) -> None:
+        executor = LocalExecutor(store.home, prefork=backend is None)
         runtimes = Runtimes(store.home.runtimes, store.home.tools)
-        site = site or ThisMachine(Preparer(store.home, backend, runtimes, address))
-        queue = Queue(site.gpus, site.usual_limit)
-        self.services = Services(store, backend, site, address, runtimes, queue, Pools(store))
-        self.records = store.jobs
-        self.names = Names(store.jobs, store.resources)
-        self.captures = Captures()
+        backend = backend or LocalBackend(NodePreparer(store.home, executor, runtimes, address))
+        queue = Queue(backend.gpus, backend.default_max_jobs)
+        self.dependencies = JobDependencies(
+            store, executor, backend, address, runtimes, queue, WarmPools(store)
+        )
+        self.store = store.jobs
+        self.names = JobNameResolver(store.jobs, store.resources)
+        self.dry_runs = DryRunSessions()
         self._home = store.home
         self._runners: dict[int, Runner] = {}
         # Held while a record and its runner change together.
@@ -53,31 +55,33 @@ class Jobs:
 
     def recover(self) -> None:
         """Takes up the jobs that an earlier server left."""
-        self._run(self.records.unfinished())
+        self._run(self.store.unfinished())
 
     def admit(self, spec: JobSpec) -> Config:
         """Raises if it could never run."""
         config = load_config(self._home.config)
-        admission.admit(spec, config, self.services.store.objects)
-        self.services.site.admit(spec, config)
+        admission.admit(spec, config, self.dependencies.store.objects)
+        self.dependencies.backend.admit(spec, config)
         return config
 
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
         config = self.admit(spec)
         with self._lock:
-            if not self.records.exists(spec.name):
-                moves = set_aside_earlier_results(spec, self.services.store.objects)
+            if not self.store.exists(spec.name):
+                moves = set_aside_earlier_results(spec, self.dependencies.store.objects)
                 spec = replace(spec, notices=[*spec.notices, *moves])
-            job = self.records.add(spec, request, new_keys(), state_machine.new_state(spec), tags)
-            if spec.trial:
-                self.services.store.objects.buckets.create(spec.trial.scratch_bucket, spec.region)
+            job = self.store.add(spec, request, new_keys(), state_machine.new_state(spec), tags)
+            if spec.sample_run:
+                self.dependencies.store.objects.buckets.create(
+                    spec.sample_run.scratch_bucket, spec.region
+                )
             self._register(job).start(job, config)
         return job
 
     def stop(self, name: str) -> None:
         with self._lock:
-            job = self.records.get(name)
-            with self.records.edit(job.id) as state:
+            job = self.store.get(name)
+            with self.store.edit(job.id) as state:
                 if state.status is not Status.IN_PROGRESS:
                     raise WrongStatus(
                         f"The request was rejected because the {job.spec.kind} job is in status "
@@ -89,85 +93,97 @@ class Jobs:
 
     def hurry(self, name: str) -> None:
         """Cuts short the grace period and the upload of a job that is being stopped."""
-        if runner := self._runners.get(self.records.get(name).id):
+        if runner := self._runners.get(self.store.get(name).id):
             runner.hurry()
 
     def interrupt(self, name: str) -> None:
-        job = self.records.get(name)
+        job = self.store.get(name)
         if not job.spec.spot:
             raise WrongStatus(
                 f"{name} isn't a spot job, so AWS would never interrupt it. Start it with "
                 "use_spot_instances=True and max_wait."
             )
         runner = self._runners.get(job.id)
-        if job.state.phase is not Phase.TRAINING or job.state.attempt.stop_reason or not runner:
-            doing = "already ending" if job.state.phase is Phase.TRAINING else job.state.phase
+        if (
+            job.state.secondary_status is not SecondaryStatus.TRAINING
+            or job.state.attempt.stop_reason
+            or not runner
+        ):
+            doing = (
+                "already ending"
+                if job.state.secondary_status is SecondaryStatus.TRAINING
+                else job.state.secondary_status
+            )
             raise WrongStatus(f"{name} is {doing}; only a job that is Training can be interrupted.")
         runner.signal(StopReason.INTERRUPTED)
 
     def explain(self, name: str) -> list[Finding]:
         """Why it ended or, while it runs, what looks wrong so far."""
-        job = self.records.get(name)
+        job = self.store.get(name)
         state, findings = job.state, job.state.findings
-        if job.spec.kind is Kind.ENDPOINT and not findings:
-            findings = latest_request_error(job, self.services.store.logs)
+        if job.spec.kind is JobKind.ENDPOINT and not findings:
+            findings = latest_request_error(job, self.dependencies.store.logs)
         elif not state.status.ended:
-            findings = diagnose(Evidence(local=Local(stalls=list(state.attempt.stalls.values()))))
+            findings = diagnose(
+                Evidence(local=LocalRunFacts(stalls=list(state.attempt.stalls.values())))
+            )
         causes = {finding.cause for finding in findings}
         if state.status.ended:  # a loss that stayed NaN is among the findings
             causes.add(Cause.NUMERIC_DIVERGENCE)
         warnings = [warning for warning in state.warnings if warning.cause not in causes]
         if state.status is not Status.COMPLETED:  # else what they foresaw hasn't happened
             causes |= {warning.cause for warning in warnings}
-            warnings += [each for each in state.predictions if each.cause not in causes]
+            warnings += [each for each in state.preflight_warnings if each.cause not in causes]
         return [*findings, *warnings]
 
     def ask(self, job: Job, question: Question) -> Answer:
         """Of the machines that its hosts are on."""
         workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
         return (
-            Answer() if job.state.status.ended else self.services.site.ask(job, workspace, question)
+            Answer()
+            if job.state.status.ended
+            else self.dependencies.backend.inspect(job, workspace, question)
         )
 
     def retry_upload(self, name: str) -> None:
         self._await_tidying(name)
         with self._lock:
-            job = self.records.get(name)
+            job = self.store.get(name)
             if not (job.state.status.ended and job.state.attempt.upload_fault):
                 raise WrongStatus(f"{name} is {job.state.status}, and no upload of it has failed.")
             workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
-            workspace.spool.unlink(missing_ok=True)
+            workspace.event_log.unlink(missing_ok=True)
             workspace.empty_outbox(keep={file.name for file in job.state.attempt.unsent})
-            with self.records.edit(job.id) as state:
+            with self.store.edit(job.id) as state:
                 state_machine.begin_upload_again(state)
-            self._run([self.records.by_id(job.id)])
+            self._run([self.store.by_id(job.id)])
 
     def delete(self, name: str) -> None:
         """Its record, logs and metrics go. What it put in S3 stays."""
         self._await_tidying(name)
         with self._lock:
-            job = self.records.get(name)
+            job = self.store.get(name)
             if not job.state.status.ended:
                 raise WrongStatus(f"{name} is {job.state.status}. Stop it before deleting it.")
             if pool_status(job.state) == "Available":
                 raise WrongStatus(
                     f"{name} has a warm pool. Set its KeepAlivePeriodInSeconds to 0 first."
                 )
-            logs = self.services.store.logs
+            logs = self.dependencies.store.logs
             files = [logs.path(stream.id) for stream in logs.streams_of(job.id)]
-            self.records.delete(job.id)
+            self.store.delete(job.id)
         for file in files:
             file.unlink(missing_ok=True)
-        self.records.on_change(job)
+        self.store.on_change(job)
         remove_tree(self._home.job_folder(job.id))
         remove_tree(self._home.pool_folder(job.id))
 
     def await_end(self, name: str) -> None:
-        if runner := self._runners.get(self.records.get(name).id):
+        if runner := self._runners.get(self.store.get(name).id):
             runner.join()
 
     def _await_tidying(self, name: str) -> None:
-        if self.records.get(name).state.status.ended:
+        if self.store.get(name).state.status.ended:
             self.await_end(name)
 
     def _run(self, jobs: list[Job]) -> None:
@@ -177,7 +193,7 @@ class Jobs:
             runner.start(job, config)
 
     def _register(self, job: Job) -> Runner:
-        runner = self._runners[job.id] = Runner(self.services, job, self._forget)
+        runner = self._runners[job.id] = Runner(self.dependencies, job, self._forget)
         return runner
 
     def _forget(self, runner: Runner) -> None:
@@ -185,6 +201,6 @@ class Jobs:
             if self._runners.get(runner.job_id) is runner:
                 del self._runners[runner.job_id]
         with suppress(NoSuchJob):  # its shell may have been killed before it could do this
-            job = self.records.by_id(runner.job_id)
-            if job.spec.idle and job.state.status is Status.STOPPED:
+            job = self.store.by_id(runner.job_id)
+            if job.spec.debug_shell and job.state.status is Status.STOPPED:
                 self.delete(job.spec.name)

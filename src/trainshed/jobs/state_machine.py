@@ -3,34 +3,44 @@
 import time
 
 from trainshed.core.events import Stage, StopReason
-from trainshed.core.job import Attempt, EndReason, JobState, Phase, Status, Transition, WarmPool
+from trainshed.core.job import (
+    Attempt,
+    EndReason,
+    JobState,
+    SecondaryStatus,
+    Status,
+    Transition,
+    WarmPool,
+)
 from trainshed.core.spec import JobSpec
 
 MESSAGES = {
-    Phase.STARTING: "Starting the training job",
-    Phase.PENDING: "Training job waiting for capacity",
-    Phase.DOWNLOADING: "Downloading input data",
-    Phase.TRAINING: "Training image download completed. Training in progress.",
-    Phase.UPLOADING: "Uploading generated training model",
-    Phase.STOPPING: "Stopping the training job",
-    Phase.INTERRUPTED: "Training job interrupted",
-    Phase.RESTARTING: "Restarting the training job after an internal error",
-    Phase.COMPLETED: "Training job completed",
-    Phase.FAILED: "Training job failed",
-    Phase.STOPPED: "Training job stopped",
-    Phase.MAX_RUN_EXCEEDED: "Training job runtime exceeded MaxRuntimeInSeconds provided",
-    Phase.MAX_WAIT_EXCEEDED: "Training job wait time exceeded MaxWaitTimeInSeconds provided",
+    SecondaryStatus.STARTING: "Starting the training job",
+    SecondaryStatus.PENDING: "Training job waiting for capacity",
+    SecondaryStatus.DOWNLOADING: "Downloading input data",
+    SecondaryStatus.TRAINING: "Training image download completed. Training in progress.",
+    SecondaryStatus.UPLOADING: "Uploading generated training model",
+    SecondaryStatus.STOPPING: "Stopping the training job",
+    SecondaryStatus.INTERRUPTED: "Training job interrupted",
+    SecondaryStatus.RESTARTING: "Restarting the training job after an internal error",
+    SecondaryStatus.COMPLETED: "Training job completed",
+    SecondaryStatus.FAILED: "Training job failed",
+    SecondaryStatus.STOPPED: "Training job stopped",
+    SecondaryStatus.MAX_RUN_EXCEEDED: "Training job runtime exceeded MaxRuntimeInSeconds provided",
+    SecondaryStatus.MAX_WAIT_EXCEEDED: (
+        "Training job wait time exceeded MaxWaitTimeInSeconds provided"
+    ),
 }
 PREPARING = "Preparing the instances for training"
 DOWNLOADING_IMAGE = "Downloading the training image"
 RETAINED = "Resource retained for reuse"
 
 _ENDINGS = {
-    EndReason.COMPLETED: (Status.COMPLETED, Phase.COMPLETED),
-    EndReason.STOPPED: (Status.STOPPED, Phase.STOPPED),
-    EndReason.NO_CAPACITY: (Status.STOPPED, Phase.STOPPED),
-    EndReason.MAX_RUN: (Status.STOPPED, Phase.MAX_RUN_EXCEEDED),
-    EndReason.MAX_WAIT: (Status.STOPPED, Phase.MAX_WAIT_EXCEEDED),
+    EndReason.COMPLETED: (Status.COMPLETED, SecondaryStatus.COMPLETED),
+    EndReason.STOPPED: (Status.STOPPED, SecondaryStatus.STOPPED),
+    EndReason.NO_CAPACITY: (Status.STOPPED, SecondaryStatus.STOPPED),
+    EndReason.MAX_RUN: (Status.STOPPED, SecondaryStatus.MAX_RUN_EXCEEDED),
+    EndReason.MAX_WAIT: (Status.STOPPED, SecondaryStatus.MAX_WAIT_EXCEEDED),
 }
 
 
@@ -39,31 +49,35 @@ def new_state(spec: JobSpec) -> JobState:
     state = JobState(created=now, modified=now)
     if spec.keep_alive_seconds:
         state.warm_pool = WarmPool(spec.keep_alive_seconds)
-    enter(state, Phase.STARTING, at=now)
+    enter(state, SecondaryStatus.STARTING, at=now)
     return state
 
 
-def enter(state: JobState, phase: Phase, message: str = "", at: float | None = None) -> None:
+def enter(
+    state: JobState, secondary_status: SecondaryStatus, message: str = "", at: float | None = None
+) -> None:
     """As on AWS, a new message within a phase replaces the old one."""
-    message = message or MESSAGES[phase]
+    message = message or MESSAGES[secondary_status]
     state.modified = at = max(at or time.time(), state.modified)
-    if state.transitions and state.phase is phase:
+    if state.transitions and state.secondary_status is secondary_status:
         state.transitions[-1].message = message
         return
     if state.transitions:
         state.transitions[-1].ended = at
-    state.transitions.append(Transition(phase, message, at))
+    state.transitions.append(Transition(secondary_status, message, at))
 
 
-def advance(state: JobState, phase: Phase, message: str = "", at: float | None = None) -> None:
+def advance(
+    state: JobState, secondary_status: SecondaryStatus, message: str = "", at: float | None = None
+) -> None:
     """A step towards training, which a job that is being stopped no longer shows."""
     if state.status is Status.IN_PROGRESS:
-        enter(state, phase, message, at)
+        enter(state, secondary_status, message, at)
 
 
 def begin_stop(state: JobState) -> None:
     state.status = Status.STOPPING
-    enter(state, Phase.STOPPING)
+    enter(state, SecondaryStatus.STOPPING)
 
 
 def end_attempt(
@@ -75,10 +89,10 @@ def end_attempt(
         state.trained_seconds += max(at - attempt.training_started, 0)
     again = state.status is Status.IN_PROGRESS and not attempt.upload_only
     if again and reason is EndReason.INTERRUPTED:
-        _next_attempt(state, Phase.INTERRUPTED, at)
+        _next_attempt(state, SecondaryStatus.INTERRUPTED, at)
     elif again and reason is EndReason.INTERNAL_ERROR and state.retries < spec.max_retries:
         state.retries += 1
-        _next_attempt(state, Phase.RESTARTING, at)
+        _next_attempt(state, SecondaryStatus.RESTARTING, at)
     else:
         _end_job(state, reason, failure_reason, at)
 
@@ -101,17 +115,17 @@ def begin_upload_again(state: JobState) -> None:
     state.status, state.findings = Status.IN_PROGRESS, []
     state.idle_seconds += time.time() - (state.ended or time.time())
     state.ended = state.end_reason = state.failure_reason = None
-    enter(state, Phase.UPLOADING)
+    enter(state, SecondaryStatus.UPLOADING)
 
 
-def _next_attempt(state: JobState, phase: Phase, at: float) -> None:
+def _next_attempt(state: JobState, secondary_status: SecondaryStatus, at: float) -> None:
     state.attempt = Attempt(state.attempt.number + 1)
-    enter(state, phase, at=at)
-    enter(state, Phase.STARTING)
+    enter(state, secondary_status, at=at)
+    enter(state, SecondaryStatus.STARTING)
 
 
 def _end_job(state: JobState, reason: EndReason, failure_reason: str | None, at: float) -> None:
-    state.status, phase = _ENDINGS.get(reason, (Status.FAILED, Phase.FAILED))
+    state.status, secondary_status = _ENDINGS.get(reason, (Status.FAILED, SecondaryStatus.FAILED))
     state.end_reason, state.failure_reason = reason, failure_reason
     message, pool = "", state.warm_pool
     if pool and pool.retained_since is None and pool.released is None:
@@ -120,5 +134,5 @@ def _end_job(state: JobState, reason: EndReason, failure_reason: str | None, at:
         else:
             pool.retained_since = at
             message = RETAINED if state.status is Status.COMPLETED else ""
-    enter(state, phase, message, at)
+    enter(state, secondary_status, message, at)
     state.ended = state.transitions[-1].ended = state.modified

@@ -22,7 +22,7 @@ def pool_status(state: JobState) -> str | None:
     return "Available" if (pool.available_until or 0) > time.time() else "Terminated"
 
 
-class Pools:
+class WarmPools:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
@@ -57,7 +57,7 @@ class Pools:
 
     def abandoned_folders(self) -> list[Path]:
         with self._lock:
-            if not (folders := list(self._store.home.pools.glob("*"))):
+            if not (folders := list(self._store.home.warm_pools.glob("*"))):
                 return []
             owners = [*self._store.jobs.unfinished(), *self._store.jobs.with_warm_pool()]
             kept = {self._store.home.pool_folder(job.id) for job in owners}

@@ -11,7 +11,7 @@ from trainshed.store.metrics import Point
 from trainshed.store.store import Store
 
 
-class Journal:
+class JobWriter:
     """Belongs to the job's runner, which is the only writer of its log."""
 
     def __init__(self, store: Store, job: Job) -> None:
@@ -20,7 +20,7 @@ class Journal:
         self.lines: dict[str, list[tuple[float, str]]] = defaultdict(list)
         self.points: list[Point] = []
 
-    def tell(self, text: str, host: str | None = None) -> None:
+    def log_notice(self, text: str, host: str | None = None) -> None:
         """A line of our own, by default in the first host's log."""
         printable = text.encode(errors="replace").decode()
         lines = self.lines[host or self._job.spec.hosts[0].name]

@@ -39,7 +39,7 @@ def read_entry_point(job: PreflightInput) -> EntryPoint | None:
     """Returns how the job's program starts, or None if it is the image's or the SDK's own."""
     spec = job.spec
     if spec.command is None:
-        return _by_toolkit(job) if spec.program else None
+        return _by_toolkit(job) if spec.entry_point else None
     for_entry_point = job.installed is None and not spec.replaces_entry_point
     if for_entry_point or REMOTE_FUNCTION_CHANNEL in job.channels:
         return None
@@ -62,7 +62,7 @@ def hyperparameters(spec: JobSpec) -> dict[str, Any]:
 
 def _by_toolkit(job: PreflightInput) -> EntryPoint:
     """Describes a script that AWS's training toolkit starts, as for an SDK v2 estimator."""
-    spec, script = job.spec, job.spec.program or ""
+    spec, script = job.spec, job.spec.entry_point or ""
     given = {k: v for k, v in hyperparameters(spec).items() if not k.startswith(_NOT_ARGUMENTS)}
     arguments = []
     for name, value in sorted(given.items()):

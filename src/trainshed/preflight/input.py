@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trainshed.core.instances import InstanceType
-from trainshed.core.runtime import Contents
+from trainshed.core.runtime import InstalledPackages
 from trainshed.core.spec import JobSpec
 from trainshed.preflight.files import FileTree
 
@@ -17,8 +17,8 @@ class PreflightInput:
     instances: Mapping[str, InstanceType]  # by host
     channels: Mapping[str, FileTree | None]  # None: it couldn't be listed
     code: FileTree | None  # the source archive or folder, unpacked
-    installed: Contents | None  # None: we don't know the image
-    cut_off_by: str | None  # the setting that leaves the job no internet
+    installed: InstalledPackages | None  # None: we don't know the image
+    no_internet_reason: str | None  # the setting that leaves the job no internet
     on_aws: bool  # the job is meant for AWS, and not for this machine
 
     @property

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from trainshed.core.runtime import Contents
+from trainshed.core.runtime import InstalledPackages
 from trainshed.preflight.interpreter.facts import Install
 from trainshed.runtimes.packages import modules_of, with_dependencies
 
@@ -29,7 +29,7 @@ def parse_requirement(text: str) -> Requirement | None:
     return None
 
 
-def is_met(installed: Contents, text: str) -> bool | None:
+def is_met(installed: InstalledPackages, text: str) -> bool | None:
     """Returns whether the runtime already meets a requirement, or None if that isn't known."""
     wanted = parse_requirement(text)
     if wanted is None or wanted.marker:
@@ -43,7 +43,7 @@ def is_met(installed: Contents, text: str) -> bool | None:
     return None if wanted.extras or (wanted.specifier and not version) else True
 
 
-def may_change_anything(installed: Contents, installs: Sequence[Install]) -> bool:
+def may_change_anything(installed: InstalledPackages, installs: Sequence[Install]) -> bool:
     """Returns whether any of these installs may add or replace a package."""
     return any(
         install.upgrades
@@ -65,7 +65,7 @@ def seems_installed(module: str, installs: Sequence[Install]) -> bool:
 
 
 def release_of(
-    package: str, installed: Contents | None, installs: Sequence[Install]
+    package: str, installed: InstalledPackages | None, installs: Sequence[Install]
 ) -> Release | None:
     """Returns a package's version after these installs, or None if it isn't known."""
     version = _version(installed.versions.get(package)) if installed else None

@@ -44,7 +44,7 @@ def name_of(entity: Resource) -> str:
 
 class Experiments:
     def __init__(self, store: Store) -> None:
-        self._resources, self._jobs, self.tracking = store.resources, store.jobs, store.tracking
+        self._resources, self._jobs, self.lineage = store.resources, store.jobs, store.lineage
         # Held from looking at who belongs to what until the change that depends on it.
         self._lock = threading.RLock()
 
@@ -60,7 +60,7 @@ class Experiments:
                     f"{TITLES[entity.kind]} names must be unique within an AWS account, and "
                     f"{name_of(entity)} already exists."
                 )
-            self.tracking.add([(entity, None)], links)
+            self.lineage.add([(entity, None)], links)
 
     def find(self, kind: str, name: str) -> Resource | None:
         """By its name or its ARN."""
@@ -97,10 +97,10 @@ class Experiments:
 
     def associate(self, component: Resource, trial: Resource) -> None:
         with self._lock:
-            self.tracking.link(_membership(component, trial))
+            self.lineage.link(_membership(component, trial))
 
     def disassociate(self, component: Resource, trial: Resource) -> None:
-        self.tracking.unlink(Relation.MEMBER, Ref.to(component), Ref.to(trial))
+        self.lineage.unlink(Relation.MEMBER, Ref.to(component), Ref.to(trial))
 
     def members(self, entity: Resource) -> list[Resource]:
         return self._sources(Relation.MEMBER, entity)
@@ -112,7 +112,7 @@ class Experiments:
         return list(found.values())
 
     def parents(self, entity: Resource) -> list[Resource]:
-        links = self.tracking.links(Relation.MEMBER, source=Ref.to(entity))
+        links = self.lineage.links(Relation.MEMBER, source=Ref.to(entity))
         return list(filter(None, (self._resources.find(*link.target) for link in links)))
 
     def jobs_of(self, run: Resource) -> list[Resource]:
@@ -134,7 +134,7 @@ class Experiments:
     def points(self, component: Resource, metric: str) -> list[Logged]:
         """A run's include its jobs'."""
         owners = [component, *self.jobs_of(component)]
-        found = (point for each in owners for point in self.tracking.points(Ref.to(each), metric))
+        found = (point for each in owners for point in self.lineage.points(Ref.to(each), metric))
         return sorted(found, key=lambda point: point.at)
 
     def admit(self, config: Mapping[str, str]) -> None:
@@ -150,19 +150,19 @@ class Experiments:
                 )
 
     def _sources(self, relation: Relation, target: Resource) -> list[Resource]:
-        links = self.tracking.links(relation, target=Ref.to(target))
+        links = self.lineage.links(relation, target=Ref.to(target))
         return list(filter(None, (self._resources.find(*link.source) for link in links)))
 
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
         with self._lock:
-            while jobs := self._jobs.newer_than(self.tracking.last_adopted(), ADOPTED_AT_ONCE):
+            while jobs := self._jobs.newer_than(self.lineage.last_adopted(), ADOPTED_AT_ONCE):
                 entities: list[tuple[Resource, int | None]] = []
                 links: list[Link] = []
                 for job in jobs:
                     if is_tracked(job.spec):
                         self._adopt(job, entities, links)
-                self.tracking.add(entities, links, adopted=jobs[-1].id)
+                self.lineage.add(entities, links, adopted=jobs[-1].id)
             yield
 
     def _adopt(

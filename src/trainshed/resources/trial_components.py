@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 from trainshed.core.job import Job
-from trainshed.core.spec import Channel, JobSpec, Kind, S3Source
+from trainshed.core.spec import Channel, JobKind, JobSpec, S3Source
 from trainshed.util.units import GIB
 
-TRACKED = (Kind.TRAINING, Kind.PROCESSING, Kind.TRANSFORM)
+TRACKED = (JobKind.TRAINING, JobKind.PROCESSING, JobKind.TRANSFORM)
 MAX_MESSAGE = 1024
 
 
 def is_tracked(spec: JobSpec) -> bool:
-    return spec.kind in TRACKED and not (spec.trial or spec.idle)
+    return spec.kind in TRACKED and not (spec.sample_run or spec.debug_shell)
 
 
 def component_name(job_name: str, kind: str) -> str:
@@ -26,7 +26,7 @@ def settings_of(job: Job) -> dict[str, Any]:
         "SageMaker.InstanceType": spec.hosts[0].instance_type,
         "SageMaker.InstanceCount": len(spec.hosts),
     }
-    if spec.kind is Kind.TRANSFORM:
+    if spec.kind is JobKind.TRANSFORM:
         parameters["SageMaker.ModelName"] = job.request["ModelName"]
         parameters["SageMaker.ModelPrimary.Image"] = spec.image
     else:
@@ -50,9 +50,12 @@ def settings_of(job: Job) -> dict[str, Any]:
 def with_progress(settings: dict[str, Any], job: Job) -> dict[str, Any]:
     """The job has the last word on its status and its times."""
     state, outputs = job.state, dict(settings["OutputArtifacts"])
-    if job.spec.packs_model and state.attempt.model_saved:
+    if job.spec.uploads_model and state.attempt.model_saved:
         outputs["SageMaker.ModelArtifact"] = {"Value": str(job.spec.model_location)}
-    message = f"Status: {state.status}, secondary status: {job.phase_name(state.phase)}"
+    message = (
+        f"Status: {state.status}, secondary status: "
+        f"{job.secondary_status_name(state.secondary_status)}"
+    )
     message += f", failure reason: {state.failure_reason}" if state.failure_reason else "."
     return settings | {
         "Status": {"PrimaryStatus": str(state.status), "Message": message[:MAX_MESSAGE]},
@@ -74,14 +77,14 @@ def _parameter(value: str | int) -> dict[str, str | float]:
 
 def _artifacts(job: Job) -> tuple[dict[str, Any], dict[str, Any]]:
     spec, request = job.spec, job.request
-    if spec.kind is Kind.TRAINING:
+    if spec.kind is JobKind.TRAINING:
         return {channel.name: _input(channel) for channel in spec.channels}, {
             "SageMaker.Checkpoints" if folder.checkpoints else "SageMaker.TensorBoardOutput": (
                 _artifact(str(folder.destination))
             )
             for folder in spec.synced_folders
         }
-    if spec.kind is Kind.PROCESSING:
+    if spec.kind is JobKind.PROCESSING:
         outputs = request.get("ProcessingOutputConfig", {}).get("Outputs", [])
         return {
             each["InputName"]: _artifact(each["S3Input"]["S3Uri"])

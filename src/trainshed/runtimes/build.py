@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import msgspec
 
-from trainshed.runtimes.cache import Shelf, Slot, try_lock
+from trainshed.runtimes.cache import CacheEntry, RuntimeCache, try_lock
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.index_settings import build_environment
 from trainshed.runtimes.recipe import Manifest, Recipe
@@ -28,19 +28,23 @@ _SECONDS_BETWEEN_REPEATS = 8.0
 
 
 def ensure_built(
-    shelf: Shelf, slot: Slot, recipe: Recipe, progress: Progress, cancelled: threading.Event
+    runtime_cache: RuntimeCache,
+    entry: CacheEntry,
+    recipe: Recipe,
+    progress: Progress,
+    cancelled: threading.Event,
 ) -> Manifest:
     """Returns the manifest of a recipe's build, and builds it first if nobody has."""
 
     def build(locks: tuple[int, ...], tick: Tick) -> Manifest:
-        return _build(shelf, slot, recipe, locks, tick, cancelled)
+        return _build(runtime_cache, entry, recipe, locks, tick, cancelled)
 
-    return ensure_made(shelf, slot, recipe.label, build, progress, cancelled)
+    return ensure_made(runtime_cache, entry, recipe.label, build, progress, cancelled)
 
 
 def ensure_made(
-    shelf: Shelf,
-    slot: Slot,
+    runtime_cache: RuntimeCache,
+    entry: CacheEntry,
     label: str,
     make: Callable[[tuple[int, ...], Tick], Manifest],
     progress: Progress,
@@ -51,40 +55,43 @@ def ensure_made(
     It waits while another thread or process fills the entry. `make` is called with the entry's
     locks held, and gets their descriptors.
     """
-    reporter = _Reporter(label, slot, progress)
+    reporter = _Reporter(label, entry, progress)
     try:
         while True:
-            with try_lock(slot.lock, shared=True) as reading:
-                if reading is not None and (manifest := slot.manifest()):
-                    slot.mark_used()
+            with try_lock(entry.lock, shared=True) as reading:
+                if reading is not None and (manifest := entry.manifest()):
+                    entry.mark_used()
                     return manifest
             if cancelled.is_set():
                 raise BuildCancelled
-            with try_lock(slot.lock) as own, try_lock(shelf.caches_lock, shared=True) as caches:
+            with (
+                try_lock(entry.lock) as own,
+                try_lock(runtime_cache.caches_lock, shared=True) as caches,
+            ):
                 if own is not None and caches is not None:
-                    return slot.manifest() or make((own, caches), reporter.tick)
+                    return entry.manifest() or make((own, caches), reporter.tick)
             if reading is None or caches is None:
                 reporter.tick("Waiting for")
             cancelled.wait(_POLL_SECONDS)
     except OSError as error:
-        raise RuntimeUnavailable(f"Can't build {label} in {shelf.root}: {error}") from error
+        raise RuntimeUnavailable(f"Can't build {label} in {runtime_cache.root}: {error}") from error
 
 
 def _build(
-    shelf: Shelf,
-    slot: Slot,
+    runtime_cache: RuntimeCache,
+    entry: CacheEntry,
     recipe: Recipe,
     locks: tuple[int, ...],
     tick: Tick,
     cancelled: threading.Event,
 ) -> Manifest:
     """Runs the child process that builds a recipe, and raises RuntimeUnavailable if it fails."""
-    environment = build_environment(os.environ, shelf.caches)
-    slot.remove()
-    slot.folder.mkdir(parents=True)
-    request = msgspec.json.encode((str(slot.folder), str(slot.lock), locks, recipe))
+    environment = build_environment(os.environ, runtime_cache.caches)
+    entry.remove()
+    entry.folder.mkdir(parents=True)
+    request = msgspec.json.encode((str(entry.folder), str(entry.lock), locks, recipe))
     with (
-        slot.log.open("ab") as log,
+        entry.log.open("ab") as log,
         subprocess.Popen(
             [sys.executable, "-m", "trainshed.runtimes.build_worker", request.decode()],
             stdin=subprocess.PIPE,  # never written to: the builder ends when it closes
@@ -108,14 +115,14 @@ def _build(
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(builder.pid, signal.SIGKILL)
-    if manifest := slot.manifest():
+    if manifest := entry.manifest():
         return manifest
-    remove_tree(slot.prefix)
+    remove_tree(entry.prefix)
     cause = failure or f"the builder ended early ({_describe_exit(builder.returncode)})."
     headline, _, details = cause.partition("\n")
     raise RuntimeUnavailable(
         f"Building {recipe.label} failed: {headline}",
-        fix=f"Full log: {slot.log}\n{details}".rstrip(),
+        fix=f"Full log: {entry.log}\n{details}".rstrip(),
     )
 
 
@@ -126,9 +133,9 @@ def _describe_exit(code: int) -> str:
 class _Reporter:
     """Passes on the builder's status, at a pace that suits a log."""
 
-    def __init__(self, label: str, slot: Slot, progress: Progress) -> None:
+    def __init__(self, label: str, entry: CacheEntry, progress: Progress) -> None:
         self._label = label
-        self._slot = slot
+        self._entry = entry
         self._progress = progress
         self._started = time.monotonic()
         self._last_time = float("-inf")
@@ -139,7 +146,7 @@ class _Reporter:
         quiet = now - self._last_time
         if quiet < _SECONDS_BETWEEN_UPDATES:
             return
-        status = self._slot.status() or "starting"
+        status = self._entry.status() or "starting"
         if status != self._last_status or quiet >= _SECONDS_BETWEEN_REPEATS:
             self._last_time, self._last_status = now, status
             self._progress(f"{verb} {self._label}: {status} [{now - self._started:.0f} s]")

@@ -15,7 +15,7 @@ import msgspec
 from packaging.requirements import Requirement
 
 from trainshed.runtimes import conda
-from trainshed.runtimes.cache import LIBPYTHON_FOLDER, Slot
+from trainshed.runtimes.cache import LIBPYTHON_FOLDER, CacheEntry
 from trainshed.runtimes.recipe import Manifest, Recipe
 from trainshed.runtimes.wheels import CommandFailed, Installer
 from trainshed.util.text import shorten
@@ -26,10 +26,10 @@ _DETAILS_LIMIT = 560
 class Build:
     """Installs one recipe's interpreter and packages, and reports each step."""
 
-    def __init__(self, recipe: Recipe, slot: Slot, locks: Collection[int]) -> None:
+    def __init__(self, recipe: Recipe, entry: CacheEntry, locks: Collection[int]) -> None:
         self._recipe = recipe
-        self._slot = slot
-        self._installer = Installer(slot.prefix / "bin/python", locks)
+        self._entry = entry
+        self._installer = Installer(entry.prefix / "bin/python", locks)
         self._notices: list[str] = []
         # Packages take two steps: choosing their versions, and installing them.
         steps = (recipe.python, recipe.packages, recipe.conda, recipe.packages, recipe.check)
@@ -40,7 +40,7 @@ class Build:
 
     def run(self) -> Manifest:
         """Runs every step that the recipe needs, and returns the finished build's manifest."""
-        recipe, prefix = self._recipe, self._slot.prefix
+        recipe, prefix = self._recipe, self._entry.prefix
         interpreter = [f"python {recipe.python}.*", "pip"] if recipe.python else []
         solution: list[conda.Record] = []
         records: list[conda.Record] = []
@@ -85,7 +85,7 @@ class Build:
     def _resolve(self) -> tuple[list[str], date | None]:
         """Chooses exact package versions, and returns them with the cut-off date that was used."""
         recipe, as_of = self._recipe, self._recipe.as_of
-        lock_file = self._slot.folder / "packages.txt"
+        lock_file = self._entry.folder / "packages.txt"
         try:
             pins = self._installer.resolve(recipe.packages, as_of, lock_file)
         except CommandFailed:
@@ -106,7 +106,7 @@ class Build:
 
         def finds_a_common_package(as_of: date | None) -> bool:
             try:
-                self._installer.resolve(["six"], as_of, self._slot.folder / "probe.txt")
+                self._installer.resolve(["six"], as_of, self._entry.folder / "probe.txt")
             except CommandFailed:
                 return False
             return True
@@ -120,9 +120,9 @@ class Build:
         """Runs the recipe's check in the new environment, after linking libpython if needed."""
         variables = {}
         if self._recipe.expose_libpython:
-            folder = self._slot.prefix / LIBPYTHON_FOLDER
+            folder = self._entry.prefix / LIBPYTHON_FOLDER
             folder.mkdir()
-            for library in self._slot.prefix.glob("lib/libpython3*.so*"):
+            for library in self._entry.prefix.glob("lib/libpython3*.so*"):
                 (folder / library.name).symlink_to(Path("../lib", library.name))
             variables["LD_LIBRARY_PATH"] = str(folder)
         self._installer.run_python(self._recipe.check, **variables)
@@ -131,11 +131,11 @@ class Build:
         self._steps_begun += 1
         self.step = f"step {self._steps_begun} of {self._steps}, {what}"
         print(f"== {self.step}", file=sys.stderr, flush=True)
-        self._slot.set_status(self.step)
+        self._entry.set_status(self.step)
 
     def _report(self, detail: str) -> None:
         with self._status_lock:
-            self._slot.set_status(f"{self.step}: {detail}")
+            self._entry.set_status(f"{self.step}: {detail}")
 
 
 def _names(requirements: Iterable[str]) -> set[str]:
@@ -169,10 +169,10 @@ def main() -> None:
     folder, lock, locks, recipe = msgspec.json.decode(
         sys.argv[1], type=tuple[str, str, list[int], Recipe]
     )
-    slot = Slot(Path(folder), Path(lock))
-    build = Build(recipe, slot, locks)
+    entry = CacheEntry(Path(folder), Path(lock))
+    build = Build(recipe, entry, locks)
     try:
-        slot.finish(build.run())
+        entry.finish(build.run())
     except Exception as error:
         sys.stdout.buffer.write(f"{build.step}.\n{_summarize_failure(str(error))}".encode())
         sys.stdout.flush()

@@ -20,7 +20,7 @@ LIBPYTHON_FOLDER = "libpython"
 
 
 @dataclass(frozen=True)
-class Slot:
+class CacheEntry:
     """Reads and writes one build's folder.
 
     Its lock is held shared to read the build, and exclusively to change it.
@@ -80,7 +80,7 @@ class Slot:
         remove_tree(self.folder)
 
 
-class Shelf:
+class RuntimeCache:
     """Finds the builds, download caches and locks under one root folder."""
 
     def __init__(self, root: Path) -> None:
@@ -89,13 +89,13 @@ class Shelf:
         # Builds hold it shared, and clearing the caches holds it exclusively.
         self.caches_lock = self.root / "locks" / "cache"
 
-    def slot(self, kind: Kind, name: str) -> Slot:
+    def entry(self, kind: Kind, name: str) -> CacheEntry:
         # Locks lie apart and are never deleted: a deleted lock file can be held twice.
-        return Slot(self.root / kind / name, self.root / "locks" / f"{kind}-{name}")
+        return CacheEntry(self.root / kind / name, self.root / "locks" / f"{kind}-{name}")
 
-    def slots(self, kind: Kind) -> list[Slot]:
+    def slots(self, kind: Kind) -> list[CacheEntry]:
         folders = sorted((self.root / kind).glob("*"))
-        return [self.slot(kind, folder.name) for folder in folders if folder.is_dir()]
+        return [self.entry(kind, folder.name) for folder in folders if folder.is_dir()]
 
 
 @contextmanager

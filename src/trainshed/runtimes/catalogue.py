@@ -44,7 +44,7 @@ _NEAREST_HUGGINGFACE = {  # PyTorch and transformers
 }
 
 
-class StandIn(NamedTuple):
+class ImageRecipe(NamedTuple):
     """Holds the recipe for an image, and notices of how its build differs from the image."""
 
     recipe: Recipe
@@ -66,7 +66,7 @@ def image_environment(image: Image) -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def stand_in_for(image: Image, gpu: bool) -> StandIn:
+def image_recipe_for(image: Image, gpu: bool) -> ImageRecipe:
     """Returns the recipe for one of AWS's images, or raises RuntimeUnavailable."""
     framework = image.framework
     if framework is None:
@@ -116,7 +116,7 @@ def stand_in_for(image: Image, gpu: bool) -> StandIn:
             differences.append("AWS's Training Compiler is closed; this is stock TensorFlow.")
     else:
         differences = []
-    return StandIn(recipe, (*notices, *differences))
+    return ImageRecipe(recipe, (*notices, *differences))
 
 
 def _matching_training_image(image: Image) -> Image:

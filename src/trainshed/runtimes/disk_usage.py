@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from trainshed.runtimes.cache import Shelf, try_lock
+from trainshed.runtimes.cache import RuntimeCache, try_lock
 from trainshed.util.file_trees import remove_tree, walk_path
 
 
@@ -25,47 +25,47 @@ class InstalledRuntime:
     complete: bool
 
 
-def installed(shelf: Shelf) -> list[InstalledRuntime]:
+def installed(runtime_cache: RuntimeCache) -> list[InstalledRuntime]:
     """Lists the runtimes on disk with their sizes, including unfinished builds."""
     found = []
-    for slot in shelf.slots("images"):
+    for entry in runtime_cache.slots("images"):
         with suppress(FileNotFoundError):  # removed while we looked
-            sizes = {file.st_ino: file.st_size for file in _files(slot.folder)}
+            sizes = {file.st_ino: file.st_size for file in _files(entry.folder)}
             found.append(
                 InstalledRuntime(
-                    name=slot.folder.name,
-                    path=slot.prefix,
+                    name=entry.folder.name,
+                    path=entry.prefix,
                     size=sum(sizes.values()),
-                    last_used=datetime.fromtimestamp(slot.last_used(), UTC),
-                    complete=slot.manifest() is not None,
+                    last_used=datetime.fromtimestamp(entry.last_used(), UTC),
+                    complete=entry.manifest() is not None,
                 )
             )
     return found
 
 
 def collect_garbage(
-    shelf: Shelf, in_use: Collection[str], unused_for: timedelta, dry_run: bool
+    runtime_cache: RuntimeCache, in_use: Collection[str], unused_for: timedelta, dry_run: bool
 ) -> int:
     """Removes broken builds, idle runtimes and download caches, and returns the bytes freed."""
     busy = {os.path.realpath(prefix) for prefix in in_use}
     cutoff = time.time() - unused_for.total_seconds()
     tally = _Tally(dry_run)
-    images = shelf.slots("images")
-    for slot in images + shelf.slots("tools"):
-        with try_lock(slot.lock) as lock:
-            if lock is None or str(slot.prefix) in busy or not slot.folder.exists():
+    images = runtime_cache.slots("images")
+    for entry in images + runtime_cache.slots("tools"):
+        with try_lock(entry.lock) as lock:
+            if lock is None or str(entry.prefix) in busy or not entry.folder.exists():
                 continue
             # Finished tools stay: they are small, and every running job may depend on them.
-            if slot.manifest() is None or (slot in images and slot.last_used() <= cutoff):
-                tally.add(slot.folder)
+            if entry.manifest() is None or (entry in images and entry.last_used() <= cutoff):
+                tally.add(entry.folder)
                 if not dry_run:
-                    slot.remove()
-    if shelf.caches.exists():
-        with try_lock(shelf.caches_lock) as lock:
+                    entry.remove()
+    if runtime_cache.caches.exists():
+        with try_lock(runtime_cache.caches_lock) as lock:
             if lock is not None:
-                tally.add(shelf.caches)
+                tally.add(runtime_cache.caches)
                 if not dry_run:
-                    remove_tree(shelf.caches)
+                    remove_tree(runtime_cache.caches)
     return tally.freed
 
 

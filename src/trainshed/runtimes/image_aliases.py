@@ -17,7 +17,7 @@ _ALSO_CALLED = {"torch": "pytorch", "transformers": "huggingface", "scikit-learn
 
 
 @dataclass(frozen=True)
-class Release:
+class ImageRelease:
     """Describes one version of a framework for which AWS has an image."""
 
     framework: str
@@ -31,24 +31,26 @@ class Release:
         return f"{_REPOSITORIES[self.framework]}:{tag}-{self.python}"
 
 
-def releases(framework: str) -> list[Release]:
+def releases(framework: str) -> list[ImageRelease]:
     """Returns a framework's known releases, the oldest first."""
     if framework == "huggingface":
         pythons = {release.version: release.python for release in releases("pytorch")}
         return [
-            Release(framework, listed.transformers or "", pythons[version], version)
+            ImageRelease(framework, listed.transformers or "", pythons[version], version)
             for listed in package_lists("huggingface-pytorch")
             for version in listed.versions
         ]
     plain = framework in ("sklearn", "xgboost")
     return [
-        Release(framework, version, "py3" if plain else f"py{listed.python[0].replace('.', '')}")
+        ImageRelease(
+            framework, version, "py3" if plain else f"py{listed.python[0].replace('.', '')}"
+        )
         for listed in package_lists(framework)
         for version in listed.versions
     ]
 
 
-def find_release(typed: str) -> Release:
+def find_release(typed: str) -> ImageRelease:
     """Returns the newest release that fits a name with a full, short or missing version."""
     name, wanted, *_ = [*re.split(r"[:=@-]=?(?=\d)", typed.lower(), maxsplit=1), ""]
     framework = _ALSO_CALLED.get(name, name)

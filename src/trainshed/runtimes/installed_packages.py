@@ -10,8 +10,8 @@ import stdlib_list
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from trainshed.core.runtime import Contents
-from trainshed.runtimes.catalogue import stand_in_for
+from trainshed.core.runtime import InstalledPackages
+from trainshed.runtimes.catalogue import image_recipe_for
 from trainshed.runtimes.image_uri import Image
 from trainshed.runtimes.package_lists import requirements
 from trainshed.runtimes.packages import modules_of, with_dependencies
@@ -29,12 +29,12 @@ _COMPILE_SOURCE = (
 
 
 @lru_cache(maxsize=64)
-def listed_contents(image: Image, on_aws: bool) -> Contents:
+def listed_contents(image: Image, on_aws: bool) -> InstalledPackages:
     """Predicts what an image's runtime will hold from its package list, without building it.
 
     With `on_aws`, it also counts what AWS's own image has and our rebuild lacks.
     """
-    recipe = stand_in_for(image, gpu=True).recipe
+    recipe = image_recipe_for(image, gpu=True).recipe
     versions: dict[str, str | None] = {"pip": None}
     for listed in map(Requirement, recipe.packages):
         pins = [each.version for each in listed.specifier if each.operator == "=="]
@@ -44,7 +44,7 @@ def listed_contents(image: Image, on_aws: bool) -> Contents:
     packages = with_dependencies(versions)
     more = left_out(image) if on_aws else ()
     python = _minor(recipe.python or "")
-    return Contents(
+    return InstalledPackages(
         python=python,
         versions=versions,
         packages=packages | set(map(canonicalize_name, more)),
@@ -58,7 +58,9 @@ def left_out(image: Image) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def installed_contents(python: str, version: str, folders: tuple[str, ...], stamp: str) -> Contents:
+def installed_contents(
+    python: str, version: str, folders: tuple[str, ...], stamp: str
+) -> InstalledPackages:
     """Reads what an environment on disk holds from its import folders.
 
     The result is cached, so `stamp` must change whenever the folders do.
@@ -74,7 +76,7 @@ def installed_contents(python: str, version: str, folders: tuple[str, ...], stam
     modules = {name.partition(".")[0].lower() for name in names} | _standard_modules(
         _minor(version)
     )
-    return Contents(
+    return InstalledPackages(
         python=_minor(version),
         versions=versions,
         packages=frozenset(versions),

@@ -8,11 +8,11 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from trainshed.core.runtime import Contents, Runtime
+from trainshed.core.runtime import InstalledPackages, Runtime
 from trainshed.runtimes import disk_usage
 from trainshed.runtimes.build import Progress, ensure_built
-from trainshed.runtimes.cache import LIBPYTHON_FOLDER, Shelf
-from trainshed.runtimes.catalogue import image_environment, stand_in_for
+from trainshed.runtimes.cache import LIBPYTHON_FOLDER, RuntimeCache
+from trainshed.runtimes.catalogue import image_environment, image_recipe_for
 from trainshed.runtimes.disk_usage import InstalledRuntime
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.image_uri import LOCAL_PYTHON, Image, parse_image
@@ -32,7 +32,7 @@ class Runtimes:
 
     def __init__(self, root: Path, tools: Path | None = None) -> None:
         self._tools = tools or root
-        self._shelf = Shelf(root)
+        self._runtime_cache = RuntimeCache(root)
         self._inspector = Inspector()
 
     def provide(
@@ -64,10 +64,12 @@ class Runtimes:
         """Fetches and unpacks the image itself, from the archive if one is named. It blocks."""
         image = parse_image(image_uri)
         return provide_image(
-            self._shelf, self._tools, image, archive, progress, cancelled, keep_free_disk
+            self._runtime_cache, self._tools, image, archive, progress, cancelled, keep_free_disk
         )
 
-    def contents(self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool) -> Contents:
+    def contents(
+        self, image_uri: str, mappings: Mapping[str, str], *, on_aws: bool
+    ) -> InstalledPackages:
         """Returns what an image's runtime holds, without building anything.
 
         It raises RuntimeUnavailable if that can't be known.
@@ -77,45 +79,47 @@ class Runtimes:
             facts, stamp = self._inspector.inspect(python, pattern)
             return installed_contents(python, facts.version, tuple(facts.import_paths), stamp)
         image = parse_image(image_uri)
-        recipe = stand_in_for(image, gpu=False).recipe
-        slot = self._shelf.slot("images", recipe.name)
-        if not on_aws and (manifest := slot.manifest()):
-            site = str(slot.prefix / f"lib/python{recipe.python}/site-packages")
-            python, stamp = str(slot.prefix / "bin/python"), " ".join(manifest.packages)
+        recipe = image_recipe_for(image, gpu=False).recipe
+        entry = self._runtime_cache.entry("images", recipe.name)
+        if not on_aws and (manifest := entry.manifest()):
+            site = str(entry.prefix / f"lib/python{recipe.python}/site-packages")
+            python, stamp = str(entry.prefix / "bin/python"), " ".join(manifest.packages)
             return installed_contents(python, manifest.python_version, (site,), stamp)
         return listed_contents(image, on_aws)
 
     def names(self) -> list[str]:
         """Returns the names of the finished builds. Unlike `installed`, it doesn't measure them."""
-        return [slot.folder.name for slot in self._shelf.slots("images") if slot.manifest()]
+        return [
+            entry.folder.name for entry in self._runtime_cache.slots("images") if entry.manifest()
+        ]
 
     def installed(self) -> list[InstalledRuntime]:
         """Lists the runtimes on disk with their sizes."""
-        return disk_usage.installed(self._shelf)
+        return disk_usage.installed(self._runtime_cache)
 
     def collect_garbage(
         self, *, in_use: Collection[str], unused_for: timedelta, dry_run: bool = False
     ) -> int:
         """Removes broken builds, idle runtimes and our download caches; returns the bytes freed."""
-        return disk_usage.collect_garbage(self._shelf, in_use, unused_for, dry_run)
+        return disk_usage.collect_garbage(self._runtime_cache, in_use, unused_for, dry_run)
 
     def _provide_built(
         self, image: Image, gpu: bool, progress: Progress, cancelled: threading.Event
     ) -> Runtime:
-        recipe, notices = stand_in_for(image, gpu)
-        slot = self._shelf.slot("images", recipe.name)
-        manifest = ensure_built(self._shelf, slot, recipe, progress, cancelled)
+        recipe, notices = image_recipe_for(image, gpu)
+        entry = self._runtime_cache.entry("images", recipe.name)
+        manifest = ensure_built(self._runtime_cache, entry, recipe, progress, cancelled)
         contents = hashlib.sha256("\n".join(manifest.packages).encode()).hexdigest()
         environment = image_environment(image)
         if recipe.expose_libpython:
-            environment["LD_LIBRARY_PATH"] = str(slot.prefix / LIBPYTHON_FOLDER)
+            environment["LD_LIBRARY_PATH"] = str(entry.prefix / LIBPYTHON_FOLDER)
         return Runtime(
             identity=f"{recipe.name}-{contents[:8]}",
-            prefix=str(slot.prefix),
-            python=str(slot.prefix / "bin/python"),
+            prefix=str(entry.prefix),
+            python=str(entry.prefix / "bin/python"),
             python_version=manifest.python_version,
-            writable_by_overlay=slot.prefix.stat().st_uid == os.getuid(),
-            site_paths=[str(slot.prefix / f"lib/python{recipe.python}/site-packages")],
+            writable_by_overlay=entry.prefix.stat().st_uid == os.getuid(),
+            site_paths=[str(entry.prefix / f"lib/python{recipe.python}/site-packages")],
             visible_paths=[],
             environment=environment,
             notices=[*notices, *manifest.notices],
@@ -142,9 +146,9 @@ class Runtimes:
         """Returns a folder from which pip imports, for an interpreter that comes with none."""
         minor = ".".join(version.split(".")[:2])
         recipe = Recipe(label=f"pip-py{minor}", python=minor)
-        slot = self._shelf.slot("tools", recipe.name)
-        ensure_built(self._shelf, slot, recipe, progress, cancelled)
-        return str(slot.prefix / f"lib/python{minor}/site-packages")
+        entry = self._runtime_cache.entry("tools", recipe.name)
+        ensure_built(self._runtime_cache, entry, recipe, progress, cancelled)
+        return str(entry.prefix / f"lib/python{minor}/site-packages")
 
 
 def _mapping_for(image_uri: str, mappings: Mapping[str, str]) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from trainshed.runtimes.build import Progress, ensure_built
-from trainshed.runtimes.cache import Shelf
+from trainshed.runtimes.cache import RuntimeCache
 from trainshed.runtimes.errors import RuntimeUnavailable
 from trainshed.runtimes.recipe import Recipe
 
@@ -18,26 +18,26 @@ def provide_tool(
     cancelled: threading.Event | None = None,
 ) -> Path:
     """Returns the prefix of a package such as "bubblewrap>=0.11", installing it if needed."""
-    shelf, recipe = Shelf(root), _recipe(package)
-    slot = shelf.slot("tools", recipe.name)
-    ensure_built(shelf, slot, recipe, progress, cancelled or threading.Event())
-    return slot.prefix
+    runtime_cache, recipe = RuntimeCache(root), _recipe(package)
+    entry = runtime_cache.entry("tools", recipe.name)
+    ensure_built(runtime_cache, entry, recipe, progress, cancelled or threading.Event())
+    return entry.prefix
 
 
 def provide_mpi(root: Path, python: str, *, progress: Progress, cancelled: threading.Event) -> Path:
     """Returns the prefix that holds Open MPI, with mpi4py for this version of Python."""
     # Version 4, as in AWS's images: 5 no longer takes the options that users pass.
     recipe = Recipe(label=f"openmpi-py{python}", python=python, conda=("openmpi 4.*", "mpi4py"))
-    shelf = Shelf(root)
-    slot = shelf.slot("tools", recipe.name)
-    ensure_built(shelf, slot, recipe, progress, cancelled)
-    return slot.prefix
+    runtime_cache = RuntimeCache(root)
+    entry = runtime_cache.entry("tools", recipe.name)
+    ensure_built(runtime_cache, entry, recipe, progress, cancelled)
+    return entry.prefix
 
 
 def installed_tool(root: Path, package: str) -> Path | None:
     """Returns a package's prefix if it is already installed, and installs nothing."""
-    slot = Shelf(root).slot("tools", _recipe(package).name)
-    return slot.prefix if slot.manifest() else None
+    entry = RuntimeCache(root).entry("tools", _recipe(package).name)
+    return entry.prefix if entry.manifest() else None
 
 
 def _recipe(package: str) -> Recipe:

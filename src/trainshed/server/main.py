@@ -16,26 +16,26 @@ from starlette.applications import Starlette
 
 from trainshed.api import cloudwatch, iam, internal, kms, logs, s3, sagemaker, sts
 from trainshed.api.sagemaker.training_spec import to_spec
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.app import build_app
-from trainshed.aws_protocol.header_limit import BoundedHeads
+from trainshed.aws_protocol.header_limit import HeaderLimitProtocol
 from trainshed.aws_protocol.service import Caller
-from trainshed.backends.cluster.nodes import Roster
+from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.cluster.routes import node_route
-from trainshed.backends.ray.backend import Cluster
-from trainshed.backends.ray.driver_client import RayLink
+from trainshed.backends.ray.backend import RayBackend
+from trainshed.backends.ray.driver_client import RayDriverClient
 from trainshed.config import Config, CurrentConfig
 from trainshed.console.app import console_routes
 from trainshed.console.monitoring import monitoring_routes
 from trainshed.core.account import DEFAULT_ROLE_ARN
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.external_buckets.routing import RoutedStore
 from trainshed.jobs.execution_role import permissions_of
 from trainshed.jobs.gc import tidy_after_crash
-from trainshed.jobs.service import Jobs
-from trainshed.server.sockets import Listening, listen, own_certificate
-from trainshed.store.disk_reserve import Reserve
+from trainshed.jobs.service import JobService
+from trainshed.server.sockets import ServerSockets, listen, own_certificate
+from trainshed.store.disk_reserve import DiskReserve
 from trainshed.store.layout import Home
 from trainshed.store.server_files import (
     Address,
@@ -55,7 +55,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
     home.create()
     settings = CurrentConfig(home.config)
     with _only_server(home), ExitStack() as starting:
-        reserve = Reserve(home.database)
+        reserve = DiskReserve(home.database)
         starting.enter_context(reserve.room_for(MIB))  # it takes a server to empty a full disk
         store = Store(home, lambda database: RoutedStore(database, home, settings), reserve)
         keys, previous = provide_keys(home), read_address(home)
@@ -63,42 +63,44 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         listening = listen(options, previous)
         address, cluster = listening.address, None
         if options.ray:
-            roster = Roster(RayLink(options.ray, home.ray_log), address, settings)
+            registry = NodeRegistry(RayDriverClient(options.ray, home.ray_log), address, settings)
             name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
-            cluster = Cluster(store, roster, name, own_certificate(options))
+            cluster = RayBackend(store, registry, name, own_certificate(options))
         write_address(home, address)
-        jobs = Jobs(store, address, cluster)
-        tidy_after_crash(jobs.services)
+        jobs = JobService(store, address, cluster)
+        tidy_after_crash(jobs.dependencies)
         jobs.recover()
-        hub = Hub(jobs, to_spec)
+        app = App(jobs, to_spec)
         services = [
-            sagemaker.service.bind(hub),
-            sagemaker.invoke_endpoint.service.bind(hub),
-            sagemaker.run_metrics.service.bind(hub),
+            sagemaker.service.bind(app),
+            sagemaker.invoke_endpoint.service.bind(app),
+            sagemaker.run_metrics.service.bind(app),
             s3.service.bind(store.objects),
             logs.service.bind(store),
             cloudwatch.service.bind(store.metrics),
             sts.service.bind(None),
             iam.service.bind(store.roles),
-            kms.service.bind(store.objects.keyring),
-            internal.service.bind(internal.Context(hub, jobs, store, cluster, _shut_down)),
+            kms.service.bind(store.objects.kms_keys),
+            internal.service.bind(internal.InternalContext(app, jobs, store, cluster, _shut_down)),
         ]
-        app = build_app(services, lambda access_key: _find_caller(access_key, keys, jobs, settings))
-        app.router.routes += [*console_routes(hub, keys), *monitoring_routes(jobs)]
+        asgi_app = build_app(
+            services, lambda access_key: _find_caller(access_key, keys, jobs, settings)
+        )
+        asgi_app.router.routes += [*console_routes(app, keys), *monitoring_routes(jobs)]
         if cluster:
-            app.router.routes.append(node_route(cluster))
+            asgi_app.router.routes.append(node_route(cluster))
             cluster.watch()
         gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
         on_ready(address)
         starting.close()
-        uvloop.run(_serve_http(app, listening))
+        uvloop.run(_serve_http(asgi_app, listening))
 
 
-async def _serve_http(app: Starlette, listening: Listening) -> None:
+async def _serve_http(asgi_app: Starlette, listening: ServerSockets) -> None:
     configure = partial(
         uvicorn.Config,
-        app,
-        http=BoundedHeads,
+        asgi_app,
+        http=HeaderLimitProtocol,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -143,19 +145,19 @@ def _only_server(home: Home) -> AbstractContextManager[object]:
 
 
 def _find_caller(
-    access_key: str, keys: Keys, jobs: Jobs, settings: Callable[[], Config]
+    access_key: str, keys: Credentials, jobs: JobService, settings: Callable[[], Config]
 ) -> Caller | None:
     if access_key == keys.access_key:
         return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
-    if capture := jobs.captures.find(access_key):
-        return Caller(access_key, capture.keys.secret_key, DEFAULT_ROLE_ARN, user=capture.user)
-    if user := jobs.services.store.users.with_key(access_key):
+    if dry_run := jobs.dry_runs.find(access_key):
+        return Caller(access_key, dry_run.keys.secret_key, DEFAULT_ROLE_ARN, user=dry_run.user)
+    if user := jobs.dependencies.store.users.with_key(access_key):
         return Caller(access_key, user.keys.secret_key, DEFAULT_ROLE_ARN, user=user.name)
-    if job := jobs.records.running_with_key(access_key):
+    if job := jobs.store.running_with_key(access_key):
         spec = job.spec
-        remember = partial(jobs.services.denials.__setitem__, job.id)
-        require = permissions_of(jobs.services.store.roles, spec, remember).require
-        only_s3 = settings().cut_off_by(spec) is not None
+        remember = partial(jobs.dependencies.denials.__setitem__, job.id)
+        require = permissions_of(jobs.dependencies.store.roles, spec, remember).require
+        only_s3 = settings().no_internet_reason(spec) is not None
         return Caller(
             access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3, spec.owner
         )

@@ -21,13 +21,13 @@ PORTS = range(20000, 32000)
 
 
 @dataclass(frozen=True)
-class Listening:
+class ServerSockets:
     address: Address
     plain: socket.socket
     secure: socket.socket | None
 
 
-def listen(options: ServeOptions, previous: Address | None) -> Listening:
+def listen(options: ServeOptions, previous: Address | None) -> ServerSockets:
     _check(options)
     port = (
         previous.options.port or previous.port
@@ -44,9 +44,9 @@ def listen(options: ServeOptions, previous: Address | None) -> Listening:
         options.host, port, os.getpid(), False, public_url, structs.replace(options, port=port)
     )
     if not options.tls_cert:
-        return Listening(address, first, None)
+        return ServerSockets(address, first, None)
     plain = _bind(LOOPBACK, previous.port if previous and previous.port != port else None)
-    return Listening(
+    return ServerSockets(
         structs.replace(address, host=LOOPBACK, port=plain.getsockname()[1]), plain, first
     )
 

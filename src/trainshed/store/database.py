@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainshed.core.errors import UserError
-from trainshed.store.disk_reserve import Reserve
+from trainshed.store.disk_reserve import DiskReserve
 from trainshed.util.units import KIB
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -26,7 +26,7 @@ class Database:
     """
 
     def __init__(
-        self, path: Path, migrations: Path = MIGRATIONS, reserve: Reserve | None = None
+        self, path: Path, migrations: Path = MIGRATIONS, reserve: DiskReserve | None = None
     ) -> None:
         self._reserve = reserve
         try:
@@ -69,7 +69,7 @@ class Database:
             self._reader.close()
             self._writer.close()
 
-    def _commit(self, reserve: Reserve, rows: int) -> None:
+    def _commit(self, reserve: DiskReserve, rows: int) -> None:
         """Commits, using the reserved disk space if the disk is full."""
         with reserve.room_for(COMMIT_BYTES + rows * ROW_BYTES) as short:
             self._writer.commit()

@@ -12,7 +12,7 @@ from trainshed.util.units import MIB
 RESERVE_BYTES = 16 * MIB
 
 
-class Reserve:
+class DiskReserve:
     """Holds disk space in a file, where uploads can't take it, and frees it briefly on demand."""
 
     def __init__(self, database: Path) -> None:

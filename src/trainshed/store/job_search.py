@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.store.database import Database
 from trainshed.store.job_names import JobNames
 
@@ -19,7 +19,7 @@ class JobQuery:
     """Says which jobs to list, and in what order."""
 
     status: str | None = None
-    kind: Kind | None = None
+    kind: JobKind | None = None
     name_contains: str | None = None
     name_resembles: str | None = None  # contains it, in any letter case
     created_after: float | None = None
@@ -33,8 +33,8 @@ class JobQuery:
         """Returns the SQL conditions for the filters that are set, and their parameters."""
         filters: dict[str, object] = {
             "status = ?": self.status,
-            "instr(name, '.') = ?": 0 if self.kind is Kind.TRAINING else None,
-            "instr(name, '.' || ?)": None if self.kind is Kind.TRAINING else self.kind,
+            "instr(name, '.') = ?": 0 if self.kind is JobKind.TRAINING else None,
+            "instr(name, '.' || ?)": None if self.kind is JobKind.TRAINING else self.kind,
             "instr(substr(name, 1, instr(name || '.', '.') - 1), ?)": self.name_contains,
             "instr(lower(name), lower(?))": self.name_resembles,
             **self.times(),
@@ -107,7 +107,7 @@ class JobSearch:
         """Returns fewer than `FEW` ids that include every match, or None if no single condition
         narrows the search that far.
         """
-        kind = None if query.kind in (None, Kind.TRAINING) else f".{query.kind}"
+        kind = None if query.kind in (None, JobKind.TRAINING) else f".{query.kind}"
         for part in filter(None, (query.name_contains, query.name_resembles, kind)):
             if len(ids := self._names.containing(part, FEW)) < FEW:
                 return ids

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import json
 
-from trainshed.core.job import Job, JobState, Keys, Status
+from trainshed.core.job import Credentials, Job, JobState, Status
 from trainshed.core.spec import JobSpec
 from trainshed.store.database import Database
 from trainshed.store.job_search import JobQuery, JobSearch, Position
@@ -43,7 +43,7 @@ class JobStore:
         self,
         spec: JobSpec,
         request: dict[str, Any],
-        keys: Keys,
+        keys: Credentials,
         state: JobState,
         tags: Mapping[str, str],
     ) -> Job:
@@ -95,7 +95,7 @@ class JobStore:
                 appended.index(transaction)
             MetricStore.add(transaction, job_id, points)
 
-    def replace_keys(self, job_id: int, keys: Keys) -> None:
+    def replace_keys(self, job_id: int, keys: Credentials) -> None:
         with self._database.transaction() as transaction:
             transaction.execute(
                 "UPDATE jobs SET access_key = ?, secret_key = ? WHERE id = ?",
@@ -172,7 +172,7 @@ class JobStore:
                 row["id"],
                 json.decode(row["spec"], type=JobSpec),
                 json.decode(row["request"]),
-                Keys(row["access_key"], row["secret_key"]),
+                Credentials(row["access_key"], row["secret_key"]),
                 json.decode(row["state"], type=JobState),
             )
             for row in self._database.query(f"SELECT * FROM jobs WHERE {condition}", parameters)

@@ -36,7 +36,7 @@ class Key:
     enabled: bool
 
 
-class Keyring:
+class KmsKeyStore:
     """Stores KMS keys and their aliases."""
 
     def __init__(self, database: Database, master_path: Callable[[], Path]) -> None:

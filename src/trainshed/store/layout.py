@@ -25,15 +25,15 @@ class Home:
         self.work = path / "work"
         self.node_work = path / "node-work"  # when this machine is a node of a cluster
         self.node_log = path / "node.log"
-        self.pools = path / "pools"
+        self.warm_pools = path / "pools"
         self.runtimes = path / "runtimes"
         self.tools = path / "tools"
         self.client = path / "client"
-        self.memory_ledger = path / "ledger"
+        self.memory_usage_dir = path / "ledger"
         self.caches = path / "caches"
         self.requirements_cache = self.caches / "requirements"
         self.pip_cache = self.caches / "pip"
-        self.upstream_cache = self.caches / "upstream"
+        self.external_bucket_cache = self.caches / "upstream"
         self.input_cache = self.caches / "inputs"
         self.hub_cache = self.caches / "hubs"
         self.compile_cache = self.caches / "compile"
@@ -53,4 +53,4 @@ class Home:
         return self.job_folder(job_id) / str(attempt)
 
     def pool_folder(self, job_id: int) -> Path:
-        return self.pools / str(job_id)
+        return self.warm_pools / str(job_id)

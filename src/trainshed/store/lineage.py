@@ -77,7 +77,7 @@ _SUMMARIES = f"""
 """
 
 
-class TrackingStore:
+class LineageStore:
     """Stores the links between resources, and the metrics logged to them.
 
     Deleting a resource deletes its links and points, and deleting a job deletes its resource.

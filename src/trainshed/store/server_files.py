@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.layout import Home
 from trainshed.util.files import write_atomically
 
@@ -47,25 +47,25 @@ class Address(Struct, frozen=True):
         return f"http{'s' * self.tls}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
-def new_keys() -> Keys:
+def new_keys() -> Credentials:
     # Not AWS's AKIA prefix: these must never be taken for real credentials.
     access_key = "SHED" + base64.b32encode(secrets.token_bytes(10)).decode()
-    return Keys(access_key, secrets.token_hex(20))
+    return Credentials(access_key, secrets.token_hex(20))
 
 
-def derived_secret(keys: Keys, purpose: str) -> str:
+def derived_secret(keys: Credentials, purpose: str) -> str:
     """Derives a secret for one purpose. It changes with the keys, and doesn't reveal them."""
     return hmac.new(keys.secret_key.encode(), purpose.encode(), "sha256").hexdigest()[:48]
 
 
-def read_keys(home: Home) -> Keys:
+def read_keys(home: Home) -> Credentials:
     try:
-        return msgspec.json.decode(home.keys.read_bytes(), type=Keys)
+        return msgspec.json.decode(home.keys.read_bytes(), type=Credentials)
     except msgspec.DecodeError as error:
         raise UserError(f"{home.keys} is damaged ({error}). Delete it to get new keys.") from error
 
 
-def provide_keys(home: Home) -> Keys:
+def provide_keys(home: Home) -> Credentials:
     """Returns the server's keys, creating them on first use."""
     if not home.keys.exists():
         write_atomically(home.keys, msgspec.json.encode(new_keys()))

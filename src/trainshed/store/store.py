@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from trainshed.store.database import Database
-from trainshed.store.disk_reserve import Reserve
+from trainshed.store.disk_reserve import DiskReserve
 from trainshed.store.jobs import JobStore
-from trainshed.store.kms_keys import Keyring
+from trainshed.store.kms_keys import KmsKeyStore
 from trainshed.store.layout import Home
-from trainshed.store.lineage import TrackingStore
+from trainshed.store.lineage import LineageStore
 from trainshed.store.logs import LogStore
 from trainshed.store.metrics import MetricStore
 from trainshed.store.objects.objects import ObjectStore
@@ -23,18 +23,18 @@ class Store:
         self,
         home: Home,
         open_objects: Callable[[Database], ObjectStore] | None = None,
-        reserve: Reserve | None = None,
+        reserve: DiskReserve | None = None,
     ) -> None:
         database = Database(home.database, reserve=reserve)
         self.home = home
         self.objects = (
             open_objects(database)
             if open_objects
-            else ObjectStore(database, home.objects, Keyring(database, lambda: home.master_key))
+            else ObjectStore(database, home.objects, KmsKeyStore(database, lambda: home.master_key))
         )
         self.roles = RoleStore(database)
         self.resources = ResourceStore(database)
-        self.tracking = TrackingStore(database)
+        self.lineage = LineageStore(database)
         self.users = UserStore(database)
         self.jobs = JobStore(database)
         self.logs = LogStore(database, home.logs)

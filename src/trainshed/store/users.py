@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from trainshed.core.errors import UserError
-from trainshed.core.job import Keys
+from trainshed.core.job import Credentials
 from trainshed.store.database import Database
 from trainshed.store.server_files import new_keys
 
@@ -13,7 +13,7 @@ from trainshed.store.server_files import new_keys
 @dataclass(frozen=True)
 class User:
     name: str
-    keys: Keys
+    keys: Credentials
     created: float
 
 
@@ -48,4 +48,7 @@ class UserStore:
 
     def _select(self, condition: str, *parameters: str) -> list[User]:
         rows = self._database.query(f"SELECT * FROM users WHERE {condition}", parameters)
-        return [User(r["name"], Keys(r["access_key"], r["secret_key"]), r["created"]) for r in rows]
+        return [
+            User(r["name"], Credentials(r["access_key"], r["secret_key"]), r["created"])
+            for r in rows
+        ]

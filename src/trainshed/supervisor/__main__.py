@@ -16,8 +16,8 @@ from msgspec import json
 from trainshed.core.events import Finished, Started
 from trainshed.core.plan import PLAN_VERSION, Plan
 from trainshed.core.workspace import Workspace
-from trainshed.supervisor.attempt import Attempt
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.attempt import AttemptSupervisor
+from trainshed.supervisor.event_log import EventLog
 
 WANTED_LATER = ("trainshed.supervisor.data.unpacking", "trainshed.supervisor.artifacts")
 
@@ -28,16 +28,16 @@ def main() -> None:
         signal.signal(inherited, signal.SIG_DFL)
     os.umask(0o022)
     decoder = json.Decoder(Plan)
-    workspace, doorbell_fd, control_fd = _await_assignment()
+    workspace, notify_fd, control_fd = _await_assignment()
     plan = decoder.decode(workspace.plan.read_bytes())
     if plan.version != PLAN_VERSION:
         sys.exit("trainshed was upgraded under a running server. Restart it: trainshed down")
-    spool = Spool(workspace.spool, plan.attempt, doorbell_fd)
-    spool.record(Started(os.getpid()))
-    spool.flush()  # an empty spool must prove that nothing ran
-    Attempt(plan, workspace, spool, control_fd).run()
-    spool.record(Finished())
-    spool.flush()
+    event_log = EventLog(workspace.event_log, plan.attempt, notify_fd)
+    event_log.record(Started(os.getpid()))
+    event_log.flush()  # an empty event log must prove that nothing ran
+    AttemptSupervisor(plan, workspace, event_log, control_fd).run()
+    event_log.record(Finished())
+    event_log.flush()
 
 
 def _await_assignment() -> tuple[Workspace, int, int]:
@@ -48,10 +48,10 @@ def _await_assignment() -> tuple[Workspace, int, int]:
         folder, fds, _, _ = socket.recv_fds(line, 8192, 3)
     if not folder:
         sys.exit()
-    doorbell_fd, control_fd, log_fd = fds
+    notify_fd, control_fd, log_fd = fds
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log_fd, stream.fileno())
-    return Workspace(Path(os.fsdecode(folder))), doorbell_fd, control_fd
+    return Workspace(Path(os.fsdecode(folder))), notify_fd, control_fd
 
 
 main()

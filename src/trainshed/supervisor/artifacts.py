@@ -17,7 +17,7 @@ from trainshed.core.findings import Cause
 from trainshed.core.plan import Plan
 from trainshed.core.spec import S3Location
 from trainshed.core.workspace import Workspace
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.safe_files import open_regular_file
 from trainshed.util.file_trees import Cursor, cursor_at, walk
 from trainshed.util.units import GIB, MIB, format_size
@@ -34,7 +34,7 @@ _KINDS = {
 }
 
 
-class Member(NamedTuple):
+class ArtifactMember(NamedTuple):
     """A file, folder or link that a host left."""
 
     host: str
@@ -58,18 +58,18 @@ class Artifacts:
         self,
         plan: Plan,
         workspace: Workspace,
-        spool: Spool,
+        event_log: EventLog,
         check_stop: Callable[[int, int], None],
     ) -> None:
         """`check_stop` is told the bytes done and the total, often, and raises to give up."""
         self._plan = plan
         self._workspace = workspace
-        self._spool = spool
+        self._event_log = event_log
         self._check_stop = check_stop
         self._cursors: dict[Path, Cursor] = {}  # by root
         self._open_folders = ExitStack()
         self._warnings = self._name_bytes = 0
-        self._clashes: dict[str, Member] = {}
+        self._clashes: dict[str, ArtifactMember] = {}
         self._done_bytes = self._total_bytes = 0
         self._began = self._reported = time.monotonic()
 
@@ -85,9 +85,9 @@ class Artifacts:
         }
         archives["output"] = self._clashes | archives["output"]
         self._total_bytes = sum(m.size for members in archives.values() for m in members.values())
-        self._spool.record(Packing(0, self._total_bytes, 0))
+        self._event_log.record(Packing(0, self._total_bytes, 0))
         if archives["model"] and not _has_content(archives["model"]):
-            self._spool.tell(
+            self._event_log.tell(
                 self._plan.hosts[0].name,
                 "Warning: /opt/ml/model holds only folders, links or empty files, so no model.",
             )
@@ -97,19 +97,21 @@ class Artifacts:
             elif members:
                 self._send_loose(name, members)
 
-    def _merge(self, folders: Mapping[str, Path]) -> dict[str, Member]:
-        merged: dict[str, Member] = {}
+    def _merge(self, folders: Mapping[str, Path]) -> dict[str, ArtifactMember]:
+        merged: dict[str, ArtifactMember] = {}
         for host, root in folders.items():
             # Outside a sandbox nothing stops the job from swapping the folder for a link.
             workspace = self._workspace.path.resolve()
             if root.is_symlink() or not root.resolve().is_relative_to(workspace):
-                self._spool.tell(host, f"Warning: {root.name} has become a link, and is left out.")
+                self._event_log.tell(
+                    host, f"Warning: {root.name} has become a link, and is left out."
+                )
             elif root.is_dir():
                 self._cursors[root] = self._open_folders.enter_context(cursor_at(root))
                 self._merge_host(merged, host, root)
         return merged
 
-    def _merge_host(self, merged: dict[str, Member], host: str, root: Path) -> None:
+    def _merge_host(self, merged: dict[str, ArtifactMember], host: str, root: Path) -> None:
         with cursor_at(root) as top:
             for entry in walk(top.fd, skip_unreadable=False):
                 self._check_stop(0, 0)
@@ -120,14 +122,14 @@ class Artifacts:
                         f"than {format_size(MAX_NAME_BYTES)}; its folders are nested too deeply",
                         cause=Cause.ARTIFACT_TOO_LARGE,
                     )
-                member = Member(host, root, entry.path, entry.status)
+                member = ArtifactMember(host, root, entry.path, entry.status)
                 parent = entry.path.rpartition("/")[0]
                 if not parent or (parent in merged and merged[parent].kind == stat.S_IFDIR):
                     self._add(merged, member)
                 else:  # an earlier host has a file where this one has a folder
                     self._keep_clash(member)
 
-    def _add(self, merged: dict[str, Member], member: Member) -> None:
+    def _add(self, merged: dict[str, ArtifactMember], member: ArtifactMember) -> None:
         if member.kind not in _KINDS:
             self._warn(member, "is a socket, pipe or device, and is left out")
             return
@@ -147,7 +149,7 @@ class Artifacts:
             if not Path(leads_to).is_relative_to(member.root):
                 self._warn(member, f"is a link to {target}; the link is packed, not that content")
 
-    def _same(self, one: Member, other: Member) -> bool:
+    def _same(self, one: ArtifactMember, other: ArtifactMember) -> bool:
         if (one.kind, one.size) != (other.kind, other.size):
             return False
         if one.kind == stat.S_IFLNK:
@@ -160,7 +162,7 @@ class Artifacts:
                     self._check_stop(first.tell(), one.size)
         return True
 
-    def _keep_clash(self, member: Member) -> str:
+    def _keep_clash(self, member: ArtifactMember) -> str:
         """Sets aside what lost its name to another host's file, and returns its new name."""
         folder = member.root.relative_to(self._workspace.host(member.host).ml)
         name = f"{CLASHES_FOLDER}/{member.host}/{folder}/{member.name}"
@@ -168,21 +170,21 @@ class Artifacts:
             self._clashes[name] = member
         return name
 
-    def _locate(self, member: Member) -> tuple[str, int]:
+    def _locate(self, member: ArtifactMember) -> tuple[str, int]:
         """Returns its own name and its folder's descriptor, which is good until the next call."""
         *folders, name = member.name.split("/")
         cursor = self._cursors[member.root]
         cursor.move_to(folders)
         return name, cursor.fd
 
-    def _open(self, member: Member) -> BinaryIO:
+    def _open(self, member: ArtifactMember) -> BinaryIO:
         return open_regular_file(*self._locate(member))
 
-    def _link_target(self, member: Member) -> str:
+    def _link_target(self, member: ArtifactMember) -> str:
         name, folder_fd = self._locate(member)
         return os.readlink(name, dir_fd=folder_fd)
 
-    def _pack(self, name: str, members: Mapping[str, Member]) -> None:
+    def _pack(self, name: str, members: Mapping[str, ArtifactMember]) -> None:
         archive = self._workspace.outbox / name
         try:
             with archive.open("wb") as file:
@@ -193,9 +195,11 @@ class Artifacts:
             archive.unlink(missing_ok=True)
             raise
         empty = not _has_content(members)
-        self._spool.record(FileReady(name, self._plan.output / name, artifact=True, empty=empty))
+        self._event_log.record(
+            FileReady(name, self._plan.output / name, artifact=True, empty=empty)
+        )
 
-    def _compress(self, members: Mapping[str, Member], file: BinaryIO) -> None:
+    def _compress(self, members: Mapping[str, ArtifactMember], file: BinaryIO) -> None:
         threads = min(os.cpu_count() or 1, 8)
         with igzip_threaded.open(file, "wb", compresslevel=1, threads=threads) as compressor:
             sink = cast(IO[bytes], _Sink(compressor, file, self._advance))
@@ -203,7 +207,7 @@ class Artifacts:
                 for name, member in members.items():
                     self._add_to_tar(tar, name, member)
 
-    def _add_to_tar(self, tar: tarfile.TarFile, name: str, member: Member) -> None:
+    def _add_to_tar(self, tar: tarfile.TarFile, name: str, member: ArtifactMember) -> None:
         header = tarfile.TarInfo(name)
         header.type = _KINDS[member.kind]
         header.mode = stat.S_IMODE(member.status.st_mode)
@@ -217,7 +221,7 @@ class Artifacts:
         else:
             tar.addfile(header)
 
-    def _send_loose(self, folder: str, members: Mapping[str, Member]) -> None:
+    def _send_loose(self, folder: str, members: Mapping[str, ArtifactMember]) -> None:
         for number, (name, member) in enumerate(members.items()):
             if member.kind == stat.S_IFREG:
                 link = self._workspace.outbox / f"{folder}-{number}"
@@ -226,7 +230,7 @@ class Artifacts:
                 link.chmod(0o644)
                 key = os.fsencode(name).decode(errors="backslashreplace")
                 destination: S3Location = self._plan.output / folder / key
-                self._spool.record(
+                self._event_log.record(
                     FileReady(link.name, destination, artifact=True, empty=not member.size)
                 )
                 self._advance(member.size)
@@ -237,15 +241,15 @@ class Artifacts:
         now = time.monotonic()
         if now - self._reported >= PROGRESS_SECONDS:
             self._reported = now
-            self._spool.record(Packing(self._done_bytes, self._total_bytes, now - self._began))
+            self._event_log.record(Packing(self._done_bytes, self._total_bytes, now - self._began))
 
-    def _warn(self, member: Member, problem: str) -> None:
+    def _warn(self, member: ArtifactMember, problem: str) -> None:
         self._warnings += 1
         path = self._workspace.host(member.host).inside(member.root / member.name)
         if self._warnings <= MAX_WARNINGS:
-            self._spool.tell(member.host, f"Warning: {path} {problem}.")
+            self._event_log.tell(member.host, f"Warning: {path} {problem}.")
         elif self._warnings == MAX_WARNINGS + 1:
-            self._spool.tell(member.host, "More warnings about the artifacts aren't shown.")
+            self._event_log.tell(member.host, "More warnings about the artifacts aren't shown.")
 
 
 class _Sink:
@@ -272,5 +276,5 @@ class _Sink:
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _has_content(members: Mapping[str, Member]) -> bool:
+def _has_content(members: Mapping[str, ArtifactMember]) -> bool:
     return any(member.size for member in members.values())

@@ -13,12 +13,12 @@ from trainshed.core.events import Fault, HostExited, Stage, StopReason, Training
 from trainshed.core.findings import Cause
 from trainshed.core.plan import HostPlan, PipeInput, Plan
 from trainshed.core.workspace import HostFolder, Workspace
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
-from trainshed.supervisor.host_group import Crew, Stopped
-from trainshed.supervisor.host_setup import RUNTIME_OVERLAY, HostSetup, Launch
+from trainshed.supervisor.host_group import HostGroup, SupervisorStopped
+from trainshed.supervisor.host_setup import RUNTIME_OVERLAY, HostCommand, HostSetup
 from trainshed.supervisor.monitor.disk_usage import largest_folders
-from trainshed.supervisor.monitor.limits import Watch
+from trainshed.supervisor.monitor.limits import ResourceMonitor
 from trainshed.supervisor.monitor.usage import disk_free
 from trainshed.supervisor.network.bridge import Network, NodeNetwork
 from trainshed.supervisor.sandbox.namespaces import become_root_of_new_user_namespace
@@ -31,16 +31,18 @@ if TYPE_CHECKING:
 LAST_WORDS_BYTES = 4 * MIB
 
 
-class Attempt:
-    def __init__(self, plan: Plan, workspace: Workspace, spool: Spool, control_fd: int) -> None:
-        if plan.confinement.bubblewrap:
+class AttemptSupervisor:
+    def __init__(
+        self, plan: Plan, workspace: Workspace, event_log: EventLog, control_fd: int
+    ) -> None:
+        if plan.sandbox_capabilities.bubblewrap:
             become_root_of_new_user_namespace()
-        if plan.lifeline_fd is not None:
-            threading.Thread(target=_die_with, args=(plan.lifeline_fd,), daemon=True).start()
+        if plan.parent_pipe_fd is not None:
+            threading.Thread(target=_die_with, args=(plan.parent_pipe_fd,), daemon=True).start()
         self._plan = plan
         self._workspace = workspace
-        self._spool = spool
-        self._crew = Crew(plan, spool, control_fd)
+        self._event_log = event_log
+        self._host_group = HostGroup(plan, event_log, control_fd)
         self._network: Network | NodeNetwork | None = None
         self._proxy: dict[str, str] = {}
         self._synced_folders: SyncedFolders | None = None
@@ -56,27 +58,27 @@ class Attempt:
             if self._plan.upload_only and self._plan.synced_folders:
                 from trainshed.supervisor.data.outbox import Outbox
 
-                Outbox(self._workspace, self._spool, reserve_bytes=0).repeat_failed_hand_overs()
+                Outbox(self._workspace, self._event_log, reserve_bytes=0).repeat_failed_hand_overs()
             ran = self._plan.upload_only or self._train()
             stage = Stage.UPLOAD
-            packs = self._plan.packs and self._plan.lifeline_fd is None
-            if ran and packs and self._crew.stop_reason is not StopReason.INTERRUPTED:
+            packs = self._plan.packs and self._plan.parent_pipe_fd is None
+            if ran and packs and self._host_group.stop_reason is not StopReason.INTERRUPTED:
                 from trainshed.supervisor.artifacts import Artifacts
 
                 Artifacts(
-                    self._plan, self._workspace, self._spool, self._crew.check_packing
+                    self._plan, self._workspace, self._event_log, self._host_group.check_packing
                 ).deliver()
-        except Stopped as stop:
+        except SupervisorStopped as stop:
             if stage is Stage.UPLOAD:
-                self._spool.record(Fault.cut_short(stop.reason))
+                self._event_log.record(Fault.cut_short(stop.reason))
         except UserError as error:
-            self._spool.record(Fault.of(stage, error.problem))
+            self._event_log.record(Fault.of(stage, error.problem))
         except Exception as error:
             if self._is_full_disk(error, stage):
                 summary = "the disk that holds trainshed's data is full"
-                self._spool.record(Fault(stage, summary, cause=Cause.DISK_FULL, only_here=True))
+                self._event_log.record(Fault(stage, summary, cause=Cause.DISK_FULL, only_here=True))
                 return
-            self._spool.record(Fault(stage, f"{type(error).__name__}: {error}"))
+            self._event_log.record(Fault(stage, f"{type(error).__name__}: {error}"))
             with suppress(OSError):
                 traceback.print_exc()
 
@@ -92,7 +94,7 @@ class Attempt:
         setups = [self._set_up(host, self._workspace.host(host.name)) for host in self._plan.hosts]
         for setup in setups:
             setup.add_inputs(self._workspace)
-        self._spool.record(TrainingBegan())
+        self._event_log.record(TrainingBegan())
         layer = self._requirements_layer(setups[0].folder.code)
         if layer and not self._provide_requirements(layer):
             return False
@@ -100,37 +102,45 @@ class Attempt:
             self._host(plan, setup.folder, setup.finish(self._proxy, layer))
             for plan, setup in zip(self._plan.hosts, setups, strict=True)
         ]
-        if self._plan.synced_folders and not self._plan.idle:
+        if self._plan.synced_folders and not self._plan.debug_shell:
             from trainshed.supervisor.data.synced_folders import SyncedFolders
 
-            self._synced_folders = SyncedFolders(self._plan, hosts, self._workspace, self._spool)
-        self._crew.run(hosts, self._attend)
+            self._synced_folders = SyncedFolders(
+                self._plan, hosts, self._workspace, self._event_log
+            )
+        self._host_group.run(hosts, self._attend)
         return True
 
     def _connect(self) -> None:
-        bubblewrap, crossing = self._plan.confinement.bubblewrap, self._plan.crossing
+        bubblewrap = self._plan.sandbox_capabilities.bubblewrap
+        multi_node_network = self._plan.multi_node_network
         if not bubblewrap:
             return
-        if crossing and not crossing.tunnel:
-            self._network = NodeNetwork(crossing.peers)
+        if multi_node_network and not multi_node_network.tunnel:
+            self._network = NodeNetwork(multi_node_network.peers)
             return
-        self._network = Network([host.name for host in self._plan.hosts], crossing)
-        if crossing and crossing.tunnel:
-            self._network.add_tunnel(crossing.tunnel, bubblewrap, self._workspace.path / "tunnel")
+        self._network = Network([host.name for host in self._plan.hosts], multi_node_network)
+        if multi_node_network and multi_node_network.tunnel:
+            self._network.add_tunnel(
+                multi_node_network.tunnel, bubblewrap, self._workspace.path / "tunnel"
+            )
         for forward in self._plan.forwards:
             self._network.add_forward(forward)
-        if self._plan.internet and self._plan.confinement.slirp:
-            self._network.add_gateway(self._plan.confinement.slirp)
+        if self._plan.internet and self._plan.sandbox_capabilities.slirp:
+            self._network.add_gateway(self._plan.sandbox_capabilities.slirp)
         elif self._plan.internet:
             self._proxy = self._network.add_proxy()
 
     def _set_up(self, host: HostPlan, folder: HostFolder) -> HostSetup:
-        setup = HostSetup(self._plan, host, folder, self._network, self._crew.check_setup)
+        setup = HostSetup(self._plan, host, folder, self._network, self._host_group.check_setup)
         if self._plan.code_archive:
             from trainshed.supervisor.data.unpacking import unpack_code
 
             unpack_code(
-                Path(self._plan.code_archive), folder.code, host.disk_bytes, self._crew.check_setup
+                Path(self._plan.code_archive),
+                folder.code,
+                host.disk_bytes,
+                self._host_group.check_setup,
             )
         return setup
 
@@ -147,47 +157,54 @@ class Attempt:
         first = self._plan.hosts[0]
         with suppress(FileNotFoundError):
             os.utime(layer)  # `gc` goes by when it was last used
-            self._spool.tell(first.name, "requirements.txt: reusing what an earlier job installed.")
+            self._event_log.tell(
+                first.name, "requirements.txt: reusing what an earlier job installed."
+            )
             return True
         setup = self._set_up(first, self._workspace.host("requirements"))
         launch = setup.finish(self._proxy, None, requirements_only=True)
         installer = self._host(first, setup.folder, launch)
-        (exit_,) = self._crew.run([installer], lambda host: self._watch(host, input_bytes=0))
+        (exit_,) = self._host_group.run([installer], lambda host: self._watch(host, input_bytes=0))
         installer.release_mounts()
         if not exit_.succeeded or exit_.stopped_for:
-            self._spool.record(exit_)
+            self._event_log.record(exit_)
             return False
         keep_layer(setup.folder.overlays / RUNTIME_OVERLAY / "upper", layer)
-        return not self._crew.stop_reason
+        return not self._host_group.stop_reason
 
-    def _host(self, plan: HostPlan, folder: HostFolder, launch: Launch) -> RunningHost:
+    def _host(self, plan: HostPlan, folder: HostFolder, launch: HostCommand) -> RunningHost:
         namespace = self._network.namespaces.get(plan.name) if self._network else None
-        return RunningHost(plan, folder, launch, namespace, self._spool)
+        return RunningHost(plan, folder, launch, namespace, self._event_log)
 
     def _attend(self, host: RunningHost) -> HostExited:
         self._start_pipes(host)
-        attendant = None
-        if self._plan.serving and not self._plan.idle:
-            from trainshed.supervisor.serving.model_server_monitor import Attendant
+        server_monitor = None
+        if self._plan.serving and not self._plan.debug_shell:
+            from trainshed.supervisor.serving.model_server_monitor import ModelServerMonitor
 
-            attendant = Attendant(host, self._plan, self._workspace, self._spool)
+            server_monitor = ModelServerMonitor(host, self._plan, self._workspace, self._event_log)
         # Without overlays the inputs are copies on the host's disk, and are counted there.
-        exit_ = self._watch(host, host.plan.input_bytes if self._plan.confinement.overlays else 0)
-        if attendant:
-            attendant.conclude(exit_)
+        exit_ = self._watch(
+            host, host.plan.input_bytes if self._plan.sandbox_capabilities.overlays else 0
+        )
+        if server_monitor:
+            server_monitor.conclude(exit_)
         if self._synced_folders:
             # First, so that a job never counts as trained while its last checkpoint is unannounced.
             self._synced_folders.host_ended(exit_)
-        self._spool.record(exit_)
+        self._event_log.record(exit_)
         return exit_
 
     def _watch(self, host: RunningHost, input_bytes: int) -> HostExited:
-        watch = Watch(host, self._plan, self._spool, input_bytes)
+        watch = ResourceMonitor(host, self._plan, self._event_log, input_bytes)
         exit_ = host.run()
-        late_breach = watch.finish()
-        exit_.breach, exit_.peak_disk = exit_.breach or late_breach, watch.peak_disk
+        late_limit_exceeded = watch.finish()
+        exit_.limit_exceeded, exit_.peak_disk = (
+            exit_.limit_exceeded or late_limit_exceeded,
+            watch.peak_disk,
+        )
         exit_.model_checkpoints = watch.model_checkpoints
-        if exit_.breach and exit_.breach.reason in (
+        if exit_.limit_exceeded and exit_.limit_exceeded.reason in (
             StopReason.VOLUME_FULL,
             StopReason.MACHINE_DISK,
         ):
@@ -196,8 +213,8 @@ class Attempt:
 
     def _start_pipes(self, host: RunningHost) -> None:
         def refuse(message: str) -> None:
-            self._spool.record(Fault.of(Stage.SETUP, Problem(Cause.BAD_DATA, message)))
-            self._crew.stop(StopReason.PEER_FAILED)
+            self._event_log.record(Fault.of(Stage.SETUP, Problem(Cause.BAD_DATA, message)))
+            self._host_group.stop(StopReason.PEER_FAILED)
 
         for channel in host.plan.inputs:
             if isinstance(channel, PipeInput):
@@ -217,6 +234,6 @@ def _room_kept(path: Path) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def _die_with(lifeline_fd: int) -> None:
-    os.read(lifeline_fd, 1)
+def _die_with(parent_pipe_fd: int) -> None:
+    os.read(parent_pipe_fd, 1)
     os._exit(1)

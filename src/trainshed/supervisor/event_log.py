@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import json
 
-from trainshed.core.events import EVENTS_VERSION, Event, Output, Record, notice
+from trainshed.core.events import EVENTS_VERSION, Event, EventRecord, Output, notice
 from trainshed.util.full_disk import is_disk_full
 from trainshed.util.units import MIB
 
@@ -16,18 +16,18 @@ MAX_BACKLOG_BYTES = 16 * MIB
 RETRY_SECONDS = 0.2
 
 
-class Spool:
+class EventLog:
     """While the disk is full, events wait in memory, so that limits are still enforced."""
 
-    def __init__(self, path: Path, attempt: int, doorbell_fd: int | None = None) -> None:
+    def __init__(self, path: Path, attempt: int, notify_fd: int | None = None) -> None:
         self._file = path.open("ab", buffering=0)
         self._attempt = attempt
-        self._doorbell_fd = doorbell_fd
+        self._notify_fd = notify_fd
         self._count = 0
         self._backlog = bytearray()
         self._written = threading.Condition()
-        if doorbell_fd is not None:
-            os.set_blocking(doorbell_fd, False)
+        if notify_fd is not None:
+            os.set_blocking(notify_fd, False)
 
     def close(self) -> None:
         self.flush()
@@ -43,7 +43,7 @@ class Spool:
             if isinstance(event, Output):  # the script waits with us, and no line is dropped
                 self._written.wait_for(lambda: len(self._backlog) < MAX_BACKLOG_BYTES)
             self._count += 1
-            record = Record(EVENTS_VERSION, self._attempt, self._count, time.time(), event)
+            record = EventRecord(EVENTS_VERSION, self._attempt, self._count, time.time(), event)
             retrying = bool(self._backlog)
             self._backlog += json.encode(record) + b"\n"
             if not (retrying or self._write()):
@@ -65,9 +65,9 @@ class Spool:
                 raise
         finally:
             self._written.notify_all()
-        if self._doorbell_fd is not None:
+        if self._notify_fd is not None:
             with suppress(BlockingIOError):  # nobody is listening, and the bell has rung enough
-                os.write(self._doorbell_fd, b".")
+                os.write(self._notify_fd, b".")
         return not self._backlog
 
     def _retry(self) -> None:

@@ -14,11 +14,11 @@ from typing import Any
 from msgspec import convert
 
 from trainshed.core.errors import Problem
-from trainshed.core.events import Breach, HostExited, StopReason
+from trainshed.core.events import HostExited, LimitExceeded, StopReason
 from trainshed.core.plan import HostPlan
 from trainshed.core.workspace import HostFolder
-from trainshed.supervisor.event_log import Spool
-from trainshed.supervisor.host_setup import Launch
+from trainshed.supervisor.event_log import EventLog
+from trainshed.supervisor.host_setup import HostCommand
 from trainshed.supervisor.monitor.crashes import read_crashes
 from trainshed.supervisor.output import OutputReader
 from trainshed.supervisor.safe_files import open_regular_file
@@ -34,13 +34,13 @@ class RunningHost:
         self,
         plan: HostPlan,
         folder: HostFolder,
-        launch: Launch,
+        launch: HostCommand,
         namespace: NetworkNamespace | None,
-        spool: Spool,
+        event_log: EventLog,
     ) -> None:
         self.plan = plan
         self.folder = folder
-        self.output = OutputReader(plan.name, spool)
+        self.output = OutputReader(plan.name, event_log)
         self.pid: int | None = None  # the launcher's, while it runs
         self.peak_memory = self.peak_shm = 0
         self.before_signal: list[Callable[[], None]] = []
@@ -48,8 +48,8 @@ class RunningHost:
         self._namespace = namespace
         self._control_reader, self._control = os.pipe()
         self._stopped_for: StopReason | None = None
-        self._breach: Breach | None = None
-        self._breached_at: float | None = None
+        self._limit_exceeded: LimitExceeded | None = None
+        self._exceeded_a_limit_at: float | None = None
         self._mounts_fd: int | None = None
 
     @property
@@ -57,8 +57,8 @@ class RunningHost:
         return bool(self._launch.sandbox)
 
     @property
-    def breached(self) -> bool:
-        return self._breach is not None
+    def exceeded_a_limit(self) -> bool:
+        return self._limit_exceeded is not None
 
     def terminate(self, reason: StopReason) -> None:
         self._signal(TERMINATE, reason)
@@ -74,10 +74,10 @@ class RunningHost:
     def new_socket(self) -> socket.socket:
         return self._namespace.call(socket.socket) if self._namespace else socket.socket()
 
-    def kill_for(self, breach: Breach) -> None:
-        if self._breach is None:
-            self._breach, self._breached_at = breach, time.time()
-            self.kill(breach.reason)
+    def kill_for(self, limit_exceeded: LimitExceeded) -> None:
+        if self._limit_exceeded is None:
+            self._limit_exceeded, self._exceeded_a_limit_at = limit_exceeded, time.time()
+            self.kill(limit_exceeded.reason)
 
     def release_mounts(self) -> None:
         if self._mounts_fd is not None:
@@ -140,9 +140,11 @@ class RunningHost:
             host=self.plan.name,
             code=status if status >= 0 else None,
             signal=-status if status < 0 else None,
-            failing_since=self._breached_at or self.output.first_recent_traceback() or time.time(),
+            failing_since=self._exceeded_a_limit_at
+            or self.output.first_recent_traceback()
+            or time.time(),
             stopped_for=self._stopped_for,
-            breach=self._breach,
+            limit_exceeded=self._limit_exceeded,
             launcher_reported=bool(reported),
             error_class=reported.get("error_class"),
             error_message=reported.get("error_message"),

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from trainshed.core.events import HostExited, StopBegan, StopReason
 from trainshed.core.plan import Plan
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.packing_cutoff import HURRIED_SECONDS, HURRY, PackingCutoff
 
@@ -16,7 +16,7 @@ PEER_GRACE_SECONDS = 10
 LEAST_SETUP_SECONDS = 10  # so that a max_run of a second or two still starts the program
 
 
-class Stopped(Exception):
+class SupervisorStopped(Exception):
     """Breaks off the supervisor's own work, before or after the hosts run."""
 
     def __init__(self, reason: StopReason) -> None:
@@ -30,11 +30,11 @@ class _Hurry:
 _Message = StopReason | _Hurry | HostExited | Exception
 
 
-class Crew:
-    def __init__(self, plan: Plan, spool: Spool, control_fd: int) -> None:
+class HostGroup:
+    def __init__(self, plan: Plan, event_log: EventLog, control_fd: int) -> None:
         self.stop_reason: StopReason | None = None
         self._plan = plan
-        self._spool = spool
+        self._event_log = event_log
         self._inbox: SimpleQueue[_Message] = SimpleQueue()
         self._limit: tuple[float, StopReason] | None = None
         self._kill_at = float("inf")
@@ -55,7 +55,7 @@ class Crew:
         if time.monotonic() > deadline:
             self._begin_stop(limit, [])
         if self.stop_reason:
-            raise Stopped(self.stop_reason)
+            raise SupervisorStopped(self.stop_reason)
 
     def check_packing(self, done_bytes: int, total_bytes: int) -> None:
         """Raises Stopped if packing should be cut short. Call it often once the hosts have run."""
@@ -67,7 +67,7 @@ class Crew:
                 case _Hurry():
                     cutoff.hurry()
         if reason := cutoff.reason_to_give_up(done_bytes, total_bytes):
-            raise Stopped(reason)
+            raise SupervisorStopped(reason)
 
     def run(
         self, hosts: Sequence[RunningHost], attend: Callable[[RunningHost], HostExited]
@@ -125,11 +125,11 @@ class Crew:
     def _begin_stop(self, reason: StopReason, hosts: Sequence[RunningHost]) -> None:
         if self.stop_reason is StopReason.INTERRUPTED and reason is StopReason.REQUESTED:
             self.stop_reason = reason  # there will be no next attempt, so this one must upload
-            self._spool.record(StopBegan(reason))
+            self._event_log.record(StopBegan(reason))
         if self.stop_reason:
             return
         self.stop_reason = reason
-        self._spool.record(StopBegan(reason))
+        self._event_log.record(StopBegan(reason))
         grace = self._plan.grace_seconds
         if reason is StopReason.PEER_FAILED:
             grace = min(grace, PEER_GRACE_SECONDS)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainshed.core.injected_paths import INSIDE_FOLDER
+from trainshed.core.injected_paths import INJECTED_FOLDER
 from trainshed.core.plan import FolderInput, HostPlan, Plan
 from trainshed.core.spec import ML_ROOT, Serving
 from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
@@ -19,13 +19,13 @@ from trainshed.supervisor.sandbox.venv import make_chained_venv
 from trainshed.util.file_trees import copy_tree
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-INSIDE, VENV, BOTOCORE_DATA = "/opt/trainshed", "/opt/venv", "/opt/botocore"
+INJECTED, VENV, BOTOCORE_DATA = "/opt/trainshed", "/opt/venv", "/opt/botocore"
 GPU_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/dxg")
 RUNTIME_OVERLAY = "runtime"
 
 
 @dataclass(frozen=True)
-class Launch:
+class HostCommand:
     sandbox: list[str]  # empty for a plain process
     launcher: list[str]
     environment: dict[str, str]  # the launcher's own; the job's is in its settings
@@ -56,12 +56,12 @@ class HostSetup:
             file.parent.mkdir(exist_ok=True)
             file.write_text(json.dumps(content))
             pinned += [] if file.parent in (folder.config, *pinned) else [file.parent]
-        if plan.confinement.bubblewrap and network:
+        if plan.sandbox_capabilities.bubblewrap and network:
             # AWS gives /dev/shm half of the instance's memory.
             shm_bytes = host.memory_bytes // 2
             has_image = plan.runtime.image is not None
             self._sandbox = Sandbox(
-                plan.confinement.bubblewrap, folder, host.name, shm_bytes, has_image
+                plan.sandbox_capabilities.bubblewrap, folder, host.name, shm_bytes, has_image
             )
             # Not all of /opt/ml, since images have their code there.
             pinned += [folder.config.parent, folder.outside(BOTOCORE_DATA)] if has_image else []
@@ -83,42 +83,48 @@ class HostSetup:
 
     def finish(
         self, proxy: dict[str, str], layer: Path | None, requirements_only: bool = False
-    ) -> Launch:
+    ) -> HostCommand:
         for mount in self._host.mounts:
-            self._show(mount.source, mount.target, mount.writable)
+            self._bind(mount.source, mount.target, mount.writable)
         image = self._plan.runtime.image
         python = (
             self._add_image(self._sandbox) if image and self._sandbox else self._add_runtime(layer)
         )
-        inside = str(INSIDE_FOLDER)
+        injected = str(INJECTED_FOLDER)
         if self._sandbox:
-            self._sandbox.show(inside, INSIDE)
-            inside = INSIDE
+            self._sandbox.bind(injected, INJECTED)
+            injected = INJECTED
             if self._host.gpus:
                 assigned = (f"/dev/nvidia{gpu.minor}" for gpu in self._host.gpus)
                 self._sandbox.add_devices([*GPU_DEVICES, *assigned])
             self._sandbox.hide(self._plan.hidden_paths)
         settings = {
-            "base": self._seen(ML_ROOT),
+            "base": self._container_path(ML_ROOT),
             "closed_folder": None if self._sandbox else ML_ROOT,
             "command": self._plan.command,
             "image": image and {"root": IMAGE_ROOT, "folder": image.working_folder},
-            "environment": self._environment(python, inside, proxy),
+            "environment": self._environment(python, injected, proxy),
             "framework": self._plan.framework,
             "cpus": self._host.cpus,
             "gpus": len(self._host.gpus),
             "requirements_installed": layer is not None,
             "requirements_only": requirements_only,
-            "idle": self._plan.idle,
+            "idle": self._plan.debug_shell,
             "sandboxed": self._sandbox is not None,
             "runs_sdk_drivers": self._plan.runs_sdk_drivers,
             "serves": self._plan.serving is not None,
         }
         settings_file = "/run/trainshed.json"
         self.folder.outside(settings_file).write_text(json.dumps(settings))
-        return Launch(
+        return HostCommand(
             self._sandbox.command() if self._sandbox else [],
-            [python, "-I", "-S", f"{inside}/_trainshed_launch.py", self._seen(settings_file)],
+            [
+                python,
+                "-I",
+                "-S",
+                f"{injected}/_trainshed_launch.py",
+                self._container_path(settings_file),
+            ],
             {"LANG": "C.UTF-8"} | ({} if image else self._plan.runtime.environment),
         )
 
@@ -140,8 +146,8 @@ class HostSetup:
             else self.folder.data / channel.channel
         )
         if self._sandbox and not channel.writable:
-            self._sandbox.show(channel.folder, self.folder.inside(target))
-        elif self._sandbox and self._plan.confinement.overlays:
+            self._sandbox.bind(channel.folder, self.folder.inside(target))
+        elif self._sandbox and self._plan.sandbox_capabilities.overlays:
             name = f"channel-{channel.channel}"
             self._sandbox.overlay([channel.folder], self.folder.inside(target), name)
         else:
@@ -150,42 +156,46 @@ class HostSetup:
     def _add_image(self, sandbox: Sandbox) -> str:
         """Returns the launcher's interpreter, which is our own."""
         root = self._plan.runtime.prefix
-        if self._plan.confinement.overlays:
+        if self._plan.sandbox_capabilities.overlays:
             sandbox.overlay([root], "/", RUNTIME_OVERLAY)
         else:
             copy = self.folder.path / "image"
             copy_tree(root, copy, self._check_stop)
-            sandbox.show(str(copy), "/", writable=True)
-        sandbox.show_to_launcher(str(INSIDE_FOLDER), INSIDE)
+            sandbox.bind(str(copy), "/", writable=True)
+        sandbox.bind_for_launcher(str(INJECTED_FOLDER), INJECTED)
         for prefix in {sys.base_prefix, os.path.realpath(sys.base_prefix)}:
-            sandbox.show_to_launcher(prefix, prefix)
+            sandbox.bind_for_launcher(prefix, prefix)
         if self._host.gpus:
             for source, target in driver_files():
-                sandbox.show(source, target)
+                sandbox.bind(source, target)
         return os.path.realpath(sys._base_executable)  # type: ignore[attr-defined, no-any-return]
 
     def _add_runtime(self, layer: Path | None) -> str:
         """Returns the job's interpreter."""
         runtime = self._plan.runtime
         for path in runtime.visible_paths:
-            self._show(path, path)
-        if self._sandbox and self._plan.confinement.overlays and runtime.writable_by_overlay:
+            self._bind(path, path)
+        if (
+            self._sandbox
+            and self._plan.sandbox_capabilities.overlays
+            and runtime.writable_by_overlay
+        ):
             layers = [runtime.prefix, str(layer)] if layer else [runtime.prefix]
             self._sandbox.overlay(layers, runtime.prefix, RUNTIME_OVERLAY)
             return runtime.python
-        self._show(runtime.prefix, runtime.prefix)
-        make_chained_venv(self.folder.outside(VENV), self._seen(VENV), runtime)
-        return f"{self._seen(VENV)}/bin/python"
+        self._bind(runtime.prefix, runtime.prefix)
+        make_chained_venv(self.folder.outside(VENV), self._container_path(VENV), runtime)
+        return f"{self._container_path(VENV)}/bin/python"
 
-    def _show(self, source: str, target: str, writable: bool = False) -> None:
+    def _bind(self, source: str, target: str, writable: bool = False) -> None:
         if self._sandbox:
-            self._sandbox.show(source, target, writable)
+            self._sandbox.bind(source, target, writable)
         elif source != target:
             link = self.folder.outside(target)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(source)
 
-    def _environment(self, python: str, inside: str, proxy: dict[str, str]) -> dict[str, str]:
+    def _environment(self, python: str, injected: str, proxy: dict[str, str]) -> dict[str, str]:
         scripts = map(os.path.dirname, (python, self._plan.runtime.python))
         folders = (
             *(() if self._plan.runtime.image else scripts),
@@ -194,7 +204,7 @@ class HostSetup:
         )
         environment = {
             "PATH": ":".join(dict.fromkeys(folders)),
-            "HOME": self._seen("/root"),
+            "HOME": self._container_path("/root"),
             "LANG": "C.UTF-8",
             "PYTHONUNBUFFERED": "1",
             "PYTHONFAULTHANDLER": "1",  # a crash in native code prints the Python stack
@@ -205,21 +215,23 @@ class HostSetup:
             # Only root is mapped, so tar's attempt to restore owners would fail.
             environment |= {"HOSTNAME": self._host.name, "TAR_OPTIONS": "--no-same-owner"}
         else:
-            environment["TMPDIR"] = self._seen("/tmp")
+            environment["TMPDIR"] = self._container_path("/tmp")
         if self._plan.endpoint:
             rules = self.folder.outside(BOTOCORE_DATA) / STS_RULES_FILE
             rules.parent.mkdir(parents=True)
             rules.write_text(sts_rules(self._plan.endpoint))
-            environment["AWS_DATA_PATH"] = self._seen(BOTOCORE_DATA)
+            environment["AWS_DATA_PATH"] = self._container_path(BOTOCORE_DATA)
         environment |= self._plan.runtime.environment | proxy | self._host.environment
         if self._plan.runtime.image and self._host.gpus:
             for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("PATH", "bin")):
                 environment[name] = f"{environment.get(name, '')}:{DRIVER_FOLDER}/{folder}".lstrip(
                     ":"
                 )
-        environment["PYTHONPATH"] = ":".join(filter(None, (inside, environment.get("PYTHONPATH"))))
+        environment["PYTHONPATH"] = ":".join(
+            filter(None, (injected, environment.get("PYTHONPATH")))
+        )
         return environment
 
-    def _seen(self, path: str) -> str:
+    def _container_path(self, path: str) -> str:
         """What the job calls a path of its disk."""
         return path if self._sandbox else str(self.folder.outside(path))

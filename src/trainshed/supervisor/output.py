@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import suppress
 
 from trainshed.core.events import Output
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.util.units import KIB, MIB
 
 MAX_LINE_CHARACTERS = 256 * KIB  # longer lines are split
@@ -21,9 +21,9 @@ TRACEBACK = "Traceback (most recent call last)"
 
 
 class OutputReader:
-    def __init__(self, host: str, spool: Spool) -> None:
+    def __init__(self, host: str, event_log: EventLog) -> None:
         self._host = host
-        self._spool = spool
+        self._event_log = event_log
         self.total_bytes = 0
         self.last_heard = time.monotonic()
         self._last_lines: deque[str] = deque(maxlen=60)
@@ -75,4 +75,4 @@ class OutputReader:
             self._tracebacks.append(time.time())
         self._last_lines.extend(pieces)
         for start in range(0, len(pieces), LINES_PER_EVENT):
-            self._spool.record(Output(self._host, pieces[start : start + LINES_PER_EVENT]))
+            self._event_log.record(Output(self._host, pieces[start : start + LINES_PER_EVENT]))

@@ -1,10 +1,10 @@
 """Operations of our own. Importing a module of handlers registers them."""
 
 from trainshed.api.internal import check_and_forecast, debug, job_views, jobs, rerun, team
-from trainshed.api.internal.router import Context, service
+from trainshed.api.internal.router import InternalContext, service
 
 __all__ = [
-    "Context",
+    "InternalContext",
     "check_and_forecast",
     "debug",
     "job_views",

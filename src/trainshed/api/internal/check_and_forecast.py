@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.config import load_config
 from trainshed.core.findings import Cause
-from trainshed.core.forecast import Limits
+from trainshed.core.forecast import JobLimits
 from trainshed.diagnosis.helpers import error
 from trainshed.forecast import sample_runs
 from trainshed.jobs.errors import BadRequest, WrongStatus
@@ -20,27 +20,27 @@ from trainshed.preflight.run import PreflightReport
 
 
 @operation("OpenCapture")
-def open_capture(request: Request, context: Context) -> Reply:
-    return {"keys": msgspec.to_builtins(context.jobs.captures.open(request.caller.user).keys)}
+def open_capture(request: Request, context: InternalContext) -> Reply:
+    return {"keys": msgspec.to_builtins(context.jobs.dry_runs.open(request.caller.user).keys)}
 
 
 @operation("ReadCapture")
-def read_capture(request: Request, context: Context) -> Reply:
-    capture = context.jobs.captures.find(request["access_key"])
-    if capture is None:
+def read_capture(request: Request, context: InternalContext) -> Reply:
+    dry_run = context.jobs.dry_runs.find(request["access_key"])
+    if dry_run is None:
         raise WrongStatus("The server has restarted since the command began. Run it again.")
-    capture.last_read = time.monotonic()
-    return {"awaited": capture.awaited, "requests": capture.requests if request.get("all") else []}
+    dry_run.last_read = time.monotonic()
+    return {"awaited": dry_run.awaited, "requests": dry_run.requests if request.get("all") else []}
 
 
 @operation("CloseCapture")
-def close_capture(request: Request, context: Context) -> Reply:
-    context.jobs.captures.close(request["access_key"])
+def close_capture(request: Request, context: InternalContext) -> Reply:
+    context.jobs.dry_runs.close(request["access_key"])
     return {}
 
 
 @operation("CheckJob")
-def check_job(request: Request, context: Context) -> Reply:
+def check_job(request: Request, context: InternalContext) -> Reply:
     """The request is one that a capture has taken, so it fits botocore's model."""
     config, source = load_config(context.store.home.config), request.get("source")
     if source and request.caller.user:
@@ -52,7 +52,7 @@ def check_job(request: Request, context: Context) -> Reply:
         review = preflight.examine(
             Listings(context.store, spec),
             config,
-            context.jobs.services.runtimes,
+            context.jobs.dependencies.runtimes,
             on_aws=request["on_aws"],
             skip_s3=request.get("skip_s3", False),
             source=Path(source) if source else None,
@@ -64,7 +64,7 @@ def check_job(request: Request, context: Context) -> Reply:
 
 
 @operation("DescribeLimits")
-def describe_limits(request: Request, context: Context) -> Reply:
+def describe_limits(request: Request, context: InternalContext) -> Reply:
     spec = to_spec(request["request"], request["region"])
     config = load_config(context.store.home.config)
     instances = (allocation.instance_type(host.instance_type, config) for host in spec.hosts)
@@ -72,28 +72,28 @@ def describe_limits(request: Request, context: Context) -> Reply:
     disk = instance.local_disk_bytes or spec.volume_bytes
     return msgspec.to_builtins(  # type: ignore[no-any-return]
         {
-            "limits": Limits(instance.name, instance.memory_bytes, disk, spec.max_run_seconds),
+            "limits": JobLimits(instance.name, instance.memory_bytes, disk, spec.max_run_seconds),
             "choices": allocation.alternatives(instance, config),
         }
     )
 
 
 @operation("StartTrial")
-def start_trial(request: Request, context: Context) -> Reply:
+def start_trial(request: Request, context: InternalContext) -> Reply:
     spec = to_spec(request["request"], request["region"], owner=request.caller.user)
     size = request["step"], request["steps"], request["largest_share"]
-    name, share = sample_runs.start_trial(context.jobs, spec, request["request"], *size)
+    name, share = sample_runs.start_sample_run(context.jobs, spec, request["request"], *size)
     return {"name": name, "share": share}
 
 
 @operation("MeasureTrial")
-def measure_trial(request: Request, context: Context) -> Reply:
+def measure_trial(request: Request, context: InternalContext) -> Reply:
     doing = context.job(request).state.transitions[-1].message
     measurement = sample_runs.measure(context.jobs, name_in(request))
     return {"doing": doing, "measurement": msgspec.to_builtins(measurement)}
 
 
 @operation("DiscardTrial")
-def discard_trial(request: Request, context: Context) -> Reply:
+def discard_trial(request: Request, context: InternalContext) -> Reply:
     sample_runs.discard(context.jobs, context.job(request).spec.name)
     return {}

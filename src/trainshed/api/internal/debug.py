@@ -2,13 +2,13 @@
 
 import msgspec
 
-from trainshed.api.internal.router import Context, operation
+from trainshed.api.internal.router import InternalContext, operation
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.jobs import debug
 
 
 @operation("LocateHost")
-def locate_host(request: Request, context: Context) -> Reply:
+def locate_host(request: Request, context: InternalContext) -> Reply:
     job = context.job(request)
     found = debug.locate(context.jobs, job, request["host"])
     node = job.state.attempt.nodes.get(request["host"])
@@ -16,11 +16,11 @@ def locate_host(request: Request, context: Context) -> Reply:
 
 
 @operation("DumpStacks")
-def dump_stacks(request: Request, context: Context) -> Reply:
+def dump_stacks(request: Request, context: InternalContext) -> Reply:
     job = context.job(request)
     return {"processes": msgspec.to_builtins(debug.stacks(context.jobs, job))}
 
 
 @operation("RecreateJob")
-def recreate_job(request: Request, context: Context) -> Reply:
-    return {"name": debug.recreate(context.jobs, context.job(request), request.caller.user)}
+def recreate_job(request: Request, context: InternalContext) -> Reply:
+    return {"name": debug.create_debug_job(context.jobs, context.job(request), request.caller.user)}

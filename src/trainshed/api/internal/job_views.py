@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.api.sagemaker import (
     describe,
     endpoints,
@@ -18,51 +18,51 @@ from trainshed.api.sagemaker import (
 )
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.controllers.tuning.state import Campaign
+from trainshed.controllers.tuning.state import TuningJob
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind, S3Source
+from trainshed.core.spec import JobKind, S3Source
 from trainshed.jobs.errors import WrongStatus
 from trainshed.store.resources import NoSuchResource
 
 
 @operation("DescribeJob")
-def describe_job(request: Request, context: Context) -> Reply:
+def describe_job(request: Request, context: InternalContext) -> Reply:
     """As if it were a training job."""
     job = context.shown_job(request)
     return _plain(
-        describe.description(job if job.spec.kind is Kind.TRAINING else _as_training(job))
+        describe.description(job if job.spec.kind is JobKind.TRAINING else _as_training(job))
     )
 
 
 @operation("DescribeAsAws")
-def describe_as_aws(request: Request, context: Context) -> Reply:
+def describe_as_aws(request: Request, context: InternalContext) -> Reply:
     job = context.shown_job(request)
-    if job.spec.kind is Kind.ENDPOINT and (
-        endpoint := context.store.resources.find(Kind.ENDPOINT, job.spec.aws_name)
+    if job.spec.kind is JobKind.ENDPOINT and (
+        endpoint := context.store.resources.find(JobKind.ENDPOINT, job.spec.aws_name)
     ):
         return _plain(endpoints.description(viewer_of(request).resource(endpoint)))
     own = {
-        Kind.PROCESSING: processing_jobs.description,
-        Kind.TRANSFORM: transform_jobs.description,
+        JobKind.PROCESSING: processing_jobs.description,
+        JobKind.TRANSFORM: transform_jobs.description,
     }.get(job.spec.kind)
     return _plain(own(job)) if own else describe_job(request, context)
 
 
 @operation("DescribeTuning")
-def describe_tuning(request: Request, context: Context) -> Reply:
-    tuning = context.store.resources.get(Kind.TUNING, name_in(request).partition(".")[0])
+def describe_tuning(request: Request, context: InternalContext) -> Reply:
+    tuning = context.store.resources.get(JobKind.TUNING, name_in(request).partition(".")[0])
     viewer = viewer_of(request)
     shown = viewer.resource(tuning)
-    findings = viewer.findings(tuning, context.hub.tuners.explain(tuning.name))
+    findings = viewer.findings(tuning, context.app.tuning.explain(tuning.name))
     return {
         "job": _plain(tuning_jobs.description(shown)),
-        "trials": msgspec.to_builtins(Campaign.of(shown).trials),
+        "trials": msgspec.to_builtins(TuningJob.of(shown).trials),
         "findings": msgspec.to_builtins(findings),
     }
 
 
 @operation("StopJob")
-def stop_job(request: Request, context: Context) -> Reply:
+def stop_job(request: Request, context: InternalContext) -> Reply:
     name = context.job(request).spec.name
     with suppress(WrongStatus):  # it is stopping already, or has just ended
         context.jobs.stop(name)
@@ -72,17 +72,17 @@ def stop_job(request: Request, context: Context) -> Reply:
 
 
 @operation("DeleteJob")
-def delete_job(request: Request, context: Context) -> Reply:
+def delete_job(request: Request, context: InternalContext) -> Reply:
     context.jobs.delete(context.job(request).spec.name)
     return {}
 
 
 @operation("RemoveEndpoint")
-def remove_endpoint(request: Request, context: Context) -> Reply:
+def remove_endpoint(request: Request, context: InternalContext) -> Reply:
     with suppress(NoSuchResource):  # only its instances' logs were left
-        endpoint = context.store.resources.get(Kind.ENDPOINT, name_in(request))
+        endpoint = context.store.resources.get(JobKind.ENDPOINT, name_in(request))
         viewer_of(request).require_owner(endpoint)
-        context.hub.endpoints.delete(endpoint.name)
+        context.app.endpoints.delete(endpoint.name)
     return {}
 
 
@@ -98,7 +98,7 @@ def _as_training(job: Job) -> Job:
     ]
     request = {
         "AlgorithmSpecification": {"TrainingImage": spec.image, "ContainerArguments": spec.command},
-        "HyperParameters": {"sagemaker_program": spec.program} if spec.program else {},
+        "HyperParameters": {"sagemaker_program": spec.entry_point} if spec.entry_point else {},
         "Environment": spec.environment or None,
         "InputDataConfig": channels,
         "OutputDataConfig": {},

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
 from trainshed.core.rerun import training_request
-from trainshed.core.spec import Kind
-from trainshed.forecast.sample_runs import discard_ended_trials
+from trainshed.core.spec import JobKind
+from trainshed.forecast.sample_runs import discard_ended_sample_runs
 from trainshed.jobs.finish.end_reason import upload_problem
 from trainshed.jobs.finish.outputs import results_of
 from trainshed.jobs.gc import collect_garbage
@@ -24,23 +24,23 @@ MOST_ARTIFACTS = 10_000
 
 
 @operation("Ping")
-def ping(request: Request, context: Context) -> Reply:
+def ping(request: Request, context: InternalContext) -> Reply:
     return {}
 
 
 @operation("ShutDown", for_users=False)
-def shut_down(request: Request, context: Context) -> Reply:
+def shut_down(request: Request, context: InternalContext) -> Reply:
     context.shut_down()
     return {"unfinished_jobs": len(context.store.jobs.unfinished())}
 
 
 @operation("ListJobs")
-def list_jobs(request: Request, context: Context) -> Reply:
+def list_jobs(request: Request, context: InternalContext) -> Reply:
     query = JobQuery(status=request.get("status"), name_contains=request.get("name_contains"))
     viewer = viewer_of(request)
     tunings = [
         _tuning_row(viewer.resource(each))
-        for each in context.store.resources.all(Kind.TUNING)
+        for each in context.store.resources.all(JobKind.TUNING)
         if query.status in (None, each.status) and (query.name_contains or "") in each.name
     ]
     jobs = (_row(viewer.job(job)) for job in context.store.jobs.scan(query))
@@ -49,7 +49,7 @@ def list_jobs(request: Request, context: Context) -> Reply:
 
 
 @operation("FindJob")
-def find_job(request: Request, context: Context) -> Reply:
+def find_job(request: Request, context: InternalContext) -> Reply:
     names, typed, user = context.jobs.names, name_in(request), request.caller.user
     if request.get("exact"):
         return {"name": names.resolve_exactly(typed, user, bool(request.get("allow_last")))}
@@ -57,19 +57,19 @@ def find_job(request: Request, context: Context) -> Reply:
 
 
 @operation("CompleteName")
-def complete_name(request: Request, context: Context) -> Reply:
+def complete_name(request: Request, context: InternalContext) -> Reply:
     return {"names": context.store.jobs.names(str(request.get("prefix")), 200)}
 
 
 @operation("SummariseJob")
-def summarise_job(request: Request, context: Context) -> Reply:
+def summarise_job(request: Request, context: InternalContext) -> Reply:
     job = context.shown_job(request)
     streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
     return _row(job) | {"log_group": job.log_group, "log_streams": streams}
 
 
 @operation("DescribeRequest")
-def describe_request(request: Request, context: Context) -> Reply:
+def describe_request(request: Request, context: InternalContext) -> Reply:
     """With a name that is free for running it again."""
     job = context.job(request)
     return {
@@ -79,7 +79,7 @@ def describe_request(request: Request, context: Context) -> Reply:
 
 
 @operation("ExplainJob")
-def explain_job(request: Request, context: Context) -> Reply:
+def explain_job(request: Request, context: InternalContext) -> Reply:
     job = context.store.jobs.get(name_in(request))
     findings = viewer_of(request).findings(job, context.jobs.explain(job.spec.name))
     prefix = job.state.attempt.runtime_prefix
@@ -91,19 +91,19 @@ def explain_job(request: Request, context: Context) -> Reply:
 
 
 @operation("InterruptJob")
-def interrupt_job(request: Request, context: Context) -> Reply:
+def interrupt_job(request: Request, context: InternalContext) -> Reply:
     context.jobs.interrupt(context.job(request).spec.name)
     return {}
 
 
 @operation("RetryUpload")
-def retry_upload(request: Request, context: Context) -> Reply:
+def retry_upload(request: Request, context: InternalContext) -> Reply:
     context.jobs.retry_upload(context.job(request).spec.name)
     return {}
 
 
 @operation("DescribeArtifacts")
-def describe_artifacts(request: Request, context: Context) -> Reply:
+def describe_artifacts(request: Request, context: InternalContext) -> Reply:
     job = context.shown_job(request)
     found = islice(results_of(job, context.store.objects), MOST_ARTIFACTS)
     return {
@@ -113,9 +113,9 @@ def describe_artifacts(request: Request, context: Context) -> Reply:
 
 
 @operation("DeleteArtifacts")
-def delete_artifacts(request: Request, context: Context) -> Reply:
+def delete_artifacts(request: Request, context: InternalContext) -> Reply:
     job, objects = context.job(request), context.store.objects
-    if job.spec.kind in (Kind.PROCESSING, Kind.TRANSFORM):
+    if job.spec.kind in (JobKind.PROCESSING, JobKind.TRANSFORM):
         raise UserError(
             "Its output folders may hold other data too, so delete them with `aws s3 rm`."
         )
@@ -125,12 +125,12 @@ def delete_artifacts(request: Request, context: Context) -> Reply:
 
 
 @operation("CollectGarbage", for_users=False)
-def collect(request: Request, context: Context) -> Reply:
+def collect(request: Request, context: InternalContext) -> Reply:
     everything, dry_run = bool(request.get("everything")), bool(request.get("dry_run"))
     if not dry_run:
-        discard_ended_trials(context.jobs)
+        discard_ended_sample_runs(context.jobs)
     return {
-        "freed_bytes": collect_garbage(context.jobs.services, everything, dry_run),
+        "freed_bytes": collect_garbage(context.jobs.dependencies, everything, dry_run),
         "object_bytes": context.store.objects.total_bytes(),
     }
 
@@ -143,7 +143,7 @@ def _row(job: Job) -> Reply:
         "id": job.spec.name,
         "shown_status": str(job.shown_status),
         "status": str(state.status),
-        "secondary_status": str(state.phase),
+        "secondary_status": str(state.secondary_status),
         "owner": job.spec.owner,
         "nodes": state.attempt.nodes,
         "image": job.spec.image,
@@ -158,8 +158,8 @@ def _row(job: Job) -> Reply:
 def _tuning_row(tuning: Resource) -> Reply:
     return {
         "name": tuning.name,
-        "kind": str(Kind.TUNING),
-        "id": Kind.TUNING.key(tuning.name),
+        "kind": str(JobKind.TUNING),
+        "id": JobKind.TUNING.key(tuning.name),
         **dict.fromkeys(("shown_status", "status", "secondary_status"), tuning.status),
         "owner": tuning.owner,
         "nodes": {},

@@ -4,9 +4,9 @@ import threading
 
 from msgspec.structs import replace
 
-from trainshed.api.internal.router import Context, operation
+from trainshed.api.internal.router import InternalContext, operation
 from trainshed.api.sagemaker.training_spec import to_spec
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.aws_protocol.service_models import load_model
 from trainshed.aws_protocol.validation import validate
@@ -20,18 +20,18 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 @operation("RerunJob")
-def rerun_job(request: Request, context: Context) -> Reply:
+def rerun_job(request: Request, context: InternalContext) -> Reply:
     """Takes the request that DescribeRequest gave, with the client's changes."""
     first, changed = context.job(request), request.get("request")
     return {
         "notices": start_rerun(
-            context.hub, first, changed, request.get("resume"), request.caller.user
+            context.app, first, changed, request.get("resume"), request.caller.user
         )
     }
 
 
 def start_rerun(
-    hub: Hub, first: Job, request: rerun.Request, resume: bool | None, owner: str | None
+    app: App, first: Job, request: rerun.Request, resume: bool | None, owner: str | None
 ) -> list[str]:
     """Creates the job with checkpoint folders of its own, and returns what to tell the user.
 
@@ -39,15 +39,15 @@ def start_rerun(
     """
     model = load_model("sagemaker")
     validate(model, model.shape(model.operations["CreateTrainingJob"].input), request)
-    hub.experiments.admit(request.get("ExperimentConfig", {}))
+    app.experiments.admit(request.get("ExperimentConfig", {}))
     # Two reruns at once would choose the same name, and copy into the same folder.
     with _ONE_AT_A_TIME:
-        checkpoints = RerunCheckpoints(first, request, resume, hub.jobs.services.store.objects)
+        checkpoints = RerunCheckpoints(first, request, resume, app.jobs.dependencies.store.objects)
         spec = to_spec(checkpoints.request, first.spec.region, owner=owner)
         spec = replace(spec, notices=[*spec.notices, *checkpoints.notices()])
         try:
             with checkpoints.copied():
-                hub.jobs.create(spec, checkpoints.request, hub.jobs.records.tags(first.id))
+                app.jobs.create(spec, checkpoints.request, app.jobs.store.tags(first.id))
         except NameTaken:
             raise UserError(
                 f"Another run has just taken the name {spec.name}.", fix="Try again."

@@ -5,25 +5,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError
 from trainshed.aws_protocol.service import OWN_SERVICE, Handler, Reply, Request, Service
-from trainshed.backends.ray.backend import Cluster
+from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
 from trainshed.jobs.ownership import NotOwner
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource
 from trainshed.store.store import Store
 
 
 @dataclass(frozen=True)
-class Context:
-    hub: Hub
-    jobs: Jobs
+class InternalContext:
+    app: App
+    jobs: JobService
     store: Store
-    cluster: Cluster | None
+    cluster: RayBackend | None
     shut_down: Callable[[], None]
 
     def job(self, request: Request) -> Job:
@@ -42,15 +42,15 @@ def name_in(request: Request) -> str:
     return str(request.get("name"))
 
 
-service: Service[Context] = Service(OWN_SERVICE)
+service: Service[InternalContext] = Service(OWN_SERVICE)
 
 
 def operation(
     name: str, *, for_users: bool = True
-) -> Callable[[Handler[Context]], Handler[Context]]:
-    def register(handler: Handler[Context]) -> Handler[Context]:
+) -> Callable[[Handler[InternalContext]], Handler[InternalContext]]:
+    def register(handler: Handler[InternalContext]) -> Handler[InternalContext]:
         @functools.wraps(handler)
-        def guarded(request: Request, context: Context) -> Reply:
+        def guarded(request: Request, context: InternalContext) -> Reply:
             if request.caller.job:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
             if request.caller.user and not for_users:

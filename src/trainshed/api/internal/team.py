@@ -2,14 +2,14 @@
 
 import msgspec
 
-from trainshed.api.internal.router import Context, name_in, operation
+from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.backends.cluster.overview import overview
 
 
 @operation("AddUser", for_users=False)
-def add_user(request: Request, context: Context) -> Reply:
-    user, address = context.store.users.add(name_in(request)), context.jobs.services.address
+def add_user(request: Request, context: InternalContext) -> Reply:
+    user, address = context.store.users.add(name_in(request)), context.jobs.dependencies.address
     return {
         "name": user.name,
         "url": address.public_url or address.url,
@@ -18,7 +18,7 @@ def add_user(request: Request, context: Context) -> Reply:
 
 
 @operation("ListUsers", for_users=False)
-def list_users(request: Request, context: Context) -> Reply:
+def list_users(request: Request, context: InternalContext) -> Reply:
     users = context.store.users.all()
     return {
         "users": [
@@ -28,14 +28,14 @@ def list_users(request: Request, context: Context) -> Reply:
 
 
 @operation("RevokeUser", for_users=False)
-def revoke_user(request: Request, context: Context) -> Reply:
+def revoke_user(request: Request, context: InternalContext) -> Reply:
     context.store.users.revoke(name := name_in(request))
-    context.jobs.captures.close_all_of(name)
+    context.jobs.dry_runs.close_all_of(name)
     return {
         "unfinished_jobs": sum(job.spec.owner == name for job in context.store.jobs.unfinished())
     }
 
 
 @operation("ListNodes")
-def list_nodes(request: Request, context: Context) -> Reply:
+def list_nodes(request: Request, context: InternalContext) -> Reply:
     return dict(msgspec.to_builtins(overview(context.cluster)))

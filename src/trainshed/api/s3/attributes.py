@@ -72,9 +72,9 @@ def _read_encryption(request: Request, store: ObjectStore) -> dict[str, str]:
         raise not_offered(f"the encryption {kind}")
     if kind is None:
         return {}
-    arn = store.keyring.provide(reference or S3_KEY, request.region).arn
+    arn = store.kms_keys.provide(reference or S3_KEY, request.region).arn
     authorize_key(request, store, "kms:GenerateDataKey", arn)
-    store.keyring.material(arn)  # a disabled key refuses before the body is sent
+    store.kms_keys.material(arn)  # a disabled key refuses before the body is sent
     return {"ServerSideEncryption": kind, "SSEKMSKeyId": arn}
 
 

@@ -38,7 +38,7 @@ def authorize(request: Request, store: ObjectStore) -> None:
 
 def authorize_key(request: Request, store: ObjectStore, action: str, arn: str | None) -> None:
     """Raises if the caller is a job whose role may not use this KMS key through S3."""
-    if arn and request.caller.job and store.keyring.needs_permission(arn):
+    if arn and request.caller.job and store.kms_keys.needs_permission(arn):
         request.caller.require(action, arn, {VIA_SERVICE: f"s3.{request.region}.amazonaws.com"})
 
 

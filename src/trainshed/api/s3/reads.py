@@ -17,7 +17,7 @@ from trainshed.aws_protocol.scalars import http_date
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.store.objects.blobs import BLOCK_BYTES, read_blocks
 from trainshed.store.objects.objects import ObjectStore, StoredObject
-from trainshed.store.objects.types import Checksum, Extent, Layout
+from trainshed.store.objects.types import Checksum, Extent, PartLayout
 
 _OVERRIDES = {f"Response{name}": name for name in CONTENT_HEADERS}
 _READ = (*READ_CONDITIONS, *_OVERRIDES, "ChecksumMode", "PartNumber", "Range")
@@ -128,7 +128,7 @@ def _select(request: Request, store: ObjectStore, stored: StoredObject) -> _Sele
     return _Selection(start, end - start, partial=True)
 
 
-def _select_part(number: int, stored: StoredObject, layout: Layout | None) -> _Selection:
+def _select_part(number: int, stored: StoredObject, layout: PartLayout | None) -> _Selection:
     parts = layout.parts if layout else [Extent(1, stored.size, stored.checksum)]
     if number > len(parts):
         raise AwsError("InvalidPartNumber", "The requested partnumber is not satisfiable", 416)
@@ -138,7 +138,7 @@ def _select_part(number: int, stored: StoredObject, layout: Layout | None) -> _S
     return _Selection(start, part.size, partial=True, checksum=part.checksum, parts_count=count)
 
 
-def _describe_parts(request: Request, layout: Layout) -> Reply:
+def _describe_parts(request: Request, layout: PartLayout) -> Reply:
     size = page_size(request, "MaxParts")
     marker = request.get("PartNumberMarker", 0)
     page, truncated = take_page((part for part in layout.parts if part.number > marker), size)

@@ -12,7 +12,7 @@ from trainshed.aws_protocol.service import Handler, Reply, Request, Service
 from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.aws_buckets import advice_on_missing
 from trainshed.core.errors import Denied, UserError
-from trainshed.external_buckets.source import UpstreamFailed
+from trainshed.external_buckets.source import ExternalBucketError
 from trainshed.store.kms_keys import KeyDisabled, MasterKeyUnusable
 from trainshed.store.objects.encryption import Tampered
 from trainshed.store.objects.objects import ObjectStore
@@ -65,7 +65,7 @@ _REFUSALS: dict[type[UserError], tuple[str, int]] = {
     KeyDisabled: ("KMS.DisabledException", 400),
     MasterKeyUnusable: ("KMS.KMSInvalidStateException", 400),
     Tampered: ("InvalidObjectState", 403),
-    UpstreamFailed: ("UpstreamFailed", 424),
+    ExternalBucketError: ("UpstreamFailed", 424),
     UserError: ("InvalidRequest", 400),
 }
 

@@ -8,7 +8,7 @@ from trainshed.core.spec import (
     FileSystemSource,
     Host,
     InputMode,
-    Listing,
+    S3DataType,
     S3Location,
     S3Source,
 )
@@ -70,18 +70,18 @@ def read_channel(
 
 
 def _s3_source(given: dict[str, Any], mode: InputMode, hosts: list[Host], field: str) -> S3Source:
-    if given["S3DataType"] not in list(Listing):
+    if given["S3DataType"] not in list(S3DataType):
         raise BadRequest(f"{field}: S3DataType {given['S3DataType']} is not supported.")
     source = S3Source(
         read_location(given["S3Uri"], f"{field}: S3Uri"),
-        Listing(given["S3DataType"]),
+        S3DataType(given["S3DataType"]),
         sharded=given.get("S3DataDistributionType") == "ShardedByS3Key",
         attributes=given.get("AttributeNames", []),
         groups=given.get("InstanceGroupNames", []),
     )
-    if mode is InputMode.FAST_FILE and source.listing is not Listing.PREFIX:
+    if mode is InputMode.FAST_FILE and source.s3_data_type is not S3DataType.PREFIX:
         raise BadRequest(f"{field}: FastFile mode needs S3DataType S3Prefix.")
-    if source.listing is Listing.AUGMENTED_MANIFEST:
+    if source.s3_data_type is S3DataType.AUGMENTED_MANIFEST:
         if mode is not InputMode.PIPE:
             raise BadRequest(f"{field}: an AugmentedManifestFile needs InputMode Pipe.")
         if not source.attributes:

@@ -22,7 +22,7 @@ def summary(job: Job) -> Reply:
         "TrainingJobName": job.spec.name,
         "TrainingJobArn": job.spec.arn,
         "TrainingJobStatus": str(state.status),
-        "SecondaryStatus": str(state.phase),
+        "SecondaryStatus": str(state.secondary_status),
         "CreationTime": moment(state.created),
         "LastModifiedTime": moment(state.modified),
         "TrainingEndTime": moment(state.ended),
@@ -78,7 +78,7 @@ def description(job: Job) -> Reply:
         "ProfilingStatus": "Disabled",
         "SecondaryStatusTransitions": [
             {
-                "Status": str(transition.phase),
+                "Status": str(transition.secondary_status),
                 "StatusMessage": transition.message,
                 "StartTime": moment(transition.started),
                 "EndTime": moment(transition.ended),

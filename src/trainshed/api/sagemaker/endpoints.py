@@ -12,10 +12,10 @@ from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.training_spec import refuse_repeats
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.controllers.endpoints.controller import Instance, fleet_of
-from trainshed.core.spec import Host, Kind
+from trainshed.controllers.endpoints.controller import EndpointInstance, endpoint_state
+from trainshed.core.spec import Host, JobKind
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import Resource
 from trainshed.util.units import GIB
@@ -58,75 +58,75 @@ FIELDS = fields.table_of(
 
 
 @operation("CreateEndpointConfig")
-def create_endpoint_config(request: Request, hub: Hub) -> Reply:
+def create_endpoint_config(request: Request, app: App) -> Reply:
     config = new_resource(request, CONFIG, request["EndpointConfigName"])
-    _instances(config, config, hub, [])
-    hub.resources.add(config)
+    _instances(config, config, app, [])
+    app.resources.add(config)
     return {"EndpointConfigArn": config.arn}
 
 
 @operation("DescribeEndpointConfig", for_jobs=True)
-def describe_endpoint_config(request: Request, hub: Hub) -> Reply:
-    return _config_description(hub.resources.get(CONFIG, request["EndpointConfigName"]))
+def describe_endpoint_config(request: Request, app: App) -> Reply:
+    return _config_description(app.resources.get(CONFIG, request["EndpointConfigName"]))
 
 
 @operation("ListEndpointConfigs", for_jobs=True)
-def list_endpoint_configs(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_resources(request, hub.resources.all(CONFIG))
+def list_endpoint_configs(request: Request, app: App) -> Reply:
+    page, token = page_of_resources(request, app.resources.all(CONFIG))
     return {"EndpointConfigs": list(map(_config_description, page)), "NextToken": token}
 
 
 @operation("DeleteEndpointConfig")
-def delete_endpoint_config(request: Request, hub: Hub) -> Reply:
-    hub.resources.delete(CONFIG, request["EndpointConfigName"])
+def delete_endpoint_config(request: Request, app: App) -> Reply:
+    app.resources.delete(CONFIG, request["EndpointConfigName"])
     return {}
 
 
 @operation("CreateEndpoint")
-def create_endpoint(request: Request, hub: Hub) -> Reply:
-    endpoint = new_resource(request, Kind.ENDPOINT, request["EndpointName"])
-    config = _config_to_deploy(request, hub)
-    hub.endpoints.create(
+def create_endpoint(request: Request, app: App) -> Reply:
+    endpoint = new_resource(request, JobKind.ENDPOINT, request["EndpointName"])
+    config = _config_to_deploy(request, app)
+    app.endpoints.create(
         endpoint,
         config.name,
-        _instances(endpoint, config, hub, fields.review(request.params, FIELDS)),
+        _instances(endpoint, config, app, fields.review(request.params, FIELDS)),
     )
     return {"EndpointArn": endpoint.arn}
 
 
 @operation("UpdateEndpoint")
-def update_endpoint(request: Request, hub: Hub) -> Reply:
-    endpoint = hub.resources.get(Kind.ENDPOINT, request["EndpointName"])
-    config = _config_to_deploy(request, hub)
-    hub.endpoints.update(
+def update_endpoint(request: Request, app: App) -> Reply:
+    endpoint = app.resources.get(JobKind.ENDPOINT, request["EndpointName"])
+    config = _config_to_deploy(request, app)
+    app.endpoints.update(
         endpoint.name,
         config.name,
-        _instances(endpoint, config, hub, fields.review(request.params, FIELDS)),
+        _instances(endpoint, config, app, fields.review(request.params, FIELDS)),
     )
     return {"EndpointArn": endpoint.arn}
 
 
 @operation("DescribeEndpoint", for_jobs=True)
-def describe_endpoint(request: Request, hub: Hub) -> Reply:
-    endpoint = hub.resources.get(Kind.ENDPOINT, request["EndpointName"])
+def describe_endpoint(request: Request, app: App) -> Reply:
+    endpoint = app.resources.get(JobKind.ENDPOINT, request["EndpointName"])
     return description(viewer_of(request).resource(endpoint))
 
 
 @operation("ListEndpoints", for_jobs=True)
-def list_endpoints(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_resources(request, hub.resources.all(Kind.ENDPOINT))
+def list_endpoints(request: Request, app: App) -> Reply:
+    page, token = page_of_resources(request, app.resources.all(JobKind.ENDPOINT))
     return {"Endpoints": list(map(description, page)), "NextToken": token}
 
 
 @operation("DeleteEndpoint")
-def delete_endpoint(request: Request, hub: Hub) -> Reply:
-    hub.endpoints.delete(request["EndpointName"])
+def delete_endpoint(request: Request, app: App) -> Reply:
+    app.endpoints.delete(request["EndpointName"])
     return {}
 
 
 def description(endpoint: Resource) -> Reply:
-    fleet = fleet_of(endpoint)
-    counts = Counter(instance.variant for instance in fleet.live)
+    state = endpoint_state(endpoint)
+    counts = Counter(instance.variant for instance in state.current)
     variants = [
         {
             "VariantName": name,
@@ -134,12 +134,12 @@ def description(endpoint: Resource) -> Reply:
             **dict.fromkeys(("CurrentWeight", "DesiredWeight"), instance.weight),
             **dict.fromkeys(("CurrentInstanceCount", "DesiredInstanceCount"), counts[name]),
         }
-        for name, instance in {instance.variant: instance for instance in fleet.live}.items()
+        for name, instance in {instance.variant: instance for instance in state.current}.items()
     ]
     return {
         "EndpointName": endpoint.name,
         "EndpointArn": endpoint.arn,
-        "EndpointConfigName": fleet.config,
+        "EndpointConfigName": state.config,
         "EndpointStatus": endpoint.status,
         "FailureReason": endpoint.failure_reason,
         "ProductionVariants": variants or None,
@@ -148,41 +148,41 @@ def description(endpoint: Resource) -> Reply:
     }
 
 
-def _config_to_deploy(request: Request, hub: Hub) -> Resource:
+def _config_to_deploy(request: Request, app: App) -> Resource:
     """An endpoint's owner can read its models' environments, so those must be theirs to read."""
-    config = hub.resources.get(CONFIG, request["EndpointConfigName"])
+    config = app.resources.get(CONFIG, request["EndpointConfigName"])
     for variant in config.request["ProductionVariants"]:
-        viewer_of(request).require_no_secrets(hub.resources.get(MODEL, variant["ModelName"]))
+        viewer_of(request).require_no_secrets(app.resources.get(MODEL, variant["ModelName"]))
     return config
 
 
 def _instances(
-    endpoint: Resource, config: Resource, hub: Hub, notices: list[str]
-) -> list[Instance]:
+    endpoint: Resource, config: Resource, app: App, notices: list[str]
+) -> list[EndpointInstance]:
     notices = [*notices, *fields.review(config.request, FIELDS)]
     variants = config.request["ProductionVariants"]
     refuse_repeats("ProductionVariants.VariantName", [each["VariantName"] for each in variants])
     counts = [each.get("InitialInstanceCount", 1) for each in variants]
     if sum(counts) > MAX_INSTANCES:
         raise BadRequest(f"An endpoint may have at most {MAX_INSTANCES} instances.")
-    instances = [_instance(endpoint, variant, hub, notices) for variant in variants]
+    instances = [_instance(endpoint, variant, app, notices) for variant in variants]
     return [
         instance for instance, count in zip(instances, counts, strict=True) for _ in range(count)
     ]
 
 
 def _instance(
-    endpoint: Resource, variant: dict[str, Any], hub: Hub, notices: list[str]
-) -> Instance:
+    endpoint: Resource, variant: dict[str, Any], app: App, notices: list[str]
+) -> EndpointInstance:
     if "ModelName" not in variant or not {"InstanceType", "ServerlessConfig"} & variant.keys():
         raise BadRequest("A variant needs a ModelName, and an InstanceType or a ServerlessConfig.")
-    spec = serving_spec(hub.resources.get(MODEL, variant["ModelName"]))
+    spec = serving_spec(app.resources.get(MODEL, variant["ModelName"]))
     assert spec.serving
     startup = variant.get("ContainerStartupHealthCheckTimeoutInSeconds", STARTUP_SECONDS)
     spec = structs.replace(
         spec,
-        kind=Kind.ENDPOINT,
-        parent=Kind.ENDPOINT.key(endpoint.name),
+        kind=JobKind.ENDPOINT,
+        parent=JobKind.ENDPOINT.key(endpoint.name),
         arn=endpoint.arn,
         owner=endpoint.owner,
         hosts=[Host("algo-1", variant.get("InstanceType", SERVERLESS_TYPE))],
@@ -192,7 +192,7 @@ def _instance(
         ),
         notices=[*spec.notices, *notices],
     )
-    return Instance(spec, variant.get("InitialVariantWeight", 1.0))
+    return EndpointInstance(spec, variant.get("InitialVariantWeight", 1.0))
 
 
 def _config_description(config: Resource) -> Reply:

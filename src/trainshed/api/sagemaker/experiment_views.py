@@ -59,5 +59,5 @@ def metrics_of(component: Resource, experiments: Experiments) -> list[Reply]:
             "StdDev": metric.squares and math.sqrt(metric.squares / (metric.points - 1)),
         }
         for owner in (*experiments.jobs_of(component), component)
-        for metric in experiments.tracking.summaries(Ref.to(owner))
+        for metric in experiments.lineage.summaries(Ref.to(owner))
     ]

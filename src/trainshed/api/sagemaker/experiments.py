@@ -7,8 +7,8 @@ from typing import Any
 from trainshed.api.sagemaker.experiment_views import component_description, description, summary
 from trainshed.api.sagemaker.listing import newest_first, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.router import invalid, is_rehearsal, operation
-from trainshed.app import Hub
+from trainshed.api.sagemaker.router import invalid, is_dry_run, operation
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
 from trainshed.store.resources import Resource
@@ -22,31 +22,31 @@ def _register(kind: str, title: str) -> None:
     name, arn = f"{title}Name", f"{title}Arn"
 
     @operation(f"Create{title}", for_jobs=True, for_checks=True)
-    def create(request: Request, hub: Hub) -> Reply:
+    def create(request: Request, app: App) -> Reply:
         entity = new_entity(kind, request.region, _storable(request), request.caller.user)
         entity.tags = tags_of(request)
-        hub.experiments.create(entity)
+        app.experiments.create(entity)
         return {arn: entity.arn}
 
     @operation(f"Describe{title}", for_jobs=True)
-    def describe(request: Request, hub: Hub) -> Reply:
-        entity = hub.experiments.get(kind, request[name])
+    def describe(request: Request, app: App) -> Reply:
+        entity = app.experiments.get(kind, request[name])
         if kind == COMPONENT:
-            return component_description(entity, hub.experiments, viewer_of(request))
+            return component_description(entity, app.experiments, viewer_of(request))
         return description(entity)
 
     @operation(f"Update{title}", for_jobs=True, for_checks=True)
-    def update(request: Request, hub: Hub) -> Reply:
+    def update(request: Request, app: App) -> Reply:
         changes = _storable(request)
-        if is_rehearsal(request, hub):
-            return {arn: hub.experiments.get(kind, request[name]).arn}
-        with hub.experiments.edit(kind, changes.pop(name)) as entity:
+        if is_dry_run(request, app):
+            return {arn: app.experiments.get(kind, request[name]).arn}
+        with app.experiments.edit(kind, changes.pop(name)) as entity:
             _apply(changes, entity.request)
         return {arn: entity.arn}
 
     @operation(f"Delete{title}")
-    def delete(request: Request, hub: Hub) -> Reply:
-        return {arn: hub.experiments.delete(kind, request[name]).arn}
+    def delete(request: Request, app: App) -> Reply:
+        return {arn: app.experiments.delete(kind, request[name]).arn}
 
 
 for _kind, _title in TITLES.items():
@@ -54,13 +54,13 @@ for _kind, _title in TITLES.items():
 
 
 @operation("ListExperiments", for_jobs=True)
-def list_experiments(request: Request, hub: Hub) -> Reply:
-    return _page(request, hub, EXPERIMENT, hub.experiments.all(EXPERIMENT))
+def list_experiments(request: Request, app: App) -> Reply:
+    return _page(request, app, EXPERIMENT, app.experiments.all(EXPERIMENT))
 
 
 @operation("ListTrials", for_jobs=True)
-def list_trials(request: Request, hub: Hub) -> Reply:
-    experiments = hub.experiments
+def list_trials(request: Request, app: App) -> Reply:
+    experiments = app.experiments
     if "ExperimentName" in request:
         trials = experiments.members(experiments.get(EXPERIMENT, request["ExperimentName"]))
     else:
@@ -69,12 +69,12 @@ def list_trials(request: Request, hub: Hub) -> Reply:
         component = experiments.get(COMPONENT, request["TrialComponentName"])
         parents = {trial.name for trial in experiments.parents(component)}
         trials = [trial for trial in trials if trial.name in parents]
-    return _page(request, hub, TRIAL, trials)
+    return _page(request, app, TRIAL, trials)
 
 
 @operation("ListTrialComponents", for_jobs=True)
-def list_trial_components(request: Request, hub: Hub) -> Reply:
-    experiments = hub.experiments
+def list_trial_components(request: Request, app: App) -> Reply:
+    experiments = app.experiments
     if len(request.params.keys() & {"ExperimentName", "TrialName", "SourceArn"}) > 1:
         raise invalid("Give only one of ExperimentName, TrialName and SourceArn.")
     if "ExperimentName" in request:
@@ -85,33 +85,33 @@ def list_trial_components(request: Request, hub: Hub) -> Reply:
         found = list(filter(None, [experiments.component_of(request["SourceArn"])]))
     else:
         found = experiments.all(COMPONENT)
-    return _page(request, hub, COMPONENT, found)
+    return _page(request, app, COMPONENT, found)
 
 
 @operation("AssociateTrialComponent", for_jobs=True)
-def associate_trial_component(request: Request, hub: Hub) -> Reply:
-    component, trial = _pair(request, hub)
-    hub.experiments.associate(component, trial)
+def associate_trial_component(request: Request, app: App) -> Reply:
+    component, trial = _pair(request, app)
+    app.experiments.associate(component, trial)
     return {"TrialComponentArn": component.arn, "TrialArn": trial.arn}
 
 
 @operation("DisassociateTrialComponent")
-def disassociate_trial_component(request: Request, hub: Hub) -> Reply:
-    component, trial = _pair(request, hub)
+def disassociate_trial_component(request: Request, app: App) -> Reply:
+    component, trial = _pair(request, app)
     if not (viewer := viewer_of(request)).owns(trial):
         viewer.require_owner(component)
-    hub.experiments.disassociate(component, trial)
+    app.experiments.disassociate(component, trial)
     return {"TrialComponentArn": component.arn, "TrialArn": trial.arn}
 
 
-def _pair(request: Request, hub: Hub) -> tuple[Resource, Resource]:
-    get = hub.experiments.get
+def _pair(request: Request, app: App) -> tuple[Resource, Resource]:
+    get = app.experiments.get
     return get(COMPONENT, request["TrialComponentName"]), get(TRIAL, request["TrialName"])
 
 
-def _page(request: Request, hub: Hub, kind: str, entities: list[Resource]) -> Reply:
+def _page(request: Request, app: App, kind: str, entities: list[Resource]) -> Reply:
     page, token = newest_first(request, entities)
-    summaries = [summary(each, hub.experiments, viewer_of(request)) for each in page]
+    summaries = [summary(each, app.experiments, viewer_of(request)) for each in page]
     return {f"{TITLES[kind]}Summaries": summaries, "NextToken": token}
 
 

@@ -32,7 +32,7 @@ def _refused(note: str) -> Field:
 
 
 _METERED = _echoed("trainshed meters CPU, memory, disk and GPU itself")
-_NO_FLEET = _echoed("the job runs on your own machines")
+_NO_STATE = _echoed("the job runs on your own machines")
 _NO_HUB = _refused("there is no model hub here; upload the files to S3")
 _S3 = "InputDataConfig.DataSource.S3DataSource"
 
@@ -79,8 +79,8 @@ FIELDS: dict[str, Field] = {
     "ResourceConfig.VolumeSizeInGB": _honoured(),
     "ResourceConfig.KeepAlivePeriodInSeconds": _honoured(),
     "ResourceConfig.VolumeKmsKeyId": _refused("a running job's disk isn't encrypted; remove it"),
-    "ResourceConfig.TrainingPlanArn": _NO_FLEET,
-    "ResourceConfig.InstancePlacementConfig": _NO_FLEET,
+    "ResourceConfig.TrainingPlanArn": _NO_STATE,
+    "ResourceConfig.InstancePlacementConfig": _NO_STATE,
     "ResourceConfig.InstancePreferences": _refused("name one InstanceType"),
     "ResourceConfig.SelectedInstanceType": _refused("name one InstanceType"),
     "ResourceConfig.SelectedInstanceCount": _refused("name an InstanceCount"),
@@ -100,7 +100,7 @@ FIELDS: dict[str, Field] = {
     "ExperimentConfig": _honoured(),
     "MlflowConfig": _echoed("there is no managed MLflow"),
     "RemoteDebugConfig": _echoed("there is no SSM agent"),
-    "InfraCheckConfig": _NO_FLEET,
+    "InfraCheckConfig": _NO_STATE,
     "SessionChainingConfig": _echoed("roles have no session tags here"),
     "ServerlessJobConfig": _refused("bring your own script and image"),
     "ModelPackageConfig": _refused("register the model once the job has ended"),

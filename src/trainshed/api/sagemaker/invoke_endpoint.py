@@ -1,15 +1,15 @@
 """InvokeEndpoint."""
 
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError, not_offered
 from trainshed.aws_protocol.service import RUNTIME, Reply, Request, Service
 from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
 from trainshed.core.masking import Mask
-from trainshed.core.spec import Kind
-from trainshed.executor.invoke import NO_ANSWER, Inference, Invocation
+from trainshed.core.spec import JobKind
+from trainshed.executor.invoke import NO_ANSWER, InvokeRequest, InvokeResponse
 
 MAX_MESSAGE = 2048
 _ATTRIBUTES = "x-amzn-sagemaker-custom-attributes"
@@ -20,23 +20,23 @@ _HEADERS = {
     "InferenceId": "x-amzn-sagemaker-inference-id",
 }
 
-service: Service[Hub] = Service(RUNTIME)
+service: Service[App] = Service(RUNTIME)
 
 
 @service.operation("InvokeEndpoint")
-def invoke_endpoint(request: Request, hub: Hub) -> Reply:
+def invoke_endpoint(request: Request, app: App) -> Reply:
     name = request["EndpointName"]
     if others := request.params.keys() - {"EndpointName", "Body", "TargetVariant", *_HEADERS}:
         raise not_offered(f"{min(others)} in InvokeEndpoint")
     headers = {header: request[member] for member, header in _HEADERS.items() if member in request}
     try:
-        answered = hub.endpoints.invoke(
-            name, request.get("TargetVariant"), Invocation(request["Body"], headers)
+        answered = app.endpoints.invoke(
+            name, request.get("TargetVariant"), InvokeRequest(request["Body"], headers)
         )
     except UserError as error:
         raise AwsError("ValidationError", str(error)) from None
     if answered is None:
-        endpoint = hub.resources.find(Kind.ENDPOINT, name)
+        endpoint = app.resources.find(JobKind.ENDPOINT, name)
         if endpoint and endpoint.status in ("InService", "Updating"):
             raise AwsError(
                 "ServiceUnavailable", f"The instances of {name} are starting again.", 503
@@ -56,7 +56,7 @@ def invoke_endpoint(request: Request, hub: Hub) -> Reply:
     }
 
 
-def _model_error(job: Job, inference: Inference, mask: Mask) -> AwsError:
+def _model_error(job: Job, inference: InvokeResponse, mask: Mask) -> AwsError:
     said = mask.text(inference.body[:MAX_MESSAGE].decode(errors="replace"))
     group = f"arn:aws:logs:{job.spec.region}:{ACCOUNT_ID}:log-group:{job.log_group}"
     side = "client" if inference.status != NO_ANSWER and inference.status < 500 else "server"

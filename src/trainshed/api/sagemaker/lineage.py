@@ -14,7 +14,7 @@ from trainshed.api.sagemaker.listing import (
 )
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, operation
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError, not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.resources.experiments import TITLES, name_of
@@ -28,13 +28,13 @@ _FILTERS = ("SourceType", "DestinationType", "AssociationType")
 
 
 @operation("CreateArtifact", for_jobs=True, for_checks=True)
-def create_artifact(request: Request, hub: Hub) -> Reply:
+def create_artifact(request: Request, app: App) -> Reply:
     artifact = new_resource(request, ARTIFACT, _key(request["Source"]))
     try:
-        hub.resources.add(artifact)
+        app.resources.add(artifact)
     except NameTaken:
         # The SDK fails on the error that it expects, if a run logs the same chart again.
-        earlier = hub.resources.get(ARTIFACT, artifact.name)
+        earlier = app.resources.get(ARTIFACT, artifact.name)
         if earlier.request != artifact.request:
             raise invalid(f"An artifact with this Source already exists: {earlier.arn}") from None
         artifact = earlier
@@ -42,13 +42,13 @@ def create_artifact(request: Request, hub: Hub) -> Reply:
 
 
 @operation("DescribeArtifact", for_jobs=True)
-def describe_artifact(request: Request, hub: Hub) -> Reply:
-    return _description(viewer_of(request).resource(_entity(request["ArtifactArn"], hub)))
+def describe_artifact(request: Request, app: App) -> Reply:
+    return _description(viewer_of(request).resource(_entity(request["ArtifactArn"], app)))
 
 
 @operation("UpdateArtifact", for_jobs=True)
-def update_artifact(request: Request, hub: Hub) -> Reply:
-    with hub.resources.edit(*Ref.to(_entity(request["ArtifactArn"], hub))) as artifact:
+def update_artifact(request: Request, app: App) -> Reply:
+    with app.resources.edit(*Ref.to(_entity(request["ArtifactArn"], app))) as artifact:
         viewer_of(request).require_owner(artifact)
         record, removed = artifact.request, request.get("PropertiesToRemove", [])
         properties = record.get("Properties", {}) | request.get("Properties", {})
@@ -61,23 +61,23 @@ def update_artifact(request: Request, hub: Hub) -> Reply:
 
 
 @operation("DeleteArtifact")
-def delete_artifact(request: Request, hub: Hub) -> Reply:
+def delete_artifact(request: Request, app: App) -> Reply:
     if "ArtifactArn" in request:
-        artifact = _entity(request["ArtifactArn"], hub)
+        artifact = _entity(request["ArtifactArn"], app)
     elif "Source" in request:
-        artifact = hub.resources.get(ARTIFACT, _key(request["Source"]))
+        artifact = app.resources.get(ARTIFACT, _key(request["Source"]))
     else:
         raise invalid("Give an ArtifactArn or a Source.")
     viewer_of(request).require_owner(artifact)
-    hub.resources.delete(ARTIFACT, artifact.name)
+    app.resources.delete(ARTIFACT, artifact.name)
     return {"ArtifactArn": artifact.arn}
 
 
 @operation("ListArtifacts", for_jobs=True)
-def list_artifacts(request: Request, hub: Hub) -> Reply:
+def list_artifacts(request: Request, app: App) -> Reply:
     matching = [
         each
-        for each in hub.resources.all(ARTIFACT)
+        for each in app.resources.all(ARTIFACT)
         if request.get("SourceUri") in (None, each.request["Source"]["SourceUri"])
         and request.get("ArtifactType") in (None, each.request["ArtifactType"])
     ]
@@ -86,10 +86,10 @@ def list_artifacts(request: Request, hub: Hub) -> Reply:
 
 
 @operation("AddAssociation", for_jobs=True)
-def add_association(request: Request, hub: Hub) -> Reply:
-    source, destination = _ends(request, hub)
+def add_association(request: Request, app: App) -> Reply:
+    source, destination = _ends(request, app)
     link = Link(Relation.LINEAGE, source, destination, time.time(), request.get("AssociationType"))
-    if not hub.experiments.tracking.link(link):
+    if not app.experiments.lineage.link(link):
         raise invalid(
             f"An association from {request['SourceArn']} to {request['DestinationArn']} "
             "already exists."
@@ -98,23 +98,23 @@ def add_association(request: Request, hub: Hub) -> Reply:
 
 
 @operation("DeleteAssociation")
-def delete_association(request: Request, hub: Hub) -> Reply:
-    source, destination = _ends(request, hub)
-    if not (viewer := viewer_of(request)).owns(hub.resources.get(*destination)):
-        viewer.require_owner(hub.resources.get(*source))
-    if not hub.experiments.tracking.unlink(Relation.LINEAGE, source, destination):
+def delete_association(request: Request, app: App) -> Reply:
+    source, destination = _ends(request, app)
+    if not (viewer := viewer_of(request)).owns(app.resources.get(*destination)):
+        viewer.require_owner(app.resources.get(*source))
+    if not app.experiments.lineage.unlink(Relation.LINEAGE, source, destination):
         raise AwsError("ResourceNotFound", "The association does not exist.")
     return request.params
 
 
 @operation("ListAssociations", for_jobs=True)
-def list_associations(request: Request, hub: Hub) -> Reply:
+def list_associations(request: Request, app: App) -> Reply:
     source, target = (
-        Ref.to(_entity(request[end], hub)) if end in request else None
+        Ref.to(_entity(request[end], app)) if end in request else None
         for end in ("SourceArn", "DestinationArn")
     )
-    links = hub.experiments.tracking.links(Relation.LINEAGE, source=source, target=target)
-    summaries = [_association(link, hub) for link in links if created_within(request, link.created)]
+    links = app.experiments.lineage.links(Relation.LINEAGE, source=source, target=target)
+    summaries = [_association(link, app) for link in links if created_within(request, link.created)]
     sort_by = request.get("SortBy", "CreationTime")
     page, token = page_in_order(
         request,
@@ -130,17 +130,17 @@ def _key(source: Reply) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
 
-def _entity(arn: str, hub: Hub) -> Resource:
+def _entity(arn: str, app: App) -> Resource:
     kind, _, name = arn.rpartition(":")[2].partition("/")
     if kind in TITLES:
-        return hub.experiments.get(kind, name)
+        return app.experiments.get(kind, name)
     if kind != ARTIFACT:
         raise not_offered(f"associations with {arn}: only artifacts and experiments have lineage")
-    return hub.resources.get(ARTIFACT, name)
+    return app.resources.get(ARTIFACT, name)
 
 
-def _ends(request: Request, hub: Hub) -> tuple[Ref, Ref]:
-    source, destination = (_entity(request[end], hub) for end in ("SourceArn", "DestinationArn"))
+def _ends(request: Request, app: App) -> tuple[Ref, Ref]:
+    source, destination = (_entity(request[end], app) for end in ("SourceArn", "DestinationArn"))
     return Ref.to(source), Ref.to(destination)
 
 
@@ -148,10 +148,10 @@ def _description(artifact: Resource) -> Reply:
     return artifact.request | authorship(artifact) | {"ArtifactArn": artifact.arn}
 
 
-def _association(link: Link, hub: Hub) -> Reply:
+def _association(link: Link, app: App) -> Reply:
     shown: Reply = {"AssociationType": link.label, "CreationTime": moment(link.created)}
     for end, ref in (("Source", link.source), ("Destination", link.target)):
-        entity = hub.resources.get(*ref)
+        entity = app.resources.get(*ref)
         record = entity.request
         shown[f"{end}Arn"] = entity.arn
         shown[f"{end}Name"] = name_of(entity) if ref.kind in TITLES else record.get("ArtifactName")

@@ -12,8 +12,8 @@ from trainshed.api.sagemaker.training_spec import job_arn, refuse_repeats
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Request
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind
-from trainshed.jobs.service import Jobs
+from trainshed.core.spec import JobKind
+from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
@@ -54,11 +54,14 @@ def new_resource(request: Request, kind: str, name: str, in_arn: str | None = No
 
 
 def page_of_jobs(
-    request: Request, jobs: Jobs, kind: Kind, wanted: Callable[[Job], bool] = lambda job: True
+    request: Request,
+    jobs: JobService,
+    kind: JobKind,
+    wanted: Callable[[Job], bool] = lambda job: True,
 ) -> tuple[list[Job], str | None]:
     query = _query(request, kind)
     after = from_token(request.get("NextToken"), tuple[str | int, int])
-    matching = filter(wanted, jobs.records.scan(query, after))
+    matching = filter(wanted, jobs.store.scan(query, after))
     page = list(islice(matching, request.get("MaxResults", DEFAULT_PAGE)))
     token = to_token(query.position(page[-1])) if next(matching, None) else None
     return list(map(viewer_of(request).job, page)), token
@@ -138,7 +141,7 @@ def refuse_other_accounts(request: Request) -> None:
         raise not_offered("CrossAccount listings: there is one account")
 
 
-def _query(request: Request, kind: Kind | None) -> JobQuery:
+def _query(request: Request, kind: JobKind | None) -> JobQuery:
     def seconds(name: str) -> float | None:
         return request[name].timestamp() if name in request else None
 

@@ -9,7 +9,7 @@ from trainshed.api.sagemaker.models import MODEL, containers_of, require_model_d
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, operation
 from trainshed.api.sagemaker.training_spec import refuse_repeats
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.errors import UserError
@@ -35,34 +35,34 @@ FIELDS = fields.table_of(
 
 
 @operation("CreateModelPackageGroup", for_jobs=True)
-def create_group(request: Request, hub: Hub) -> Reply:
+def create_group(request: Request, app: App) -> Reply:
     if request.get("ManagedConfiguration"):
         raise invalid("ManagedConfiguration is not supported: models stay in your own buckets.")
     group = new_resource(request, GROUP, request["ModelPackageGroupName"])
-    hub.packages.add(group)
+    app.packages.add(group)
     return {"ModelPackageGroupArn": group.arn}
 
 
 @operation("DescribeModelPackageGroup", for_jobs=True)
-def describe_group(request: Request, hub: Hub) -> Reply:
-    return group_description(hub.packages.get(GROUP, request["ModelPackageGroupName"]))
+def describe_group(request: Request, app: App) -> Reply:
+    return group_description(app.packages.get(GROUP, request["ModelPackageGroupName"]))
 
 
 @operation("ListModelPackageGroups", for_jobs=True)
-def list_groups(request: Request, hub: Hub) -> Reply:
+def list_groups(request: Request, app: App) -> Reply:
     refuse_other_accounts(request)
-    page, token = newest_first(request, hub.resources.all(GROUP))
+    page, token = newest_first(request, app.resources.all(GROUP))
     return {"ModelPackageGroupSummaryList": list(map(group_description, page)), "NextToken": token}
 
 
 @operation("DeleteModelPackageGroup")
-def delete_group(request: Request, hub: Hub) -> Reply:
-    hub.packages.delete_group(request["ModelPackageGroupName"])
+def delete_group(request: Request, app: App) -> Reply:
+    app.packages.delete_group(request["ModelPackageGroupName"])
     return {}
 
 
 @operation("CreateModelPackage", for_jobs=True)
-def create_package(request: Request, hub: Hub) -> Reply:
+def create_package(request: Request, app: App) -> Reply:
     fields.review(request.params, FIELDS)
     if ("ModelPackageName" in request) == ("ModelPackageGroupName" in request):
         raise invalid("Give one of ModelPackageName and ModelPackageGroupName.")
@@ -72,19 +72,19 @@ def create_package(request: Request, hub: Hub) -> Reply:
             "SkipModelValidation to All."
         )
     package = new_resource(request, PACKAGE, request.get("ModelPackageName", ""))
-    package.request = _from_source(request, hub) | package.request
-    _check_containers(package.request, hub)
+    package.request = _from_source(request, app) | package.request
+    _check_containers(package.request, app)
     _check_limits(package.request)
     if "ModelPackageName" in request:
-        hub.packages.add(package)
+        app.packages.add(package)
     else:
-        package = hub.packages.add_version(request["ModelPackageGroupName"], package)
+        package = app.packages.add_version(request["ModelPackageGroupName"], package)
     return {"ModelPackageArn": package.arn}
 
 
 @operation("DescribeModelPackage", for_jobs=True)
-def describe_package(request: Request, hub: Hub) -> Reply:
-    package = hub.packages.get(PACKAGE, request["ModelPackageName"])
+def describe_package(request: Request, app: App) -> Reply:
+    package = app.packages.get(PACKAGE, request["ModelPackageName"])
     shown = description(viewer_of(request).resource(package))
     if request.get("IncludedData") == "MetadataOnly" and "ModelCard" in shown:
         shown["ModelCard"] = shown["ModelCard"] | {"ModelCardContent": None}
@@ -92,11 +92,11 @@ def describe_package(request: Request, hub: Hub) -> Reply:
 
 
 @operation("BatchDescribeModelPackage", for_jobs=True)
-def describe_packages(request: Request, hub: Hub) -> Reply:
+def describe_packages(request: Request, app: App) -> Reply:
     found, errors = {}, {}
     for arn in request["ModelPackageArnList"]:
         try:
-            found[arn] = description(viewer_of(request).resource(hub.packages.get(PACKAGE, arn)))
+            found[arn] = description(viewer_of(request).resource(app.packages.get(PACKAGE, arn)))
         except (NoSuchResource, UserError) as error:
             said = str(error) if isinstance(error, UserError) else f"{arn} does not exist."
             errors[arn] = {"ErrorCode": "ValidationException", "ErrorResponse": said}
@@ -104,12 +104,12 @@ def describe_packages(request: Request, hub: Hub) -> Reply:
 
 
 @operation("ListModelPackages", for_jobs=True)
-def list_packages(request: Request, hub: Hub) -> Reply:
+def list_packages(request: Request, app: App) -> Reply:
     if "ModelPackageGroupName" in request:
-        group = hub.packages.get(GROUP, request["ModelPackageGroupName"])
-        packages, usual = hub.packages.versions(group), "Versioned"
+        group = app.packages.get(GROUP, request["ModelPackageGroupName"])
+        packages, usual = app.packages.versions(group), "Versioned"
     else:
-        packages, usual = hub.resources.all(PACKAGE), "Unversioned"
+        packages, usual = app.resources.all(PACKAGE), "Unversioned"
     matching = [
         each
         for each in packages
@@ -122,14 +122,14 @@ def list_packages(request: Request, hub: Hub) -> Reply:
 
 
 @operation("UpdateModelPackage", for_jobs=True)
-def update_package(request: Request, hub: Hub) -> Reply:
+def update_package(request: Request, app: App) -> Reply:
     changes = {
         k: v for k, v in request.params.items() if k not in ("ModelPackageArn", "ClientToken")
     }
     added, removed = changes.pop(f"{_OTHERS}ToAdd", []), changes.pop(f"{_PROPERTIES}ToRemove", [])
-    _check_containers(changes | {_OTHERS: added}, hub)
-    inherited = _from_source(request, hub)
-    with hub.packages.edit(request["ModelPackageArn"]) as package:
+    _check_containers(changes | {_OTHERS: added}, app)
+    inherited = _from_source(request, app)
+    with app.packages.edit(request["ModelPackageArn"]) as package:
         record = inherited | package.request
         if "ModelApprovalStatus" in changes:  # the last decision's reason isn't this one's
             record.pop("ApprovalDescription", None)
@@ -146,8 +146,8 @@ def update_package(request: Request, hub: Hub) -> Reply:
 
 
 @operation("DeleteModelPackage")
-def delete_package(request: Request, hub: Hub) -> Reply:
-    hub.resources.delete(PACKAGE, hub.packages.get(PACKAGE, request["ModelPackageName"]).name)
+def delete_package(request: Request, app: App) -> Reply:
+    app.resources.delete(PACKAGE, app.packages.get(PACKAGE, request["ModelPackageName"]).name)
     return {}
 
 
@@ -167,27 +167,27 @@ def description(package: Resource) -> Reply:
     }
 
 
-def _from_source(request: Request, hub: Hub) -> dict[str, Any]:
+def _from_source(request: Request, app: App) -> dict[str, Any]:
     """A SourceUri that names a model or a package lends its containers. Any other is a note."""
     uri = request.get("SourceUri", "")
     kind, _, name = uri.rpartition(":")[2].partition("/")
     if not uri.startswith("arn:") or ":sagemaker:" not in uri or kind not in (MODEL, PACKAGE):
         return {}
-    source = hub.packages.get(PACKAGE, uri) if kind == PACKAGE else hub.resources.get(MODEL, name)
+    source = app.packages.get(PACKAGE, uri) if kind == PACKAGE else app.resources.get(MODEL, name)
     viewer_of(request).require_no_secrets(source)
     if kind == PACKAGE:
         return {key: source.request[key] for key in (_MAIN, _OTHERS) if key in source.request}
     return {_MAIN: {"Containers": containers_of(source)}}
 
 
-def _check_containers(record: dict[str, Any], hub: Hub) -> None:
+def _check_containers(record: dict[str, Any], app: App) -> None:
     for specification in filter(None, [record.get(_MAIN), *record.get(_OTHERS, [])]):
         for container in specification["Containers"]:
             if "ProductId" in container:
                 raise invalid(f"ProductId is not supported: {_NO_MARKETPLACE}.")
             if "BaseModel" in container:
                 raise not_offered("BaseModel, which names a JumpStart model; give a ModelDataUrl")
-            require_model_data(container, hub)
+            require_model_data(container, app)
 
 
 def _check_limits(record: dict[str, Any]) -> None:

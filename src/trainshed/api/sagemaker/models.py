@@ -9,7 +9,7 @@ from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.account import DEFAULT_ROLE_ARN
 from trainshed.core.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
@@ -53,36 +53,36 @@ FIELDS = fields.table_of(
 
 
 @operation("CreateModel")
-def create_model(request: Request, hub: Hub) -> Reply:
+def create_model(request: Request, app: App) -> Reply:
     model = new_resource(request, MODEL, request["ModelName"])
     if any("ModelPackageName" in each for each in containers_of(model)):
         # Copied now, so that the model outlives a change to its package.
         model.state["containers"] = [
             unpacked
             for each in containers_of(model)
-            for unpacked in _unpacked(each, hub, viewer_of(request))
+            for unpacked in _unpacked(each, app, viewer_of(request))
         ]
     serving_spec(model)
     for container in containers_of(model):
-        require_model_data(container, hub)
-    hub.resources.add(model)
+        require_model_data(container, app)
+    app.resources.add(model)
     return {"ModelArn": model.arn}
 
 
 @operation("DescribeModel", for_jobs=True)
-def describe_model(request: Request, hub: Hub) -> Reply:
-    return _description(viewer_of(request).resource(hub.resources.get(MODEL, request["ModelName"])))
+def describe_model(request: Request, app: App) -> Reply:
+    return _description(viewer_of(request).resource(app.resources.get(MODEL, request["ModelName"])))
 
 
 @operation("ListModels", for_jobs=True)
-def list_models(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_resources(request, hub.resources.all(MODEL))
+def list_models(request: Request, app: App) -> Reply:
+    page, token = page_of_resources(request, app.resources.all(MODEL))
     return {"Models": list(map(_description, page)), "NextToken": token}
 
 
 @operation("DeleteModel")
-def delete_model(request: Request, hub: Hub) -> Reply:
-    hub.resources.delete(MODEL, request["ModelName"])
+def delete_model(request: Request, app: App) -> Reply:
+    app.resources.delete(MODEL, request["ModelName"])
     return {}
 
 
@@ -114,11 +114,11 @@ def serving_spec(model: Resource, environment: Mapping[str, str] | None = None) 
         volume_bytes=16 * TIB,  # AWS sizes it to suit
         output=S3Location("", ""),
         max_run_seconds=YEARS,
-        program=variables.get("SAGEMAKER_PROGRAM"),
-        code=variables.get("SAGEMAKER_SUBMIT_DIRECTORY"),
+        entry_point=variables.get("SAGEMAKER_PROGRAM"),
+        source_uri=variables.get("SAGEMAKER_SUBMIT_DIRECTORY"),
         environment=variables,
         channels=channels,
-        isolated=request.get("EnableNetworkIsolation", False),
+        network_isolation=request.get("EnableNetworkIsolation", False),
         subnets=request.get("VpcConfig", {}).get("Subnets", []),
         serving=Serving(all(channel.path is None for channel in channels), STARTUP_SECONDS),
         pool_key=model.arn,
@@ -132,25 +132,25 @@ def containers_of(model: Resource) -> list[dict[str, Any]]:
     return list(model.state.get("containers", given))
 
 
-def require_model_data(container: dict[str, Any], hub: Hub) -> None:
+def require_model_data(container: dict[str, Any], app: App) -> None:
     for channel in _model_channel(container):
         if isinstance(channel.source, S3Source):
             at = channel.source.location
-            first = next(hub.jobs.services.store.objects.files(at.bucket, at.key), None)
+            first = next(app.jobs.dependencies.store.objects.files(at.bucket, at.key), None)
             if first is None or (channel.path is None and first.key != at.key):
                 raise BadRequest(
                     f"Could not find model data at {at}. If its job completed, it saved no model."
                 )
 
 
-def _unpacked(container: dict[str, Any], hub: Hub, viewer: Viewer) -> list[dict[str, Any]]:
+def _unpacked(container: dict[str, Any], app: App, viewer: Viewer) -> list[dict[str, Any]]:
     """The containers that it stands for. Its own Environment is laid over theirs."""
     if "ModelPackageName" not in container:
         return [container]
     if clash := container.keys() & {"Image", "ModelDataUrl", "ModelDataSource"}:
         raise BadRequest(f"Give a container a ModelPackageName or {min(clash)}, not both.")
-    viewer.require_no_secrets(hub.packages.get(PACKAGE, container["ModelPackageName"]))
-    packaged = hub.packages.containers(
+    viewer.require_no_secrets(app.packages.get(PACKAGE, container["ModelPackageName"]))
+    packaged = app.packages.containers(
         container["ModelPackageName"], container.get("InferenceSpecificationName")
     )
     served = [{key: each[key] for key in _SERVED if key in each} for each in packaged]

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Request
 from trainshed.core.harmless_settings import WITHHELD
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.ownership import Owned, Viewer
 from trainshed.resources.experiments import COMPONENT, TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE
 
-Target = Callable[[Request, Hub], Owned | None]
+Target = Callable[[Request, App], Owned | None]
 
 _CHANGING_VERBS = ("Stop", "Delete", "Update", "BatchPut")
 # Approving a colleague's model is what the registry is for.
@@ -23,39 +23,39 @@ def viewer_of(request: Request) -> Viewer:
     return Viewer(request.caller.user, is_job=request.caller.job is not None)
 
 
-def _job(kind: Kind) -> Target:
-    return lambda request, hub: hub.jobs.records.get(kind.key(request[f"{kind.title()}JobName"]))
+def _job(kind: JobKind) -> Target:
+    return lambda request, app: app.jobs.store.get(kind.key(request[f"{kind.title()}JobName"]))
 
 
 def _resource(kind: str, member: str) -> Target:
-    return lambda request, hub: hub.resources.get(kind, request[member])
+    return lambda request, app: app.resources.get(kind, request[member])
 
 
 def _entity(kind: str) -> Target:
-    return lambda request, hub: hub.experiments.get(kind, request[f"{TITLES[kind]}Name"])
+    return lambda request, app: app.experiments.get(kind, request[f"{TITLES[kind]}Name"])
 
 
-def _package(request: Request, hub: Hub) -> Owned | None:
+def _package(request: Request, app: App) -> Owned | None:
     if request.params.keys() <= _APPROVAL:
         return None
-    return hub.packages.get(PACKAGE, request.get("ModelPackageArn") or request["ModelPackageName"])
+    return app.packages.get(PACKAGE, request.get("ModelPackageArn") or request["ModelPackageName"])
 
 
-def _checked_by_handler(request: Request, hub: Hub) -> None:
+def _checked_by_handler(request: Request, app: App) -> None:
     """Only the handler knows how to find what these operations name."""
 
 
 # By what follows the verb in an operation's name.
 _TARGETS: dict[str, Target] = {
-    "TrainingJob": _job(Kind.TRAINING),
-    "ProcessingJob": _job(Kind.PROCESSING),
-    "TransformJob": _job(Kind.TRANSFORM),
-    "HyperParameterTuningJob": _resource(Kind.TUNING, "HyperParameterTuningJobName"),
+    "TrainingJob": _job(JobKind.TRAINING),
+    "ProcessingJob": _job(JobKind.PROCESSING),
+    "TransformJob": _job(JobKind.TRANSFORM),
+    "HyperParameterTuningJob": _resource(JobKind.TUNING, "HyperParameterTuningJobName"),
     "Model": _resource("model", "ModelName"),
     "EndpointConfig": _resource("endpoint-config", "EndpointConfigName"),
-    "Endpoint": _resource(Kind.ENDPOINT, "EndpointName"),
+    "Endpoint": _resource(JobKind.ENDPOINT, "EndpointName"),
     "ModelPackage": _package,
-    "ModelPackageGroup": lambda request, hub: hub.packages.get(
+    "ModelPackageGroup": lambda request, app: app.packages.get(
         GROUP, request["ModelPackageGroupName"]
     ),
     **{title: _entity(kind) for kind, title in TITLES.items()},
@@ -64,7 +64,7 @@ _TARGETS: dict[str, Target] = {
 }
 
 
-def owner_check(operation: str) -> Callable[[Request, Hub], None]:
+def owner_check(operation: str) -> Callable[[Request, App], None]:
     """Returns the check to run before an operation.
 
     An operation that changes something and has no target above can't be registered.
@@ -72,9 +72,9 @@ def owner_check(operation: str) -> Callable[[Request, Hub], None]:
     verb = next((verb for verb in _CHANGING_VERBS if operation.startswith(verb)), None)
     target = _TARGETS[operation.removeprefix(verb)] if verb else None
 
-    def check(request: Request, hub: Hub) -> None:
+    def check(request: Request, app: App) -> None:
         viewer = viewer_of(request)
-        if target and not viewer.owns_everything and (item := target(request, hub)):
+        if target and not viewer.owns_everything and (item := target(request, app)):
             viewer.require_owner(item)
         if operation.startswith("Create"):
             _refuse_placeholders(request.params)

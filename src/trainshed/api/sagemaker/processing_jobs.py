@@ -17,15 +17,15 @@ from trainshed.api.sagemaker.training_spec import (
     read_local_path,
     refuse_repeats,
 )
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
 from trainshed.core.spec import (
     ML_ROOT,
     Channel,
+    JobKind,
     JobSpec,
-    Kind,
-    Listing,
+    S3DataType,
     S3Location,
     S3Source,
     SyncedFolder,
@@ -50,33 +50,33 @@ FIELDS = fields.table_of(
 
 
 @operation("CreateProcessingJob")
-def create_processing_job(request: Request, hub: Hub) -> Reply:
-    hub.experiments.admit(request.get("ExperimentConfig", {}))
-    job = hub.jobs.create(_to_spec(request), request.params, tags_of(request))
+def create_processing_job(request: Request, app: App) -> Reply:
+    app.experiments.admit(request.get("ExperimentConfig", {}))
+    job = app.jobs.create(_to_spec(request), request.params, tags_of(request))
     return {"ProcessingJobArn": job.spec.arn}
 
 
 @operation("DescribeProcessingJob", for_jobs=True)
-def describe_processing_job(request: Request, hub: Hub) -> Reply:
-    job = hub.jobs.records.get(Kind.PROCESSING.key(request["ProcessingJobName"]))
+def describe_processing_job(request: Request, app: App) -> Reply:
+    job = app.jobs.store.get(JobKind.PROCESSING.key(request["ProcessingJobName"]))
     return description(viewer_of(request).job(job))
 
 
 @operation("ListProcessingJobs", for_jobs=True)
-def list_processing_jobs(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_jobs(request, hub.jobs, Kind.PROCESSING)
+def list_processing_jobs(request: Request, app: App) -> Reply:
+    page, token = page_of_jobs(request, app.jobs, JobKind.PROCESSING)
     return {"ProcessingJobSummaries": list(map(description, page)), "NextToken": token}
 
 
 @operation("StopProcessingJob", for_jobs=True)
-def stop_processing_job(request: Request, hub: Hub) -> Reply:
-    hub.jobs.stop(Kind.PROCESSING.key(request["ProcessingJobName"]))
+def stop_processing_job(request: Request, app: App) -> Reply:
+    app.jobs.stop(JobKind.PROCESSING.key(request["ProcessingJobName"]))
     return {}
 
 
 @operation("DeleteProcessingJob")
-def delete_processing_job(request: Request, hub: Hub) -> Reply:
-    hub.jobs.delete(Kind.PROCESSING.key(request["ProcessingJobName"]))
+def delete_processing_job(request: Request, app: App) -> Reply:
+    app.jobs.delete(JobKind.PROCESSING.key(request["ProcessingJobName"]))
     return {}
 
 
@@ -93,7 +93,7 @@ def description(job: Job) -> Reply:
 
 def _to_spec(request: Request) -> JobSpec:
     notices = fields.review(request.params, FIELDS)
-    name, app = request["ProcessingJobName"], request["AppSpecification"]
+    name, specification = request["ProcessingJobName"], request["AppSpecification"]
     cluster = request["ProcessingResources"]["ClusterConfig"]
     network = request.get("NetworkConfig", {})
     outputs = request.get("ProcessingOutputConfig", {})
@@ -104,33 +104,37 @@ def _to_spec(request: Request) -> JobSpec:
     folders = [_output(each) for each in outputs.get("Outputs", [])]
     refuse_repeats("ProcessingInputs.InputName", [channel.name for channel in channels])
     refuse_repeats("LocalPath", [*(c.path or "" for c in channels), *(f.path for f in folders)])
-    if "\\u0000" in json.dumps([app, request.get("Environment")]):
+    if "\\u0000" in json.dumps([specification, request.get("Environment")]):
         raise BadRequest(
             "AppSpecification or Environment has a NUL character, which no program can take."
         )
     return JobSpec(
-        name=Kind.PROCESSING.key(name),
-        kind=Kind.PROCESSING,
+        name=JobKind.PROCESSING.key(name),
+        kind=JobKind.PROCESSING,
         arn=arn,
         region=request.region,
         role_arn=request["RoleArn"],
         owner=request.caller.user,
-        image=app["ImageUri"],
+        image=specification["ImageUri"],
         hosts=read_hosts(cluster),
         volume_bytes=cluster["VolumeSizeInGB"] * GIB,
         output=folders[0].destination if folders else S3Location("", ""),
         max_run_seconds=request.get("StoppingCondition", {}).get(
             "MaxRuntimeInSeconds", DEFAULT_MAX_RUN_SECONDS
         ),
-        command=[*app.get("ContainerEntrypoint", []), *app.get("ContainerArguments", [])] or None,
-        replaces_entry_point=bool(app.get("ContainerEntrypoint")),
+        command=[
+            *specification.get("ContainerEntrypoint", []),
+            *specification.get("ContainerArguments", []),
+        ]
+        or None,
+        replaces_entry_point=bool(specification.get("ContainerEntrypoint")),
         environment=request.get("Environment", {}),
         channels=channels,
         synced_folders=folders,
-        isolated=network.get("EnableNetworkIsolation", False),
-        encrypts_traffic=network.get("EnableInterContainerTrafficEncryption", False),
+        network_isolation=network.get("EnableNetworkIsolation", False),
+        encrypt_inter_container_traffic=network.get("EnableInterContainerTrafficEncryption", False),
         subnets=network.get("VpcConfig", {}).get("Subnets", []),
-        output_key=outputs.get("KmsKeyId") or None,
+        output_kms_key=outputs.get("KmsKeyId") or None,
         extra_config={"processingjobconfig.json": request.params | {"ProcessingJobArn": arn}},
         pool_key=arn,
         notices=notices,
@@ -147,7 +151,7 @@ def _channel(number: int, given: dict[str, Any]) -> Channel:
         )
     source = S3Source(
         read_location(s3["S3Uri"], f"{field}: S3Uri"),
-        Listing(s3["S3DataType"]),
+        S3DataType(s3["S3DataType"]),
         sharded=s3.get("S3DataDistributionType") == "ShardedByS3Key",
     )
     # An input's name may be any text, and a channel's names a folder.

@@ -1,4 +1,4 @@
-"""Registers SageMaker operations, and gives the engine's errors AWS's codes."""
+"""Registers SageMaker operations, and gives the job service's errors AWS's codes."""
 
 import functools
 import re
@@ -7,38 +7,38 @@ from collections.abc import Callable
 from trainshed.api.sagemaker.ownership import owner_check
 from trainshed.api.sagemaker.training_spec import job_arn
 from trainshed.api.sagemaker.unsupported_operations import advice_on
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError
 from trainshed.aws_protocol.service import Handler, Reply, Request, Service
 from trainshed.core.errors import UserError
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.jobs.ownership import NotOwner
 from trainshed.resources.experiments import TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, NameTaken, NoSuchJob, TooManyTags
 from trainshed.store.resources import NoSuchResource
 
-service: Service[Hub] = Service("sagemaker", advice_on)
+service: Service[App] = Service("sagemaker", advice_on)
 
 
 def operation(
-    name: str, *, for_jobs: bool = False, for_checks: bool = False, of: Service[Hub] = service
-) -> Callable[[Handler[Hub]], Handler[Hub]]:
+    name: str, *, for_jobs: bool = False, for_checks: bool = False, of: Service[App] = service
+) -> Callable[[Handler[App]], Handler[App]]:
     """A running job's own keys may call it only if `for_jobs`.
 
     `for_checks` lets through a change that a launch script must make to get as far as its job.
     """
     check_owner = owner_check(name)
 
-    def register(handler: Handler[Hub]) -> Handler[Hub]:
+    def register(handler: Handler[App]) -> Handler[App]:
         @functools.wraps(handler)
-        def translated(request: Request, hub: Hub) -> Reply:
+        def translated(request: Request, app: App) -> Reply:
             if request.caller.job and not for_jobs:
                 raise AwsError("AccessDeniedException", f"A job's own keys can't call {name}.")
             try:
-                if capture := hub.jobs.captures.find(request.caller.access_key):
+                if dry_run := app.jobs.dry_runs.find(request.caller.access_key):
                     if name == "CreateTrainingJob":
-                        capture.add(request.params, request.region)
+                        dry_run.add(request.params, request.region)
                         return {
                             "TrainingJobArn": job_arn(request.region, request["TrainingJobName"])
                         }
@@ -46,9 +46,9 @@ def operation(
                         raise invalid(
                             f"`check` and `forecast` look only at training jobs, and do no {name}."
                         )
-                    capture.hold_if_about(request.get("TrainingJobName"))
-                check_owner(request, hub)
-                return handler(request, hub)
+                    dry_run.hold_if_about(request.get("TrainingJobName"))
+                check_owner(request, app)
+                return handler(request, app)
             except NotOwner as error:
                 raise AwsError("AccessDeniedException", str(error)) from None
             except NoSuchResource as missing:
@@ -68,12 +68,12 @@ def operation(
     return register
 
 
-def is_rehearsal(request: Request, hub: Hub) -> bool:
+def is_dry_run(request: Request, app: App) -> bool:
     """Whether it comes from `check` or `forecast`, whose samples mustn't pass for results."""
     caller = request.caller
     if caller.job:
-        return hub.jobs.records.get(caller.job).spec.trial is not None
-    return hub.jobs.captures.find(caller.access_key) is not None
+        return app.jobs.store.get(caller.job).spec.sample_run is not None
+    return app.jobs.dry_runs.find(caller.access_key) is not None
 
 
 def _not_found(kind: str, name: str) -> AwsError:
@@ -82,7 +82,7 @@ def _not_found(kind: str, name: str) -> AwsError:
         return AwsError("ResourceNotFound", f"{title} '{name}' does not exist.")
     if kind in (GROUP, PACKAGE):
         return invalid(f"{kind.title().replace('-', '')} {name} does not exist.")
-    if kind == Kind.TUNING:
+    if kind == JobKind.TUNING:
         return AwsError("ResourceNotFound", f"Can't find a tuning job with the name {name}.")
     return invalid(f'Could not find {kind.replace("-config", " configuration")} "{name}".')
 

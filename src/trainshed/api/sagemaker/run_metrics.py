@@ -5,8 +5,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable
 
-from trainshed.api.sagemaker.router import is_rehearsal, operation
-from trainshed.app import Hub
+from trainshed.api.sagemaker.router import is_dry_run, operation
+from trainshed.app import App
 from trainshed.aws_protocol.service import METRICS, Reply, Request, Service
 from trainshed.resources.experiments import COMPONENT
 from trainshed.store.lineage import Logged, Ref
@@ -22,19 +22,19 @@ _STATISTICS: dict[str, Callable[[list[float]], float]] = {
     "Last": lambda values: values[-1],
 }
 
-service: Service[Hub] = Service(METRICS)
+service: Service[App] = Service(METRICS)
 
 
 @operation("BatchPutMetrics", for_jobs=True, of=service)
-def batch_put_metrics(request: Request, hub: Hub) -> Reply:
-    component = hub.experiments.get(COMPONENT, request["TrialComponentName"])
+def batch_put_metrics(request: Request, app: App) -> Reply:
+    component = app.experiments.get(COMPONENT, request["TrialComponentName"])
     points = [
         Logged(each["MetricName"], each["Timestamp"].timestamp(), each.get("Step"), each["Value"])
         for each in request["MetricData"]
     ]
-    if not is_rehearsal(request, hub):
+    if not is_dry_run(request, app):
         finite = [point for point in points if math.isfinite(point.value)]
-        hub.experiments.tracking.log(Ref.to(component), finite)
+        app.experiments.lineage.log(Ref.to(component), finite)
     return {
         "Errors": [
             {"Code": "VALIDATION_ERROR", "MetricIndex": index}
@@ -46,15 +46,15 @@ def batch_put_metrics(request: Request, hub: Hub) -> Reply:
 
 
 @operation("BatchGetMetrics", for_jobs=True, of=service)
-def batch_get_metrics(request: Request, hub: Hub) -> Reply:
-    return {"MetricQueryResults": [_result(query, hub) for query in request["MetricQueries"]]}
+def batch_get_metrics(request: Request, app: App) -> Reply:
+    return {"MetricQueryResults": [_result(query, app) for query in request["MetricQueries"]]}
 
 
-def _result(query: Reply, hub: Hub) -> Reply:
+def _result(query: Reply, app: App) -> Reply:
     arn, by_step = query["ResourceArn"], query["XAxisType"] == _STEPS
     if by_step != (query["Period"] == _STEPS):
         return _refusal(f"XAxisType and Period must both be {_STEPS}, or neither.")
-    experiments = hub.experiments
+    experiments = app.experiments
     is_component = f":{COMPONENT}/" in arn
     component = experiments.find(COMPONENT, arn) if is_component else experiments.component_of(arn)
     if component is None:

@@ -18,40 +18,40 @@ from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.search_filters import as_number, read_expression
 from trainshed.api.sagemaker.search_properties import find_property, worked_out
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.aws_protocol.service_models import load_model
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.jobs.ownership import Viewer
 from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
-_JOBS: dict[Kind, Callable[[Job], Reply]] = {
-    Kind.TRAINING: describe.description,
-    Kind.PROCESSING: processing_jobs.description,
-    Kind.TRANSFORM: transform_jobs.description,
+_JOBS: dict[JobKind, Callable[[Job], Reply]] = {
+    JobKind.TRAINING: describe.description,
+    JobKind.PROCESSING: processing_jobs.description,
+    JobKind.TRANSFORM: transform_jobs.description,
 }
 _RESOURCES: dict[str, tuple[str, Callable[[Resource], Reply]]] = {
     "ModelPackage": (PACKAGE, model_packages.description),
     "ModelPackageGroup": (GROUP, model_packages.group_description),
-    "Endpoint": (Kind.ENDPOINT, endpoints.description),
-    "HyperParameterTuningJob": (Kind.TUNING, tuning_jobs.description),
+    "Endpoint": (JobKind.ENDPOINT, endpoints.description),
+    "HyperParameterTuningJob": (JobKind.TUNING, tuning_jobs.description),
 }
 _MEMBERS = {"ExperimentTrial": "Trial", "ExperimentTrialComponent": "TrialComponent"}
 
 
 @operation("Search", for_jobs=True)
-def search(request: Request, hub: Hub) -> Reply:
+def search(request: Request, app: App) -> Reply:
     refuse_other_accounts(request)
     if "VisibilityConditions" in request:
         raise not_offered("VisibilityConditions in Search; filter on Tags.<key>")
     model, name = load_model("sagemaker"), _MEMBERS.get(request["Resource"], request["Resource"])
     expression = request.get("SearchExpression", {})
-    records = _records(name, expression, hub, viewer_of(request))
+    records = _records(name, expression, app, viewer_of(request))
     member = model.shapes["SearchRecord"].members[name]
     wanted = read_expression(model, member, expression)
     usual = "CreationTime" if name == "ModelPackageGroup" else "LastModifiedTime"
@@ -74,29 +74,29 @@ def search(request: Request, hub: Hub) -> Reply:
     }
 
 
-def _records(name: str, expression: dict[str, Any], hub: Hub, viewer: Viewer) -> Iterable[Reply]:
+def _records(name: str, expression: dict[str, Any], app: App, viewer: Viewer) -> Iterable[Reply]:
     """They are masked before they are filtered, or a filter could test a guess at a secret."""
     if name == "TrainingJob":
         return (
-            _job(job, hub, viewer) for job in hub.jobs.records.scan(JobQuery(kind=Kind.TRAINING))
+            _job(job, app, viewer) for job in app.jobs.store.scan(JobQuery(kind=JobKind.TRAINING))
         )
     if name == "TrialComponent":
-        return (_component(each, hub, viewer) for each in _likely_components(expression, hub))
+        return (_component(each, app, viewer) for each in _likely_components(expression, app))
     if name == "Trial":
-        return (_trial(each, hub, viewer) for each in hub.experiments.all(TRIAL))
+        return (_trial(each, app, viewer) for each in app.experiments.all(TRIAL))
     if name == "Experiment":
-        found = hub.experiments.all(EXPERIMENT)
+        found = app.experiments.all(EXPERIMENT)
         return (experiment_views.description(each) | _tags(each.tags) for each in found)
     if name not in _RESOURCES:
         raise not_offered(f"Search for a {name}")
     kind, description = _RESOURCES[name]
-    shown = map(viewer.resource, hub.resources.all(kind))
+    shown = map(viewer.resource, app.resources.all(kind))
     return (description(each) | _tags(each.tags) for each in shown)
 
 
-def _likely_components(expression: dict[str, Any], hub: Hub) -> list[Resource]:
+def _likely_components(expression: dict[str, Any], app: App) -> list[Resource]:
     """Every Run() searches for its own name, which mustn't cost a look at every job."""
-    experiments, required = hub.experiments, dict(_equalities(expression))
+    experiments, required = app.experiments, dict(_equalities(expression))
     if name := required.get("TrialComponentName"):
         return list(filter(None, [experiments.find(COMPONENT, name)]))
     for kind, member in ((TRIAL, "Parents.TrialName"), (EXPERIMENT, "Parents.ExperimentName")):
@@ -112,13 +112,13 @@ def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
             yield each["Name"], each.get("Value")
 
 
-def _job(job: Job, hub: Hub, viewer: Viewer) -> Reply:
-    tags = viewer.tags(job, hub.jobs.records.tags(job.id))
+def _job(job: Job, app: App, viewer: Viewer) -> Reply:
+    tags = viewer.tags(job, app.jobs.store.tags(job.id))
     return _JOBS[job.spec.kind](viewer.job(job)) | _tags(tags)
 
 
-def _trial(trial: Resource, hub: Hub, viewer: Viewer) -> Reply:
-    experiments = hub.experiments
+def _trial(trial: Resource, app: App, viewer: Viewer) -> Reply:
+    experiments = app.experiments
 
     @cache
     def components() -> list[Reply]:
@@ -134,8 +134,8 @@ def _trial(trial: Resource, hub: Hub, viewer: Viewer) -> Reply:
     )
 
 
-def _component(component: Resource, hub: Hub, viewer: Viewer) -> Reply:
-    experiments = hub.experiments
+def _component(component: Resource, app: App, viewer: Viewer) -> Reply:
+    experiments = app.experiments
 
     def parents() -> list[Reply]:
         return [
@@ -151,7 +151,7 @@ def _component(component: Resource, hub: Hub, viewer: Viewer) -> Reply:
     def source() -> Reply | None:
         if (job := experiments.job_of(component)) is None:
             return None
-        return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, hub, viewer)}
+        return {"SourceArn": job.spec.arn, f"{job.spec.kind.title()}Job": _job(job, app, viewer)}
 
     return {
         **experiment_views.component_outline(component, experiments, viewer),

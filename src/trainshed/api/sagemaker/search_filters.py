@@ -9,7 +9,7 @@ from typing import Any
 
 from trainshed.api.sagemaker.search_properties import find_property
 from trainshed.aws_protocol.scalars import read_timestamp
-from trainshed.aws_protocol.service_models import Member, ServiceModel
+from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
 from trainshed.jobs.errors import BadRequest
 
 Test = Callable[[Any], bool]
@@ -22,7 +22,7 @@ _ORDERS: dict[str, Callable[[float, float], bool]] = {
 _IN_ANY_CASE = "ExperimentEntityName"
 
 
-def read_expression(model: ServiceModel, record: Member, expression: dict[str, Any]) -> Test:
+def read_expression(model: ServiceModel, record: ShapeMember, expression: dict[str, Any]) -> Test:
     tests = [
         *(_filter(model, record, each) for each in expression.get("Filters", [])),
         *(_nested(model, record, each) for each in expression.get("NestedFilters", [])),
@@ -42,7 +42,7 @@ def as_number(value: Any) -> float | None:
     return None
 
 
-def _nested(model: ServiceModel, record: Member, nested: dict[str, Any]) -> Test:
+def _nested(model: ServiceModel, record: ShapeMember, nested: dict[str, Any]) -> Test:
     """One item of a list must pass all the filters."""
     name = nested["NestedPropertyName"]
     items, prefix = find_property(model, record, name), f"{name}.".lower()
@@ -54,7 +54,7 @@ def _nested(model: ServiceModel, record: Member, nested: dict[str, Any]) -> Test
     return lambda found: any(all(test(item) for test in tests) for item in items.items(found))
 
 
-def _filter(model: ServiceModel, record: Member, given: dict[str, str]) -> Test:
+def _filter(model: ServiceModel, record: ShapeMember, given: dict[str, str]) -> Test:
     name = given["Name"].removeprefix(f"{record.shape}.")
     found, how = find_property(model, record, name), given.get("Operator", "Equals")
     if how in ("Exists", "NotExists"):

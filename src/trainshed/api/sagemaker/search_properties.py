@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trainshed.aws_protocol.service_models import Member, ServiceModel
+from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
 from trainshed.jobs.errors import BadRequest
 
 Step = Callable[[Any], Iterable[Any]]
@@ -14,7 +14,7 @@ _STATISTICS = {name.lower(): name for name in ("Min", "Max", "Avg", "StdDev", "L
 @dataclass(frozen=True)
 class Property:
     steps: list[Step]
-    member: Member  # of what they lead to
+    member: ShapeMember  # of what they lead to
 
     def items(self, record: Any) -> list[Any]:
         """A list on the way gives several, and a missing member none."""
@@ -27,7 +27,7 @@ class Property:
         return list(_leaves(self.items(record)))
 
 
-def find_property(model: ServiceModel, member: Member, name: str) -> Property:
+def find_property(model: ServiceModel, member: ShapeMember, name: str) -> Property:
     """Members may be spelled in any letter case. Keys of maps, tags and metrics may hold dots."""
     steps: list[Step] = []
     rest = name
@@ -44,7 +44,7 @@ def find_property(model: ServiceModel, member: Member, name: str) -> Property:
             steps.append(_member(key))
             member, rest = shape.value, last
         elif tail and (keyed := _keyed(head.lower(), tail, members)):
-            return Property([*steps, *keyed], Member())
+            return Property([*steps, *keyed], ShapeMember())
         elif head.lower() in members:
             steps.append(_member(members[head.lower()]))
             member, rest = shape.members[members[head.lower()]], tail

@@ -4,15 +4,15 @@ from trainshed.api.pagination import from_token, to_token
 from trainshed.api.sagemaker.describe import TUNING_ARN
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.resources.experiments import COMPONENT, TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags
 
-_JOBS = {f"{kind}-job": kind for kind in (Kind.TRAINING, Kind.PROCESSING, Kind.TRANSFORM)}
+_JOBS = {f"{kind}-job": kind for kind in (JobKind.TRAINING, JobKind.PROCESSING, JobKind.TRANSFORM)}
 _RESOURCES = {TUNING_ARN: "tuning"} | {
     kind: kind
     for kind in ("model", "endpoint-config", "endpoint", "artifact", GROUP, PACKAGE, *TITLES)
@@ -20,14 +20,14 @@ _RESOURCES = {TUNING_ARN: "tuning"} | {
 
 
 @operation("AddTags", for_jobs=True)
-def add_tags(request: Request, hub: Hub) -> Reply:
-    _tags(request, hub, added={tag["Key"]: tag["Value"] for tag in request["Tags"]})
+def add_tags(request: Request, app: App) -> Reply:
+    _tags(request, app, added={tag["Key"]: tag["Value"] for tag in request["Tags"]})
     return {"Tags": request["Tags"]}
 
 
 @operation("ListTags", for_jobs=True)
-def list_tags(request: Request, hub: Hub) -> Reply:
-    after, tags = from_token(request.get("NextToken"), str) or "", _tags(request, hub)
+def list_tags(request: Request, app: App) -> Reply:
+    after, tags = from_token(request.get("NextToken"), str) or "", _tags(request, app)
     keys, limit = sorted(key for key in tags if key > after), request.get("MaxResults", MAX_TAGS)
     return {
         "Tags": [{"Key": key, "Value": tags[key]} for key in keys[:limit]],
@@ -36,19 +36,19 @@ def list_tags(request: Request, hub: Hub) -> Reply:
 
 
 @operation("DeleteTags", for_jobs=True)
-def delete_tags(request: Request, hub: Hub) -> Reply:
-    _tags(request, hub, removed=request["TagKeys"])
+def delete_tags(request: Request, app: App) -> Reply:
+    _tags(request, app, removed=request["TagKeys"])
     return {}
 
 
 def _tags(
-    request: Request, hub: Hub, added: Mapping[str, str] | None = None, removed: Iterable[str] = ()
+    request: Request, app: App, added: Mapping[str, str] | None = None, removed: Iterable[str] = ()
 ) -> dict[str, str]:
     """As they are after these changes."""
     kind, _, name = request["ResourceArn"].rpartition(":")[2].partition("/")
     viewer, changes = viewer_of(request), bool(added or removed)
     if kind in _JOBS:
-        records = hub.jobs.records
+        records = app.jobs.store
         job = records.get(_JOBS[kind].key(name))
         if changes:
             viewer.require_owner(job)
@@ -58,15 +58,15 @@ def _tags(
     if kind not in _RESOURCES:
         raise not_offered(f"tags on a {kind}")
     if kind in TITLES:
-        name = hub.experiments.get(kind, name).name
+        name = app.experiments.get(kind, name).name
     elif kind in (GROUP, PACKAGE):
-        name = hub.packages.get(kind, request["ResourceArn"]).name
-    with hub.resources.edit(_RESOURCES[kind], name) as resource:
+        name = app.packages.get(kind, request["ResourceArn"]).name
+    with app.resources.edit(_RESOURCES[kind], name) as resource:
         if changes:
             viewer.require_owner(resource)
         tags = {**resource.tags, **(added or {})}
         resource.tags = {key: value for key, value in tags.items() if key not in removed}
         if len(resource.tags) > MAX_TAGS:
             raise TooManyTags
-    source = hub.experiments.job_of(resource) if kind == COMPONENT else None
+    source = app.experiments.job_of(resource) if kind == COMPONENT else None
     return viewer.tags(source or resource, resource.tags)

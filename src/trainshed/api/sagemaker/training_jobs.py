@@ -3,58 +3,60 @@ from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.training_spec import to_spec
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.jobs.warm_pools import pool_status
 
 
 @operation("CreateTrainingJob")
-def create_training_job(request: Request, hub: Hub) -> Reply:
+def create_training_job(request: Request, app: App) -> Reply:
     tags = tags_of(request)
-    hub.experiments.admit(request.get("ExperimentConfig", {}))
-    job = hub.jobs.create(
+    app.experiments.admit(request.get("ExperimentConfig", {}))
+    job = app.jobs.create(
         to_spec(request.params, request.region, owner=request.caller.user), request.params, tags
     )
     return {"TrainingJobArn": job.spec.arn}
 
 
 @operation("DescribeTrainingJob", for_jobs=True)
-def describe_training_job(request: Request, hub: Hub) -> Reply:
-    return description(viewer_of(request).job(hub.jobs.records.get(request["TrainingJobName"])))
+def describe_training_job(request: Request, app: App) -> Reply:
+    return description(viewer_of(request).job(app.jobs.store.get(request["TrainingJobName"])))
 
 
 @operation("ListTrainingJobs", for_jobs=True)
-def list_training_jobs(request: Request, hub: Hub) -> Reply:
+def list_training_jobs(request: Request, app: App) -> Reply:
     pool, plan = request.get("WarmPoolStatusEquals"), request.get("TrainingPlanArnEquals")
 
     def wanted(job: Job) -> bool:
         plan_matches = plan in (None, job.request["ResourceConfig"].get("TrainingPlanArn"))
         return plan_matches and pool in (None, pool_status(job.state))
 
-    page, token = page_of_jobs(request, hub.jobs, Kind.TRAINING, wanted)
+    page, token = page_of_jobs(request, app.jobs, JobKind.TRAINING, wanted)
     return {"TrainingJobSummaries": [summary(job) for job in page], "NextToken": token}
 
 
 @operation("StopTrainingJob", for_jobs=True)
-def stop_training_job(request: Request, hub: Hub) -> Reply:
-    hub.jobs.stop(request["TrainingJobName"])
+def stop_training_job(request: Request, app: App) -> Reply:
+    app.jobs.stop(request["TrainingJobName"])
     return {}
 
 
 @operation("DeleteTrainingJob")
-def delete_training_job(request: Request, hub: Hub) -> Reply:
-    hub.jobs.delete(request["TrainingJobName"])
+def delete_training_job(request: Request, app: App) -> Reply:
+    app.jobs.delete(request["TrainingJobName"])
     return {}
 
 
 @operation("UpdateTrainingJob")
-def update_training_job(request: Request, hub: Hub) -> Reply:
-    job = hub.jobs.records.get(request["TrainingJobName"])
+def update_training_job(request: Request, app: App) -> Reply:
+    job = app.jobs.store.get(request["TrainingJobName"])
     if others := request.params.keys() - {"TrainingJobName", "ResourceConfig"}:
         raise not_offered(f"updating {min(others)}")
     if "ResourceConfig" in request:
-        hub.jobs.services.pools.keep_for(job, request["ResourceConfig"]["KeepAlivePeriodInSeconds"])
+        app.jobs.dependencies.warm_pools.keep_for(
+            job, request["ResourceConfig"]["KeepAlivePeriodInSeconds"]
+        )
     return {"TrainingJobArn": job.spec.arn}

@@ -11,11 +11,11 @@ from trainshed.api.sagemaker.models import MODEL, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.training_spec import job_arn, read_hosts
-from trainshed.app import Hub
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
 from trainshed.core.jsonpath import parse_path
-from trainshed.core.spec import Batch, Channel, JobSpec, Kind, Listing, S3Source
+from trainshed.core.spec import Channel, JobKind, JobSpec, S3DataType, S3Source, TransformConfig
 from trainshed.jobs.errors import BadRequest
 
 MAX_PAYLOAD_MB = 100
@@ -32,27 +32,27 @@ FIELDS = fields.table_of(
 
 
 @operation("CreateTransformJob")
-def create_transform_job(request: Request, hub: Hub) -> Reply:
-    hub.experiments.admit(request.get("ExperimentConfig", {}))
-    job = hub.jobs.create(_to_spec(request, hub), request.params, tags_of(request))
+def create_transform_job(request: Request, app: App) -> Reply:
+    app.experiments.admit(request.get("ExperimentConfig", {}))
+    job = app.jobs.create(_to_spec(request, app), request.params, tags_of(request))
     return {"TransformJobArn": job.spec.arn}
 
 
 @operation("DescribeTransformJob", for_jobs=True)
-def describe_transform_job(request: Request, hub: Hub) -> Reply:
-    job = hub.jobs.records.get(Kind.TRANSFORM.key(request["TransformJobName"]))
+def describe_transform_job(request: Request, app: App) -> Reply:
+    job = app.jobs.store.get(JobKind.TRANSFORM.key(request["TransformJobName"]))
     return description(viewer_of(request).job(job))
 
 
 @operation("ListTransformJobs", for_jobs=True)
-def list_transform_jobs(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_jobs(request, hub.jobs, Kind.TRANSFORM)
+def list_transform_jobs(request: Request, app: App) -> Reply:
+    page, token = page_of_jobs(request, app.jobs, JobKind.TRANSFORM)
     return {"TransformJobSummaries": list(map(description, page)), "NextToken": token}
 
 
 @operation("StopTransformJob", for_jobs=True)
-def stop_transform_job(request: Request, hub: Hub) -> Reply:
-    hub.jobs.stop(Kind.TRANSFORM.key(request["TransformJobName"]))
+def stop_transform_job(request: Request, app: App) -> Reply:
+    app.jobs.stop(JobKind.TRANSFORM.key(request["TransformJobName"]))
     return {}
 
 
@@ -60,11 +60,11 @@ def description(job: Job) -> Reply:
     return job.request | status_of(job)
 
 
-def _to_spec(request: Request, hub: Hub) -> JobSpec:
+def _to_spec(request: Request, app: App) -> JobSpec:
     notices, batch = fields.review(request.params, FIELDS), _batch(request.params)
     name, output = request["TransformJobName"], request["TransformOutput"]
     source = request["TransformInput"]["DataSource"]["S3DataSource"]
-    if source["S3DataType"] not in (Listing.PREFIX, Listing.MANIFEST):
+    if source["S3DataType"] not in (S3DataType.PREFIX, S3DataType.MANIFEST):
         raise BadRequest(f"TransformInput: S3DataType {source['S3DataType']} is not supported.")
     location = read_location(source["S3Uri"], "TransformInput: S3Uri")
     given = {
@@ -75,32 +75,32 @@ def _to_spec(request: Request, hub: Hub) -> JobSpec:
         and batch.strategy.upper().replace("RECORD", "_RECORD"),
     }
     variables = {key: str(value) for key, value in given.items() if value is not None}
-    model = hub.resources.get(MODEL, request["ModelName"])
+    model = app.resources.get(MODEL, request["ModelName"])
     viewer_of(request).require_no_secrets(model)
     spec = serving_spec(model, variables | request.get("Environment", {}))
     assert spec.serving
     return structs.replace(
         spec,
-        name=Kind.TRANSFORM.key(name),
-        kind=Kind.TRANSFORM,
+        name=JobKind.TRANSFORM.key(name),
+        kind=JobKind.TRANSFORM,
         arn=job_arn(request.region, name, "transform-job"),
         owner=request.caller.user,
         hosts=read_hosts(request["TransformResources"]),
         output=read_destination(output["S3OutputPath"], "TransformOutput.S3OutputPath"),
-        output_key=output.get("KmsKeyId") or None,
+        output_kms_key=output.get("KmsKeyId") or None,
         channels=[
             *spec.channels,
-            Channel("input", S3Source(location, Listing(source["S3DataType"]), sharded=True)),
+            Channel("input", S3Source(location, S3DataType(source["S3DataType"]), sharded=True)),
         ],
         serving=structs.replace(spec.serving, batch=batch),
         notices=[*spec.notices, *notices],
     )
 
 
-def _batch(request: dict[str, Any]) -> Batch:
+def _batch(request: dict[str, Any]) -> TransformConfig:
     given, output = request["TransformInput"], request["TransformOutput"]
     processing, client = request.get("DataProcessing", {}), request.get("ModelClientConfig", {})
-    batch = Batch(
+    batch = TransformConfig(
         content_type=given.get("ContentType"),
         accept=output.get("Accept"),
         gzip=given.get("CompressionType") == "Gzip",

@@ -6,46 +6,48 @@ from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resou
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.api.sagemaker.training_spec import job_arn
-from trainshed.api.sagemaker.tuning_spec import to_campaign
-from trainshed.app import Hub
+from trainshed.api.sagemaker.tuning_spec import to_tuning_job
+from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.controllers.tuning.state import Campaign, Trial
+from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.findings import Cause
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.store.resources import Resource
 
 _NAME = "HyperParameterTuningJobName"
 
 
 @operation("CreateHyperParameterTuningJob")
-def create_tuning_job(request: Request, hub: Hub) -> Reply:
-    tuning = new_resource(request, Kind.TUNING, request[_NAME], TUNING_ARN)
-    hub.tuners.create(tuning, to_campaign(request.params, hub.resources))
+def create_tuning_job(request: Request, app: App) -> Reply:
+    tuning = new_resource(request, JobKind.TUNING, request[_NAME], TUNING_ARN)
+    app.tuning.create(tuning, to_tuning_job(request.params, app.resources))
     return {"HyperParameterTuningJobArn": tuning.arn}
 
 
 @operation("DescribeHyperParameterTuningJob", for_jobs=True)
-def describe_tuning_job(request: Request, hub: Hub) -> Reply:
-    return description(viewer_of(request).resource(hub.resources.get(Kind.TUNING, request[_NAME])))
+def describe_tuning_job(request: Request, app: App) -> Reply:
+    return description(
+        viewer_of(request).resource(app.resources.get(JobKind.TUNING, request[_NAME]))
+    )
 
 
 @operation("ListHyperParameterTuningJobs", for_jobs=True)
-def list_tuning_jobs(request: Request, hub: Hub) -> Reply:
-    page, token = page_of_resources(request, hub.resources.all(Kind.TUNING))
+def list_tuning_jobs(request: Request, app: App) -> Reply:
+    page, token = page_of_resources(request, app.resources.all(JobKind.TUNING))
     summaries = [description(each) | each.request["HyperParameterTuningJobConfig"] for each in page]
     return {"HyperParameterTuningJobSummaries": summaries, "NextToken": token}
 
 
 @operation("ListTrainingJobsForHyperParameterTuningJob", for_jobs=True)
-def list_trials(request: Request, hub: Hub) -> Reply:
-    tuning = viewer_of(request).resource(hub.resources.get(Kind.TUNING, request[_NAME]))
-    campaign, sort_by = Campaign.of(tuning), request.get("SortBy", "CreationTime")
+def list_trials(request: Request, app: App) -> Reply:
+    tuning = viewer_of(request).resource(app.resources.get(JobKind.TUNING, request[_NAME]))
+    tuning_job, sort_by = TuningJob.of(tuning), request.get("SortBy", "CreationTime")
     field = {"Name": "name", "Status": "status", "FinalObjectiveMetricValue": "objective"}.get(
         sort_by, "created"
     )
     trials = [
         trial
-        for trial in campaign.trials
+        for trial in tuning_job.trials
         if getattr(trial, field) is not None
         and trial.created
         and request.get("StatusEquals") in (None, trial.status)
@@ -54,37 +56,37 @@ def list_trials(request: Request, hub: Hub) -> Reply:
     trials.sort(key=lambda trial: getattr(trial, field), reverse=order == "Descending")
     page, token = page_of(request, trials)
     return {
-        "TrainingJobSummaries": [_summary(tuning, campaign, trial) for trial in page],
+        "TrainingJobSummaries": [_summary(tuning, tuning_job, trial) for trial in page],
         "NextToken": token,
     }
 
 
 @operation("StopHyperParameterTuningJob", for_jobs=True)
-def stop_tuning_job(request: Request, hub: Hub) -> Reply:
-    hub.tuners.stop(request[_NAME])
+def stop_tuning_job(request: Request, app: App) -> Reply:
+    app.tuning.stop(request[_NAME])
     return {}
 
 
 @operation("DeleteHyperParameterTuningJob")
-def delete_tuning_job(request: Request, hub: Hub) -> Reply:
-    hub.tuners.delete(request[_NAME])
+def delete_tuning_job(request: Request, app: App) -> Reply:
+    app.tuning.delete(request[_NAME])
     return {}
 
 
 def description(tuning: Resource) -> Reply:
-    campaign = Campaign.of(tuning)
-    statuses = Counter(map(_counted_as, campaign.trials))
-    objectives = Counter(trial.objective_status for trial in campaign.trials)
-    best = {"BestTrainingJob": campaign.trials}
-    if campaign.counts_inherited:
-        best["OverallBestTrainingJob"] = [*campaign.trials, *campaign.inherited]
+    tuning_job = TuningJob.of(tuning)
+    statuses = Counter(map(_counted_as, tuning_job.trials))
+    objectives = Counter(trial.objective_status for trial in tuning_job.trials)
+    best = {"BestTrainingJob": tuning_job.trials}
+    if tuning_job.counts_inherited:
+        best["OverallBestTrainingJob"] = [*tuning_job.trials, *tuning_job.inherited]
     return {
         **tuning.request,
-        **_definitions(tuning, campaign),
+        **_definitions(tuning, tuning_job),
         **{
-            name: _summary(tuning, campaign, trial)
+            name: _summary(tuning, tuning_job, trial)
             for name, trials in best.items()
-            for trial in campaign.ranked(trials)[:1]
+            for trial in tuning_job.ranked(trials)[:1]
         },
         "HyperParameterTuningJobArn": tuning.arn,
         "HyperParameterTuningJobStatus": tuning.status,
@@ -106,7 +108,7 @@ def description(tuning: Resource) -> Reply:
             name: objectives[name] for name in ("Succeeded", "Pending", "Failed")
         },
         "TuningJobCompletionDetails": {
-            "NumberOfTrainingJobsObjectiveNotImproving": campaign.not_improving()
+            "NumberOfTrainingJobsObjectiveNotImproving": tuning_job.not_improving()
         },
         "ConsumedResources": {
             "RuntimeInSeconds": round((tuning.ended or time.time()) - tuning.created)
@@ -114,7 +116,7 @@ def description(tuning: Resource) -> Reply:
     }
 
 
-def _definitions(tuning: Resource, campaign: Campaign) -> Reply:
+def _definitions(tuning: Resource, tuning_job: TuningJob) -> Reply:
     """With what AWS fills in, which `HyperparameterTuner.attach` counts on."""
     several = tuning.request.get("TrainingJobDefinitions")
     filled = [
@@ -125,7 +127,9 @@ def _definitions(tuning: Resource, campaign: Campaign) -> Reply:
             | given.get("StaticHyperParameters", {})
         }
         for given, ours in zip(
-            several or [tuning.request["TrainingJobDefinition"]], campaign.definitions, strict=True
+            several or [tuning.request["TrainingJobDefinition"]],
+            tuning_job.definitions,
+            strict=True,
         )
     ]
     return {"TrainingJobDefinitions": filled} if several else {"TrainingJobDefinition": filled[0]}
@@ -137,8 +141,8 @@ def _counted_as(trial: Trial) -> str:
     return "InProgress" if trial.running else trial.status
 
 
-def _summary(tuning: Resource, campaign: Campaign, trial: Trial) -> Reply:
-    definition = campaign.definitions[trial.definition if trial.tuning == tuning.name else 0]
+def _summary(tuning: Resource, tuning_job: TuningJob, trial: Trial) -> Reply:
+    definition = tuning_job.definitions[trial.definition if trial.tuning == tuning.name else 0]
     objective = {
         "Type": "Maximize" if definition.maximize else "Minimize",
         "MetricName": definition.metric,

@@ -1,4 +1,4 @@
-"""A CreateHyperParameterTuningJob request, as a Campaign."""
+"""A CreateHyperParameterTuningJob request, as a TuningJob."""
 
 import math
 import secrets
@@ -7,8 +7,13 @@ from typing import Any
 
 from trainshed.api.sagemaker.training_spec import refuse_repeats
 from trainshed.api.sagemaker.xgboost_metrics import is_predefined
-from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers
-from trainshed.core.spec import Kind
+from trainshed.controllers.tuning.state import (
+    CategoricalRange,
+    NumericRange,
+    TrainingJobDefinition,
+    TuningJob,
+)
+from trainshed.core.spec import JobKind
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import ResourceStore
 
@@ -17,7 +22,7 @@ LOGARITHMIC_RATIO = 100  # Auto picks that scale for a range this wide
 _NOT_FOR_TRAINING = ("DefinitionName", "TuningObjective", "HyperParameterRanges")
 
 
-def to_campaign(request: dict[str, Any], resources: ResourceStore) -> Campaign:
+def to_tuning_job(request: dict[str, Any], resources: ResourceStore) -> TuningJob:
     config = request["HyperParameterTuningJobConfig"]
     limits, criteria = config["ResourceLimits"], config.get("TuningJobCompletionCriteria", {})
     if (
@@ -41,7 +46,7 @@ def to_campaign(request: dict[str, Any], resources: ResourceStore) -> Campaign:
     bounds = config.get("StrategyConfig", {}).get("HyperbandStrategyConfig", {})
     if bounds.get("MinResource", 1) > bounds.get("MaxResource", math.inf):
         raise BadRequest("MinResource must not be above MaxResource.")
-    campaign = Campaign(
+    tuning_job = TuningJob(
         strategy=config["Strategy"],
         definitions=definitions,
         budget=_budget(config, definitions),
@@ -56,26 +61,26 @@ def to_campaign(request: dict[str, Any], resources: ResourceStore) -> Campaign:
         ),
     )
     if warm := request.get("WarmStartConfig"):
-        campaign.counts_inherited = warm["WarmStartType"] == "IdenticalDataAndAlgorithm"
+        tuning_job.counts_inherited = warm["WarmStartType"] == "IdenticalDataAndAlgorithm"
         for parent in warm["ParentHyperParameterTuningJobs"]:
-            _inherit(campaign, parent.get("HyperParameterTuningJobName", ""), resources)
-    return campaign
+            _inherit(tuning_job, parent.get("HyperParameterTuningJobName", ""), resources)
+    return tuning_job
 
 
-def _inherit(campaign: Campaign, name: str, resources: ResourceStore) -> None:
-    parent = resources.get(Kind.TUNING, name)
-    theirs, ours = Campaign.of(parent), campaign.definitions[0]
+def _inherit(tuning_job: TuningJob, name: str, resources: ResourceStore) -> None:
+    parent = resources.get(JobKind.TUNING, name)
+    theirs, ours = TuningJob.of(parent), tuning_job.definitions[0]
     if not parent.ended:
         raise BadRequest(
             f"WarmStartConfig: {name} is {parent.status}, and a parent must have ended."
         )
-    definitions = (*theirs.definitions, *campaign.definitions)
+    definitions = (*theirs.definitions, *tuning_job.definitions)
     if len({(each.metric, each.maximize) for each in definitions}) > 1:
         raise BadRequest(f"WarmStartConfig: {name} has another objective than {ours.metric}.")
-    campaign.inherited += theirs.ranked(theirs.trials)
+    tuning_job.inherited += theirs.ranked(theirs.trials)
 
 
-def _budget(config: dict[str, Any], definitions: list[Definition]) -> int:
+def _budget(config: dict[str, Any], definitions: list[TrainingJobDefinition]) -> int:
     budget = config["ResourceLimits"].get("MaxNumberOfTrainingJobs")
     if config["Strategy"] == "Grid":
         if (size := sum(each.grid_size() for each in definitions)) == math.inf:
@@ -88,7 +93,7 @@ def _budget(config: dict[str, Any], definitions: list[Definition]) -> int:
     return int(budget)
 
 
-def _definition(given: dict[str, Any], config: dict[str, Any]) -> Definition:
+def _definition(given: dict[str, Any], config: dict[str, Any]) -> TrainingJobDefinition:
     objective = given.get("TuningObjective") or config.get("HyperParameterTuningJobObjective")
     algorithm = given["AlgorithmSpecification"]
     defined = [each["Name"] for each in algorithm.get("MetricDefinitions", [])]
@@ -114,7 +119,7 @@ def _definition(given: dict[str, Any], config: dict[str, Any]) -> Definition:
         first = resources.get("InstanceConfigs", [{}])[0]  # the others are for when AWS lacks it
         others = ("InstanceConfigs", "AllocationStrategy")
         request["ResourceConfig"] = {k: v for k, v in resources.items() if k not in others} | first
-    return Definition(
+    return TrainingJobDefinition(
         given.get("DefinitionName"),
         objective["MetricName"],
         objective["Type"] == "Maximize",
@@ -123,12 +128,12 @@ def _definition(given: dict[str, Any], config: dict[str, Any]) -> Definition:
     )
 
 
-def _range(kind: str, given: dict[str, Any]) -> Numbers | Choices:
+def _range(kind: str, given: dict[str, Any]) -> NumericRange | CategoricalRange:
     field, whole = f"ParameterRanges, {given['Name']}", kind.startswith("Integer")
     if kind == "AutoParameters":
         raise BadRequest(f"{field}: AutoParameters are not supported. Give its range.")
     if "Values" in given:
-        return Choices(list(dict.fromkeys(given["Values"])))
+        return CategoricalRange(list(dict.fromkeys(given["Values"])))
     try:
         low, high = ((int if whole else float)(given[end]) for end in ("MinValue", "MaxValue"))
     except ValueError:
@@ -144,4 +149,4 @@ def _range(kind: str, given: dict[str, Any]) -> Numbers | Choices:
         raise BadRequest(
             f"{field}: a ReverseLogarithmic range must be continuous, from 0 up to but not 1."
         )
-    return Numbers(low, high, scale, whole)
+    return NumericRange(low, high, scale, whole)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trainshed.aws_protocol.auth.signing import TIME_FORMAT, same_signature
-from trainshed.aws_protocol.errors import Fault, WireError
+from trainshed.aws_protocol.errors import WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest, check_header
 from trainshed.aws_protocol.payload import Payload
 
@@ -14,7 +14,7 @@ MAX_SKEW_SECONDS = 15 * 60
 
 
 @dataclass(frozen=True)
-class Claim(ABC):
+class ParsedSignature(ABC):
     """Holds what a request says about its signature. None of it is trusted before `verify`."""
 
     access_key: str
@@ -39,7 +39,7 @@ class Claim(ABC):
     def _require_one_of(self, signatures: Iterable[str]) -> None:
         if not any(same_signature(expected, self.signature) for expected in signatures):
             raise WireError(
-                Fault.WRONG_SIGNATURE,
+                WireErrorKind.WRONG_SIGNATURE,
                 "The request signature we calculated does not match the signature you provided. "
                 "Check your key and signing method.",
             )
@@ -50,7 +50,7 @@ def check_clock(signed_at: float) -> None:
     if abs(now - signed_at) > MAX_SKEW_SECONDS:
         state = "expired" if signed_at < now else "not yet current"
         raise WireError(
-            Fault.CLOCK_SKEW,
+            WireErrorKind.CLOCK_SKEW,
             f"Signature {state}: the request's time is more than {MAX_SKEW_SECONDS // 60} minutes "
             f"from the server's, {time.strftime(TIME_FORMAT, time.gmtime(now))}.",
         )
@@ -58,7 +58,7 @@ def check_clock(signed_at: float) -> None:
 
 def check_expiry(expires_at: float) -> None:
     if time.time() > expires_at:
-        raise WireError(Fault.EXPIRED, "Request has expired")
+        raise WireError(WireErrorKind.EXPIRED, "Request has expired")
 
 
 def declared_length(request: HttpRequest) -> int | None:

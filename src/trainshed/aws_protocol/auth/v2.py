@@ -6,9 +6,14 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from trainshed.aws_protocol.auth.signature import Claim, check_clock, check_expiry, declared_length
+from trainshed.aws_protocol.auth.signature import (
+    ParsedSignature,
+    check_clock,
+    check_expiry,
+    declared_length,
+)
 from trainshed.aws_protocol.auth.signing import to_bytes
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest
 from trainshed.aws_protocol.payload import Payload
 from trainshed.aws_protocol.scalars import read_timestamp
@@ -23,7 +28,7 @@ _SIGNED_PARAMETER = re.compile(
 
 
 @dataclass(frozen=True)
-class V2Claim(Claim):
+class V2Signature(ParsedSignature):
     """Holds and verifies a Version 2 signature."""
 
     date_line: str  # as signed
@@ -48,7 +53,7 @@ class V2Claim(Claim):
         return Payload(body, declared_length(request))
 
 
-def from_header(request: HttpRequest, authorization: str) -> V2Claim:
+def from_header(request: HttpRequest, authorization: str) -> V2Signature:
     access_key, _, signature = authorization.removeprefix("AWS ").partition(":")
     if not signature:
         raise AwsError(
@@ -61,22 +66,22 @@ def from_header(request: HttpRequest, authorization: str) -> V2Claim:
         signed_at = None
     if signed_at is None or signed_at < 0:
         raise WireError(
-            Fault.UNSIGNED, "AWS authentication requires a valid Date or x-amz-date header"
+            WireErrorKind.UNSIGNED, "AWS authentication requires a valid Date or x-amz-date header"
         )
     date_line = "" if "x-amz-date" in request.headers else date
-    return V2Claim(access_key, DEFAULT_REGION, "s3", signature, False, date_line, signed_at)
+    return V2Signature(access_key, DEFAULT_REGION, "s3", signature, False, date_line, signed_at)
 
 
-def from_query(query: Mapping[str, str]) -> V2Claim:
+def from_query(query: Mapping[str, str]) -> V2Signature:
     signature, expires = query.get("Signature"), query.get("Expires", "")
     if not signature or not re.fullmatch(r"[0-9]{1,18}", expires):
         raise WireError(
-            Fault.UNSIGNED,
+            WireErrorKind.UNSIGNED,
             "Query-string authentication requires the Signature, Expires and AWSAccessKeyId "
             "parameters",
         )
     access_key = query["AWSAccessKeyId"]
-    return V2Claim(access_key, DEFAULT_REGION, "s3", signature, True, expires, int(expires))
+    return V2Signature(access_key, DEFAULT_REGION, "s3", signature, True, expires, int(expires))
 
 
 def _resources(request: HttpRequest) -> list[str]:

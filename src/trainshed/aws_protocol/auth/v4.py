@@ -9,14 +9,14 @@ from urllib.parse import quote
 
 from trainshed.aws_protocol.auth.signature import (
     MAX_SKEW_SECONDS,
-    Claim,
+    ParsedSignature,
     check_clock,
     check_expiry,
     declared_length,
 )
 from trainshed.aws_protocol.auth.signing import ALGORITHM, TIME_FORMAT, Signer, sha256_hex
 from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest
 from trainshed.aws_protocol.payload import MAX_INVOCATION_BYTES, Payload, matching_sha256
 from trainshed.aws_protocol.scalars import read_timestamp
@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 @dataclass(frozen=True)
-class V4Claim(Claim):
+class V4Signature(ParsedSignature):
     """Holds and verifies a Version 4 signature."""
 
     timestamp: str
@@ -44,7 +44,7 @@ class V4Claim(Claim):
         if not self.presigned:
             check_clock(self.signed_at)
         elif self.signed_at > time.time() + MAX_SKEW_SECONDS:
-            raise WireError(Fault.EXPIRED, "Request is not valid yet")
+            raise WireError(WireErrorKind.EXPIRED, "Request is not valid yet")
         else:
             check_expiry(self.signed_at + self.lifetime)
         signer = Signer(secret_key, self.timestamp, self.region, self.service)
@@ -68,7 +68,7 @@ class V4Claim(Claim):
         amz_headers = {name for name in request.headers if name.startswith("x-amz-")}
         if unsigned := amz_headers - {"x-amz-content-sha256", *self.signed_headers}:
             raise WireError(
-                Fault.UNSIGNED_HEADER,
+                WireErrorKind.UNSIGNED_HEADER,
                 "There were headers present in the request which were not signed: "
                 + ", ".join(sorted(unsigned)),
             )
@@ -107,16 +107,16 @@ class V4Claim(Claim):
         )
 
 
-def from_header(request: HttpRequest, authorization: str) -> V4Claim:
+def from_header(request: HttpRequest, authorization: str) -> V4Signature:
     algorithm, _, rest = authorization.partition(" ")
     fields = dict(field.strip().partition("=")[::2] for field in rest.split(","))
     fields |= {"Algorithm": algorithm, "Date": _signing_time(request.headers)}
-    return _claim(fields, presigned=False)
+    return _parsed_signature(fields, presigned=False)
 
 
-def from_query(query: Mapping[str, str]) -> V4Claim:
+def from_query(query: Mapping[str, str]) -> V4Signature:
     fields = {name[6:]: value for name, value in query.items() if name.startswith("X-Amz-")}
-    return _claim(fields, presigned=True)
+    return _parsed_signature(fields, presigned=True)
 
 
 def _signing_time(headers: Mapping[str, str]) -> str:
@@ -129,9 +129,13 @@ def _signing_time(headers: Mapping[str, str]) -> str:
         return ""
 
 
-def _claim(fields: Mapping[str, str], *, presigned: bool) -> V4Claim:
+def _parsed_signature(fields: Mapping[str, str], *, presigned: bool) -> V4Signature:
     def malformed(why: str) -> WireError:
-        fault = Fault.MALFORMED_PRESIGNED_URL if presigned else Fault.MALFORMED_AUTHORIZATION
+        fault = (
+            WireErrorKind.MALFORMED_PRESIGNED_URL
+            if presigned
+            else WireErrorKind.MALFORMED_AUTHORIZATION
+        )
         return WireError(fault, f"The request's authorization is malformed: {why}.")
 
     if fields.get("Algorithm") != ALGORITHM:
@@ -152,7 +156,7 @@ def _claim(fields: Mapping[str, str], *, presigned: bool) -> V4Claim:
     lifetime = fields.get("Expires", "") if presigned else "0"
     if not _NUMBER.fullmatch(lifetime) or int(lifetime) > MAX_PRESIGNED_SECONDS:
         raise malformed(f"X-Amz-Expires must be from 0 to {MAX_PRESIGNED_SECONDS} seconds")
-    return V4Claim(
+    return V4Signature(
         access_key=access_key,
         region=region,
         service=service,

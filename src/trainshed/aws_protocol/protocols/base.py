@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
 from trainshed.aws_protocol.payload import Payload
 from trainshed.aws_protocol.service import BoundService, Reply
 
-Codes = Mapping[Fault, tuple[str, int]]
+Codes = Mapping[WireErrorKind, tuple[str, int]]
 
 
 class Protocol(ABC):

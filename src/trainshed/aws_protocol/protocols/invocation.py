@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from trainshed.aws_protocol.errors import AwsError, Fault
+from trainshed.aws_protocol.errors import AwsError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
 from trainshed.aws_protocol.payload import Payload
 from trainshed.aws_protocol.protocols.json_rpc import JsonProtocol
@@ -24,8 +24,8 @@ class InvocationProtocol(JsonProtocol):
     def __init__(self, request_id: str, headers: Mapping[str, str], signed_for: str | None) -> None:
         super().__init__(request_id, headers, signed_for)
         ours = {
-            Fault.INVALID_PARAMETER: ("ValidationError", 400),
-            Fault.BODY_TOO_LARGE: ("ValidationError", 413),
+            WireErrorKind.INVALID_PARAMETER: ("ValidationError", 400),
+            WireErrorKind.BODY_TOO_LARGE: ("ValidationError", 413),
         }
         self.codes = {**self.codes, **ours}
 

@@ -9,7 +9,7 @@ from typing import Any
 import botocore
 import msgspec
 
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
 from trainshed.aws_protocol.payload import MAX_NESTING, Payload, nested_too_deeply
 from trainshed.aws_protocol.protocols.base import Codes, Protocol, blame
@@ -19,20 +19,20 @@ from trainshed.aws_protocol.service_models import ServiceModel, Shape
 from trainshed.aws_protocol.validation import validate
 
 _CODES: Codes = {
-    Fault.UNSIGNED: ("MissingAuthenticationTokenException", 400),
-    Fault.MALFORMED_AUTHORIZATION: ("IncompleteSignatureException", 400),
-    Fault.MALFORMED_PRESIGNED_URL: ("IncompleteSignatureException", 400),
-    Fault.UNSIGNED_HEADER: ("IncompleteSignatureException", 400),
-    Fault.UNKNOWN_KEY: ("UnrecognizedClientException", 400),
-    Fault.WRONG_SIGNATURE: ("InvalidSignatureException", 400),
-    Fault.CLOCK_SKEW: ("InvalidSignatureException", 400),
-    Fault.EXPIRED: ("InvalidSignatureException", 400),
-    Fault.NOT_OFFERED: ("UnknownOperationException", 400),
-    Fault.MALFORMED_BODY: ("SerializationException", 400),
-    Fault.BODY_TOO_LARGE: ("RequestEntityTooLargeException", 413),
-    Fault.INVALID_PARAMETER: ("ValidationException", 400),
-    Fault.DISK_FULL: ("InsufficientStorage", 507),
-    Fault.INTERNAL: ("InternalFailure", 500),
+    WireErrorKind.UNSIGNED: ("MissingAuthenticationTokenException", 400),
+    WireErrorKind.MALFORMED_AUTHORIZATION: ("IncompleteSignatureException", 400),
+    WireErrorKind.MALFORMED_PRESIGNED_URL: ("IncompleteSignatureException", 400),
+    WireErrorKind.UNSIGNED_HEADER: ("IncompleteSignatureException", 400),
+    WireErrorKind.UNKNOWN_KEY: ("UnrecognizedClientException", 400),
+    WireErrorKind.WRONG_SIGNATURE: ("InvalidSignatureException", 400),
+    WireErrorKind.CLOCK_SKEW: ("InvalidSignatureException", 400),
+    WireErrorKind.EXPIRED: ("InvalidSignatureException", 400),
+    WireErrorKind.NOT_OFFERED: ("UnknownOperationException", 400),
+    WireErrorKind.MALFORMED_BODY: ("SerializationException", 400),
+    WireErrorKind.BODY_TOO_LARGE: ("RequestEntityTooLargeException", 413),
+    WireErrorKind.INVALID_PARAMETER: ("ValidationException", 400),
+    WireErrorKind.DISK_FULL: ("InsufficientStorage", 507),
+    WireErrorKind.INTERNAL: ("InternalFailure", 500),
 }
 _VALIDATION_CODES = {"logs": "InvalidParameterException", "monitoring": "ValidationError"}
 
@@ -44,7 +44,7 @@ class JsonProtocol(Protocol):
         super().__init__(request_id)
         self.codes = _CODES
         if code := _VALIDATION_CODES.get(signed_for or ""):
-            self.codes = {**_CODES, Fault.INVALID_PARAMETER: (code, 400)}
+            self.codes = {**_CODES, WireErrorKind.INVALID_PARAMETER: (code, 400)}
         self._query_mode = "x-amzn-query-mode" in headers
         version = "1.0" if "json-1.0" in headers.get("content-type", "") else "1.1"
         self._headers = {
@@ -87,7 +87,9 @@ def _decode(body: bytes) -> dict[str, Any]:
     except RecursionError:
         raise nested_too_deeply() from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise WireError(Fault.MALFORMED_BODY, f"The body is not a JSON object: {error}") from None
+        raise WireError(
+            WireErrorKind.MALFORMED_BODY, f"The body is not a JSON object: {error}"
+        ) from None
     level: list[Any] = [document]
     for _ in range(MAX_NESTING):
         level = [
@@ -108,7 +110,7 @@ def _read(model: ServiceModel, shape: Shape, value: Any, path: str) -> Any:
         case "structure", dict():
             if unknown := value.keys() - shape.members.keys():
                 raise WireError(
-                    Fault.INVALID_PARAMETER,
+                    WireErrorKind.INVALID_PARAMETER,
                     f"{path} has no member {min(unknown)} in botocore {botocore.__version__}. "
                     "If AWS has added it since, upgrade botocore where trainshed is installed.",
                 )
@@ -126,7 +128,9 @@ def _read(model: ServiceModel, shape: Shape, value: Any, path: str) -> Any:
     try:
         return _read_scalar(shape, value)
     except (ValueError, OverflowError):
-        raise WireError(Fault.MALFORMED_BODY, f"{path} is not a valid {shape.type}.") from None
+        raise WireError(
+            WireErrorKind.MALFORMED_BODY, f"{path} is not a valid {shape.type}."
+        ) from None
 
 
 def _read_scalar(shape: Shape, value: Any) -> Any:

@@ -5,32 +5,32 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from trainshed.aws_protocol import xml
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
 from trainshed.aws_protocol.payload import MAX_NESTING, Payload, nested_too_deeply
 from trainshed.aws_protocol.protocols.base import Codes, Protocol, blame
 from trainshed.aws_protocol.scalars import from_text
 from trainshed.aws_protocol.service import BoundService, Reply
-from trainshed.aws_protocol.service_models import Member, ServiceModel
+from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
 from trainshed.aws_protocol.validation import validate
 
 MAX_FIELDS = 20_000
 
 _CODES: Codes = {
-    Fault.UNSIGNED: ("MissingAuthenticationToken", 403),
-    Fault.MALFORMED_AUTHORIZATION: ("IncompleteSignature", 400),
-    Fault.MALFORMED_PRESIGNED_URL: ("IncompleteSignature", 400),
-    Fault.UNSIGNED_HEADER: ("IncompleteSignature", 400),
-    Fault.UNKNOWN_KEY: ("InvalidClientTokenId", 403),
-    Fault.WRONG_SIGNATURE: ("SignatureDoesNotMatch", 403),
-    Fault.CLOCK_SKEW: ("SignatureDoesNotMatch", 403),
-    Fault.EXPIRED: ("SignatureDoesNotMatch", 403),
-    Fault.NOT_OFFERED: ("InvalidAction", 400),
-    Fault.MALFORMED_BODY: ("MalformedInput", 400),
-    Fault.BODY_TOO_LARGE: ("RequestEntityTooLarge", 413),
-    Fault.INVALID_PARAMETER: ("ValidationError", 400),
-    Fault.DISK_FULL: ("InsufficientStorage", 507),
-    Fault.INTERNAL: ("InternalFailure", 500),
+    WireErrorKind.UNSIGNED: ("MissingAuthenticationToken", 403),
+    WireErrorKind.MALFORMED_AUTHORIZATION: ("IncompleteSignature", 400),
+    WireErrorKind.MALFORMED_PRESIGNED_URL: ("IncompleteSignature", 400),
+    WireErrorKind.UNSIGNED_HEADER: ("IncompleteSignature", 400),
+    WireErrorKind.UNKNOWN_KEY: ("InvalidClientTokenId", 403),
+    WireErrorKind.WRONG_SIGNATURE: ("SignatureDoesNotMatch", 403),
+    WireErrorKind.CLOCK_SKEW: ("SignatureDoesNotMatch", 403),
+    WireErrorKind.EXPIRED: ("SignatureDoesNotMatch", 403),
+    WireErrorKind.NOT_OFFERED: ("InvalidAction", 400),
+    WireErrorKind.MALFORMED_BODY: ("MalformedInput", 400),
+    WireErrorKind.BODY_TOO_LARGE: ("RequestEntityTooLarge", 413),
+    WireErrorKind.INVALID_PARAMETER: ("ValidationError", 400),
+    WireErrorKind.DISK_FULL: ("InsufficientStorage", 507),
+    WireErrorKind.INTERNAL: ("InternalFailure", 500),
 }
 
 # `A.member.1=x` as {"A": {"member": {"1": {None: "x"}}}}
@@ -115,19 +115,20 @@ def _fields(request: HttpRequest, payload: Payload) -> dict[str, str]:
         )
     except ValueError:
         raise WireError(
-            Fault.MALFORMED_BODY, f"The body is not a UTF-8 form of at most {MAX_FIELDS:,} fields."
+            WireErrorKind.MALFORMED_BODY,
+            f"The body is not a UTF-8 form of at most {MAX_FIELDS:,} fields.",
         ) from None
     return dict(request.query + form)
 
 
-def _read(model: ServiceModel, member: Member, node: Node, path: str) -> Any:
+def _read(model: ServiceModel, member: ShapeMember, node: Node, path: str) -> Any:
     shape = model.shape(member)
     if shape.type == "structure":
         names = {inner.location_name or name: name for name, inner in shape.members.items()}
         values = {}
         for field, child in node.items():
             if field is None or field not in names:
-                raise WireError(Fault.INVALID_PARAMETER, f"{path} has no member {field}.")
+                raise WireError(WireErrorKind.INVALID_PARAMETER, f"{path} has no member {field}.")
             name = names[field]
             values[name] = _read(model, shape.members[name], child, f"{path}.{field}")
         return values
@@ -146,7 +147,9 @@ def _read(model: ServiceModel, member: Member, node: Node, path: str) -> Any:
     try:
         return from_text(shape, node[None])
     except (KeyError, ValueError):
-        raise WireError(Fault.MALFORMED_BODY, f"{path} is not a valid {shape.type}.") from None
+        raise WireError(
+            WireErrorKind.MALFORMED_BODY, f"{path} is not a valid {shape.type}."
+        ) from None
 
 
 def _items(node: Node, wrapper: str | None, path: str) -> list[Node]:
@@ -156,4 +159,6 @@ def _items(node: Node, wrapper: str | None, path: str) -> list[Node]:
         numbered = node[wrapper] if wrapper else node
         return [numbered[str(number)] for number in range(1, len(numbered) + 1)]
     except KeyError:
-        raise WireError(Fault.MALFORMED_BODY, f"{path} is not a list numbered from 1.") from None
+        raise WireError(
+            WireErrorKind.MALFORMED_BODY, f"{path} is not a list numbered from 1."
+        ) from None

@@ -3,36 +3,36 @@
 from typing import Any
 
 from trainshed.aws_protocol import xml
-from trainshed.aws_protocol.errors import AwsError, Fault, WireError
+from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind
 from trainshed.aws_protocol.http import FileSlice, HttpRequest, HttpResponse, check_header
 from trainshed.aws_protocol.payload import Payload
 from trainshed.aws_protocol.protocols.base import Codes, Protocol
 from trainshed.aws_protocol.protocols.s3_routes import route, split_path
 from trainshed.aws_protocol.scalars import from_text, to_text
 from trainshed.aws_protocol.service import BoundService, Reply
-from trainshed.aws_protocol.service_models import Member, ServiceModel
+from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
 from trainshed.aws_protocol.validation import validate
 
 NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"
 
 # Their clients look for an error in the body of a 200, so it can begin before the outcome is known.
-PATIENT_OPERATIONS = frozenset({"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"})
+KEEPALIVE_OPERATIONS = frozenset({"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"})
 
 _CODES: Codes = {
-    Fault.UNSIGNED: ("AccessDenied", 403),
-    Fault.MALFORMED_AUTHORIZATION: ("AuthorizationHeaderMalformed", 400),
-    Fault.MALFORMED_PRESIGNED_URL: ("AuthorizationQueryParametersError", 400),
-    Fault.UNSIGNED_HEADER: ("AccessDenied", 403),
-    Fault.UNKNOWN_KEY: ("InvalidAccessKeyId", 403),
-    Fault.WRONG_SIGNATURE: ("SignatureDoesNotMatch", 403),
-    Fault.CLOCK_SKEW: ("RequestTimeTooSkewed", 403),
-    Fault.EXPIRED: ("AccessDenied", 403),
-    Fault.NOT_OFFERED: ("NotImplemented", 501),
-    Fault.MALFORMED_BODY: ("MalformedXML", 400),
-    Fault.BODY_TOO_LARGE: ("MaxMessageLengthExceeded", 400),
-    Fault.INVALID_PARAMETER: ("InvalidArgument", 400),
-    Fault.DISK_FULL: ("InsufficientStorage", 507),
-    Fault.INTERNAL: ("InternalError", 500),
+    WireErrorKind.UNSIGNED: ("AccessDenied", 403),
+    WireErrorKind.MALFORMED_AUTHORIZATION: ("AuthorizationHeaderMalformed", 400),
+    WireErrorKind.MALFORMED_PRESIGNED_URL: ("AuthorizationQueryParametersError", 400),
+    WireErrorKind.UNSIGNED_HEADER: ("AccessDenied", 403),
+    WireErrorKind.UNKNOWN_KEY: ("InvalidAccessKeyId", 403),
+    WireErrorKind.WRONG_SIGNATURE: ("SignatureDoesNotMatch", 403),
+    WireErrorKind.CLOCK_SKEW: ("RequestTimeTooSkewed", 403),
+    WireErrorKind.EXPIRED: ("AccessDenied", 403),
+    WireErrorKind.NOT_OFFERED: ("NotImplemented", 501),
+    WireErrorKind.MALFORMED_BODY: ("MalformedXML", 400),
+    WireErrorKind.BODY_TOO_LARGE: ("MaxMessageLengthExceeded", 400),
+    WireErrorKind.INVALID_PARAMETER: ("InvalidArgument", 400),
+    WireErrorKind.DISK_FULL: ("InsufficientStorage", 507),
+    WireErrorKind.INTERNAL: ("InternalError", 500),
 }
 # The model doesn't name root elements. botocore ignores them, but other clients check.
 _ROOTS = {
@@ -134,7 +134,7 @@ def _document(status: int, headers: dict[str, str], document: str) -> HttpRespon
     return HttpResponse(status, headers | {"content-type": "application/xml"}, body)
 
 
-def _read(model: ServiceModel, member: Member, label: str, text: str) -> Any:
+def _read(model: ServiceModel, member: ShapeMember, label: str, text: str) -> Any:
     shape = model.shape(member)
     if shape.type == "list":
         return [_read(model, shape.member, label, item.strip()) for item in text.split(",")]
@@ -143,13 +143,15 @@ def _read(model: ServiceModel, member: Member, label: str, text: str) -> Any:
     except ValueError:
         if label.endswith("modified-since"):
             return None  # HTTP says to ignore a condition whose date can't be read
-        raise WireError(Fault.INVALID_PARAMETER, f"{label} is not a valid {shape.type}.") from None
+        raise WireError(
+            WireErrorKind.INVALID_PARAMETER, f"{label} is not a valid {shape.type}."
+        ) from None
     if shape.enum:
         validate(model, shape, value, label)
     return value
 
 
-def _write_headers(model: ServiceModel, member: Member, value: Any) -> dict[str, str]:
+def _write_headers(model: ServiceModel, member: ShapeMember, value: Any) -> dict[str, str]:
     label = (member.location_name or "").lower()
     if member.location == "headers":
         return {label + name: text for name, text in value.items()}

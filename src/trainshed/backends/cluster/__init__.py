@@ -1,1 +1,4 @@
-"""Hosts on the nodes of a Ray cluster. Ray reserves room and starts a deputy; the rest is HTTP."""
+"""Hosts on the nodes of a Ray cluster.
+
+Ray reserves room and starts a node agent; the rest is HTTP.
+"""

@@ -1,4 +1,4 @@
-"""The server's side of one deputy: what it has sent, which is kept on disk."""
+"""The server's side of one node agent: what it has sent, which is kept on disk."""
 
 import os
 import threading
@@ -7,43 +7,47 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from msgspec import Struct, json
+from msgspec import Struct, field, json
 
-from trainshed.backends.cluster.messages import Offer, Ticket
-from trainshed.backends.cluster.placement import Node, Room
+from trainshed.backends.cluster.messages import AgentBootstrap, NodeReady
+from trainshed.backends.cluster.placement import Node, Resources
 from trainshed.core.workspace import Workspace
 from trainshed.executor.inspection import Answer, Question
 from trainshed.supervisor.data.unpacking import unpack_host_folders
 from trainshed.util.files import write_atomically
 
 
-class Seat(Struct, frozen=True):
+class HostPlacement(Struct, frozen=True):
     """Where Ray has made room for one host."""
 
     host: str
     node: Node
-    room: Room
+    resources: Resources = field(name="room")
 
 
-class Posting(Struct, frozen=True):
+class NodeAssignment(Struct, frozen=True):
     """The hosts on one machine. Ray may count that as several nodes."""
 
-    seats: list[Seat]
-    ticket: Ticket
+    placements: list[HostPlacement] = field(name="seats")
+    bootstrap: AgentBootstrap = field(name="ticket")
 
     @property
     def node(self) -> Node:
-        return self.seats[0].node
+        return self.placements[0].node
 
 
-class Post:
+class AgentSession:
     def __init__(
-        self, posting: Posting, workspace: Workspace, number: int, changed: Callable[[], None]
+        self,
+        assignment: NodeAssignment,
+        workspace: Workspace,
+        number: int,
+        changed: Callable[[], None],
     ) -> None:
-        self.posting = posting
+        self.assignment = assignment
         self.folder = workspace.nodes / str(number)
-        self.order = self.folder / "order.json"
-        self.spool = self.folder / "events.jsonl"
+        self.task = self.folder / "order.json"
+        self.event_log = self.folder / "events.jsonl"
         self.heard = time.monotonic()
         self.lost = self.left = False
         self.questions: dict[str, tuple[Question, Future[Answer]]] = {}
@@ -61,18 +65,18 @@ class Post:
         self._reached.add(step)
         self._changed()
 
-    def offer(self) -> Offer:
-        return json.decode((self.folder / "offer").read_bytes(), type=Offer)
+    def ready(self) -> NodeReady:
+        return json.decode((self.folder / "offer").read_bytes(), type=NodeReady)
 
-    def spooled_bytes(self) -> int:
-        return self.spool.stat().st_size if self.spool.exists() else 0
+    def event_log_bytes(self) -> int:
+        return self.event_log.stat().st_size if self.event_log.exists() else 0
 
     def add_events(self, offset: int, lines: bytes) -> int:
-        """Returns how much we have, which is where the deputy goes on from."""
-        if offset == self.spooled_bytes():
-            _write(self.spool, offset, lines, durably=False)
+        """Returns how much we have, which is where the node agent goes on from."""
+        if offset == self.event_log_bytes():
+            _write(self.event_log, offset, lines, durably=False)
             self._changed()
-        return self.spooled_bytes()
+        return self.event_log_bytes()
 
     def add_to_file(self, name: str, offset: int, block: bytes) -> None:
         """With no name, it is the archive of what the hosts left."""

@@ -8,23 +8,23 @@ from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec import Struct, json, structs
+from msgspec import Struct, field, json, structs
 
-from trainshed.backends.cluster.agent_session import Post, Posting
-from trainshed.backends.cluster.messages import Directions, Link
+from trainshed.backends.cluster.agent_session import AgentSession, NodeAssignment
+from trainshed.backends.cluster.messages import AgentCommands, NetworkMode
 from trainshed.core.errors import UserError
 from trainshed.core.events import Event, Fault, Finished, Packing, Stage, StopBegan, StopReason
 from trainshed.core.job import Attempt, Job
-from trainshed.core.plan import Confinement, Peer, Plan
+from trainshed.core.plan import Peer, Plan, SandboxCapabilities
 from trainshed.core.workspace import Workspace
-from trainshed.executor.base import Supervision
+from trainshed.executor.base import AttemptHandle
 from trainshed.executor.inspection import Answer, Question, combined
 from trainshed.executor.invoke import INVOCATION_SECONDS
-from trainshed.executor.local import LocalBackend
+from trainshed.executor.local import LocalExecutor
 from trainshed.jobs.time_limits import preparation_limit, run_limit
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.store import Store
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.packing_cutoff import PackingCutoff
 from trainshed.util.file_trees import remove_tree
 from trainshed.util.files import write_atomically
@@ -35,11 +35,11 @@ ABANDONING_SECONDS = 15  # for nodes to say that their hosts have ended
 GATHERING_SECONDS = 0.02  # for each node
 
 
-class Terms(Struct):
+class ClusterAttemptState(Struct):
     """Kept in the workspace, so that the next server can take the attempt up."""
 
-    postings: list[Posting]
-    link: Link
+    assignments: list[NodeAssignment] = field(name="postings")
+    network_mode: NetworkMode = field(name="link")
     timeout_seconds: float
     stop: StopReason | None = None
     hurry: bool = False
@@ -48,46 +48,52 @@ class Terms(Struct):
     )
 
 
-class Lease:
+class ClusterAttempt:
     def __init__(
         self,
         job: Job,
         workspace: Workspace,
-        terms: Terms,
+        attempt_state: ClusterAttemptState,
         store: Store,
-        backend: LocalBackend,
-        launch: Callable[[Sequence[Posting]], None],
+        executor: LocalExecutor,
+        launch: Callable[[Sequence[NodeAssignment]], None],
     ) -> None:
         self.job = job
         self.workspace = workspace
-        self.terms = terms
+        self.attempt_state = attempt_state
         self.dead_nodes: Collection[str] = ()
-        self.watchers: set[Callable[[], None]] = set()  # told when the directions change
+        self.watchers: set[Callable[[], None]] = set()  # told when the commands change
         self.error: Exception | None = None  # met while answering a node
         self._news = threading.Event()
-        self.posts = [
-            Post(each, workspace, number, self._news.set)
-            for number, each in enumerate(terms.postings)
+        self.sessions = [
+            AgentSession(each, workspace, number, self._news.set)
+            for number, each in enumerate(attempt_state.assignments)
         ]
-        self.node_spools: Sequence[Path] = [post.spool for post in self.posts]
+        self.node_event_logs: Sequence[Path] = [session.event_log for session in self.sessions]
         self._store = store
-        self._backend = backend
-        self._launch: Callable[[Sequence[Posting]], None] | None = launch
+        self._executor = executor
+        self._launch: Callable[[Sequence[NodeAssignment]], None] | None = launch
         self._lock = threading.Lock()
         self._version = secrets.token_hex(4)
         self._peers: list[Peer] | None = None
-        self._collect = terms.delivering
+        self._collect = attempt_state.delivering
         self._ended = self._over = False
         self._preparation_limit = preparation_limit(job)
         self._cutoff: PackingCutoff | None = None
         self._stopped_before_packing: StopReason | None = None
-        self._packer: Supervision | None = backend.find(workspace)
+        self._packer: AttemptHandle | None = executor.find(workspace)
 
-    def directions(self, post: Post) -> Directions:
-        version, questions = self._version, list(post.questions)
-        over = self._over or post.lost
-        return Directions(
-            version, self._peers, self.terms.stop, questions, self._collect, over, self.terms.hurry
+    def commands(self, session: AgentSession) -> AgentCommands:
+        version, questions = self._version, list(session.questions)
+        over = self._over or session.lost
+        return AgentCommands(
+            version,
+            self._peers,
+            self.attempt_state.stop,
+            questions,
+            self._collect,
+            over,
+            self.attempt_state.hurry,
         )
 
     def wait(self) -> bool:
@@ -102,17 +108,17 @@ class Lease:
         if not (self._packer or self._ended):
             self._news.wait(LOOK_SECONDS)
             # With many nodes there is always news, and one commit for all of it costs less.
-            time.sleep(min(GATHERING_SECONDS * (len(self.posts) - 1), LOOK_SECONDS))
+            time.sleep(min(GATHERING_SECONDS * (len(self.sessions) - 1), LOOK_SECONDS))
             self._news.clear()
         return True
 
     def stop(self, reason: StopReason) -> None:
         with self._lock:
-            if self.terms.stop is not reason and (
-                not self.terms.stop or reason is StopReason.REQUESTED
+            if self.attempt_state.stop is not reason and (
+                not self.attempt_state.stop or reason is StopReason.REQUESTED
             ):
-                self.terms.stop = reason
-                self._change_terms()
+                self.attempt_state.stop = reason
+                self._change_attempt_state()
             if self._packer:
                 self._packer.stop(reason)
             elif self._cutoff:
@@ -120,8 +126,8 @@ class Lease:
 
     def hurry(self) -> None:
         with self._lock:
-            self.terms.hurry = True
-            self._change_terms()
+            self.attempt_state.hurry = True
+            self._change_attempt_state()
             if self._packer:
                 self._packer.hurry()
 
@@ -131,17 +137,21 @@ class Lease:
             return
         self.error, self._ended = None, True
         hosts_may_have_run = self.workspace.plan.exists()
-        self._collect = self.terms.delivering = hosts_may_have_run
+        self._collect = self.attempt_state.delivering = hosts_may_have_run
         self.stop(StopReason.PEER_FAILED)
         self.hurry()
         deadline = time.monotonic() + ABANDONING_SECONDS
         while time.monotonic() < deadline and not self.error:
-            if all(post.has("finished") or post.lost for post in self.posts if post.has("begun")):
+            if all(
+                session.has("finished") or session.lost
+                for session in self.sessions
+                if session.has("begun")
+            ):
                 break
             time.sleep(0.02)
 
     def is_delivered(self) -> bool:
-        return all(post.has("delivered") for post in self.posts)
+        return all(session.has("delivered") for session in self.sessions)
 
     def await_delivery(self, cancelled: threading.Event) -> None:
         """Waits for the files that the nodes were still sending when the attempt ended."""
@@ -149,8 +159,8 @@ class Lease:
         while not (self.is_delivered() or cancelled.wait(0.05)):
             if self.error:
                 raise self.error
-            for post in self.posts:
-                if not post.has("delivered") and (cause := self._why_lost(post)):
+            for session in self.sessions:
+                if not session.has("delivered") and (cause := self._why_lost(session)):
                     raise UserError(f"node {cause}, and it hasn't sent all of its files")
         if not self.is_delivered():
             raise BuildCancelled
@@ -160,26 +170,27 @@ class Lease:
             self._packer.close()
 
     def ask(self, question: Question) -> Answer:
-        key, posts = secrets.token_hex(4), [p for p in self.posts if p.has("begun") and not p.lost]
-        for post in posts:
-            post.questions[key] = question, Future()
+        key = secrets.token_hex(4)
+        sessions = [p for p in self.sessions if p.has("begun") and not p.lost]
+        for session in sessions:
+            session.questions[key] = question, Future()
         self._announce()
         patience = ANSWER_SECONDS + INVOCATION_SECONDS * bool(question.invocation)
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and not self._over:
-            awaited = [post.questions[key][1] for post in posts if not post.lost]
+            awaited = [session.questions[key][1] for session in sessions if not session.lost]
             if not wait(awaited, LOOK_SECONDS).not_done:
                 break
-        replies = [post.questions.pop(key)[1] for post in posts]
+        replies = [session.questions.pop(key)[1] for session in sessions]
         return combined(reply.result() for reply in replies if reply.done())
 
     def end(self) -> None:
         """An encrypted job's plain files must be gone before it shows as ended."""
         self._over = True
         self._announce()
-        deadline = time.monotonic() + (LEAVING_SECONDS if self.job.spec.output_key else 0)
+        deadline = time.monotonic() + (LEAVING_SECONDS if self.job.spec.output_kms_key else 0)
         while time.monotonic() < deadline and any(
-            p.has("begun") and not (p.left or p.lost) for p in self.posts
+            p.has("begun") and not (p.left or p.lost) for p in self.sessions
         ):
             time.sleep(0.02)
 
@@ -187,7 +198,7 @@ class Lease:
         self._launch_once()
         if self._notice_losses():
             return
-        if self._peers is None and all(post.has("offer") for post in self.posts):
+        if self._peers is None and all(session.has("offer") for session in self.sessions):
             self._introduce()
         broken = any(fault.stage is Stage.SETUP for fault in attempt.faults)
         if attempt.stop_reason or broken or not all(each.succeeded for each in attempt.exits):
@@ -195,16 +206,19 @@ class Lease:
         deadline, limit = self._preparation_limit
         if not attempt.training_started and time.time() > deadline:
             self.stop(limit)
-        applied = attempt.node_offsets or [0] * len(self.posts)
+        applied = attempt.node_offsets or [0] * len(self.sessions)
         if not all(
-            post.lost or (post.has("finished") and post.spooled_bytes() == offset)
-            for post, offset in zip(self.posts, applied, strict=True)
+            session.lost or (session.has("finished") and session.event_log_bytes() == offset)
+            for session, offset in zip(self.sessions, applied, strict=True)
         ):
             return
-        interrupted = StopReason.INTERRUPTED is self.terms.stop
-        if broken or interrupted or not self.job.spec.packs_model or not attempt.exits:
+        interrupted = StopReason.INTERRUPTED is self.attempt_state.stop
+        if broken or interrupted or not self.job.spec.uploads_model or not attempt.exits:
             # Hosts that were told to stop before they began have said nothing of it.
-            self._record(*([StopBegan(self.terms.stop)] if self.terms.stop else []), Finished())
+            self._record(
+                *([StopBegan(self.attempt_state.stop)] if self.attempt_state.stop else []),
+                Finished(),
+            )
             self._ended = True
         else:
             self._review_collection(attempt)
@@ -214,69 +228,75 @@ class Lease:
         limit = run_limit(self.job, attempt.training_started or time.time())
         with self._lock:
             if self._cutoff is None:
-                self._stopped_before_packing = self.terms.stop
-                self._cutoff = PackingCutoff(self.terms.stop, limit)
+                self._stopped_before_packing = self.attempt_state.stop
+                self._cutoff = PackingCutoff(self.attempt_state.stop, limit)
                 self._collect = True
                 self._record(Packing(0, 0, 0))
                 self._announce()
-            if self.terms.hurry:
+            if self.attempt_state.hurry:
                 self._cutoff.hurry()
             if self.is_delivered():
                 self._pack(limit)
             elif reason := self._cutoff.reason_to_give_up():
-                self.terms.delivering = self._ended = True
-                self._change_terms()
+                self.attempt_state.delivering = self._ended = True
+                self._change_attempt_state()
                 self._record(Fault.cut_short(reason), Finished())
 
     def _launch_once(self) -> None:
-        """A deputy that is started twice, by two servers, runs once."""
+        """A node agent that is started twice, by two servers, runs once."""
         if self._launch:
             with suppress(UserError):  # Ray is away, and we try again
-                self._launch([post.posting for post in self.posts if not post.has("begun")])
+                self._launch(
+                    [session.assignment for session in self.sessions if not session.has("begun")]
+                )
                 self._launch = None
 
     def _notice_losses(self) -> bool:
         causes = {
-            post: self._why_lost(post)
-            for post in self.posts
-            if not (post.lost or post.has("delivered"))
+            session: self._why_lost(session)
+            for session in self.sessions
+            if not (session.lost or session.has("delivered"))
         }
-        for post, cause in causes.items():
+        for session, cause in causes.items():
             if cause:
-                post.lost = True
-                hosts = ", ".join(seat.host for seat in post.posting.seats)
+                session.lost = True
+                hosts = ", ".join(placement.host for placement in session.assignment.placements)
                 advice = "Check the node. With max_retry_attempts, a job starts again by itself."
                 summary = f"Node {cause}; it had {hosts}"
                 self._record(Fault(Stage.SETUP, summary, node_lost=True, fix=advice))
                 self._announce()
         return any(causes.values())
 
-    def _why_lost(self, post: Post) -> str | None:
-        for seat in post.posting.seats:
-            if seat.node.id in self.dead_nodes:
-                return f"{seat.node} is lost: Ray says that it has died"
-        silence, limit = time.monotonic() - post.heard, self.terms.timeout_seconds
-        if post.has("begun") and silence > limit:
-            return f"{post.posting.node} is lost: it has been silent for {limit:g} s"
+    def _why_lost(self, session: AgentSession) -> str | None:
+        for placement in session.assignment.placements:
+            if placement.node.id in self.dead_nodes:
+                return f"{placement.node} is lost: Ray says that it has died"
+        silence, limit = time.monotonic() - session.heard, self.attempt_state.timeout_seconds
+        if session.has("begun") and silence > limit:
+            return f"{session.assignment.node} is lost: it has been silent for {limit:g} s"
         if silence > max(limit, LEAST_SECONDS_TO_BEGIN):
-            url = post.posting.ticket.url
-            return f"{post.posting.node} is lost: it never reached the server at {url}"
+            url = session.assignment.bootstrap.url
+            return f"{session.assignment.node} is lost: it never reached the server at {url}"
         return None
 
     def _introduce(self) -> None:
-        offers = [post.offer() for post in self.posts]
+        ready_nodes = [session.ready() for session in self.sessions]
         order = [host.name for host in self.job.spec.hosts]
         hosts = sorted(
-            (h for offer in offers for h in offer.plan.hosts), key=lambda h: order.index(h.name)
+            (h for ready in ready_nodes for h in ready.plan.hosts),
+            key=lambda h: order.index(h.name),
         )
         plan = structs.replace(
-            offers[0].plan, hosts=hosts, confinement=Confinement(), upload_only=True
+            ready_nodes[0].plan,
+            hosts=hosts,
+            sandbox_capabilities=SandboxCapabilities(),
+            upload_only=True,
         )
         write_atomically(self.workspace.plan, json.encode(plan))
         with self._store.jobs.edit(self.job.id) as state:
             state.attempt.runtime_prefix = plan.runtime.prefix
         self._peers = sorted(
-            (p for offer in offers for p in offer.peers), key=lambda p: order.index(p.host)
+            (p for ready in ready_nodes for p in ready.peers), key=lambda p: order.index(p.host)
         )
         self._announce()
 
@@ -289,22 +309,24 @@ class Lease:
             cache.rename(pool / cache.name)
         plan = json.decode(self.workspace.plan.read_bytes(), type=Plan)
         plan = structs.replace(plan, stopped_for=self._stopped_before_packing, packing_limit=limit)
-        self._packer = self._backend.start(self.workspace, plan)
-        if self.terms.stop:
-            self._packer.stop(self.terms.stop)
-        if self.terms.hurry:
+        self._packer = self._executor.start(self.workspace, plan)
+        if self.attempt_state.stop:
+            self._packer.stop(self.attempt_state.stop)
+        if self.attempt_state.hurry:
             self._packer.hurry()
 
-    def _change_terms(self) -> None:
+    def _change_attempt_state(self) -> None:
         try:
-            write_atomically(self.workspace.lease, json.encode(self.terms))
+            write_atomically(self.workspace.cluster_attempt, json.encode(self.attempt_state))
         finally:
             self._announce()
 
     def _record(self, *events: Event) -> None:
-        with closing(Spool(self.workspace.spool, self.job.state.attempt.number)) as spool:
+        with closing(
+            EventLog(self.workspace.event_log, self.job.state.attempt.number)
+        ) as event_log:
             for event in events:
-                spool.record(event)
+                event_log.record(event)
         self._news.set()
 
     def _announce(self) -> None:

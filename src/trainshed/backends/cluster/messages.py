@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trainshed.core.events import StopReason
 from trainshed.core.job import Job
@@ -14,17 +14,17 @@ NODE_PATH = "/_node"  # no bucket can have this name
 PROTOCOL = 1
 
 
-class Survey(Struct, frozen=True):
+class NodeCapabilities(Struct, frozen=True):
     """What a node can do. Each obstacle says why not."""
 
     version: str
     network: str  # nodes with the same one share their ports
-    sandbox_obstacle: str | None = None
-    tunnel_obstacle: str | None = None
+    sandbox_error: str | None = field(default=None, name="sandbox_obstacle")
+    tunnel_error: str | None = field(default=None, name="tunnel_obstacle")
 
 
-class Ticket(Struct, frozen=True):
-    """Passed through Ray. With it, a deputy asks the server for the rest."""
+class AgentBootstrap(Struct, frozen=True):
+    """Passed through Ray. With it, a node agent asks the server for the rest."""
 
     name: str
     url: str
@@ -33,7 +33,7 @@ class Ticket(Struct, frozen=True):
     gpus: list[str]
 
 
-class Link(StrEnum):
+class NetworkMode(StrEnum):
     """Between the hosts of one job."""
 
     BRIDGE = "bridge"  # they are on one machine
@@ -47,26 +47,26 @@ class InputFile(Struct, frozen=True, array_like=True):
     identity: str  # changes with the content; empty if it must not be cached
 
 
-class Order(Struct, frozen=True, kw_only=True):
+class NodeTask(Struct, frozen=True, kw_only=True):
     job: Job
     config: dict[str, Any]
     cpus: dict[str, int]  # for each host of this node
     address: str  # the node's own
-    link: Link
+    network_mode: NetworkMode = field(name="link")
     workspace: str  # the server's, which `staged` names
     staged: Staged
     files: list[InputFile]
     has_pool: bool
 
 
-class Offer(Struct, frozen=True):
+class NodeReady(Struct, frozen=True):
     """A node is ready."""
 
     plan: Plan
     peers: list[Peer]
 
 
-class Directions(Struct, frozen=True):
+class AgentCommands(Struct, frozen=True):
     version: str = ""
     peers: list[Peer] | None = None  # once every node is ready
     stop: StopReason | None = None

@@ -13,11 +13,11 @@ from typing import Any
 from msgspec import structs
 
 from trainshed.backends.cluster.disk_archive import add_folder
-from trainshed.backends.cluster.messages import InputFile, Link, Order
+from trainshed.backends.cluster.messages import InputFile, NetworkMode, NodeTask
 from trainshed.config import to_table
 from trainshed.core.plan import FolderInput
 from trainshed.jobs.inputs.staging import Staged
-from trainshed.jobs.prepare.node import Launch
+from trainshed.jobs.prepare.node import AttemptContext
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.util.file_trees import walk_path
 from trainshed.util.units import MIB
@@ -36,44 +36,46 @@ class _CancellableFile(io.BufferedWriter):
         return super().write(content)
 
 
-def order_for(launch: Launch, cpus: Mapping[str, int], address: str, link: Link) -> Order:
-    workspace, hosts = launch.workspace, {host: launch.staged.hosts[host] for host in cpus}
+def task_for(
+    context: AttemptContext, cpus: Mapping[str, int], address: str, network_mode: NetworkMode
+) -> NodeTask:
+    workspace, hosts = context.workspace, {host: context.staged.hosts[host] for host in cpus}
     wanted = {
         str(workspace.code_archive),
         str(workspace.checkpoints),
-        launch.staged.code_archive or "",
+        context.staged.code_archive or "",
     }
     for channel in (channel for host in hosts.values() for channel in host.channels):
         if isinstance(channel, FolderInput):
             wanted.add(channel.folder)
         else:
             wanted.update(part.file or "" for record in channel.records for part in record)
-    for host in hosts if launch.pool else ():
-        wanted.add(str(_packed_pool(launch, host)))
+    for host in hosts if context.pool else ():
+        wanted.add(str(_packed_pool(context, host)))
     root = f"{workspace.path}/"
     paths = {file for top in wanted if top.startswith(root) for file in _files_under(top)}
-    return Order(
-        job=structs.replace(launch.job, request={}),
+    return NodeTask(
+        job=structs.replace(context.job, request={}),
         # The upstreams' credentials stay here.
-        config=to_table(structs.replace(launch.config, buckets={})),
+        config=to_table(structs.replace(context.config, buckets={})),
         cpus=dict(cpus),
         address=address,
-        link=link,
+        network_mode=network_mode,
         workspace=str(workspace.path),
-        staged=Staged(hosts, launch.staged.code_archive),
+        staged=Staged(hosts, context.staged.code_archive),
         files=[_described(path, root) for path in sorted(paths)],
-        has_pool=launch.pool is not None,
+        has_pool=context.pool is not None,
     )
 
 
-def _packed_pool(launch: Launch, host: str) -> Path:
-    launch.workspace.pool.mkdir(exist_ok=True)
-    archive = launch.workspace.pool / f"{host}.tar"
+def _packed_pool(context: AttemptContext, host: str) -> Path:
+    context.workspace.pool.mkdir(exist_ok=True)
+    archive = context.workspace.pool / f"{host}.tar"
     with (
-        _CancellableFile(archive, launch.cancelled) as file,
+        _CancellableFile(archive, context.cancelled) as file,
         tarfile.TarFile(fileobj=file, mode="w", copybufsize=MIB) as tar,
     ):
-        add_folder(tar, Path(launch.pool or "", host), host)
+        add_folder(tar, Path(context.pool or "", host), host)
     return archive
 
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trainshed.backends.cluster.placement import Node, Room
-from trainshed.backends.ray.backend import Cluster
+from trainshed.backends.cluster.placement import Node, Resources
+from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 
 
@@ -14,8 +14,8 @@ class NodeRow(Struct, frozen=True):
     address: str
     name: str
     state: Literal["ready", "starting", "no CPUs", "unusable", "dead"]
-    total: Room
-    reserved: Room  # by our jobs; others may use the cluster too
+    total: Resources
+    reserved: Resources  # by our jobs; others may use the cluster too
     jobs: list[str]
     note: str | None
 
@@ -26,44 +26,54 @@ class Overview(Struct, frozen=True):
     nodes: list[NodeRow]
 
 
-def overview(cluster: Cluster | None) -> Overview:
+def overview(cluster: RayBackend | None) -> Overview:
     """Raises UserError if Ray can't be reached."""
     if cluster is None:
         raise UserError(
             "This server runs jobs on its own machine. For a cluster: trainshed serve --ray ADDRESS"
         )
-    layout, leases = cluster.roster.layout(max_age=0.5), list(cluster.leases.values())
-    seats = [
-        (lease.job.spec.name, seat)
-        for lease in leases
-        for each in lease.terms.postings
-        for seat in each.seats
+    snapshot = cluster.registry.snapshot(max_age=0.5)
+    cluster_attempts = list(cluster.cluster_attempts.values())
+    placements = [
+        (cluster_attempt.job.spec.name, placement)
+        for cluster_attempt in cluster_attempts
+        for each in cluster_attempt.attempt_state.assignments
+        for placement in each.placements
     ]
-    back = {node.address for node in layout.nodes if node.alive}
+    back = {node.address for node in snapshot.nodes if node.alive}
     rows = [
         NodeRow(
-            *(node.id, node.address, node.name, _state(node), node.room),
-            reserved=sum((seat.room for _, seat in seats if seat.node.id == node.id), Room()),
-            jobs=list(dict.fromkeys(job for job, seat in seats if seat.node.id == node.id)),
+            *(node.id, node.address, node.name, _state(node), node.resources),
+            reserved=sum(
+                (
+                    placement.resources
+                    for _, placement in placements
+                    if placement.node.id == node.id
+                ),
+                Resources(),
+            ),
+            jobs=list(
+                dict.fromkeys(job for job, placement in placements if placement.node.id == node.id)
+            ),
             note=_note(node),
         )
-        for node in sorted(layout.nodes, key=lambda node: (not node.alive, node.address))
+        for node in sorted(snapshot.nodes, key=lambda node: (not node.alive, node.address))
         if node.alive or node.address not in back
     ]
-    return Overview(cluster.roster.ray.address, bool(layout.growth), rows)
+    return Overview(cluster.registry.ray.address, bool(snapshot.autoscaler_node_types), rows)
 
 
 def _state(node: Node) -> Literal["ready", "starting", "no CPUs", "unusable", "dead"]:
     if not node.alive:
         return "dead"
-    if node.problem or not node.room.cpus:
+    if node.problem or not node.resources.cpus:
         return "unusable" if node.problem else "no CPUs"
-    return "ready" if node.survey else "starting"
+    return "ready" if node.capabilities else "starting"
 
 
 def _note(node: Node) -> str | None:
-    if node.problem or not node.survey:
+    if node.problem or not node.capabilities:
         return node.problem
-    if node.survey.sandbox_obstacle:
-        return f"no sandbox: {node.survey.sandbox_obstacle}"
-    return node.survey.tunnel_obstacle and f"no tunnel: {node.survey.tunnel_obstacle}"
+    if node.capabilities.sandbox_error:
+        return f"no sandbox: {node.capabilities.sandbox_error}"
+    return node.capabilities.tunnel_error and f"no tunnel: {node.capabilities.tunnel_error}"

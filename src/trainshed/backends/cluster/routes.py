@@ -1,4 +1,4 @@
-"""What deputies call. A token lasts for one attempt on one node; after that it gets 410."""
+"""What node agents call. A token lasts for one attempt on one node; after that it gets 410."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -12,10 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from trainshed.backends.cluster.agent_session import Post
-from trainshed.backends.cluster.attempt import Lease
+from trainshed.backends.cluster.agent_session import AgentSession
+from trainshed.backends.cluster.attempt import ClusterAttempt
 from trainshed.backends.cluster.messages import NODE_PATH
-from trainshed.backends.ray.backend import Cluster
+from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 from trainshed.executor.inspection import Answer
 from trainshed.store.objects.blobs import read_blocks
@@ -27,16 +27,16 @@ MAX_BODY_BYTES = 64 * MIB
 QUICK_BYTES = 65536
 
 
-def node_route(cluster: Cluster) -> Route:
+def node_route(cluster: RayBackend) -> Route:
     async def endpoint(request: Request) -> Response:
-        found = cluster.post_of(request.headers.get("authorization", "").removeprefix("Bearer "))
+        found = cluster.session_of(request.headers.get("authorization", "").removeprefix("Bearer "))
         if found is None:
             return Response(status_code=410)
         if int(request.headers.get("content-length", MAX_BODY_BYTES)) >= MAX_BODY_BYTES:
             return Response(status_code=413)
         call, query = request.path_params["call"], dict(request.query_params)
         if call == "directions":
-            return await _directions(*found, query["seen"])
+            return await _commands(*found, query["seen"])
         if found[0].error:  # the node keeps its files and waits, until `retry-upload` or `rm`
             return Response(status_code=503)
         try:
@@ -55,21 +55,22 @@ def node_route(cluster: Cluster) -> Route:
     return Route(f"{NODE_PATH}/{{call}}", endpoint, methods=["POST"])
 
 
-async def _directions(lease: Lease, post: Post, seen: str) -> Response:
-    """Held until there are new ones. Asking again and again is a deputy's heartbeat."""
+async def _commands(cluster_attempt: ClusterAttempt, session: AgentSession, seen: str) -> Response:
+    """Held until there are new ones. Asking again and again is a node agent's heartbeat."""
     changed = asyncio.Event()
     watcher = partial(_wake, asyncio.get_running_loop(), changed)
-    lease.watchers.add(watcher)
+    cluster_attempt.watchers.add(watcher)
     try:
-        if lease.directions(post).version == seen:
+        if cluster_attempt.commands(session).version == seen:
             with suppress(TimeoutError):
                 await asyncio.wait_for(
-                    changed.wait(), min(HOLD_SECONDS, lease.terms.timeout_seconds / 4)
+                    changed.wait(),
+                    min(HOLD_SECONDS, cluster_attempt.attempt_state.timeout_seconds / 4),
                 )
     finally:
-        lease.watchers.discard(watcher)
-    directions = lease.directions(post)
-    return Response(b"" if directions.version == seen else json.encode(directions))
+        cluster_attempt.watchers.discard(watcher)
+    commands = cluster_attempt.commands(session)
+    return Response(b"" if commands.version == seen else json.encode(commands))
 
 
 def _wake(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
@@ -77,12 +78,12 @@ def _wake(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
         loop.call_soon_threadsafe(event.set)
 
 
-def _order(lease: Lease, post: Post, body: bytes) -> Response:
-    post.reach("begun")
-    return FileResponse(post.order)
+def _task(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) -> Response:
+    session.reach("begun")
+    return FileResponse(session.task)
 
 
-def _files(lease: Lease, post: Post, body: bytes) -> Response:
+def _files(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) -> Response:
     """Pieces of files, end to end."""
     pieces = json.decode(body, type=list[tuple[str, int, int]])
     if any(Path(path).is_absolute() or ".." in Path(path).parts for path, _, _ in pieces):
@@ -91,7 +92,7 @@ def _files(lease: Lease, post: Post, body: bytes) -> Response:
     def blocks() -> Iterator[bytes]:
         gathered = bytearray()
         for path, start, length in pieces:
-            with (lease.workspace.path / path).open("rb") as file:
+            with (cluster_attempt.workspace.path / path).open("rb") as file:
                 for block in read_blocks(file, start, length):
                     gathered += block
                     if len(gathered) >= MIB:
@@ -103,43 +104,53 @@ def _files(lease: Lease, post: Post, body: bytes) -> Response:
         try:
             yield from blocks()
         except OSError as error:
-            lease.error = error  # or the node would ask again for ever
+            cluster_attempt.error = error  # or the node would ask again for ever
             raise
 
     return StreamingResponse(blocks_or_failure())
 
 
-def _events(lease: Lease, post: Post, body: bytes, offset: str) -> Response:
-    return Response(str(post.add_events(int(offset), body)))
+def _events(
+    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, offset: str
+) -> Response:
+    return Response(str(session.add_events(int(offset), body)))
 
 
-def _upload(lease: Lease, post: Post, body: bytes, name: str, offset: str) -> Response:
-    post.add_to_file(name, int(offset), body)
+def _upload(
+    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, name: str, offset: str
+) -> Response:
+    session.add_to_file(name, int(offset), body)
     return Response()
 
 
-def _reached(lease: Lease, post: Post, body: bytes, step: str) -> Response:
+def _reached(
+    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, step: str
+) -> Response:
     if step == "delivered":
-        post.unpack_disks()
+        session.unpack_disks()
     elif step in ("offer", "finished"):
-        post.reach(step, body)
-    post.left = step == "left"
+        session.reach(step, body)
+    session.left = step == "left"
     return Response()
 
 
-def _question(lease: Lease, post: Post, body: bytes, key: str) -> Response:
-    asked = post.questions.get(key)
+def _question(
+    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
+) -> Response:
+    asked = session.questions.get(key)
     return Response(json.encode(asked[0]) if asked else b"{}")
 
 
-def _answer(lease: Lease, post: Post, body: bytes, key: str) -> Response:
-    if (asked := post.questions.get(key)) and not asked[1].done():
+def _answer(
+    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
+) -> Response:
+    if (asked := session.questions.get(key)) and not asked[1].done():
         asked[1].set_result(json.decode(body, type=Answer))
     return Response()
 
 
 _CALLS: dict[str, Callable[..., Response]] = {
-    "order": _order,
+    "order": _task,
     "files": _files,
     "events": _events,
     "upload": _upload,

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from msgspec import DecodeError, json
 
-from trainshed.backends.cluster.agent_session import Post, Posting, Seat
-from trainshed.backends.cluster.attempt import Lease, Terms
-from trainshed.backends.cluster.messages import Link, Ticket
-from trainshed.backends.cluster.node_tasks import order_for
-from trainshed.backends.cluster.nodes import Roster
+from trainshed.backends.cluster.agent_session import AgentSession, HostPlacement, NodeAssignment
+from trainshed.backends.cluster.attempt import ClusterAttempt, ClusterAttemptState
+from trainshed.backends.cluster.messages import AgentBootstrap, NetworkMode
+from trainshed.backends.cluster.node_tasks import task_for
+from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.ray.driver_client import RayUnreachable
 from trainshed.backends.ray.placement_groups import Reservations, needs_tunnel
 from trainshed.config import Config
@@ -22,36 +22,45 @@ from trainshed.core.plan import Gpu
 from trainshed.core.spec import JobSpec
 from trainshed.core.workspace import Workspace
 from trainshed.executor.inspection import Answer, Question, answer
-from trainshed.executor.local import LocalBackend, LocalSupervision
+from trainshed.executor.local import LocalAttemptHandle, LocalExecutor
 from trainshed.jobs.errors import BadRequest
-from trainshed.jobs.prepare.node import Launch
-from trainshed.jobs.writer import Journal
+from trainshed.jobs.prepare.node import AttemptContext
+from trainshed.jobs.writer import JobWriter
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.store import Store
 from trainshed.util.files import write_atomically
 
 LOOK_SECONDS, SWEEP_SECONDS = 1, 60
 _NOTICES = {
-    Link.DIRECT: "The hosts are on their nodes' own network, and can reach what the nodes can.",
-    Link.TUNNEL: "The hosts talk through WireGuard and not the nodes' faster network, because {}.",
+    NetworkMode.DIRECT: (
+        "The hosts are on their nodes' own network, and can reach what the nodes can."
+    ),
+    NetworkMode.TUNNEL: (
+        "The hosts talk through WireGuard and not the nodes' faster network, because {}."
+    ),
 }
 
 
-class Cluster:
+class RayBackend:
     gpus: Sequence[Gpu] = ()  # Ray hands them out
-    usual_limit = math.inf
+    default_max_jobs = math.inf
 
-    def __init__(self, store: Store, roster: Roster, name: str, certificate: str | None) -> None:
-        self.roster = roster
-        self.leases: dict[int, Lease] = {}
+    def __init__(
+        self, store: Store, registry: NodeRegistry, name: str, certificate: str | None
+    ) -> None:
+        self.registry = registry
+        self.cluster_attempts: dict[int, ClusterAttempt] = {}
         self._store = store
-        self._backend = LocalBackend(store.home)
+        self._executor = LocalExecutor(store.home)
         self._certificate = certificate
-        self._reservations = Reservations(roster, name)
-        self._seated: dict[int, tuple[list[Seat], dict[str, list[str]], Link, str | None]] = {}
+        self._reservations = Reservations(registry, name)
+        self._placed: dict[
+            int, tuple[list[HostPlacement], dict[str, list[str]], NetworkMode, str | None]
+        ] = {}
         self._direct: dict[int, set[str]] = {}  # the networks that each job has its ports on
-        self._posts: dict[str, tuple[Lease, Post]] = {}  # by token
-        self._delivering: dict[int, Lease] = {}  # of ended jobs, whose files are still arriving
+        self._sessions: dict[str, tuple[ClusterAttempt, AgentSession]] = {}  # by token
+        # Of ended jobs, whose files are still arriving.
+        self._delivering: dict[int, ClusterAttempt] = {}
         self._lock = threading.Lock()
         self._resume_deliveries()
 
@@ -59,10 +68,10 @@ class Cluster:
         """Call it once the jobs of an earlier server have been found."""
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def post_of(self, token: str) -> tuple[Lease, Post] | None:
-        found = self._posts.get(token)
+    def session_of(self, token: str) -> tuple[ClusterAttempt, AgentSession] | None:
+        found = self._sessions.get(token)
         if found is None or found[1].lost:
-            self.roster.forgive(token.partition("-")[0])  # it can reach us again
+            self.registry.unquarantine(token.partition("-")[0])  # it can reach us again
             return None
         found[1].heard = time.monotonic()
         return found
@@ -74,134 +83,167 @@ class Cluster:
         return 0
 
     def reserve(self, job: Job, config: Config, waiting: Callable[[str], None]) -> None:
-        seats, gpus = self._reservations.reserve(job, config, waiting)
-        while not (choice := self._choose_link(job, config, seats)):
+        placements, gpus = self._reservations.reserve(job, config, waiting)
+        while not (choice := self._choose_network_mode(job, config, placements)):
             waiting("another job has the network of one of its nodes, and there is no wireguard-go")
             time.sleep(LOOK_SECONDS)
-        self._seated[job.id] = seats, gpus, *choice
+        self._placed[job.id] = placements, gpus, *choice
 
-    def start(self, launch: Launch, journal: Journal) -> Lease:
-        job, workspace = launch.job, launch.workspace
-        seats, gpus, link, why = self._seated.pop(job.id)
-        postings = []
-        for number, network in enumerate(dict.fromkeys(map(_network, seats))):
-            together = [seat for seat in seats if _network(seat) == network]
+    def start(self, context: AttemptContext, writer: JobWriter) -> ClusterAttempt:
+        job, workspace = context.job, context.workspace
+        placements, gpus, network_mode, why = self._placed.pop(job.id)
+        assignments = []
+        for number, network in enumerate(dict.fromkeys(map(_network, placements))):
+            together = [placement for placement in placements if _network(placement) == network]
             node = together[0].node
-            url = self.roster.url_for(node) or ""
-            ticket = Ticket(
+            url = self.registry.url_for(node) or ""
+            bootstrap = AgentBootstrap(
                 name=self._reservations.name_of(job),
                 url=url,
                 token=f"{node.id}-{secrets.token_hex(24)}",
                 certificate=self._certificate if url.startswith("https:") else None,
-                gpus=[gpu for seat in together for gpu in gpus[seat.host]],
+                gpus=[gpu for placement in together for gpu in gpus[placement.host]],
             )
-            postings.append(Posting(together, ticket))
-            order = order_for(
-                launch, {seat.host: seat.room.cpus for seat in together}, node.address, link
+            assignments.append(NodeAssignment(together, bootstrap))
+            task = task_for(
+                context,
+                {placement.host: placement.resources.cpus for placement in together},
+                node.address,
+                network_mode,
             )
-            write_atomically(workspace.nodes / str(number) / "order.json", json.encode(order))
+            write_atomically(workspace.nodes / str(number) / "order.json", json.encode(task))
         workspace.outbox.mkdir()
-        journal.tell(
-            "Placed " + ", ".join(f"{seat.host} on {seat.node.address}" for seat in seats) + "."
+        writer.log_notice(
+            "Placed "
+            + ", ".join(f"{placement.host} on {placement.node.address}" for placement in placements)
+            + "."
         )
-        if link in _NOTICES:
-            journal.tell(_NOTICES[link].format(why))
-        with journal.commit() as state:
-            state.attempt.nodes = {seat.host: seat.node.address for seat in seats}
-        terms = Terms(postings, link, launch.config.cluster.node_timeout_seconds)
-        write_atomically(workspace.lease, json.encode(terms))
-        return self._take_up(job, workspace, terms)
+        if network_mode in _NOTICES:
+            writer.log_notice(_NOTICES[network_mode].format(why))
+        with writer.commit() as state:
+            state.attempt.nodes = {
+                placement.host: placement.node.address for placement in placements
+            }
+        attempt_state = ClusterAttemptState(
+            assignments, network_mode, context.config.cluster.node_timeout_seconds
+        )
+        write_atomically(workspace.cluster_attempt, json.encode(attempt_state))
+        return self._take_up(job, workspace, attempt_state)
 
-    def find(self, job: Job, workspace: Workspace) -> Lease | LocalSupervision | None:
-        if not workspace.lease.exists():
-            return self._backend.find(workspace)  # a server without --ray may have started it
+    def recover(self, job: Job, workspace: Workspace) -> ClusterAttempt | LocalAttemptHandle | None:
+        if not workspace.cluster_attempt.exists():
+            return self._executor.find(workspace)  # a server without --ray may have started it
         self._reservations.keep(job)
-        return self._take_up(job, workspace, json.decode(workspace.lease.read_bytes(), type=Terms))
+        return self._take_up(
+            job,
+            workspace,
+            json.decode(workspace.cluster_attempt.read_bytes(), type=ClusterAttemptState),
+        )
 
-    def ask(self, job: Job, workspace: Workspace, question: Question) -> Answer:
-        lease = self.leases.get(job.id)
-        return lease.ask(question) if lease else answer(workspace, question)
+    def inspect(self, job: Job, workspace: Workspace, question: Question) -> Answer:
+        cluster_attempt = self.cluster_attempts.get(job.id)
+        return cluster_attempt.ask(question) if cluster_attempt else answer(workspace, question)
 
-    def leave(self, job: Job) -> None:
-        if lease := self.leases.pop(job.id, None):
-            if lease.terms.delivering:
-                self._delivering[job.id] = lease
+    def release(self, job: Job) -> None:
+        if cluster_attempt := self.cluster_attempts.pop(job.id, None):
+            if cluster_attempt.attempt_state.delivering:
+                self._delivering[job.id] = cluster_attempt
             else:
-                self._dismiss(lease)
-        self._seated.pop(job.id, None)
+                self._dismiss(cluster_attempt)
+        self._placed.pop(job.id, None)
         self._direct.pop(job.id, None)
         self._reservations.release(job)
 
     def await_files(self, job: Job, cancelled: threading.Event) -> None:
-        if lease := self._delivering.get(job.id):
-            lease.await_delivery(cancelled)
+        if cluster_attempt := self._delivering.get(job.id):
+            cluster_attempt.await_delivery(cancelled)
 
-    def _dismiss(self, lease: Lease) -> None:
+    def _dismiss(self, cluster_attempt: ClusterAttempt) -> None:
         """Tells the nodes that the attempt is over, upon which they delete their part of it."""
-        lease.end()
-        for post in lease.posts:
-            del self._posts[post.posting.ticket.token]
-            if post.lost and not any(
-                seat.node.id in lease.dead_nodes for seat in post.posting.seats
+        cluster_attempt.end()
+        for session in cluster_attempt.sessions:
+            del self._sessions[session.assignment.bootstrap.token]
+            if session.lost and not any(
+                placement.node.id in cluster_attempt.dead_nodes
+                for placement in session.assignment.placements
             ):
-                self.roster.shun(post.posting.node)
+                self.registry.quarantine(session.assignment.node)
 
     def _resume_deliveries(self) -> None:
         """Takes up the ended jobs whose nodes were still sending files to an earlier server."""
         for file in self._store.home.work.glob("[0-9]*/*/lease.json"):
             with suppress(NoSuchJob, DecodeError):
                 job = self._store.jobs.by_id(int(file.parent.parent.name))
-                terms = json.decode(file.read_bytes(), type=Terms)
-                if terms.delivering and (job.state.status.ended or job.state.attempt.upload_only):
-                    lease = self._take_up(job, Workspace(file.parent), terms)
-                    lease.close()
-                    self.leave(job)
+                attempt_state = json.decode(file.read_bytes(), type=ClusterAttemptState)
+                if attempt_state.delivering and (
+                    job.state.status.ended or job.state.attempt.upload_only
+                ):
+                    cluster_attempt = self._take_up(job, Workspace(file.parent), attempt_state)
+                    cluster_attempt.close()
+                    self.release(job)
 
     def _end_deliveries(self) -> None:
         """Lets go of the nodes that have sent everything, or whose job has been deleted."""
-        for job_id, lease in list(self._delivering.items()):
-            if lease.is_delivered() or not lease.workspace.lease.exists():
+        for job_id, cluster_attempt in list(self._delivering.items()):
+            if (
+                cluster_attempt.is_delivered()
+                or not cluster_attempt.workspace.cluster_attempt.exists()
+            ):
                 self._dismiss(self._delivering.pop(job_id))
 
-    def _choose_link(
-        self, job: Job, config: Config, seats: Sequence[Seat]
-    ) -> tuple[Link, str | None] | None:
+    def _choose_network_mode(
+        self, job: Job, config: Config, placements: Sequence[HostPlacement]
+    ) -> tuple[NetworkMode, str | None] | None:
         """With why it must be a tunnel. None if the job has to wait."""
-        networks = set(map(_network, seats))
+        networks = set(map(_network, placements))
         if len(networks) == 1 or job.spec.serving:  # such hosts never talk to each other
-            return Link.BRIDGE, None
+            return NetworkMode.BRIDGE, None
         with self._lock:
             lasting = (setting := needs_tunnel(job.spec, config)) and f"of {setting}"
             lasting = lasting or (
-                "some of them share a node" if len(networks) < len(seats) else None
+                "some of them share a node" if len(networks) < len(placements) else None
             )
             taken = any(networks & others for others in list(self._direct.values()))
             if not (lasting or taken):
                 self._direct[job.id] = networks
-                return Link.DIRECT, None
-        surveys = (seat.node.survey for seat in seats if seat.node.survey)
-        obstacle = next(
-            (survey.tunnel_obstacle for survey in surveys if survey.tunnel_obstacle), None
+                return NetworkMode.DIRECT, None
+        all_capabilities = (
+            placement.node.capabilities for placement in placements if placement.node.capabilities
         )
-        if obstacle and lasting:
+        problem = next(
+            (
+                capabilities.tunnel_error
+                for capabilities in all_capabilities
+                if capabilities.tunnel_error
+            ),
+            None,
+        )
+        if problem and lasting:
             raise BadRequest(
-                f"The hosts need a tunnel because {lasting}, and there can be none: {obstacle}."
+                f"The hosts need a tunnel because {lasting}, and there can be none: {problem}."
             )
-        return None if obstacle else (Link.TUNNEL, lasting or "another job has that")
+        return None if problem else (NetworkMode.TUNNEL, lasting or "another job has that")
 
-    def _take_up(self, job: Job, workspace: Workspace, terms: Terms) -> Lease:
-        lease = self.leases[job.id] = Lease(
-            job, workspace, terms, self._store, self._backend, self._launch
+    def _take_up(
+        self, job: Job, workspace: Workspace, attempt_state: ClusterAttemptState
+    ) -> ClusterAttempt:
+        cluster_attempt = self.cluster_attempts[job.id] = ClusterAttempt(
+            job, workspace, attempt_state, self._store, self._executor, self._launch
         )
-        self._posts |= {post.posting.ticket.token: (lease, post) for post in lease.posts}
-        if terms.link is Link.DIRECT:
-            self._direct[job.id] = {_network(posting.seats[0]) for posting in terms.postings}
-        return lease
+        self._sessions |= {
+            session.assignment.bootstrap.token: (cluster_attempt, session)
+            for session in cluster_attempt.sessions
+        }
+        if attempt_state.network_mode is NetworkMode.DIRECT:
+            self._direct[job.id] = {
+                _network(assignment.placements[0]) for assignment in attempt_state.assignments
+            }
+        return cluster_attempt
 
-    def _launch(self, postings: Sequence[Posting]) -> None:
-        if postings:
-            tickets = {each.node.id: json.encode(each.ticket).decode() for each in postings}
-            self.roster.ray.call("launch", tickets=tickets)
+    def _launch(self, assignments: Sequence[NodeAssignment]) -> None:
+        if assignments:
+            tickets = {each.node.id: json.encode(each.bootstrap).decode() for each in assignments}
+            self.registry.ray.call("launch", tickets=tickets)
 
     def _watch(self) -> None:
         swept_at = -math.inf
@@ -210,17 +252,17 @@ class Cluster:
             with suppress(RayUnreachable):  # then only silence shows that a node is lost
                 if (
                     time.monotonic() - swept_at > SWEEP_SECONDS
-                    or swept_at < self.roster.ray.connected_at
+                    or swept_at < self.registry.ray.connected_at
                 ):
                     self._reservations.sweep()
-                    self.roster.layout()
+                    self.registry.snapshot()
                     swept_at = time.monotonic()
-                if self.leases:
-                    dead = {node.id for node in self.roster.layout().nodes if not node.alive}
-                    for lease in list(self.leases.values()):
-                        lease.dead_nodes = dead
+                if self.cluster_attempts:
+                    dead = {node.id for node in self.registry.snapshot().nodes if not node.alive}
+                    for cluster_attempt in list(self.cluster_attempts.values()):
+                        cluster_attempt.dead_nodes = dead
             time.sleep(LOOK_SECONDS)
 
 
-def _network(seat: Seat) -> str:
-    return seat.node.survey.network if seat.node.survey else seat.node.id
+def _network(placement: HostPlacement) -> str:
+    return placement.node.capabilities.network if placement.node.capabilities else placement.node.id

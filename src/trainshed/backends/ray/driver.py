@@ -59,7 +59,7 @@ def layout() -> dict[str, Any]:
     _surveys.update({id_: (_start(id_, "survey", ""), time.monotonic()) for id_ in new})
     if new:
         ray.wait([_surveys[id_][0] for id_ in new], num_returns=len(new), timeout=SURVEY_SECONDS)
-    return {"nodes": [_described(node) for node in nodes], "growth": _growth()}
+    return {"nodes": [_described(node) for node in nodes], "growth": _autoscaler_node_types()}
 
 
 def reserve(
@@ -101,7 +101,7 @@ def release(name: str) -> None:
 
 def launch(tickets: dict[str, str]) -> None:
     """A node that fails at it is found out by its silence."""
-    started = [_start(node, "deputy", ticket) for node, ticket in tickets.items()]
+    started = [_start(node, "agent", bootstrap) for node, bootstrap in tickets.items()]
     ray.wait(started, num_returns=len(started), timeout=LAUNCH_SECONDS)
 
 
@@ -116,7 +116,7 @@ def _described(node: dict[str, Any]) -> dict[str, Any]:
         "address": node["NodeManagerAddress"],
         "name": node["NodeManagerHostname"],
         "alive": node["Alive"],
-        "room": _room(node["Resources"]),
+        "room": _resources(node["Resources"]),
     }
     task, asked_at = _surveys.get(node["NodeID"], (None, 0))
     if not (node["Alive"] and task and ray.wait([task], timeout=0)[0]):
@@ -133,17 +133,19 @@ def _described(node: dict[str, Any]) -> dict[str, Any]:
     return described | {"problem": f"trainshed doesn't run there ({cause}). Install it beside Ray."}
 
 
-def _growth() -> list[tuple[dict[str, int], int]]:
+def _autoscaler_node_types() -> list[tuple[dict[str, int], int]]:
     # Not public, and absent over ray://. `autoscales` in config.toml does without it.
     with suppress(Exception):
         from ray._private.state import state
 
         groups = state.get_cluster_config().node_group_configs
-        return [(_room(group.resources), group.max_count) for group in groups if group.max_count]
+        return [
+            (_resources(group.resources), group.max_count) for group in groups if group.max_count
+        ]
     return []
 
 
-def _room(resources: Any) -> dict[str, int]:
+def _resources(resources: Any) -> dict[str, int]:
     names = {"gpus": "GPU", "cpus": "CPU", "memory_bytes": "memory"}
     return {ours: int(resources.get(theirs, 0)) for ours, theirs in names.items()}
 

@@ -1,4 +1,4 @@
-"""The server's line to Ray, through a liaison that is started again whenever it fails."""
+"""The server's line to Ray, through a Ray driver that is started again whenever it fails."""
 
 import itertools
 import json
@@ -25,7 +25,7 @@ class RayUnreachable(UserError):
     pass
 
 
-class RayLink:
+class RayDriverClient:
     def __init__(self, address: str, log: Path) -> None:
         if not find_spec("ray"):
             raise UserError(

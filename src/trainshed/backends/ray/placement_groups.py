@@ -6,22 +6,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from trainshed.backends.cluster.agent_session import Seat
-from trainshed.backends.cluster.nodes import Roster
+from trainshed.backends.cluster.agent_session import HostPlacement
+from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.cluster.placement import (
-    Layout,
+    ClusterSnapshot,
     Node,
-    Room,
+    Resources,
     describe_need,
     fit,
-    room_of,
+    resources_of,
     too_large,
 )
 from trainshed.backends.ray.driver_client import RayUnreachable
 from trainshed.config import Config
 from trainshed.core.job import Job
 from trainshed.core.spec import JobSpec
-from trainshed.jobs.errors import BadRequest, NeverFits
+from trainshed.jobs.errors import BadRequest, ExceedsCapacity
 from trainshed.jobs.prepare.allocation import instance_type
 
 LOOK_SECONDS = 0.5
@@ -29,8 +29,8 @@ REJOINING_SECONDS = 120  # for nodes to come back after the head has
 
 
 @dataclass(frozen=True)
-class Wish:
-    bundles: list[Room]
+class PlacementRequest:
+    bundles: list[Resources]
     strategy: str
     avoid: list[str]
 
@@ -41,14 +41,14 @@ class _NotNow(Exception):
 
 def needs_tunnel(spec: JobSpec, config: Config) -> str | None:
     """The setting that forbids its hosts the nodes' own network."""
-    encrypted = "encrypt_inter_container_traffic" if spec.encrypts_traffic else None
+    encrypted = "encrypt_inter_container_traffic" if spec.encrypt_inter_container_traffic else None
     forced = 'network = "tunnel"' if config.cluster.network == "tunnel" else None
-    return config.cut_off_by(spec) or encrypted or forced
+    return config.no_internet_reason(spec) or encrypted or forced
 
 
 class Reservations:
-    def __init__(self, roster: Roster, prefix: str) -> None:
-        self._roster = roster
+    def __init__(self, registry: NodeRegistry, prefix: str) -> None:
+        self._registry = registry
         self._prefix = prefix
         self._changed = threading.Condition()
         self._line: dict[int, str] = {}
@@ -59,25 +59,26 @@ class Reservations:
 
     def reserve(
         self, job: Job, config: Config, waiting: Callable[[str], None]
-    ) -> tuple[list[Seat], dict[str, list[str]]]:
+    ) -> tuple[list[HostPlacement], dict[str, list[str]]]:
         """With each host's GPUs."""
         self.keep(job)
-        asked: Wish | None = None
+        asked: PlacementRequest | None = None
         try:
             while True:
                 try:
-                    layout = self._roster.layout()
-                    wish = self._wish(job, config, layout)
+                    snapshot = self._registry.snapshot()
+                    request = self._request(job, config, snapshot)
                     if ahead := self._await_front(job):
                         waiting(f"{ahead} came first")
                         continue
-                    if wish != asked:  # an earlier server may have left one too
-                        self._roster.ray.call("release", name=self.name_of(job))
-                    asked = wish
-                    if seated := self._ask(job, wish):
-                        return seated
+                    if request != asked:  # an earlier server may have left one too
+                        self._registry.ray.call("release", name=self.name_of(job))
+                    asked = request
+                    if placed := self._ask(job, request):
+                        return placed
                     waiting(
-                        f"it needs {describe_need(wish.bundles)}, and the cluster has no room now"
+                        f"it needs {describe_need(request.bundles)}, and the cluster has no room "
+                        "now"
                     )
                 except (RayUnreachable, _NotNow) as reason:
                     if isinstance(reason, _NotNow):
@@ -97,7 +98,7 @@ class Reservations:
 
     def sweep(self) -> None:
         """Frees what an earlier server, or a broken connection, has left reserved."""
-        names = self._roster.ray.call("reservations")
+        names = self._registry.ray.call("reservations")
         self._release(
             [name for name in names if name.startswith(self._prefix) and name not in self._held]
         )
@@ -105,7 +106,7 @@ class Reservations:
     def _release(self, names: Sequence[str]) -> None:
         with suppress(RayUnreachable):
             for name in names:
-                self._roster.ray.call("release", name=name)
+                self._registry.ray.call("release", name=name)
 
     def _await_front(self, job: Job) -> str | None:
         """The name of the job that is still ahead."""
@@ -119,79 +120,84 @@ class Reservations:
             self._line.pop(job.id, None)
             self._changed.notify_all()
 
-    def _ask(self, job: Job, wish: Wish) -> tuple[list[Seat], dict[str, list[str]]] | None:
-        amounts = [{"CPU": b.cpus, "GPU": b.gpus, "memory": b.memory_bytes} for b in wish.bundles]
+    def _ask(
+        self, job: Job, request: PlacementRequest
+    ) -> tuple[list[HostPlacement], dict[str, list[str]]] | None:
+        amounts = [
+            {"CPU": b.cpus, "GPU": b.gpus, "memory": b.memory_bytes} for b in request.bundles
+        ]
         bundles = [{name: amount for name, amount in each.items() if amount} for each in amounts]
-        placed = self._roster.ray.call(
+        placed = self._registry.ray.call(
             "reserve",
             name=self.name_of(job),
             bundles=bundles,
-            strategy=wish.strategy,
-            avoid=wish.avoid,
+            strategy=request.strategy,
+            avoid=request.avoid,
         )
         if placed is None:
             return None
-        nodes = self._roster.usable({each["node"] for each in placed})
+        nodes = self._registry.usable({each["node"] for each in placed})
         if nodes is None:  # one has just joined or gone
             return None
         names = [host.name for host in job.spec.hosts]
-        seats = [
-            Seat(name, nodes[each["node"]], room)
-            for name, each, room in zip(names, placed, wish.bundles, strict=True)
+        placements = [
+            HostPlacement(name, nodes[each["node"]], resources)
+            for name, each, resources in zip(names, placed, request.bundles, strict=True)
         ]
-        return seats, {name: each["gpus"] for name, each in zip(names, placed, strict=True)}
+        return placements, {name: each["gpus"] for name, each in zip(names, placed, strict=True)}
 
-    def _wish(self, job: Job, config: Config, layout: Layout) -> Wish:
-        spec, usable = job.spec, [node for node in layout.nodes if node.usable]
-        wanted = [room_of(instance_type(host.instance_type, config)) for host in spec.hosts]
-        present = [node.room for node in usable]
+    def _request(self, job: Job, config: Config, snapshot: ClusterSnapshot) -> PlacementRequest:
+        spec, usable = job.spec, [node for node in snapshot.nodes if node.usable]
+        wanted = [resources_of(instance_type(host.instance_type, config)) for host in spec.hosts]
+        present = [node.resources for node in usable]
         possible = [*present]
-        for room, most in layout.growth:
+        for resources, most in snapshot.autoscaler_node_types:
             more = (
                 len(wanted)
                 if most < 0
-                else min(most - sum(_alike(room, other) for other in present), len(wanted))
+                else min(most - sum(_alike(resources, other) for other in present), len(wanted))
             )
-            possible += [room] * more if room.cpus else []
-        avoid = sorted(node.id for node in layout.nodes if node.alive and node.problem)
-        obstacle = _tunnel_obstacle(usable) if wanted[1:] and not spec.serving else None
+            possible += [resources] * more if resources.cpus else []
+        avoid = sorted(node.id for node in snapshot.nodes if node.alive and node.problem)
+        problem = _tunnel_error(usable) if wanted[1:] and not spec.serving else None
         setting = needs_tunnel(spec, config)
         # With no tunnel, hosts either share one machine, or each has a node's network to itself.
         strategies = (
-            ["PACK"] if not obstacle else ["STRICT_PACK", *([] if setting else ["STRICT_SPREAD"])]
+            ["PACK"] if not problem else ["STRICT_PACK", *([] if setting else ["STRICT_SPREAD"])]
         )
         for strategy in strategies:
             if bundles := fit(wanted, possible, strategy):
-                return Wish(bundles, strategy, avoid)
+                return PlacementRequest(bundles, strategy, avoid)
         if config.cluster.autoscales:
-            return Wish(wanted, strategies[-1], avoid)
-        if obstacle and fit(wanted, possible, "PACK"):
+            return PlacementRequest(wanted, strategies[-1], avoid)
+        if problem and fit(wanted, possible, "PACK"):
             raise BadRequest(
                 f"The job's hosts don't fit on one node, so {setting or 'their layout'} needs a "
-                f"tunnel between nodes, and there can be none: {obstacle}",
+                f"tunnel between nodes, and there can be none: {problem}",
                 fix="Install wireguard-go on every node, and let it open /dev/net/tun.",
             )
-        ray = self._roster.ray
+        ray = self._registry.ray
         unsettled = any(
-            n.alive and n.room.cpus and not (n.survey or n.problem) for n in layout.nodes
+            n.alive and n.resources.cpus and not (n.capabilities or n.problem)
+            for n in snapshot.nodes
         )
         rejoining = ray.connections > 1 and time.monotonic() - ray.connected_at < REJOINING_SECONDS
         resuming = spec.spot and job.state.attempt.number > 1
-        if unsettled or rejoining or resuming or self._roster.shuns_any():
-            raise _NotNow(too_large(wanted, layout.nodes, who="it").summary)
-        raise NeverFits.of(too_large(wanted, layout.nodes))
+        if unsettled or rejoining or resuming or self._registry.shuns_any():
+            raise _NotNow(too_large(wanted, snapshot.nodes, who="it").summary)
+        raise ExceedsCapacity.of(too_large(wanted, snapshot.nodes))
 
 
-def _tunnel_obstacle(nodes: Sequence[Node]) -> str | None:
-    surveys = {node: node.survey for node in nodes if node.survey}
-    if len({survey.network for survey in surveys.values()}) == 1:
+def _tunnel_error(nodes: Sequence[Node]) -> str | None:
+    all_capabilities = {node: node.capabilities for node in nodes if node.capabilities}
+    if len({capabilities.network for capabilities in all_capabilities.values()}) == 1:
         return None  # they are one machine, and its bridge will do
     return next(
-        (f"on {node}, {s.tunnel_obstacle}" for node, s in surveys.items() if s.tunnel_obstacle),
+        (f"on {node}, {s.tunnel_error}" for node, s in all_capabilities.items() if s.tunnel_error),
         None,
     )
 
 
-def _alike(one: Room, other: Room) -> bool:
+def _alike(one: Resources, other: Resources) -> bool:
     """A node that is up reports less memory than its group was declared with."""
     return (one.cpus, one.gpus) == (other.cpus, other.gpus)

@@ -192,12 +192,13 @@ def rerun(
 
 
 def _replace_code(request: dict[str, Any], folder: Path, transfers: "Transfers") -> None:
-    from trainshed.client.local_script import Places, code_for
+    from trainshed.client.local_script import ScriptPaths, code_for
     from trainshed.core.account import LOCAL_BUCKET
     from trainshed.core.rerun import code_uri, set_code_uri
     from trainshed.core.spec import S3Location
 
-    old, places = S3Location.parse(code_uri(request)), Places.of(request.get("Environment", {}))
+    old = S3Location.parse(code_uri(request))
+    places = ScriptPaths.of(request.get("Environment", {}))
     code = code_for(folder, places, request["AlgorithmSpecification"]["TrainingImage"])
     transfers.notes += code.notes()
     # An estimator's `dependencies` are in its archive, and not in its source_dir.

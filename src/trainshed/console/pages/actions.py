@@ -6,7 +6,7 @@ from starlette.responses import RedirectResponse, Response
 
 from trainshed.api.internal.rerun import start_rerun
 from trainshed.aws_protocol.errors import WireError
-from trainshed.console.context import Visit, link
+from trainshed.console.context import PageContext, link
 from trainshed.core.errors import UserError
 from trainshed.core.hyperparameters import read_pairs
 from trainshed.core.instances import catalogue
@@ -18,52 +18,52 @@ from trainshed.jobs.rerun_checkpoints import checkpoint_folders, resumes_by_defa
 _RESUMES = {"resume": True, "fresh": False}
 
 
-def stop(visit: Visit) -> Response:
-    name = visit.job().spec.name
-    visit.jobs.stop(name)
+def stop(context: PageContext) -> Response:
+    name = context.job().spec.name
+    context.jobs.stop(name)
     return RedirectResponse(link(f"/jobs/{name}"), 303)
 
 
-def rerun_form(visit: Visit, error: str | None = None) -> Response:
+def rerun_form(context: PageContext, error: str | None = None) -> Response:
     """Shows the form for running a job again. After an error it keeps what was typed."""
-    job = visit.job()
-    objects = visit.jobs.services.store.objects
+    job = context.job()
+    objects = context.jobs.dependencies.store.objects
     own = [f"{k}={v}" for k, v in _editable_hyperparameters(job).items()]
-    return visit.render(
+    return context.render(
         "rerun.html",
         400 if error else 200,
         job=job,
         error=error,
-        hyperparameters=visit.form.get("hyperparameters", "") if error else "\n".join(own),
-        instance_type=visit.form.get(
+        hyperparameters=context.form.get("hyperparameters", "") if error else "\n".join(own),
+        instance_type=context.form.get(
             "instance_type", training_request(job)["ResourceConfig"].get("InstanceType")
         ),
         instance_types=catalogue(),
         has_checkpoints=any(
             holds_objects(each, objects) for each in checkpoint_folders(job).values()
         ),
-        resumes=_RESUMES.get(visit.form.get("checkpoints", ""), resumes_by_default(job)),
+        resumes=_RESUMES.get(context.form.get("checkpoints", ""), resumes_by_default(job)),
     )
 
 
-def rerun(visit: Visit) -> Response:
+def rerun(context: PageContext) -> Response:
     """Starts a copy of a job with the form's changes, and redirects to it."""
-    job = visit.job()
-    name = visit.jobs.names.next_after(job.spec.name)
+    job = context.job()
+    name = context.jobs.names.next_after(job.spec.name)
     shown = _editable_hyperparameters(job)
     try:
-        lines = filter(str.strip, re.split(r"\r?\n", visit.form.get("hyperparameters", "")))
+        lines = filter(str.strip, re.split(r"\r?\n", context.form.get("hyperparameters", "")))
         typed = read_pairs(lines, "Each line")
         # A line that was left alone keeps the value, and the type, that the first job had.
         edited = {key: text for key, text in typed.items() if shown.get(key) != text}
-        instance_type = visit.form.get("instance_type")
+        instance_type = context.form.get("instance_type")
         request = changed_request(training_request(job), name, edited, instance_type)
         for removed in shown.keys() - typed.keys():
             del request["HyperParameters"][removed]
-        resume = _RESUMES.get(visit.form.get("checkpoints", ""))
-        start_rerun(visit.hub, job, request, resume, visit.member and visit.member.name)
+        resume = _RESUMES.get(context.form.get("checkpoints", ""))
+        start_rerun(context.app, job, request, resume, context.user and context.user.name)
     except (UserError, WireError) as error:
-        return rerun_form(visit, str(error))
+        return rerun_form(context, str(error))
     return RedirectResponse(link(f"/jobs/{name}"), 303)
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from trainshed.console import series
 from trainshed.console.auth import Refusal
-from trainshed.console.context import Visit
+from trainshed.console.context import PageContext
 
 MOST_JOBS = 8  # as many as there are colours
 # These differ between any two jobs.
@@ -20,24 +20,24 @@ _SHORTER = {
 }
 
 
-def compare(visit: Visit) -> Response:
+def compare(context: PageContext) -> Response:
     """Shows the chosen jobs' metrics together, and the settings in which they differ."""
-    names = list(dict.fromkeys(visit.request.query_params.getlist("job")))
+    names = list(dict.fromkeys(context.request.query_params.getlist("job")))
     if not 2 <= len(names) <= MOST_JOBS:
         raise Refusal(400, "Nothing to compare", f"Tick from 2 to {MOST_JOBS} jobs in the list.")
-    jobs = [visit.job(name) for name in names]
+    jobs = [context.job(name) for name in names]
     settings = [dict(_flattened(job.request, [])) for job in jobs]
     rows = {key: [each.get(key) for each in settings] for key in sorted(set().union(*settings))}
     metrics = sorted({name for job in jobs for name in job.state.final_metrics})
     charts = [
         series.metric_chart(
-            name, {job.spec.name: series.metric_by_report(visit.jobs, job, name) for job in jobs}
+            name, {job.spec.name: series.metric_by_report(context.jobs, job, name) for job in jobs}
         )
         for name in metrics
     ]
     differing = {key: values for key, values in rows.items() if len(set(values)) > 1}
     values = {"metrics": metrics, "charts": charts, "same": len(rows) - len(differing)}
-    return visit.render("compare.html", jobs=jobs, differing=differing, **values)
+    return context.render("compare.html", jobs=jobs, differing=differing, **values)
 
 
 def _flattened(value: Any, path: list[str]) -> Iterator[tuple[str, str]]:

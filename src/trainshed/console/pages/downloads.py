@@ -12,7 +12,7 @@ from urllib.parse import quote
 from starlette.responses import Response, StreamingResponse
 
 from trainshed.console.auth import Refusal
-from trainshed.console.context import Visit
+from trainshed.console.context import PageContext
 from trainshed.console.pages.logs import stream_of
 from trainshed.core.errors import UserError
 from trainshed.core.spec import S3Location
@@ -23,11 +23,11 @@ from trainshed.store.objects.types import NoSuchBucket, NoSuchKey
 _BYTES = "application/octet-stream"
 
 
-def log(visit: Visit) -> Response:
+def log(context: PageContext) -> Response:
     """Sends one host's whole log."""
-    job = visit.job()
-    logs = visit.logs
-    stream = stream_of(logs, job, visit.text("host"))
+    job = context.job()
+    logs = context.logs
+    stream = stream_of(logs, job, context.text("host"))
     lines = (f"{line.text}\n" for line in logs.read(stream, 0, stream.lines))
     blocks = iter(lambda: "".join(islice(lines, 5000)), "")
     return StreamingResponse(
@@ -35,11 +35,11 @@ def log(visit: Visit) -> Response:
     )
 
 
-def artifact(visit: Visit) -> Response:
+def artifact(context: PageContext) -> Response:
     """Sends an S3 object, provided that it is one of the job's own results."""
-    path = visit.request.query_params.get("uri", "")
-    job = visit.job()
-    objects = visit.jobs.services.store.objects
+    path = context.request.query_params.get("uri", "")
+    job = context.job()
+    objects = context.jobs.dependencies.store.objects
     try:
         if not any(path.startswith(str(folder / "")) for folder in job.spec.result_folders):
             raise NoSuchKey(path)
@@ -60,15 +60,15 @@ def artifact(visit: Visit) -> Response:
     return StreamingResponse(blocks(), headers=headers, media_type=_BYTES)
 
 
-def bundle(visit: Visit) -> Response:
+def bundle(context: PageContext) -> Response:
     """Sends the job's bundle, made by running `trainshed bundle` as a client of this server."""
-    name = visit.job().spec.name
-    assert visit.member
+    name = context.job().spec.name
+    assert context.user
     # With the visitor's keys, the command is shown only what the visitor may see.
     environment = os.environ | {
-        "TRAINSHED_URL": visit.jobs.services.address.url,
-        "TRAINSHED_ACCESS_KEY": visit.member.keys.access_key,
-        "TRAINSHED_SECRET_KEY": visit.member.keys.secret_key,
+        "TRAINSHED_URL": context.jobs.dependencies.address.url,
+        "TRAINSHED_ACCESS_KEY": context.user.keys.access_key,
+        "TRAINSHED_SECRET_KEY": context.user.keys.secret_key,
     }
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "trainshed", "bundle", name, "-o", "bundle.zip"]

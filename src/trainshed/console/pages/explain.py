@@ -4,7 +4,7 @@ import io
 
 from starlette.responses import Response
 
-from trainshed.console.context import Visit
+from trainshed.console.context import PageContext
 from trainshed.console.pages.job import Linked
 from trainshed.core.errors import UserError
 from trainshed.diagnosis.diagnose import diagnose
@@ -14,18 +14,18 @@ from trainshed.diagnosis.parsing.log import read_log
 KEPT_CHARACTERS = 200_000  # of a pasted text, to show again
 
 
-def form(visit: Visit) -> Response:
-    return visit.render("explain.html", text="", findings=None, error=None)
+def form(context: PageContext) -> Response:
+    return context.render("explain.html", text="", findings=None, error=None)
 
 
-def explain(visit: Visit) -> Response:
+def explain(context: PageContext) -> Response:
     """Diagnoses a log that was pasted into the form, or dropped and sent as the whole body."""
-    text = visit.form.get("text", "")
-    content = text.encode(errors="replace") if visit.form else visit.body
+    text = context.form.get("text", "")
+    content = text.encode(errors="replace") if context.form else context.body
     shown = text if len(text) <= KEPT_CHARACTERS else ""
     try:
-        log = read_text(io.BufferedReader(io.BytesIO(content)), visit.text("name") or "The text")
+        log = read_text(io.BufferedReader(io.BytesIO(content)), context.text("name") or "The text")
     except UserError as error:
-        return visit.render("explain.html", 400, text=shown, findings=None, error=str(error))
+        return context.render("explain.html", 400, text=shown, findings=None, error=str(error))
     findings = [Linked(finding, {}) for finding in diagnose(read_log(log))]
-    return visit.render("explain.html", text=shown, findings=findings, error=None)
+    return context.render("explain.html", text=shown, findings=findings, error=None)

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from trainshed.console import series
 from trainshed.console.auth import Refusal
-from trainshed.console.context import Visit, link
+from trainshed.console.context import PageContext, link
 from trainshed.console.pages import logs as log_view
 from trainshed.core.errors import UserError
 from trainshed.core.events import notice
@@ -38,22 +38,24 @@ class Linked:
     excerpt: tuple[tuple[int, str, bool], ...] = ()
 
 
-def job(visit: Visit) -> Response:
+def job(context: PageContext) -> Response:
     """Shows a job's page."""
-    job = visit.job()
-    jobs = visit.jobs
-    logs = visit.logs
-    findings = visit.findings()
+    job = context.job()
+    jobs = context.jobs
+    logs = context.logs
+    findings = context.findings()
     # A running job's page is fetched again and again, so it links to its source and shows none.
-    code = _code(visit, job) if job.state.status.ended and any(f.file for f in findings) else None
-    host = visit.text("host") or next((f.host for f in findings if f.host), job.spec.hosts[0].name)
+    code = _code(context, job) if job.state.status.ended and any(f.file for f in findings) else None
+    host = context.text("host") or next(
+        (f.host for f in findings if f.host), job.spec.hosts[0].name
+    )
     stream = log_view.stream_of(logs, job, host)
     metrics = {name: series.metric_by_report(jobs, job, name) for name in job.state.final_metrics}
-    return visit.render(
+    return context.render(
         "job.html",
         job=job,
-        is_owner=visit.viewer.owns(job),
-        findings=[_linked(visit, job, finding, code) for finding in findings],
+        is_owner=context.viewer.owns(job),
+        findings=[_linked(context, job, finding, code) for finding in findings],
         upload_problem=upload_problem(job),
         timeline=_timeline(job),
         host=host,
@@ -65,20 +67,20 @@ def job(visit: Visit) -> Response:
         hyperparameters={
             k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
         },
-        artifacts=artifacts_of(visit, job, SHOWN_ARTIFACTS),
+        artifacts=artifacts_of(context, job, SHOWN_ARTIFACTS),
     )
 
 
-def source(visit: Visit) -> Response:
+def source(context: PageContext) -> Response:
     """Shows one file of a job's code: by default, its entry point."""
-    job = visit.job()
-    path = visit.text("path")
-    code = _code(visit, job)
+    job = context.job()
+    path = context.text("path")
+    code = _code(context, job)
     if code is None:
         raise Refusal(404, "Its source can't be shown", "The job's code isn't in S3 any more.")
     readable = [name for name in sorted(code.sizes) if name.endswith((".py", ".sh", ".txt"))]
-    if not path and job.spec.program and job.spec.program in code.sizes:
-        path = job.spec.program
+    if not path and job.spec.entry_point and job.spec.entry_point in code.sizes:
+        path = job.spec.entry_point
     if not path and readable:
         path = readable[0]
     lines = _lines(code, path)
@@ -86,19 +88,19 @@ def source(visit: Visit) -> Response:
         raise Refusal(
             404, f"{path} can't be shown", "It isn't among the job's files, or is too large."
         )
-    values = {"files": readable[:500], "path": path, "lines": lines, "line": visit.number("line")}
-    return visit.render("source.html", job=job, **values)
+    values = {"files": readable[:500], "path": path, "lines": lines, "line": context.number("line")}
+    return context.render("source.html", job=job, **values)
 
 
-def artifacts_of(visit: Visit, job: Job, most: int) -> list[ObjectFile]:
+def artifacts_of(context: PageContext, job: Job, most: int) -> list[ObjectFile]:
     """Lists up to `most` of a job's result files, or none if their bucket can't be reached."""
     with suppress(UserError):  # its upstream is down
-        return list(islice(results_of(job, visit.jobs.services.store.objects), most))
+        return list(islice(results_of(job, context.jobs.dependencies.store.objects), most))
     return []
 
 
-def _code(visit: Visit, job: Job) -> FileTree | None:
-    return shipped_code(Listings(visit.jobs.services.store, job.spec))
+def _code(context: PageContext, job: Job) -> FileTree | None:
+    return shipped_code(Listings(context.jobs.dependencies.store, job.spec))
 
 
 def _lines(code: FileTree, path: str) -> list[str] | None:
@@ -109,10 +111,10 @@ def _lines(code: FileTree, path: str) -> list[str] | None:
     return None
 
 
-def _linked(visit: Visit, job: Job, finding: Finding, code: FileTree | None) -> Linked:
+def _linked(context: PageContext, job: Job, finding: Finding, code: FileTree | None) -> Linked:
     """Adds to a finding the links to its log lines and its source, and an excerpt of the source."""
     here = f"/jobs/{job.spec.name}"
-    logs = visit.logs
+    logs = context.logs
     host = finding.host or job.spec.hosts[0].name
     stream = log_view.stream_of(logs, job, host)
     starts = {text: text.removesuffix("...")[:120] for text in finding.evidence if len(text) > 8}

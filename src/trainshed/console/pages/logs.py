@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from starlette.responses import JSONResponse, Response
 
-from trainshed.console.context import Visit
+from trainshed.console.context import PageContext
 from trainshed.core.errors import UserError
 from trainshed.core.events import notice
 from trainshed.core.job import Job
@@ -56,19 +56,19 @@ class View:
                 self._bar = bar.label if bar and not bar.is_full else None
 
 
-def lines(visit: Visit) -> Response:
+def lines(context: PageContext) -> Response:
     """Returns log rows as JSON: from the row `start`, or around `line`, or else the last ones."""
-    job = visit.job()
-    logs = visit.logs
-    stream = stream_of(logs, job, visit.text("host"))
-    wanted = visit.text("q")[:200]
-    folds = visit.text("bars") != "all"
-    view = _view(stream.id, wanted, folds, visit.viewer.owns(job))
+    job = context.job()
+    logs = context.logs
+    stream = stream_of(logs, job, context.text("host"))
+    wanted = context.text("q")[:200]
+    folds = context.text("bars") != "all"
+    view = _view(stream.id, wanted, folds, context.viewer.owns(job))
     view.catch_up(logs, stream)
     total = len(view.numbers)
-    size = min(visit.number("count") or 100, MAX_ROWS)
-    start = visit.number("start")
-    line = visit.number("line")
+    size = min(context.number("count") or 100, MAX_ROWS)
+    start = context.number("start")
+    line = context.number("line")
     found = None
     if line is not None:
         found = min(bisect_left(view.numbers, line - 1), max(total - 1, 0))

@@ -7,73 +7,75 @@ from itertools import accumulate
 from starlette.responses import RedirectResponse, Response
 
 from trainshed.console.charts import Chart, draw, figure, scatter
-from trainshed.console.context import Visit, link
+from trainshed.console.context import PageContext, link
 from trainshed.console.pages.job import Linked
-from trainshed.controllers.tuning.state import Campaign, Choices, Numbers, Trial
-from trainshed.core.spec import Kind
+from trainshed.controllers.tuning.state import CategoricalRange, NumericRange, Trial, TuningJob
+from trainshed.core.spec import JobKind
 
 SHOWN_JOBS = 100
 SHOWN_TRIALS = 500
 
 
-def tunings(visit: Visit) -> Response:
+def tunings(context: PageContext) -> Response:
     """Shows the newest tuning jobs."""
-    found = visit.hub.resources.all(Kind.TUNING)[:SHOWN_JOBS]
-    return visit.render("tunings.html", tunings=[(each, Campaign.of(each)) for each in found])
+    found = context.app.resources.all(JobKind.TUNING)[:SHOWN_JOBS]
+    return context.render("tunings.html", tunings=[(each, TuningJob.of(each)) for each in found])
 
 
-def tuning(visit: Visit) -> Response:
+def tuning(context: PageContext) -> Response:
     """Shows one tuning job, with its trials from best to worst."""
-    stored = visit.hub.resources.get(Kind.TUNING, visit.request.path_params["name"])
-    found = visit.viewer.resource(stored)
-    findings = visit.viewer.findings(stored, visit.hub.tuners.explain(found.name))
-    campaign = Campaign.of(found)
-    ranked = campaign.ranked(campaign.trials)
-    names = (name for definition in campaign.definitions for name in definition.ranges)
-    return visit.render(
+    stored = context.app.resources.get(JobKind.TUNING, context.request.path_params["name"])
+    found = context.viewer.resource(stored)
+    findings = context.viewer.findings(stored, context.app.tuning.explain(found.name))
+    tuning_job = TuningJob.of(found)
+    ranked = tuning_job.ranked(tuning_job.trials)
+    names = (name for definition in tuning_job.definitions for name in definition.ranges)
+    return context.render(
         "tuning.html",
         tuning=found,
-        campaign=campaign,
+        tuning_job=tuning_job,
         trials=[
             *ranked,
-            *(each for each in campaign.trials if each.objective_status != "Succeeded"),
+            *(each for each in tuning_job.trials if each.objective_status != "Succeeded"),
         ][:SHOWN_TRIALS],
         names=list(dict.fromkeys(names)),
-        charts=charts_of(campaign),
+        charts=charts_of(tuning_job),
         findings=[Linked(finding, {}) for finding in findings],
-        is_owner=visit.viewer.owns(found),
+        is_owner=context.viewer.owns(found),
     )
 
 
-def stop(visit: Visit) -> Response:
-    name = visit.request.path_params["name"]
-    visit.viewer.require_owner(visit.hub.resources.get(Kind.TUNING, name))
-    visit.hub.tuners.stop(name)
+def stop(context: PageContext) -> Response:
+    name = context.request.path_params["name"]
+    context.viewer.require_owner(context.app.resources.get(JobKind.TUNING, name))
+    context.app.tuning.stop(name)
     return RedirectResponse(link(f"/tuning/{name}"), 303)
 
 
-def charts_of(campaign: Campaign) -> list[Chart]:
+def charts_of(tuning_job: TuningJob) -> list[Chart]:
     """Draws the objective's progress, and the objective against each hyperparameter.
 
     If job definitions give one name different ranges, each range gets its own chart.
     """
-    ranked = campaign.ranked(campaign.trials)
-    ranges = [pair for definition in campaign.definitions for pair in definition.ranges.items()]
-    charts = [_progress(campaign)] if ranked else []
+    ranked = tuning_job.ranked(tuning_job.trials)
+    ranges = [pair for definition in tuning_job.definitions for pair in definition.ranges.items()]
+    charts = [_progress(tuning_job)] if ranked else []
     for number, (name, range_) in enumerate(ranges):
         trials = [
-            t for t in ranked if campaign.definitions[t.definition].ranges.get(name) == range_
+            t for t in ranked if tuning_job.definitions[t.definition].ranges.get(name) == range_
         ]
         if trials and (name, range_) not in ranges[:number]:
             charts.append(_objective_against(name, range_, trials))
     return charts
 
 
-def _progress(campaign: Campaign) -> Chart:
+def _progress(tuning_job: TuningJob) -> Chart:
     """Draws each trial's objective, and the best so far."""
-    definition = campaign.definitions[0]
+    definition = tuning_job.definitions[0]
     points = [
-        (n, t.objective) for n, t in enumerate(campaign.trials, start=1) if t.objective is not None
+        (n, t.objective)
+        for n, t in enumerate(tuning_job.trials, start=1)
+        if t.objective is not None
     ]
     best = accumulate((value for _, value in points), max if definition.maximize else min)
     series = {
@@ -85,11 +87,13 @@ def _progress(campaign: Campaign) -> Chart:
     )
 
 
-def _objective_against(name: str, range_: Numbers | Choices, trials: Sequence[Trial]) -> Chart:
+def _objective_against(
+    name: str, range_: NumericRange | CategoricalRange, trials: Sequence[Trial]
+) -> Chart:
     """Draws the trials' objectives against one hyperparameter, on its range's scale."""
 
     def place(text: str | float) -> float:
-        if isinstance(range_, Choices):
+        if isinstance(range_, CategoricalRange):
             return (range_.values.index(str(text)) + 0.5) / len(range_.values)
         scales = {"Logarithmic": math.log, "ReverseLogarithmic": lambda x: -math.log(1 - x)}
         low, value, high = map(
@@ -97,7 +101,7 @@ def _objective_against(name: str, range_: Numbers | Choices, trials: Sequence[Tr
         )
         return (value - low) / (high - low) if high > low else 0.5
 
-    if isinstance(range_, Choices):
+    if isinstance(range_, CategoricalRange):
         ticks = [
             (place(each), each.strip('"')[:12])
             for each in range_.values[:: math.ceil(len(range_.values) / 6)]

@@ -6,24 +6,24 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
-from trainshed.controllers.reconciler import Rounds
+from trainshed.controllers.reconciler import Reconciler
 from trainshed.core.errors import UserError
 from trainshed.core.job import EndReason, Job, Status
-from trainshed.core.spec import JobSpec, Kind
+from trainshed.core.spec import JobKind, JobSpec
 from trainshed.executor.inspection import Question
-from trainshed.executor.invoke import NO_ANSWER, Inference, Invocation
+from trainshed.executor.invoke import NO_ANSWER, InvokeRequest, InvokeResponse
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.finish.failure_reason import ALGORITHM_ERROR_PREFIX
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource, Resource
 
 MAX_REASON = 1024
 
 
-class Instance(Struct):
+class EndpointInstance(Struct):
     spec: JobSpec
     weight: float  # its variant's
     has_served: bool = False
@@ -33,64 +33,68 @@ class Instance(Struct):
         return self.spec.serving.variant if self.spec.serving else ""
 
 
-class Fleet(Struct):
+class EndpointState(Struct):
     config: str
-    live: list[Instance] = []
+    current: list[EndpointInstance] = field(default_factory=list, name="live")
     next_config: str | None = None
-    coming: list[Instance] = []
+    pending: list[EndpointInstance] = field(default_factory=list, name="coming")
 
 
-def fleet_of(endpoint: Resource) -> Fleet:
-    return msgspec.convert(endpoint.state, Fleet)
+def endpoint_state(endpoint: Resource) -> EndpointState:
+    return msgspec.convert(endpoint.state, EndpointState)
 
 
-class Endpoints:
-    def __init__(self, jobs: Jobs) -> None:
+class EndpointController:
+    def __init__(self, jobs: JobService) -> None:
         self._jobs = jobs
-        self._resources = jobs.services.store.resources
-        self._routes: dict[str, list[tuple[Instance, Job]]] = {}
-        self.rounds = Rounds(self._look_at, self._fail)
-        names = {each.name for each in self._resources.all(Kind.ENDPOINT)}
+        self._resources = jobs.dependencies.store.resources
+        self._routes: dict[str, list[tuple[EndpointInstance, Job]]] = {}
+        self.reconciler = Reconciler(self._reconcile, self._fail)
+        names = {each.name for each in self._resources.all(JobKind.ENDPOINT)}
         names |= {
-            job.spec.aws_name for job in jobs.records.unfinished() if job.spec.kind is Kind.ENDPOINT
+            job.spec.aws_name
+            for job in jobs.store.unfinished()
+            if job.spec.kind is JobKind.ENDPOINT
         }
-        with self.rounds.lock:
+        with self.reconciler.lock:
             for name in names:
-                self.rounds.look_now(name)
+                self.reconciler.look_now(name)
 
-    def create(self, endpoint: Resource, config: str, instances: Sequence[Instance]) -> None:
-        with self.rounds.lock:
-            fleet = Fleet(config, [], config, self._admitted(endpoint.name, instances))
+    def create(
+        self, endpoint: Resource, config: str, instances: Sequence[EndpointInstance]
+    ) -> None:
+        with self.reconciler.lock:
+            state = EndpointState(config, [], config, self._admitted(endpoint.name, instances))
             self._resources.add(
-                structs.replace(endpoint, status="Creating", state=msgspec.to_builtins(fleet))
+                structs.replace(endpoint, status="Creating", state=msgspec.to_builtins(state))
             )
-        self.rounds.call_for(endpoint.name)
+        self.reconciler.enqueue(endpoint.name)
 
-    def update(self, name: str, config: str, instances: Sequence[Instance]) -> None:
-        with self.rounds.lock:
-            coming = self._admitted(name, instances)
-            with self._editing(name) as (endpoint, fleet):
+    def update(self, name: str, config: str, instances: Sequence[EndpointInstance]) -> None:
+        with self.reconciler.lock:
+            pending = self._admitted(name, instances)
+            with self._editing(name) as (endpoint, state):
                 if endpoint.status not in ("InService", "OutOfService"):
                     doing = "failed" if endpoint.status == "Failed" else "in-progress"
                     raise WrongStatus(f'Cannot update {doing} endpoint "{endpoint.arn}".')
-                if config == fleet.config:
+                if config == state.config:
                     raise BadRequest(
                         f'Cannot update endpoint "{endpoint.arn}" with the currently in use '
                         f'endpoint configuration "{config}".'
                     )
                 endpoint.status, endpoint.failure_reason = "Updating", None
-                fleet.next_config, fleet.coming = config, coming
-        self.rounds.call_for(name)
+                state.next_config, state.pending = config, pending
+        self.reconciler.enqueue(name)
 
     def delete(self, name: str) -> None:
         """Its jobs stay, stopped, for their logs."""
-        with self.rounds.lock:
-            self._resources.delete(Kind.ENDPOINT, name)
-            self._look_at(name)
+        with self.reconciler.lock:
+            self._resources.delete(JobKind.ENDPOINT, name)
+            self._reconcile(name)
 
     def invoke(
-        self, name: str, variant: str | None, invocation: Invocation
-    ) -> tuple[Job, Inference] | None:
+        self, name: str, variant: str | None, invocation: InvokeRequest
+    ) -> tuple[Job, InvokeResponse] | None:
         """None if no instance is in service."""
         routes = self._routes.get(name, [])
         if not routes:
@@ -102,18 +106,20 @@ class Endpoints:
         variant = variant or random.choices(list(variants), weights)[0]
         job = random.choice([job for instance, job in routes if instance.variant == variant])
         inference = self._jobs.ask(job, Question(invocation=invocation)).inference
-        return job, inference or Inference(NO_ANSWER, b"The instance's node doesn't answer.")
+        return job, inference or InvokeResponse(NO_ANSWER, b"The instance's node doesn't answer.")
 
-    def _look_at(self, name: str) -> None:
-        wanted: list[Instance] = []
-        if self._resources.find(Kind.ENDPOINT, name):
-            fleet = fleet_of(self._resources.get(Kind.ENDPOINT, name))
-            found = {each.spec.name: self._job_of(each) for each in (*fleet.live, *fleet.coming)}
-            with self._editing(name) as (endpoint, fleet):
-                self._see_to_coming(endpoint, fleet, found)
-                self._see_to_live(endpoint, fleet, found)
-            wanted = [*fleet.live, *fleet.coming]
-            jobs = ((each, found.get(each.spec.name)) for each in fleet.live)
+    def _reconcile(self, name: str) -> None:
+        wanted: list[EndpointInstance] = []
+        if self._resources.find(JobKind.ENDPOINT, name):
+            state = endpoint_state(self._resources.get(JobKind.ENDPOINT, name))
+            found = {
+                each.spec.name: self._job_of(each) for each in (*state.current, *state.pending)
+            }
+            with self._editing(name) as (endpoint, state):
+                self._reconcile_pending(endpoint, state, found)
+                self._reconcile_current(endpoint, state, found)
+            wanted = [*state.current, *state.pending]
+            jobs = ((each, found.get(each.spec.name)) for each in state.current)
             self._routes[name] = [
                 (each, job) for each, job in jobs if isinstance(job, Job) and _is_serving(job)
             ]
@@ -123,50 +129,56 @@ class Endpoints:
 
     def _fail(self, name: str, reason: str) -> None:
         self._routes.pop(name, None)
-        with suppress(NoSuchResource), self._resources.edit(Kind.ENDPOINT, name) as endpoint:
+        with suppress(NoSuchResource), self._resources.edit(JobKind.ENDPOINT, name) as endpoint:
             endpoint.status, endpoint.failure_reason = "Failed", reason[:MAX_REASON]
-            endpoint.state = msgspec.to_builtins(Fleet(str(endpoint.state.get("config", ""))))
+            endpoint.state = msgspec.to_builtins(
+                EndpointState(str(endpoint.state.get("config", "")))
+            )
         self._stop_instances(name, but=[])
 
-    def _stop_instances(self, name: str, but: Sequence[Instance]) -> None:
+    def _stop_instances(self, name: str, but: Sequence[EndpointInstance]) -> None:
         names = {each.spec.name for each in but}
-        for job in self._jobs.records.unfinished():
-            if job.spec.parent == Kind.ENDPOINT.key(name) and job.spec.name not in names:
+        for job in self._jobs.store.unfinished():
+            if job.spec.parent == JobKind.ENDPOINT.key(name) and job.spec.name not in names:
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
 
-    def _see_to_coming(self, endpoint: Resource, fleet: Fleet, found: dict[str, Job | str]) -> None:
-        jobs = [found[each.spec.name] for each in fleet.coming]
+    def _reconcile_pending(
+        self, endpoint: Resource, state: EndpointState, found: dict[str, Job | str]
+    ) -> None:
+        jobs = [found[each.spec.name] for each in state.pending]
         if reason := next(filter(None, map(_why_gone, jobs)), None):
-            endpoint.status = "InService" if fleet.live else "Failed"
+            endpoint.status = "InService" if state.current else "Failed"
             endpoint.failure_reason = reason
-            fleet.next_config, fleet.coming = None, []
-        elif fleet.next_config and all(isinstance(job, Job) and _is_serving(job) for job in jobs):
+            state.next_config, state.pending = None, []
+        elif state.next_config and all(isinstance(job, Job) and _is_serving(job) for job in jobs):
             endpoint.status = "InService"
-            fleet.config, fleet.live = fleet.next_config, fleet.coming
-            fleet.next_config, fleet.coming = None, []
+            state.config, state.current = state.next_config, state.pending
+            state.next_config, state.pending = None, []
 
-    def _see_to_live(self, endpoint: Resource, fleet: Fleet, found: dict[str, Job | str]) -> None:
+    def _reconcile_current(
+        self, endpoint: Resource, state: EndpointState, found: dict[str, Job | str]
+    ) -> None:
         """One that has served and then failed is replaced. One that someone has stopped isn't."""
-        for instance in list(fleet.live):
+        for instance in list(state.current):
             job = found[instance.spec.name]
             instance.has_served |= isinstance(job, Job) and job.state.attempt.serving
             if not (reason := _why_gone(job)):
                 continue
-            fleet.live.remove(instance)
+            state.current.remove(instance)
             if instance.has_served and isinstance(job, Job) and job.state.status is Status.FAILED:
-                name = next(self._free_names(endpoint.name, [*fleet.live, *fleet.coming]))
-                fleet.live.append(
-                    Instance(structs.replace(instance.spec, name=name), instance.weight)
+                name = next(self._free_names(endpoint.name, [*state.current, *state.pending]))
+                state.current.append(
+                    EndpointInstance(structs.replace(instance.spec, name=name), instance.weight)
                 )
-                self.rounds.call_for(endpoint.name)
-            elif not fleet.live and endpoint.status == "InService":
+                self.reconciler.enqueue(endpoint.name)
+            elif not state.current and endpoint.status == "InService":
                 endpoint.status, endpoint.failure_reason = "OutOfService", reason
 
-    def _job_of(self, instance: Instance) -> Job | str:
+    def _job_of(self, instance: EndpointInstance) -> Job | str:
         """Started if it hasn't been, or else why it can't be."""
         try:
-            return self._jobs.records.get(instance.spec.name)
+            return self._jobs.store.get(instance.spec.name)
         except NoSuchJob:
             try:
                 return (
@@ -177,24 +189,24 @@ class Endpoints:
             except UserError as refusal:
                 return str(refusal)
 
-    def _admitted(self, name: str, instances: Sequence[Instance]) -> list[Instance]:
+    def _admitted(self, name: str, instances: Sequence[EndpointInstance]) -> list[EndpointInstance]:
         for instance in instances:
             self._jobs.admit(instance.spec)
         return [
-            Instance(structs.replace(each.spec, name=key), each.weight)
+            EndpointInstance(structs.replace(each.spec, name=key), each.weight)
             for each, key in zip(instances, self._free_names(name, []), strict=False)
         ]
 
-    def _free_names(self, name: str, taken: Sequence[Instance]) -> Iterator[str]:
-        keys = (f"{Kind.ENDPOINT.key(name)}-{number}" for number in count(1))
+    def _free_names(self, name: str, taken: Sequence[EndpointInstance]) -> Iterator[str]:
+        keys = (f"{JobKind.ENDPOINT.key(name)}-{number}" for number in count(1))
         planned = {each.spec.name for each in taken}
-        return (key for key in keys if key not in planned and not self._jobs.records.exists(key))
+        return (key for key in keys if key not in planned and not self._jobs.store.exists(key))
 
     @contextmanager
-    def _editing(self, name: str) -> Iterator[tuple[Resource, Fleet]]:
-        with self._resources.edit(Kind.ENDPOINT, name) as endpoint:
-            yield endpoint, (fleet := fleet_of(endpoint))
-            endpoint.state = msgspec.to_builtins(fleet)
+    def _editing(self, name: str) -> Iterator[tuple[Resource, EndpointState]]:
+        with self._resources.edit(JobKind.ENDPOINT, name) as endpoint:
+            yield endpoint, (state := endpoint_state(endpoint))
+            endpoint.state = msgspec.to_builtins(state)
 
 
 def _is_serving(job: Job) -> bool:

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import structs
 
-from trainshed.controllers.reconciler import Rounds
-from trainshed.controllers.tuning.state import Campaign, Trial
+from trainshed.controllers.reconciler import Reconciler
+from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.findings import Cause, Finding, Severity
 from trainshed.core.job import Job, Status
-from trainshed.core.spec import JobSpec, Kind
+from trainshed.core.spec import JobKind, JobSpec
 from trainshed.diagnosis.helpers import amended
 from trainshed.diagnosis.problems import finding_for
 from trainshed.jobs.errors import WrongStatus
-from trainshed.jobs.service import Jobs
+from trainshed.jobs.service import JobService
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.metrics import WHOLE_JOB, Series
 from trainshed.store.resources import Resource
@@ -34,42 +34,42 @@ NO_OBJECTIVE = "no-objective"
 UNFINISHED = ("InProgress", "Stopping")
 
 
-class Tuners:
-    def __init__(self, jobs: Jobs, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
+class TuningController:
+    def __init__(self, jobs: JobService, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
         self._jobs = jobs
-        self._store = jobs.services.store
+        self._store = jobs.dependencies.store
         self._to_spec = to_spec
         self._searches: dict[tuple[str, int], Search] = {}
-        self.rounds = Rounds(self._look_at, self._fail)
+        self.reconciler = Reconciler(self._reconcile, self._fail)
 
-    def create(self, tuning: Resource, campaign: Campaign) -> None:
-        for number in range(len(campaign.definitions)):
-            request = _request(campaign, Trial(tuning.name, number, {}, tuning.name))
+    def create(self, tuning: Resource, tuning_job: TuningJob) -> None:
+        for number in range(len(tuning_job.definitions)):
+            request = _request(tuning_job, Trial(tuning.name, number, {}, tuning.name))
             self._jobs.admit(self._to_spec(request, tuning.region))
-        state = msgspec.to_builtins(campaign)
+        state = msgspec.to_builtins(tuning_job)
         self._store.resources.add(structs.replace(tuning, status="InProgress", state=state))
-        self.rounds.call_for(tuning.name)
+        self.reconciler.enqueue(tuning.name)
 
     def stop(self, name: str) -> None:
-        with self.rounds.lock, self._store.resources.edit(Kind.TUNING, name) as tuning:
+        with self.reconciler.lock, self._store.resources.edit(JobKind.TUNING, name) as tuning:
             if tuning.status not in UNFINISHED:
                 raise WrongStatus(
                     f"The request was rejected because the tuning job is in status {tuning.status}."
                 )
             tuning.status, tuning.state["ending"] = "Stopping", tuning.state["ending"] or "Stopped"
-        self.rounds.call_for(name)
+        self.reconciler.enqueue(name)
 
     def delete(self, name: str) -> None:
         """Its trials stay, as on AWS."""
-        with self.rounds.lock:
-            if (status := self._store.resources.get(Kind.TUNING, name).status) in UNFINISHED:
+        with self.reconciler.lock:
+            if (status := self._store.resources.get(JobKind.TUNING, name).status) in UNFINISHED:
                 raise WrongStatus(f"{name} is {status}. Stop it before deleting it.")
-            self._store.resources.delete(Kind.TUNING, name)
+            self._store.resources.delete(JobKind.TUNING, name)
 
     def explain(self, name: str) -> list[Finding]:
         """What the latest trial to fail for each cause ran into."""
-        tuning = self._store.resources.get(Kind.TUNING, name)
-        trials = Campaign.of(tuning).trials
+        tuning = self._store.resources.get(JobKind.TUNING, name)
+        trials = TuningJob.of(tuning).trials
         latest, findings = {trial.cause: trial for trial in trials if trial.cause}, []
         severity = Severity.ERROR if tuning.status == "Failed" else Severity.WARNING
         for cause, trial in sorted(latest.items(), key=lambda item: -(item[1].ended or 0)):
@@ -83,62 +83,62 @@ class Tuners:
             findings.append(amended(finding, f"{share}, last {trial.name}", severity=severity))
         return findings
 
-    def _look_at(self, name: str) -> None:
-        tuning = self._store.resources.find(Kind.TUNING, name)
+    def _reconcile(self, name: str) -> None:
+        tuning = self._store.resources.find(JobKind.TUNING, name)
         if tuning is None or tuning.status not in UNFINISHED:
             return
-        campaign = Campaign.of(tuning)
+        tuning_job = TuningJob.of(tuning)
         hopeless = [
-            trial.name for trial in campaign.trials if self._follow(tuning, campaign, trial)
+            trial.name for trial in tuning_job.trials if self._follow(tuning, tuning_job, trial)
         ]
         reason = tuning.failure_reason
-        if not campaign.ending:
-            campaign.ending, reason = _ending(campaign, tuning.created)
-        added = not campaign.ending and self._add_trials(name, campaign)
-        running = [trial.name for trial in campaign.trials if trial.running]
-        with self._store.resources.edit(Kind.TUNING, name) as stored:
-            stored.state, stored.failure_reason = msgspec.to_builtins(campaign), reason
-            if campaign.ending and not running:
-                stored.status, stored.ended = campaign.ending, time.time()
-        for job in running if campaign.ending else hopeless:
+        if not tuning_job.ending:
+            tuning_job.ending, reason = _ending(tuning_job, tuning.created)
+        added = not tuning_job.ending and self._add_trials(name, tuning_job)
+        running = [trial.name for trial in tuning_job.trials if trial.running]
+        with self._store.resources.edit(JobKind.TUNING, name) as stored:
+            stored.state, stored.failure_reason = msgspec.to_builtins(tuning_job), reason
+            if tuning_job.ending and not running:
+                stored.status, stored.ended = tuning_job.ending, time.time()
+        for job in running if tuning_job.ending else hopeless:
             with suppress(WrongStatus, NoSuchJob):
                 self._jobs.stop(job)
         if stored.ended:
-            for number in range(len(campaign.definitions)):
+            for number in range(len(tuning_job.definitions)):
                 self._searches.pop((name, number), None)
-        elif added or campaign.max_seconds:
-            self.rounds.call_for(name, 0 if added else 1)
+        elif added or tuning_job.max_seconds:
+            self.reconciler.enqueue(name, 0 if added else 1)
 
     def _fail(self, name: str, reason: str) -> None:
         """Ends a tuning job that can't be looked at, and stops its trials."""
-        with self._store.resources.edit(Kind.TUNING, name) as tuning:
+        with self._store.resources.edit(JobKind.TUNING, name) as tuning:
             tuning.status, tuning.ended = "Failed", time.time()
             tuning.failure_reason = reason[:MAX_REASON]
             with suppress(msgspec.ValidationError):  # its record may be what is wrong
-                campaign = Campaign.of(tuning)
-                campaign.ending = "Failed"
-                for trial in campaign.trials:
+                tuning_job = TuningJob.of(tuning)
+                tuning_job.ending = "Failed"
+                for trial in tuning_job.trials:
                     if trial.running:
                         trial.status, trial.ended = "Stopped", tuning.ended
-                tuning.state = msgspec.to_builtins(campaign)
-        for job in self._jobs.records.unfinished():
-            if job.spec.parent == Kind.TUNING.key(name):
+                tuning.state = msgspec.to_builtins(tuning_job)
+        for job in self._jobs.store.unfinished():
+            if job.spec.parent == JobKind.TUNING.key(name):
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
 
-    def _follow(self, tuning: Resource, campaign: Campaign, trial: Trial) -> bool:
+    def _follow(self, tuning: Resource, tuning_job: TuningJob, trial: Trial) -> bool:
         """Brings its record up to date. Returns whether it should be stopped."""
-        search = self._search(tuning.name, campaign, trial.definition)
-        metric = campaign.definitions[trial.definition].metric
+        search = self._search(tuning.name, tuning_job, trial.definition)
+        metric = tuning_job.definitions[trial.definition].metric
         if not trial.running and search.is_done_with(trial):
             return False
         if trial.running:
             try:
-                _copy_progress(self._job_of(tuning, campaign, trial), trial, metric)
+                _copy_progress(self._job_of(tuning, tuning_job, trial), trial, metric)
             except UserError as refusal:
                 trial.status, trial.ended = "Failed", time.time()
                 _note_problem(trial, refusal.problem)
-        prunes = campaign.stops_early or campaign.strategy == "Hyperband"
+        prunes = tuning_job.stops_early or tuning_job.strategy == "Hyperband"
         points = (
             self._store.metrics.points(Series(trial.name, WHOLE_JOB, metric), 0, math.inf)
             if prunes
@@ -146,45 +146,45 @@ class Tuners:
         )
         return search.observe(trial, [value for _, value in points])
 
-    def _job_of(self, tuning: Resource, campaign: Campaign, trial: Trial) -> Job:
+    def _job_of(self, tuning: Resource, tuning_job: TuningJob, trial: Trial) -> Job:
         with suppress(NoSuchJob):
-            return self._jobs.records.get(trial.name)
+            return self._jobs.store.get(trial.name)
         if trial.created:
             raise UserError(f"{trial.name} was deleted before the tuning job had seen its end.")
-        request = _request(campaign, trial)
+        request = _request(tuning_job, trial)
         spec = self._to_spec(request, tuning.region)
-        spec = structs.replace(spec, owner=tuning.owner, parent=Kind.TUNING.key(tuning.name))
+        spec = structs.replace(spec, owner=tuning.owner, parent=JobKind.TUNING.key(tuning.name))
         return self._jobs.create(spec, request, tuning.tags)
 
-    def _add_trials(self, name: str, campaign: Campaign) -> bool:
-        trials = campaign.trials
+    def _add_trials(self, name: str, tuning_job: TuningJob) -> bool:
+        trials = tuning_job.trials
         room = min(
-            campaign.budget - len(trials), campaign.parallel - sum(t.running for t in trials)
+            tuning_job.budget - len(trials), tuning_job.parallel - sum(t.running for t in trials)
         )
         for _ in range(room):
             by_definition = {
                 number: earlier
-                for number, definition in enumerate(campaign.definitions)
+                for number, definition in enumerate(tuning_job.definitions)
                 for earlier in [[trial for trial in trials if trial.definition == number]]
-                if campaign.strategy != "Grid" or len(earlier) < definition.grid_size()
+                if tuning_job.strategy != "Grid" or len(earlier) < definition.grid_size()
             }
             number = min(by_definition, key=lambda number: len(by_definition[number]))
-            search = self._search(name, campaign, number)
+            search = self._search(name, tuning_job, number)
             key = f"{name}-{len(trials) + 1:03}-{secrets.token_hex(4)}"
             trials.append(Trial(key, number, search.propose(by_definition[number]), name))
             search.observe(trials[-1], [])
         return room > 0
 
-    def _search(self, name: str, campaign: Campaign, number: int) -> "Search":
+    def _search(self, name: str, tuning_job: TuningJob, number: int) -> "Search":
         from trainshed.controllers.tuning.search import Search  # Optuna is slow to import
 
         if (name, number) not in self._searches:
-            self._searches[name, number] = Search(campaign, number)
+            self._searches[name, number] = Search(tuning_job, number)
         return self._searches[name, number]
 
 
-def _request(campaign: Campaign, trial: Trial) -> dict[str, Any]:
-    definition = campaign.definitions[trial.definition]
+def _request(tuning_job: TuningJob, trial: Trial) -> dict[str, Any]:
+    definition = tuning_job.definitions[trial.definition]
     request: dict[str, Any] = definition.request | {"TrainingJobName": trial.name}
     objective = {"_tuning_objective_metric": definition.metric}
     request["HyperParameters"] = request.get("HyperParameters", {}) | objective | trial.values
@@ -207,7 +207,7 @@ def _copy_progress(job: Job, trial: Trial, metric: str) -> None:
             first = state.findings[0]
             trial.cause = first.cause
             trial.problem = Problem(first.cause, first.summary, first.fix, first.only_here)
-    elif state.unfinite_reports.get(metric):
+    elif state.non_finite_counts.get(metric):
         fix = "Narrow the ranges, the learning rate's first"
         _note_problem(
             trial, Problem(Cause.NUMERIC_DIVERGENCE, f"{metric} was NaN or infinite", fix)
@@ -227,10 +227,10 @@ def _note_problem(trial: Trial, problem: Problem) -> None:
     trial.problem = problem
 
 
-def _ending(campaign: Campaign, created: float) -> tuple[str | None, str | None]:
+def _ending(tuning_job: TuningJob, created: float) -> tuple[str | None, str | None]:
     """The status that it should end with, if it should, and the FailureReason."""
-    ended = sorted((t for t in campaign.trials if not t.running), key=lambda t: t.ended or 0)
-    ranked, spent = campaign.ranked(ended), len(ended) == campaign.budget
+    ended = sorted((t for t in tuning_job.trials if not t.running), key=lambda t: t.ended or 0)
+    ranked, spent = tuning_job.ranked(ended), len(ended) == tuning_job.budget
     streak = FAILURES_LATER if ranked else FAILURES_AT_FIRST
     last = ended[-streak:]
     alike = len(last) == streak and len({t.cause for t in last}) == 1 and last[-1].cause
@@ -240,12 +240,12 @@ def _ending(campaign: Campaign, created: float) -> tuple[str | None, str | None]
     if spent and not ranked:
         why = last[-1].reason or last[-1].status
         return "Failed", f"No training job succeeded. {last[-1].name}: {why}"[:MAX_REASON]
-    sign = 1 if campaign.definitions[0].maximize else -1
+    sign = 1 if tuning_job.definitions[0].maximize else -1
     reached = (
         ranked
-        and campaign.target is not None
-        and sign * (ranked[0].objective or 0) >= sign * campaign.target
+        and tuning_job.target is not None
+        and sign * (ranked[0].objective or 0) >= sign * tuning_job.target
     )
-    stalled = campaign.patience and campaign.not_improving() >= campaign.patience
-    out_of_time = campaign.max_seconds and time.time() - created > campaign.max_seconds
+    stalled = tuning_job.patience and tuning_job.not_improving() >= tuning_job.patience
+    out_of_time = tuning_job.max_seconds and time.time() - created > tuning_job.max_seconds
     return ("Completed" if spent or reached or stalled or out_of_time else None), None

@@ -14,7 +14,13 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from trainshed.controllers.tuning.state import Campaign, Choices, Definition, Numbers, Trial
+from trainshed.controllers.tuning.state import (
+    CategoricalRange,
+    NumericRange,
+    TrainingJobDefinition,
+    Trial,
+    TuningJob,
+)
 
 TRIALS_BEFORE_STOPPING = 3
 
@@ -23,21 +29,21 @@ warnings.filterwarnings("ignore", module="trainshed.controllers.tuning.search")
 
 
 class Search:
-    def __init__(self, campaign: Campaign, number: int) -> None:
-        self._campaign = campaign
-        self._definition: Definition = campaign.definitions[number]
+    def __init__(self, tuning_job: TuningJob, number: int) -> None:
+        self._tuning_job = tuning_job
+        self._definition: TrainingJobDefinition = tuning_job.definitions[number]
         self._space = {name: _distribution(each) for name, each in self._definition.ranges.items()}
         self._known: dict[str, optuna.Trial] = {}
         self._reported: dict[str, int] = {}
         self._told: set[str] = set()
         self._proposed: optuna.Trial | None = None
         self._study = optuna.create_study(
-            study_name=f"{campaign.seed}",  # Hyperband deals trials into brackets by it
+            study_name=f"{tuning_job.seed}",  # Hyperband deals trials into brackets by it
             direction="maximize" if self._definition.maximize else "minimize",
             sampler=self._sampler(),
             pruner=self._pruner(),
         )
-        for trial in campaign.inherited:
+        for trial in tuning_job.inherited:
             with suppress(KeyError, ValueError):  # it lies outside these ranges
                 params = self._params(trial)
                 self._study.add_trial(
@@ -49,7 +55,7 @@ class Search:
     def propose(self, earlier: Sequence[Trial]) -> dict[str, str]:
         """The next call of `observe` with a new trial must be about these values."""
         ranges = self._definition.ranges
-        if self._campaign.strategy == "Grid":
+        if self._tuning_job.strategy == "Grid":
             return self._grid_point(len(earlier))
         self._proposed = self._study.ask(self._space)
         return {
@@ -79,36 +85,36 @@ class Search:
                 )
             else:
                 self._study.tell(ours, trial.objective)
-        most = self._campaign.resources[1]
+        most = self._tuning_job.resources[1]
         return trial.running and (hopeless or (most is not None and len(reports) > most))
 
     def _sampler(self) -> optuna.samplers.BaseSampler:
-        campaign = self._campaign
+        tuning_job = self._tuning_job
         # A restarted server must not draw again what it has tried already.
-        seed = (campaign.seed + len(campaign.trials)) % 2**32
-        if campaign.strategy in ("Random", "Grid"):
+        seed = (tuning_job.seed + len(tuning_job.trials)) % 2**32
+        if tuning_job.strategy in ("Random", "Grid"):
             return optuna.samplers.RandomSampler(seed)
-        at_random = min(max(campaign.budget // 4, 2), 10)
+        at_random = min(max(tuning_job.budget // 4, 2), 10)
         return optuna.samplers.TPESampler(
             seed=seed, n_startup_trials=at_random, multivariate=True, constant_liar=True
         )
 
     def _pruner(self) -> optuna.pruners.BasePruner:
-        least, most = self._campaign.resources
-        if self._campaign.strategy == "Hyperband":
+        least, most = self._tuning_job.resources
+        if self._tuning_job.strategy == "Hyperband":
             return optuna.pruners.HyperbandPruner(least, most or "auto")
-        if self._campaign.stops_early:
+        if self._tuning_job.stops_early:
             return optuna.pruners.MedianPruner(TRIALS_BEFORE_STOPPING)
         return optuna.pruners.NopPruner()
 
     def _grid_point(self, number: int) -> dict[str, str]:
         """In an order of its own, so that a search that is stopped has seen all over the grid."""
         size, point = int(self._definition.grid_size()), {}
-        index = random.Random(self._campaign.seed).sample(
-            range(size), min(size, self._campaign.budget)
+        index = random.Random(self._tuning_job.seed).sample(
+            range(size), min(size, self._tuning_job.budget)
         )[number]
         for name, choices in self._definition.ranges.items():
-            assert isinstance(choices, Choices)
+            assert isinstance(choices, CategoricalRange)
             index, chosen = divmod(index, len(choices.values))
             point[name] = choices.values[chosen]
         return point
@@ -120,8 +126,8 @@ class Search:
         }
 
 
-def _distribution(range_: Numbers | Choices) -> BaseDistribution:
-    if isinstance(range_, Choices):
+def _distribution(range_: NumericRange | CategoricalRange) -> BaseDistribution:
+    if isinstance(range_, CategoricalRange):
         return CategoricalDistribution(range_.values)
     if range_.whole:
         return IntDistribution(int(range_.low), int(range_.high), log=range_.scale == "Logarithmic")
@@ -130,14 +136,14 @@ def _distribution(range_: Numbers | Choices) -> BaseDistribution:
     return FloatDistribution(range_.low, range_.high, log=range_.scale == "Logarithmic")
 
 
-def _as_text(range_: Numbers | Choices, value: float | str) -> str:
-    if isinstance(range_, Numbers) and range_.scale == "ReverseLogarithmic":
+def _as_text(range_: NumericRange | CategoricalRange, value: float | str) -> str:
+    if isinstance(range_, NumericRange) and range_.scale == "ReverseLogarithmic":
         return str(min(max(1 - float(value), range_.low), range_.high))
     return str(value)
 
 
-def _from_text(range_: Numbers | Choices, text: str) -> object:
-    if isinstance(range_, Choices):
+def _from_text(range_: NumericRange | CategoricalRange, text: str) -> object:
+    if isinstance(range_, CategoricalRange):
         return text
     if range_.whole:
         return int(text)

@@ -12,28 +12,29 @@ from trainshed.store.resources import Resource
 Scale = Literal["Linear", "Logarithmic", "ReverseLogarithmic"]
 
 
-class Numbers(Struct, frozen=True, tag="numbers"):
+class NumericRange(Struct, frozen=True, tag="numbers"):
     low: float
     high: float
     scale: Scale
     whole: bool
 
 
-class Choices(Struct, frozen=True, tag="choices"):
+class CategoricalRange(Struct, frozen=True, tag="choices"):
     values: list[str]
 
 
-class Definition(Struct, frozen=True):
+class TrainingJobDefinition(Struct, frozen=True):
     name: str | None
     metric: str
     maximize: bool
-    ranges: dict[str, Numbers | Choices]
+    ranges: dict[str, NumericRange | CategoricalRange]
     request: dict[str, Any]  # CreateTrainingJob's, short of what is tuned
 
     def grid_size(self) -> float:
         """Infinite unless every range is of choices."""
         return math.prod(
-            len(r.values) if isinstance(r, Choices) else math.inf for r in self.ranges.values()
+            len(r.values) if isinstance(r, CategoricalRange) else math.inf
+            for r in self.ranges.values()
         )
 
 
@@ -60,9 +61,9 @@ class Trial(Struct):
         return "Pending" if self.running else "Failed" if self.objective is None else "Succeeded"
 
 
-class Campaign(Struct, kw_only=True):
+class TuningJob(Struct, kw_only=True):
     strategy: str
-    definitions: list[Definition]
+    definitions: list[TrainingJobDefinition]
     budget: int
     parallel: int
     seed: int
@@ -77,7 +78,7 @@ class Campaign(Struct, kw_only=True):
     ending: str | None = None  # the status that it will have once no trial runs
 
     @classmethod
-    def of(cls, tuning: Resource) -> "Campaign":
+    def of(cls, tuning: Resource) -> "TuningJob":
         return msgspec.convert(tuning.state, cls)
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from trainshed.core.events import Frame, notice
 from trainshed.diagnosis.helpers import users_frame
-from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.lines import clean_lines
-from trainshed.diagnosis.parsing.own_findings import is_verdict_line
+from trainshed.diagnosis.parsing.own_findings import is_finding_line
 from trainshed.diagnosis.parsing.tracebacks import frame_in
 
 LONGEST_CYCLE = 4
@@ -20,11 +20,11 @@ _ENDS_QUOTE = re.compile(r"\s*(?:[\w.]+(?:Error|Exception)(?::|$)|\[trainshed\]|
 _WARNING = re.compile(r"(\S+\.py):\d+: \w*Warning: ")
 
 
-def folded_log(entries: Iterable[Entry], with_code: bool) -> list[str]:
+def folded_log(entries: Iterable[LogEntry], with_code: bool) -> list[str]:
     lines = [
         line
         for line in clean_lines(entries)
-        if line.text.strip() and not is_verdict_line(line.text)
+        if line.text.strip() and not is_finding_line(line.text)
     ]
     # Each printer's lines are kept together, so that its repeats and tracebacks are too.
     lines.sort(key=lambda line: (line.host or "", -1 if line.rank is None else line.rank))

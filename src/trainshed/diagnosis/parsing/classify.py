@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from trainshed.core.evidence import Ending
+from trainshed.core.evidence import FinalStatus
 
 _STAMP = r"[\[(]?(?:\d{2,4}[-/]\d\d[-/]\d{2,4}|\d\d:\d\d:\d\d|[IWEF]\d{4} \d\d:)"
 # A line of some logger's, which can't be the continuation of an exception's message.
@@ -69,7 +69,11 @@ FAILED = re.compile(
     r"|Encountered exit_code|[Ss]tatus\W{1,9}Failed"
 )
 STOPPED = re.compile(r"Stopped - |Exceeded - |Job ended with status 'Stopped'")
-_ENDINGS = {Ending.FAILED: FAILED, Ending.STOPPED: STOPPED, Ending.COMPLETED: SUCCEEDED}
+_ENDINGS = {
+    FinalStatus.FAILED: FAILED,
+    FinalStatus.STOPPED: STOPPED,
+    FinalStatus.COMPLETED: SUCCEEDED,
+}
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -85,7 +89,7 @@ class Traits(NamedTuple):
     has_loss: bool
     has_exit_code: bool
     has_reason: bool
-    ending: Ending | None
+    ending: FinalStatus | None
 
 
 def traits(text: str) -> Traits:

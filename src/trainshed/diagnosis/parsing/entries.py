@@ -20,7 +20,7 @@ _HOST = re.compile(r"algo-\d+")
 _TIME = re.compile(r'"@?timestamp"\s*:\s*"?([-0-9 :.TZ]+)')
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """Holds one log event, with its host and time where the export has them."""
 
     text: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     at: float | None = None
 
 
-def entries(text: str) -> list[Entry]:
+def entries(text: str) -> list[LogEntry]:
     """Splits a JSON, CSV or plain export into entries, the oldest first."""
     text = re.sub(r"(?<!\r)\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
     start = text.lstrip()[:8192]
@@ -46,8 +46,8 @@ def entries(text: str) -> list[Entry]:
     return _plain(text)
 
 
-def _plain(text: str) -> list[Entry]:
-    return [Entry(line) for line in text.split("\n") if line]
+def _plain(text: str) -> list[LogEntry]:
+    return [LogEntry(line) for line in text.split("\n") if line]
 
 
 def unescape(escaped: str) -> str:
@@ -58,7 +58,7 @@ def unescape(escaped: str) -> str:
     return escaped.replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
 
 
-def _json_events(text: str) -> Iterator[Entry]:
+def _json_events(text: str) -> Iterator[LogEntry]:
     """Reads events field by field, so that JSON Lines, a cut-off file and an excerpt all work."""
     fields = list(_JSON_FIELD.finditer(text))
     named = [match[1] for match in fields if match[1]]
@@ -66,14 +66,14 @@ def _json_events(text: str) -> Iterator[Entry]:
     stream_first = bool(named) and named[0] not in _MESSAGE_KEYS
     for index, match in enumerate(fields):
         if not match[1]:
-            yield Entry(GAP)
+            yield LogEntry(GAP)
         elif match[1] in _MESSAGE_KEYS:
             beside = fields[index - 1 : index] if stream_first else fields[index + 1 : index + 2]
             streams = [other[2] for other in beside if other[1] and other[1] not in _MESSAGE_KEYS]
-            yield Entry(unescape(match[2]), _host_in("".join(streams)))
+            yield LogEntry(unescape(match[2]), _host_in("".join(streams)))
 
 
-def _csv_rows(text: str, delimiter: str, names: list[str]) -> list[Entry]:
+def _csv_rows(text: str, delimiter: str, names: list[str]) -> list[LogEntry]:
     column = names.index("message")
     csv.field_size_limit(2**30)
     found, times = [], []
@@ -81,13 +81,13 @@ def _csv_rows(text: str, delimiter: str, names: list[str]) -> list[Entry]:
     for part in text.replace("\r", "#015").replace("\0", "").split(GAP):
         for row in _rows(part, delimiter):
             if len(row) < len(names):
-                found += [Entry(delimiter.join(row))] if any(row) else []
+                found += [LogEntry(delimiter.join(row))] if any(row) else []
                 continue
             others = row[:column] + row[len(row) - (len(names) - column - 1) :]
             message = delimiter.join(row[column : column + len(row) - len(names) + 1])
-            found.append(Entry(message, _host_in(" ".join(others))))
+            found.append(LogEntry(message, _host_in(" ".join(others))))
             times += others[:1]
-        found.append(Entry(GAP))
+        found.append(LogEntry(GAP))
     return _oldest_first(found[1:-1], times[1:])
 
 
@@ -95,7 +95,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     return csv.reader((f"{line}\n" for line in text.split("\n")), delimiter=delimiter)
 
 
-def _oldest_first(found: list[Entry], times: list[str]) -> list[Entry]:
+def _oldest_first(found: list[LogEntry], times: list[str]) -> list[LogEntry]:
     """Reverses entries that come newest first, as Logs Insights exports them."""
     descending = len(set(times)) > 1 and times == sorted(times, reverse=True)
     return found[::-1] if descending else found

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from trainshed.core.progress_bars import latest_pieces
-from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.entries import LogEntry
 
 MAX_LINE = 3000
 TRACEBACK = "Traceback (most recent call last)"
@@ -42,7 +42,7 @@ _LOST_BREAK = re.compile(
 )
 
 
-class Line(NamedTuple):
+class ParsedLine(NamedTuple):
     """Holds one line as the program printed it, with who printed it."""
 
     text: str
@@ -52,12 +52,12 @@ class Line(NamedTuple):
     channel: str = ""  # anything else that tells printers apart
 
 
-def clean_lines(entries: Iterable[Entry]) -> list[Line]:
+def clean_lines(entries: Iterable[LogEntry]) -> list[ParsedLine]:
     """Splits entries into lines, without colours, time stamps, or host and rank prefixes."""
     entries = list(entries)
     colours = {m[1] for entry in entries if (m := _FIRST_COLOUR.match(entry.text))}
     hosts = _HOST_COLOURS if {"34", "35"} <= colours else {}
-    lines: list[Line] = []
+    lines: list[ParsedLine] = []
     coloured: str | None = None
     for entry in entries:
         if hosts and (colour := _FIRST_COLOUR.match(entry.text)):
@@ -69,7 +69,7 @@ def clean_lines(entries: Iterable[Entry]) -> list[Line]:
     return list(_without_unknown_prefixes(lines))
 
 
-def _unwrap(text: str, host: str | None, at: float | None) -> Iterator[Line]:
+def _unwrap(text: str, host: str | None, at: float | None) -> Iterator[ParsedLine]:
     if "[" in text:
         text = _COLOUR.sub("", text)
     if not text.isascii() or "\0" in text:
@@ -83,7 +83,7 @@ def _unwrap(text: str, host: str | None, at: float | None) -> Iterator[Line]:
         for part in _split(piece):
             tag = _RANK_TAG.match(part)
             number = (tag and tag[1]) or rank
-            yield Line(
+            yield ParsedLine(
                 part[tag.end() if tag else 0 :].rstrip(),
                 named or host,
                 int(number[:9]) if number else None,
@@ -124,7 +124,7 @@ def _is_flattened(text: str) -> bool:
     return several or ("ExitCode" in text and 'Message "' in text) or "Reason: " in text
 
 
-def _without_unknown_prefixes(lines: list[Line]) -> Iterator[Line]:
+def _without_unknown_prefixes(lines: list[ParsedLine]) -> Iterator[ParsedLine]:
     """Removes a prefix such as Airflow or Docker puts on every line, which tracebacks reveal."""
     shapes: set[str] = set()
     for line in lines:

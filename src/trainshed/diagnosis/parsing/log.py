@@ -5,12 +5,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from trainshed.core.events import notice
-from trainshed.core.evidence import Ending, Evidence, Incident, Kind, Raised
+from trainshed.core.evidence import Evidence, FinalStatus, Incident, IncidentKind, ParsedException
 from trainshed.diagnosis.parsing import classify as words
 from trainshed.diagnosis.parsing import own_findings, settings
-from trainshed.diagnosis.parsing.entries import Entry, entries
+from trainshed.diagnosis.parsing.entries import LogEntry, entries
 from trainshed.diagnosis.parsing.excerpt import GAP
-from trainshed.diagnosis.parsing.lines import Line, clean_lines
+from trainshed.diagnosis.parsing.lines import ParsedLine, clean_lines
 from trainshed.diagnosis.parsing.tracebacks import TracebackReader
 
 KEPT_EACH_END = 150  # distinct incidents of one kind
@@ -26,7 +26,7 @@ def read_log(text: str) -> Evidence:
     return read_described(entries(text), text)
 
 
-def read_described(log: Iterable[Entry], description: str) -> Evidence:
+def read_described(log: Iterable[LogEntry], description: str) -> Evidence:
     """Reads a log together with DescribeTrainingJob's reply, as JSON, YAML or a Python dict."""
     evidence = read_entries(log, settings.described_reasons(description))
     evidence.ending = settings.described_ending(description) or evidence.ending
@@ -34,13 +34,13 @@ def read_described(log: Iterable[Entry], description: str) -> Evidence:
     return evidence
 
 
-def read_entries(found: Iterable[Entry], reasons: Iterable[str] = ()) -> Evidence:
+def read_entries(found: Iterable[LogEntry], reasons: Iterable[str] = ()) -> Evidence:
     """Reads log entries, and then the reasons that the service gave for the job's end."""
     reader = _Reader()
     for line in clean_lines(found):
         reader.read(line)
     for reason in reasons:
-        for line in clean_lines([Entry(f"Failure reason: {reason}")]):
+        for line in clean_lines([LogEntry(f"Failure reason: {reason}")]):
             reader.read(line._replace(channel="reason"))
     return reader.finish()
 
@@ -65,12 +65,12 @@ class _Reader:
         self._own_lines: list[str] = []
         self._last_output: deque[str] = deque(maxlen=3)
         self._losses: deque[str] = deque(maxlen=20)
-        self._endings: set[Ending | None] = set()
+        self._endings: set[FinalStatus | None] = set()
         # With each incident, its printer's counts at the time.
         self._found: list[tuple[Incident, _Printer, int, int]] = []
         self._last_unmarked: deque[tuple[Incident, _Printer, int, int]] = deque(maxlen=5)
 
-    def read(self, line: Line) -> None:
+    def read(self, line: ParsedLine) -> None:
         text = line.text
         if text.startswith(_OURS):
             self._own_lines.append(text.removeprefix(_OURS))
@@ -90,11 +90,17 @@ class _Reader:
         chain = printer.tracebacks.chain
         if printer.tracebacks.read(text, traits.interrupts):
             if printer.tracebacks.chain is not chain:
-                self._add(Kind.TRACEBACK, printer.tracebacks.chain, line, printer, printer.excusing)
+                self._add(
+                    IncidentKind.TRACEBACK,
+                    printer.tracebacks.chain,
+                    line,
+                    printer,
+                    printer.excusing,
+                )
         elif text.strip():
             self._read_plain(line, printer, traits)
 
-    def _read_plain(self, line: Line, printer: _Printer, traits: words.Traits) -> None:
+    def _read_plain(self, line: ParsedLine, printer: _Printer, traits: words.Traits) -> None:
         text = line.text
         if printer.just_reported and traits.excuses:
             printer.just_reported.excused = True
@@ -108,33 +114,44 @@ class _Reader:
         if "Invoking user script" in text:  # whatever came before was survived
             printer.progress += 3
         if traits.alarming and not text.startswith(("SM_", "+")):
-            kind = Kind.WARNING if traits.mild else Kind.ERROR
-            self._add(kind, [Raised("", text.strip())], line, printer, traits.excuses)
+            kind = IncidentKind.WARNING if traits.mild else IncidentKind.ERROR
+            self._add(kind, [ParsedException("", text.strip())], line, printer, traits.excuses)
         elif not (traits.platform or traits.progress or traits.interrupts):
             # Nothing marks it as an error, but a failed job's last lines may be one all the same.
-            self._add(Kind.ERROR, [Raised("", text.strip())], line, printer, traits.excuses)
+            self._add(
+                IncidentKind.ERROR,
+                [ParsedException("", text.strip())],
+                line,
+                printer,
+                traits.excuses,
+            )
             self._last_unmarked.append(self._found.pop())
         printer.excusing = traits.excuses
 
-    def _read_reason(self, line: Line, printer: _Printer) -> bool:
+    def _read_reason(self, line: ParsedLine, printer: _Printer) -> bool:
         """Records a line that gives the service's failure reason. Returns whether it does."""
         match = words.SERVICE_REASON.search(line.text)
         if not match:
             return False
         reason = match[1] or match[2]
         if "Exceeded" not in reason[:20]:
-            self._endings.add(Ending.FAILED)
-        if verdict := own_findings.verdict_in_reason(reason):
-            self._evidence.verdicts.append(verdict)
+            self._endings.add(FinalStatus.FAILED)
+        if own_finding := own_findings.finding_in_reason(reason):
+            self._evidence.own_findings.append(own_finding)
         chain = printer.tracebacks.chain
         if match.start() and chain and chain[-1].cut_off and _ENDS_TRACEBACK.match(line.text):
             chain[-1].type = _CLIENT_EXCEPTIONS[0]
         printer.tracebacks = TracebackReader()
-        self._add(Kind.REASON, [Raised("", reason)], line, printer, excused=False)
+        self._add(IncidentKind.REASON, [ParsedException("", reason)], line, printer, excused=False)
         return True
 
     def _add(
-        self, kind: Kind, chain: list[Raised], line: Line, printer: _Printer, excused: bool
+        self,
+        kind: IncidentKind,
+        chain: list[ParsedException],
+        line: ParsedLine,
+        printer: _Printer,
+        excused: bool,
     ) -> None:
         # By time where the log has it, with the line's place to break ties.
         order = (line.at or 0) + len(self._texts) * (1e-6 if line.at else 1)
@@ -145,11 +162,11 @@ class _Reader:
     def finish(self) -> Evidence:
         """Counts what followed each incident, merges repeats, and returns the evidence."""
         evidence = self._evidence
-        by_kind: dict[Kind, dict[object, Incident]] = defaultdict(dict)
-        unmarked = self._last_unmarked if Ending.FAILED in self._endings else ()
+        by_kind: dict[IncidentKind, dict[object, Incident]] = defaultdict(dict)
+        unmarked = self._last_unmarked if FinalStatus.FAILED in self._endings else ()
         for incident, printer, lines, progress in (*self._found, *unmarked):
             incident.lines_after = printer.lines - lines
-            completed = Ending.COMPLETED in self._endings
+            completed = FinalStatus.COMPLETED in self._endings
             if (completed or not incident.uncaught) and incident.chain[-1].frames:
                 # The lines taken for the rest of its message may well be the program going on.
                 rest = incident.chain[-1].message.lower().split("\n")[1:]
@@ -169,9 +186,11 @@ class _Reader:
             del kept[KEPT_EACH_END:-KEPT_EACH_END]
             evidence.incidents += kept
         evidence.incidents.sort(key=lambda incident: incident.order)
-        order = (Ending.FAILED, Ending.STOPPED, Ending.COMPLETED)
-        evidence.ending = next((e for e in order if e in self._endings), Ending.UNKNOWN)
-        evidence.verdicts = own_findings.verdicts_in_log(self._own_lines) or evidence.verdicts[:1]
+        order = (FinalStatus.FAILED, FinalStatus.STOPPED, FinalStatus.COMPLETED)
+        evidence.ending = next((e for e in order if e in self._endings), FinalStatus.UNKNOWN)
+        evidence.own_findings = (
+            own_findings.findings_in_log(self._own_lines) or evidence.own_findings[:1]
+        )
         evidence.last_output, evidence.losses = list(self._last_output), list(self._losses)
         evidence.text = "\n".join(self._texts)
         return evidence

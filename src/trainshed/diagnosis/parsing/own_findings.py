@@ -29,7 +29,7 @@ _PROBLEM_IN_REASON = re.compile(
 )
 
 
-def verdicts_in_log(own_lines: Iterable[str]) -> list[Finding]:
+def findings_in_log(own_lines: Iterable[str]) -> list[Finding]:
     """Parses the findings among the log lines that trainshed wrote, given without their mark."""
     blocks: list[tuple[re.Match[str], dict[str, list[str]]]] = []
     label = ""
@@ -42,7 +42,7 @@ def verdicts_in_log(own_lines: Iterable[str]) -> list[Finding]:
     return [_finding(headline, rows) for headline, rows in blocks]
 
 
-def verdict_in_reason(reason: str) -> Finding | None:
+def finding_in_reason(reason: str) -> Finding | None:
     """Parses a FailureReason that trainshed wrote. Returns None for one of AWS's."""
     if match := _IN_REASON.search(reason[:1024]):
         return _finding(match, {FIX: [match[4].strip()]})
@@ -70,7 +70,7 @@ def _finding(headline: re.Match[str], rows: dict[str, list[str]]) -> Finding:
     )
 
 
-def is_verdict_line(text: str) -> bool:
+def is_finding_line(text: str) -> bool:
     """Says whether a log line is part of a finding that trainshed wrote."""
     own = text.removeprefix(notice(""))
     return own != text and bool(_HEADLINE.match(own) or own.startswith(_ROW_STARTS))

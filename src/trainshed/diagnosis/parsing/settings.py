@@ -4,10 +4,14 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from trainshed.core.evidence import Ending, Settings
+from trainshed.core.evidence import FinalStatus, JobSettings
 from trainshed.diagnosis.parsing.entries import unescape
 
-ENDINGS = {"Completed": Ending.COMPLETED, "Failed": Ending.FAILED, "Stopped": Ending.STOPPED}
+ENDINGS = {
+    "Completed": FinalStatus.COMPLETED,
+    "Failed": FinalStatus.FAILED,
+    "Stopped": FinalStatus.STOPPED,
+}
 _IS = r"""\\?["']? ?[:=] ?\\?["']?"""
 _REASON = re.compile(
     r"""(?:FailureReason|failure_reason)["']? ?[:=] ?"""
@@ -15,10 +19,10 @@ _REASON = re.compile(
 )
 _STATUS_LINE = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) (\w+) - ", re.MULTILINE)
 _TRANSITION = re.compile(r'"Status": "(\w+)",[^{}]{0,300}?"StartTime": "([-\d]{10}.[\d:]{8})')
-_PHASES = ("Starting", "Pending", "Downloading", "Training", "Uploading")
+_SECONDARY_STATUSES = ("Starting", "Pending", "Downloading", "Training", "Uploading")
 
 
-def read_settings(text: str) -> Settings:
+def read_settings(text: str) -> JobSettings:
     """Collects whichever of the job's settings the text shows."""
 
     def number(name: str) -> int | None:
@@ -27,24 +31,26 @@ def read_settings(text: str) -> Settings:
 
     listed = field(text, "SM_CHANNELS", r"\[[^][]{0,2000}\]")
     channels = re.findall(r"[\w.-]+", listed) if listed else fields(text, "ChannelName", r"[\w.-]+")
-    phases = [(at, name) for at, name in _STATUS_LINE.findall(text) if name in _PHASES]
-    described = [name for name in fields(text, "Status", r"\w+") if name in _PHASES]
-    seen_phases = [name for _, name in phases] or described
+    secondary_statuses = [
+        (at, name) for at, name in _STATUS_LINE.findall(text) if name in _SECONDARY_STATUSES
+    ]
+    described = [name for name in fields(text, "Status", r"\w+") if name in _SECONDARY_STATUSES]
+    seen_secondary_statuses = [name for _, name in secondary_statuses] or described
     instance = re.search(r"\bml\.[a-z][\w-]{1,12}\.(?:\d*xlarge|large|medium)", text)
-    return Settings(
+    return JobSettings(
         instance_type=instance[0] if instance else None,
         gpus=number("SM_NUM_GPUS"),
         volume_gb=number("VolumeSizeInGB"),
         max_run_seconds=number("MaxRuntimeInSeconds"),
-        isolated=bool(field(text, "EnableNetworkIsolation", "[Tt]rue")),
+        network_isolation=bool(field(text, "EnableNetworkIsolation", "[Tt]rue")),
         in_vpc="Subnets" in text,
         channels=channels if listed or channels else None,
-        last_phase=seen_phases[-1] if seen_phases else None,
+        last_secondary_status=seen_secondary_statuses[-1] if seen_secondary_statuses else None,
         upload_seconds=_upload_seconds(text),
     )
 
 
-def described_ending(text: str) -> Ending | None:
+def described_ending(text: str) -> FinalStatus | None:
     return ENDINGS.get(field(text, "TrainingJobStatus", r"\w+") or "")
 
 

@@ -3,7 +3,7 @@
 import re
 
 from trainshed.core.events import Frame
-from trainshed.core.evidence import Raised
+from trainshed.core.evidence import ParsedException
 from trainshed.diagnosis.parsing.lines import TRACEBACK
 
 MAX_FRAMES = 200
@@ -40,13 +40,13 @@ class TracebackReader:
     """Follows the tracebacks of one host or rank, a line at a time."""
 
     def __init__(self) -> None:
-        self.chain: list[Raised] = []  # being read, or just read
+        self.chain: list[ParsedException] = []  # being read, or just read
         self._frames: list[Frame] | None = None  # while inside a traceback
         self._message_lines = 0  # that the last exception's message may still take
         self._linked = self._after_quoted_frame = self._keeps_indents = False
         self._native = False  # faulthandler puts the error first, and the innermost frame next
         self._stray_lines = 0
-        self._current = Raised("", "")
+        self._current = ParsedException("", "")
 
     def read(self, text: str, interrupts: bool) -> bool:
         """Returns whether the line belongs to an exception. A new `chain` means a new incident."""
@@ -61,7 +61,7 @@ class TracebackReader:
             return True
         if crash := _NATIVE_CRASH.search(text) or _NATIVE_THROW.search(text):
             self._close()
-            self.chain, self._native = [Raised("Crash", crash[1])], "Fatal" in text
+            self.chain, self._native = [ParsedException("Crash", crash[1])], "Fatal" in text
             self._message_lines = 0 if self._native else 2
             return True
         if self._native and self._read_native(text):
@@ -92,11 +92,11 @@ class TracebackReader:
         self._close()
         # A loader worker's exception is printed after the one that it caused.
         if nested and self.chain:
-            self.chain.insert(0, Raised("", "", cut_off=True))
+            self.chain.insert(0, ParsedException("", "", cut_off=True))
             self._current = self.chain[0]
         else:
             self.chain = self.chain if self._linked else []
-            self._current = Raised("", "", cut_off=True)
+            self._current = ParsedException("", "", cut_off=True)
             self.chain.append(self._current)
         self._frames, self._linked, self._stray_lines = self._current.frames, False, 0
 
@@ -149,7 +149,7 @@ class TracebackReader:
             self._message_lines = 0
         elif (alone := _ON_ITS_OWN.match(text)) and not (self._message_lines and text[0] == " "):
             self.chain = self.chain if self._linked else []
-            self._current = Raised(alone[1], alone[2] or "")
+            self._current = ParsedException(alone[1], alone[2] or "")
             self.chain.append(self._current)
             self._linked, self._message_lines = False, MAX_MESSAGE_LINES // 2
             return True

@@ -1,27 +1,27 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import LIKELY, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Pattern, Rule
 
 RULE = Rule(
     Cause.ACCESS_DENIED,
     meaning="A role, bucket or KMS key refuses the job.",
     fix="give the execution role that permission, and check the bucket's policy, the KMS key's "
     "and any VPC endpoint's",
-    depth=2,
-    topic=r"\broles?\b|assume|permissions?|denied|forbidden|\b403\b|(not |un)authori[sz]ed"
+    priority=2,
+    keywords=r"\broles?\b|assume|permissions?|denied|forbidden|\b403\b|(not |un)authori[sz]ed"
     r"|\bKMS\b|credentials|\bpolicy\b",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"not authorized to perform:? (?P<action>[\w:*-]+)",
             "the role may not perform {action}",
             "allow {action} in the role's policy, and in the resource's own if it has one",
         ),
-        Sign(
+        Pattern(
             r"\(403\) when calling the Head|403\W+Forbidden.*(s3|download)"
             r"|(s3|download failed).*\b403\b",
             "S3 refused a request; it also says 403 for a missing key when the role lacks "
             "s3:ListBucket",
         ),
-        Sign(
+        Pattern(
             r"Access ?Denied|Could not assume role|UnauthorizedOperation|AllAccessDisabled"
             r"|KMS\.\w+Exception|kms:\w+|KMS key.*(disabled|invalid|not|pending)"
             r"|PermissionError: Forbidden|(ensure|check|verify) (that )?the role.*(permission"
@@ -29,7 +29,7 @@ RULE = Rule(
             r"|access)|Insufficient permissions",
             "the job's role was refused",
         ),
-        Sign(
+        Pattern(
             r"NoCredentialsError|Unable to locate credentials|ExpiredToken|InvalidAccessKeyId"
             r"|SignatureDoesNotMatch|security token included in the request is",
             "the job has no valid AWS credentials",

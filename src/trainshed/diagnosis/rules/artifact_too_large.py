@@ -1,9 +1,9 @@
 import re
 
-from trainshed.core.evidence import Ending, Evidence
+from trainshed.core.evidence import Evidence, FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding
 from trainshed.diagnosis.helpers import error
-from trainshed.diagnosis.rule import Rule, Sign
+from trainshed.diagnosis.rule import Pattern, Rule
 from trainshed.util.units import format_duration
 
 LONG_UPLOAD_SECONDS = 900
@@ -19,8 +19,8 @@ def _died_uploading(evidence: Evidence) -> Finding | None:
     unexplained = re.search(r"InternalServerError|MaxRuntimeExceeded|internal error", evidence.text)
     if (
         evidence.local
-        or evidence.settings.last_phase != "Uploading"
-        or evidence.ending is Ending.COMPLETED
+        or evidence.settings.last_secondary_status != "Uploading"
+        or evidence.ending is FinalStatus.COMPLETED
     ):
         return None
     if not (unexplained and (trained or seconds > LONG_UPLOAD_SECONDS)):
@@ -42,11 +42,13 @@ RULE = Rule(
     fix="keep checkpoints in /opt/ml/checkpoints with save_total_limit, and save only the final "
     "model in /opt/ml/model\n"
     "for a model that is itself huge, set disable_output_compression=True",
-    depth=5,
+    priority=5,
     detect=_died_uploading,
-    topic=r"\b413\b|entity too large|artifact|model\.tar\.gz|(upload|archive).{0,40}(large|size)",
-    signs=[
-        Sign(
+    keywords=(
+        r"\b413\b|entity too large|artifact|model\.tar\.gz|(upload|archive).{0,40}(large|size)"
+    ),
+    patterns=[
+        Pattern(
             r"Artifact upload failed.*(archive|too large|size|timed? ?out|exceed|compress)"
             r"|failed archive status|EntityTooLarge"
             r"|(model|artifact).*exceeds? (the )?max\w* (allowed )?size"

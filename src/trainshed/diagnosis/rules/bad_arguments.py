@@ -1,38 +1,40 @@
 from trainshed.core.findings import Cause
 from trainshed.diagnosis.fixes import FixVariants
-from trainshed.diagnosis.rule import ECHO, LIKELY, Rule, Sign
+from trainshed.diagnosis.rule import ECHO, LIKELY, Pattern, Rule
 
 RULE = Rule(
     Cause.BAD_ARGUMENTS,
     meaning="The hyperparameters and the script's parser disagree.",
     fix="make the estimator's hyperparameters match the script's arguments",
-    depth=1,
-    topic=r"argparse|store_true|hyper-?\s?parameters?|\bparameters?\b|--[a-z][\w-]+"
+    priority=1,
+    keywords=r"argparse|store_true|hyper-?\s?parameters?|\bparameters?\b|--[a-z][\w-]+"
     r"|must be (one of|set|between|positive|specified|greater|less)|choose from"
     r"|(mini_)?batch[_ ]size|num_class|invalid value|should be (one of|in)",
-    home=r"hyperparameter_validation|hf_argparser|training_args\.py|_param_validation|/hydra/"
-    r"|omegaconf|jsonschema|yacs/",
-    signs=[
-        Sign(
+    library_paths=(
+        r"hyperparameter_validation|hf_argparser|training_args\.py|_param_validation|/hydra/"
+        r"|omegaconf|jsonschema|yacs/"
+    ),
+    patterns=[
+        Pattern(
             r"Can't load \w+ for 'None'|\bNone is not a local folder|huggingface\.co/None/",
             "the model's name is None, so its hyperparameter didn't arrive under the name that "
             "the script reads",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"XGBoostError: .*Check failed: t?param_?\.(?P<name>\w+)",
             "XGBoost refuses the value of {name}",
             "change that hyperparameter, or its range in the tuner",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"error: unrecognized arguments: (?P<names>--?[\w-]+|\S+)",
             "the script's parser doesn't know {names}",
             "declare it with add_argument, or remove the hyperparameter\n"
             "every hyperparameter arrives as --name value, so a store_true flag can't take one",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"error: (the following arguments are required: (?P<names>[^\n\"]+)|too few arguments"
             r"|one of the arguments)",
             "the script needs arguments that it wasn't given ({names})",
@@ -41,7 +43,7 @@ RULE = Rule(
             variants=FixVariants(reads_channel=True),
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"error: (argument (?P<name>\S+): |ambiguous option)|Truthy value expected"
             r"|ArgumentTypeError",
             "the script's parser refused the value of {name}",
@@ -49,14 +51,14 @@ RULE = Rule(
             "Python prints them",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"not used by the HfArgumentParser|Some keys are not used|No such option"
             r"|Missing (option|argument) |Invalid value for '?-|Unknown command line flag"
             r"|UnrecognizedFlagError|Could not (override|consume arg)|ConfigCompositionException"
             r"|LexerNoViableAlt|mismatched input .* expecting|Got unexpected extra argument",
             "the script's parser refused its arguments",
         ),
-        Sign(
+        Pattern(
             r"(invalid|unknown|extraneous|missing required|unrecognized"
             r"|unsupported) (value .* for )?hyper-?parameter"
             r"|hyper-?parameters?\b.*(invalid|not valid|must be|required|not allowed)"
@@ -66,18 +68,18 @@ RULE = Rule(
             r"|requires the (save and eval|saving steps)",
             "a hyperparameter has a name or value that isn't accepted",
         ),
-        Sign(
+        Pattern(
             r"""(KeyError|ValueError)\b.*'"[^'"]*"'""",
             "a hyperparameter still has the quotes that the SDK puts around it",
             "decode each value of hyperparameters.json with json.loads",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"KeyError: 'SM_HP_",
             "the script reads a hyperparameter that it wasn't given",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"not supported between instances of .*'str'"
             r"|'str' object cannot be interpreted as an integer"
             r"|can't multiply sequence by non-int|batch_size should be a positive integer",
@@ -86,7 +88,7 @@ RULE = Rule(
             strength=LIKELY,
             within=r"args\.|param|config|optim/|hps?\b",
         ),
-        Sign(
+        Pattern(
             r"(ExitCode|exit code:) 2\b",
             "the script exited with code 2, as argparse does when it refuses its arguments",
             strength=ECHO,

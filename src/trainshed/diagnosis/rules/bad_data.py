@@ -1,24 +1,24 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import LIKELY, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Pattern, Rule
 
 RULE = Rule(
     Cause.BAD_DATA,
     meaning="The input's encoding, format or content isn't what the reader expects.",
     fix="look at the file that was being read, and keep stray files out of the channel's prefix",
-    topic=r"\bdata(set)?\b|\b(csv|json ?l?|libsvm|parquet|recordio|protobuf|tfrecord|manifest)\b"
+    keywords=r"\bdata(set)?\b|\b(csv|json ?l?|libsvm|parquet|recordio|protobuf|tfrecord|manifest)\b"
     r"|\b(records?|rows?|columns?|header|delimiter|annotations?|time series|samples?)\b"
     r"|\bpars(e|ing)|decod\w+|corrupt\w*|malformed|\bformat\b|\bempty\b|content.?type"
     r"|magic number|schema|encoding",
-    home=r"pandas/io/|pyarrow/|/PIL/|data_utils\.py|/mlio|datasets/packaged_modules"
+    library_paths=r"pandas/io/|pyarrow/|/PIL/|data_utils\.py|/mlio|datasets/packaged_modules"
     r"|sklearn/utils/validation|torchaudio/|librosa/|pycocotools/",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"UnicodeDecodeError|codec can't decode|invalid utf-?8",
             "a file isn't in the encoding that it is read with",
             "pass the right encoding=, and keep binary or compressed files out of the channel",
             raised_only=True,
         ),
-        Sign(
+        Pattern(
             r"Error tokenizing data|ParserError|EmptyDataError|No columns to parse"
             r"|JSONDecodeError|JSON parse error|CSV parse error|Trailing data"
             r"|Expected object or value|Arrow(Invalid|TypeError)|Parquet magic bytes"
@@ -30,7 +30,7 @@ RULE = Rule(
             "a file isn't in the format that it is read as",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"cannot identify image file|image file is truncated|Unknown image file format"
             r"|Corrupt JPEG data"
             r"|Invalid (JPEG|PNG) data|broken data stream|!(_src|ssize)\.empty\(\)"
@@ -38,7 +38,7 @@ RULE = Rule(
             "a media file is corrupt, or isn't one",
             "remove or skip the files that can't be opened",
         ),
-        Sign(
+        Pattern(
             r"could not convert string to float|Input (\w+ )?contains (NaN|inf)"
             r"|Label contains NaN|Input data contains `inf`|Cannot convert non-finite"
             r"|Unable to parse string|dtypes.* must be int|Unknown label type"
@@ -52,7 +52,7 @@ RULE = Rule(
             "clean or encode them first: look for a header row, missing values and text in "
             "numeric columns",
         ),
-        Sign(
+        Pattern(
             r"(libsvm|csv|recordio)\S* format|not found in firstline"
             r"|Could not determine delimiter"
             r"|(Invalid|unsupported) (content.?type|data format)"
@@ -62,7 +62,7 @@ RULE = Rule(
             "set the channel's content_type, and point it at a prefix that holds only that data",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"^KeyError|not in index|are in the \[columns\]|not found in axis"
             r"|Column \S+ (not in|doesn't exist)",
             "the data has no column of that name",
@@ -70,7 +70,7 @@ RULE = Rule(
             strength=LIKELY,
             within=r"/pandas/|/datasets/(formatting|table)|remove_columns|rename_column",
         ),
-        Sign(
+        Pattern(
             r"invalid literal for int",
             "the data holds text where a number should be",
             strength=LIKELY,

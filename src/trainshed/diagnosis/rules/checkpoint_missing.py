@@ -1,7 +1,7 @@
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.helpers import with_lookup
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 
 def _with_disks(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
@@ -16,12 +16,12 @@ RULE = Rule(
     meaning="A checkpoint isn't where it is loaded from, on this host.",
     fix="resume only if a checkpoint exists: the folder is empty on a first run, and filled only "
     "from checkpoint_s3_uri",
-    depth=1,
+    priority=1,
     refine=_with_disks,
-    topic=r"(no|find|missing|locate) .{0,30}(checkpoint|ckpt|weights"
+    keywords=r"(no|find|missing|locate) .{0,30}(checkpoint|ckpt|weights"
     r"|saved model)|resume",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"(?P<best_checkpoint>No such file|NotFound|not found|Can't (load|find)"
             r"|Could not locate|Repo id must|not a valid|no file named|is not a local)",
             "the best checkpoint isn't on this host, because only the first host saves",
@@ -29,7 +29,7 @@ RULE = Rule(
             "save_on_each_node=True",
             within=r"_load_best_model|best_model_checkpoint",
         ),
-        Sign(
+        Pattern(
             r"No valid checkpoint found|Can't find a (valid )?checkpoint"
             r"|Could(n't| not) find (a |the |any )?(trained model|checkpoint|'checkpoint' file)"
             r"|Failed to find any matching files for|Unable to find latest file"
@@ -39,7 +39,7 @@ RULE = Rule(
             r"|does not appear to have a file named (pytorch_model|model|adapter)",
             "there is no checkpoint where the script loads one from",
         ),
-        Sign(
+        Pattern(
             r"(No such file|FileNotFoundError|NotFoundError|does ?n[o']t exist"
             r"|Unable to open file|Repo id must|Can't load"
             r"|No file or directory found).*(?P<path>(?<![\w/.-])(?!/opt/ml/input)[\w./-]{0,200}"
@@ -49,7 +49,7 @@ RULE = Rule(
             "{path} doesn't exist",
             raised_only=True,
         ),
-        Sign(
+        Pattern(
             r"IndexError: list index|(max|min)\(\) (arg|iterable).*empty|NoneType",
             "the script looked for its latest checkpoint and found none",
             strength=LIKELY,

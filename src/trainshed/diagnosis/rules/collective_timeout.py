@@ -1,10 +1,10 @@
 import re
 
 from trainshed.core.events import Stalled
-from trainshed.core.evidence import Ending, Evidence
+from trainshed.core.evidence import Evidence, FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding, Severity, format_location
 from trainshed.diagnosis.helpers import error, place
-from trainshed.diagnosis.rule import ECHO, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.rule import ECHO, SYMPTOM, Pattern, Rule
 from trainshed.util.units import format_duration
 
 _WAITING = re.compile(
@@ -43,14 +43,14 @@ def _stalled(evidence: Evidence) -> Finding | None:
     """Reports ranks that wait for each other in a job that is running or was stopped."""
     stalls = evidence.local.stalls if evidence.local else []
     waiting = next(filter(in_collective, stalls), None)
-    if waiting is None or evidence.ending in (Ending.COMPLETED, Ending.FAILED):
+    if waiting is None or evidence.ending in (FinalStatus.COMPLETED, FinalStatus.FAILED):
         return None
     return error(
         Cause.COLLECTIVE_TIMEOUT,
         f"ranks have waited for each other for {format_duration(waiting.seconds)} or more",
         RULE.fix,
         confidence=Confidence.LIKELY,
-        severity=Severity.WARNING if evidence.ending is Ending.UNKNOWN else Severity.ERROR,
+        severity=Severity.WARNING if evidence.ending is FinalStatus.UNKNOWN else Severity.ERROR,
         host=waiting.host,
         evidence=[line for stall in stalls for line in describe_stall(stall)][:16],
         **place(waiting.stacks[0].frames),
@@ -65,9 +65,9 @@ RULE = Rule(
     "if one rank is only slow, as when it saves or prepares data, raise the timeout "
     "(ddp_timeout)",
     detect=_stalled,
-    topic=r"all_?(reduce|gather)|\bbarrier\b|deadlock|heartbeat",
-    signs=[
-        Sign(
+    keywords=r"all_?(reduce|gather)|\bbarrier\b|deadlock|heartbeat",
+    patterns=[
+        Pattern(
             r"Watchdog caught collective operation timeout"
             r"|NCCL (operations have failed or timed out|communicator was aborted|timeout)"
             r"|collective operation timeout|Timed out waiting \d+ms for (send|recv)"
@@ -77,7 +77,7 @@ RULE = Rule(
             "ranks waited for each other until the time ran out",
             strength=SYMPTOM,
         ),
-        Sign(
+        Pattern(
             rf"{_PEER_GONE}|remote process exited|Horovod has been shut down|HorovodInternalError"
             r"|SignalException|ProcessGroupWatchdog|NCCL error"
             r"|nccl(System|Internal|UnhandledCuda)Error|Socket closed|failed to recv, got 0 bytes"

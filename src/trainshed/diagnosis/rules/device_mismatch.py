@@ -1,15 +1,15 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import Rule, Sign
+from trainshed.diagnosis.rule import Pattern, Rule
 
 RULE = Rule(
     Cause.DEVICE_MISMATCH,
     meaning="Tensors are on different devices.",
     fix="move the model, each batch and any tensor that you make to one device with .to(device)",
-    depth=2,
-    topic=r"cuda:\d|\b(CPU|CUDA) \w* ?tensor|(on|same|another) device|torch\.cuda\.\w+Tensor"
+    priority=2,
+    keywords=r"cuda:\d|\b(CPU|CUDA) \w* ?tensor|(on|same|another) device|torch\.cuda\.\w+Tensor"
     r"|meta (tensor|device)",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Expected all tensors to be on the same device"
             r"|Input type \(.*(cuda|MPS).*should be the same"
             r"|Expected (object of )?(device type|backend|type) \S*(cuda|cpu"
@@ -23,7 +23,7 @@ RULE = Rule(
             r"|loaded in \S+ precision on a different device|cannot pin 'torch\.cuda",
             "tensors that meet are on different devices",
         ),
-        Sign(
+        Pattern(
             r"can't convert \S+ (device type )?tensor to numpy",
             "a tensor on the GPU was given to numpy",
             "call .detach().cpu() first",

@@ -1,8 +1,8 @@
 from trainshed.core.events import StopReason
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
-from trainshed.diagnosis.helpers import amended, breach_of, error, place
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.helpers import amended, error, limit_exceeded_of, place
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 from trainshed.util.units import GIB, format_size
 
 
@@ -15,21 +15,21 @@ def _with_volume(finding: Finding, evidence: Evidence, groups: Groups) -> Findin
 
 def _measured(evidence: Evidence) -> Finding | None:
     """Reports a host that trainshed ended for filling its volume or the machine's disk."""
-    breach = breach_of(evidence, StopReason.VOLUME_FULL, StopReason.MACHINE_DISK)
-    if not (breach and evidence.local and (failure := evidence.local.failure)):
+    limit_exceeded = limit_exceeded_of(evidence, StopReason.VOLUME_FULL, StopReason.MACHINE_DISK)
+    if not (limit_exceeded and evidence.local and (failure := evidence.local.failure)):
         return None
-    used, limit = format_size(breach.used), format_size(breach.limit)
+    used, limit = format_size(limit_exceeded.used), format_size(limit_exceeded.limit)
     channels = {f'channel "{name}"': size for name, size in evidence.local.input_bytes.items()}
     largest = sorted((failure.largest_folders | channels).items(), key=lambda item: -item[1])[:3]
     finding = error(
         Cause.DISK_FULL,
         f"{failure.host}'s disk is full ({used} of {limit})",
-        f"raise volume_size to {2 * breach.used // GIB + 1} or more, or write less",
+        f"raise volume_size to {2 * limit_exceeded.used // GIB + 1} or more, or write less",
         host=failure.host,
         evidence=[f"{name} holds {format_size(size)}" for name, size in largest],
-        **place(breach.stack.frames if breach.stack else []),
+        **place(limit_exceeded.stack.frames if limit_exceeded.stack else []),
     )
-    if breach.reason is StopReason.VOLUME_FULL:
+    if limit_exceeded.reason is StopReason.VOLUME_FULL:
         return finding
     summary = (
         f"this machine's disk is nearly full ({limit} free), and {failure.host} had written {used}"
@@ -43,23 +43,23 @@ RULE = Rule(
     Cause.DISK_FULL,
     meaning="A volume filled up.",
     fix="raise volume_size, and keep fewer checkpoints (save_total_limit) and caches",
-    depth=4,
+    priority=4,
     refine=_with_volume,
     detect=_measured,
-    topic=r"disk space|free space|storage space|\bdisk\b|volume size",
-    signs=[
-        Sign(
+    keywords=r"disk space|free space|storage space|\bdisk\b|volume size",
+    patterns=[
+        Pattern(
             r"Data download failed.*(disk|space)",
             "the input data is larger than the job's volume",
             "raise volume_size above the channels' total size, or use FastFile mode",
         ),
-        Sign(
+        Pattern(
             r"No space left on device|ENOSPC|Errno 28\b"
             r"|(Not enough|Insufficient|out of) (free )?disk space|Disk quota exceeded"
             r"|disk is full|(more|additional|larger) (disk|storage|volume)|StorageFull",
             "the disk is full",
         ),
-        Sign(
+        Pattern(
             r"PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+"
             r"|\d+ requested and \d+ written|ios_?(base::|tream error)|file write failed",
             "a file couldn't be written to its end, as when the disk is full",

@@ -1,24 +1,24 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Pattern, Rule
 
 RULE = Rule(
     Cause.DISTRIBUTED_MISCONFIGURED,
     meaning="The launcher, ranks, network interface or DDP settings are wrong.",
     fix="give the estimator a distribution that matches how the script starts its ranks",
-    depth=2,
-    topic=r"\b(local_)?ranks?\b|world.?size|process(es)?[ _](group|per)|\bMPI\b|nproc|node-local"
+    priority=2,
+    keywords=r"\b(local_)?ranks?\b|world.?size|process(es)?[ _](group|per)|\bMPI\b|nproc|node-local"
     r"|device count|rendezvous|distributed|\bDDP\b|\bFSDP\b|parallel|horovod"
     r"|master_(addr|port)|TF_CONFIG|launcher|\bSMP|smdistributed",
-    home=r"smdistributed/|torch/distributed/(rendezvous|launch|run\.py"
+    library_paths=r"smdistributed/|torch/distributed/(rendezvous|launch|run\.py"
     r"|distributed_c10d\.py (init|_new))|distribute/cluster_resolver",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Environment variable (SAGEMAKER_INSTANCE_TYPE|SMDATAPARALLEL\w*) is not set",
             "smdistributed was started without its launcher",
             "give the estimator distribution={{'smdistributed': {{'dataparallel': {{'enabled': "
             "True}}}}}}",
         ),
-        Sign(
+        Pattern(
             r"environment variable (?P<name>RANK|WORLD_SIZE|MASTER_\w+) expected"
             r"|KeyError: '(?P<key>(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|OMPI_\w+"
             r"|SMDATAPARALLEL\w+|TF_CONFIG)'|NoLauncherError|SMDDP.*(launch|does not support)"
@@ -26,7 +26,7 @@ RULE = Rule(
             "the script expects a launcher to set its rank, and none did ({name}{key})",
             "give the estimator distribution={{'torch_distributed': {{'enabled': True}}}}",
         ),
-        Sign(
+        Pattern(
             r"Default process group (has not been|is not) initiali[sz]ed"
             r"|initialize the default process group twice|Horovod has not been initialized"
             r"|Your assigned backend|NCCL_P2P_DISABLE"
@@ -36,27 +36,27 @@ RULE = Rule(
             "call init_process_group once on every rank before any collective, with a back end "
             "that is there",
         ),
-        Sign(
+        Pattern(
             r"Expected to have finished reduction|mark a variable ready only once"
             r"|parameters that were not used in producing",
             "DDP waited for gradients of parameters that took no part in the loss",
             "pass find_unused_parameters=True (ddp_find_unused_parameters in Trainer), or freeze "
             "them\nwith gradient checkpointing, set use_reentrant=False",
         ),
-        Sign(
+        Pattern(
             r"Duplicate GPU detected|invalid device ordinal|ncclInvalid(Usage|Argument)"
             r"|NCCL error.*invalid usage",
             "ranks don't each have a GPU of their own",
             "choose the device by LOCAL_RANK, and start no more processes than a host has GPUs",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"Address already in use|EADDRINUSE",
             "two processes on one host both tried to be the master",
             "start the script through one launcher only; don't spawn ranks yourself as well",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"socketStartConnect|no socket interface found|Bootstrap ?: no "
             r"|Unable to find (address|interface) for|unable to reach each other"
             r"|unable to reliably start|unable to open a TCP socket|not enough slots"
@@ -67,7 +67,7 @@ RULE = Rule(
             "let the security group reach itself",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"client socket has (timed out|failed).*(connect|while)"
             r"|Timed out (initializing process group|after \d+ seconds waiting for clients)"
             r"|Rendezvous(Timeout|Connection)Error|waiting for clients|connect\(\) timed out",
@@ -75,14 +75,14 @@ RULE = Rule(
             "make world_size the real number of processes, and the master algo-1, not localhost",
             strength=SYMPTOM,
         ),
-        Sign(
+        Pattern(
             r"Timed out|Timeout|Connection refused",
             "not every rank came to the rendezvous",
             "make world_size the real number of processes, and the master algo-1, not localhost",
             strength=LIKELY,
             within=r"init_process_group|_create_c10d_store",
         ),
-        Sign(
+        Pattern(
             r"DDP expects same model|appears not to match sizes of the same param"
             r"|DistributedDataParallel' object has no attribute"
             r"|device_ids and output_device arguments"

@@ -1,7 +1,7 @@
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.helpers import amended, instance_of
-from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Groups, Pattern, Rule
 from trainshed.util.units import format_size
 
 
@@ -19,40 +19,40 @@ RULE = Rule(
     meaning="An accelerator's memory ran out.",
     fix="lower the batch size or sequence length, and make up for it with gradient accumulation\n"
     "or use gradient checkpointing, mixed precision, or a GPU with more memory",
-    depth=4,
+    priority=4,
     refine=_with_card,
-    topic=r"(cuda|gpu|device|hbm)\W.*(out of|insufficient|not enough|free) memory"
+    keywords=r"(cuda|gpu|device|hbm)\W.*(out of|insufficient|not enough|free) memory"
     r"|(out of|not enough) (gpu |device )memory|out of memory(?=.*(cuda|gpu))|\bVRAM\b"
     r"|cudaMalloc|out of resources",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"(cuda|gpu)\w*\W.{0,120}\bout of memory", "the GPU ran out of memory", strength=LIKELY
         ),
-        Sign(
+        Pattern(
             r"(CUDA|HIP|MPS backend) out of memory"
             r"|CUDA (error|failure|runtime error)\W.*out of memory"
             r"|torch\.(cuda\.)?OutOfMemoryError|out_of_memory: CUDA|cudaErrorMemoryAllocation"
             r"|CUDA_ERROR_OUT_OF_MEMORY|cudaMalloc failed|Failed to CUDA calloc|Cuda failure 2 ",
             "the GPU ran out of memory",
         ),
-        Sign(
+        Pattern(
             r"^(?!.*(device:CPU|allocator (mkl)?cpu|No space left"
             r"|Too many open)).*(ResourceExhaustedError|RESOURCE[_ ]EXHAUSTED"
             r"|OOM when allocating)|Dst tensor is not initialized"
             r"|Allocator \(GPU\S+ ran out of memory",
             "the accelerator ran out of memory",
         ),
-        Sign(
+        Pattern(
             r"No executable batch size found|Memory allocation error on worker"
             r"|modules are dispatched on the CPU or the disk|Failed to allocate .* on (ND|Neuron)",
             "the model doesn't fit in the GPU's memory",
         ),
-        Sign(
+        Pattern(
             r"CU(BLAS|DNN|SPARSE)_STATUS_ALLOC_FAILED",
             "a CUDA library couldn't allocate GPU memory",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"Unable to find a valid cuDNN algorithm"
             r"|CUDNN_STATUS_(INTERNAL_ERROR|NOT_INITIALIZED)|Failed to get convolution algorithm"
             r"|CUBLAS_STATUS_NOT_INITIALIZED",

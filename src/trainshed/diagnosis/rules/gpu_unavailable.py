@@ -1,7 +1,7 @@
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.helpers import amended, instance_of
-from trainshed.diagnosis.rule import Groups, Rule, Sign
+from trainshed.diagnosis.rule import Groups, Pattern, Rule
 
 
 def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
@@ -22,18 +22,20 @@ RULE = Rule(
     Cause.GPU_UNAVAILABLE,
     meaning="The code needs a GPU, or a driver or build that fits it.",
     fix="use a GPU instance type, or choose the device with torch.cuda.is_available()",
-    depth=2,
+    priority=2,
     refine=_ours,
-    topic=r"\bGPUs?\b|compute capability|\bsm_?\d\d|is_sm\d|capability|Ampere|Turing|\bdriver\b"
+    keywords=r"\bGPUs?\b|compute capability|\bsm_?\d\d|is_sm\d|capability|Ampere|Turing|\bdriver\b"
     r"|no operator found|CUDA_HOME|cuda (version|runtime|extension|devices?)|nvidia"
     r"|not built with|bfloat16.{0,40}not supported",
-    home=r"flash_attn/|xformers/|bitsandbytes/(cextension|cuda_setup)|torch/cuda/__init__|pynvml",
-    signs=[
-        Sign(
+    library_paths=(
+        r"flash_attn/|xformers/|bitsandbytes/(cextension|cuda_setup)|torch/cuda/__init__|pynvml"
+    ),
+    patterns=[
+        Pattern(
             r"(use|requires?|needs?) a GPU instance|only supports? GPU|Unsupported number of GPUs",
             "the algorithm needs a GPU instance",
         ),
-        Sign(
+        Pattern(
             r"not compiled with CUDA|Found no NVIDIA driver"
             r"|No (CUDA )?GPUs? (are |is |was )?(available|found|visible)|no CUDA-capable device"
             r"|deserialize object on (a )?CUDA device|compiled without CUDA"
@@ -50,7 +52,7 @@ RULE = Rule(
             raised_only=True,
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"can only be used on (CUDA|GPU)|16\W but it is not supported on"
             r"|not implemented for 'Half'"
             r"|(fp16|bf16).*requires a GPU|doesn't support bf16|does not support bfloat16"
@@ -58,7 +60,7 @@ RULE = Rule(
             "the precision or kernel that was asked for needs a GPU, or a newer one",
             "turn fp16 and bf16 off, or use a GPU type that has them (g5 or p4 for bf16)",
         ),
-        Sign(
+        Pattern(
             r"driver (version )?is (insufficient|too old)|driver on your system is too old"
             r"|no kernel image is available|is not compatible with the current PyTorch"
             r"|unsupported display driver|forward compatibility was attempted"

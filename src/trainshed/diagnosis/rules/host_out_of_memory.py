@@ -2,8 +2,15 @@ from trainshed.core.events import StopReason
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Confidence, Finding
 from trainshed.core.instances import LOCAL_TYPES, catalogue, smallest_with
-from trainshed.diagnosis.helpers import amended, breach_of, error, failed_host, instance_of, place
-from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.helpers import (
+    amended,
+    error,
+    failed_host,
+    instance_of,
+    limit_exceeded_of,
+    place,
+)
+from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Pattern, Rule
 from trainshed.util.units import MIB, format_size
 
 _READERS = {
@@ -37,32 +44,39 @@ def _sized(finding: Finding, evidence: Evidence, needed: int = 0) -> Finding:
 
 def _measured(evidence: Evidence) -> Finding | None:
     """Reports a host that trainshed ended for using its instance's or the machine's memory."""
-    breach = breach_of(evidence, StopReason.INSTANCE_MEMORY, StopReason.MACHINE_MEMORY)
+    limit_exceeded = limit_exceeded_of(
+        evidence, StopReason.INSTANCE_MEMORY, StopReason.MACHINE_MEMORY
+    )
     instance, host = instance_of(evidence), failed_host(evidence)
-    if not (breach and instance and evidence.local):
+    if not (limit_exceeded and instance and evidence.local):
         return None
     inputs = evidence.local.input_bytes
     finding = error(
         Cause.HOST_OUT_OF_MEMORY,
-        f"{host} ran out of memory ({format_size(breach.used)} of "
+        f"{host} ran out of memory ({format_size(limit_exceeded.used)} of "
         f"{format_size(instance.memory_bytes)} on {instance.name})",
         RULE.fix,
         host=host,
-        **place(breach.stack.frames if breach.stack else []),
+        **place(limit_exceeded.stack.frames if limit_exceeded.stack else []),
     )
-    if breach.growth > MIB:
-        finding = amended(finding, f"memory was growing by {format_size(breach.growth)} a second")
+    if limit_exceeded.growth > MIB:
+        finding = amended(
+            finding, f"memory was growing by {format_size(limit_exceeded.growth)} a second"
+        )
     finding = amended(
         finding, *(f'channel "{name}" holds {format_size(size)}' for name, size in inputs.items())
     )
-    if breach.reason is StopReason.MACHINE_MEMORY:
+    if limit_exceeded.reason is StopReason.MACHINE_MEMORY:
         room = (
             f"{instance.name} has {format_size(instance.memory_bytes)}, so the job may fit on AWS"
         )
         return amended(
             finding,
             "" if instance.name in LOCAL_TYPES else room,
-            summary=f"this machine ran out of memory, with {host} using {format_size(breach.used)}",
+            summary=(
+                f"this machine ran out of memory, with {host} using "
+                f"{format_size(limit_exceeded.used)}"
+            ),
             fix="train on a sample here, or free memory by closing other programs and jobs",
             only_here=True,
         )
@@ -77,37 +91,37 @@ RULE = Rule(
     meaning="The host's RAM ran out.",
     note="On AWS this often shows only as signal 9, exit code 137 or 247, or nothing.",
     fix="hold less data at once: read it in pieces, and use fewer loader workers",
-    depth=3,
+    priority=3,
     refine=lambda finding, evidence, _groups: _sized(finding, evidence),
     detect=_measured,
-    topic=r"out of memory|\bRAM\b|not enough memory|insufficient memory|memory (limit|usage)"
+    keywords=r"out of memory|\bRAM\b|not enough memory|insufficient memory|memory (limit|usage)"
     r"|failed to allocate|too much memory",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"instance type with more memory|OutOfMemory; |OOMKilled|insufficient system memory"
             r"|oom[-_]kill"
             r"|Out of memory: Kill",
             "the host ran out of memory",
         ),
-        Sign(
+        Pattern(
             r"\b_?(Array)?MemoryError\b|Unable to allocate [\d.]+ [KMGTPE]iB",
             "an allocation of RAM failed",
             raised_only=True,
         ),
-        Sign(
+        Pattern(
             r"DefaultCPUAllocator: (can't allocate|not enough)|std::bad_alloc"
             r"|Cannot allocate memory|C error: out of memory|(m|re)alloc of size \d+ failed"
             r"|memory allocation of \d+ bytes failed|cannot allocate vector of size"
             r"|OutOfMemoryError: Java heap",
             "an allocation of RAM failed",
         ),
-        Sign(
+        Pattern(
             r"OOM when allocating.*(device:CPU|allocator (mkl)?cpu)|node running low on memory"
             r"|memory on the node.*is used",
             "the host ran out of memory",
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"killed by signal: Killed|signal:? (9\b|SIGKILL)|SIGKILL\(-9\)|Signals\.SIGKILL"
             r"|(^|\d +)Killed(\s|$)|(exit(ed with)? ?(code|status)|return ?code)\W{1,4}(-9|137"
             r"|247)\b|Received (-9|137|247) from",
@@ -115,7 +129,7 @@ RULE = Rule(
             "out",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"TerminatedWorkerError|BrokenProcessPool|subprocesses has abruptly died"
             r"|DataLoader worker.*exited unexpectedly|KilledWorker",
             "a worker process died without a word, most often for lack of RAM",

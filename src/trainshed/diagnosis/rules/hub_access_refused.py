@@ -1,17 +1,17 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import LIKELY, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Pattern, Rule
 
 RULE = Rule(
     Cause.HUB_ACCESS_REFUSED,
     meaning="A model hub refuses: the repository is gated or private, or there is no token.",
     fix="check the repository's name, and pass a token that can read it: environment={'HF_TOKEN': "
     "...}",
-    depth=3,
-    topic=r"(write|read) access|\brepo(sitory)?\b|\b401\b|(access|auth\w*|hf) ?_?token"
+    priority=3,
+    keywords=r"(write|read) access|\brepo(sitory)?\b|\b401\b|(access|auth\w*|hf) ?_?token"
     r"|huggingface-cli login|private repo|authenticat",
-    home=r"huggingface_hub/utils/_(errors|http)",
-    signs=[
-        Sign(
+    library_paths=r"huggingface_hub/utils/_(errors|http)",
+    patterns=[
+        Pattern(
             r"GatedRepoError|gated (repo|dataset|model)"
             r"|is restricted\W.*(authorized list|authenticated)|awaiting a review"
             r"|accept the (license|terms|conditions)",
@@ -19,7 +19,7 @@ RULE = Rule(
             "accept its terms on the Hub, and pass that account's token: "
             "environment={{'HF_TOKEN': ...}}",
         ),
-        Sign(
+        Pattern(
             r"RepositoryNotFoundError|Repository Not Found for url"
             r"|(?<![\w/.-])[\w.-]+(/[\w.-]+)? is not a local folder and is not a valid model"
             r"|40[13] (Client Error|Forbidden).*(huggingface|hf\.co)"
@@ -29,12 +29,12 @@ RULE = Rule(
             r"|must (login|be authenticated).*Hugging ?Face",
             "the Hub refused the request, or doesn't know the repository",
         ),
-        Sign(
+        Pattern(
             r"429.*(huggingface|Too Many Requests)|HTTP Error 403: rate limit",
             "the hub is limiting this address's requests",
             "pass a token, or download the model once and pass it as a channel",
         ),
-        Sign(
+        Pattern(
             r"api_key not configured|wandb.*(401|not logged in|API key)",
             "Weights & Biases has no valid key",
             "pass WANDB_API_KEY in environment, or set report_to=[]",

@@ -1,15 +1,15 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import Rule, Sign
+from trainshed.diagnosis.rule import Pattern, Rule
 
 RULE = Rule(
     Cause.IMAGE_UNAVAILABLE,
     meaning="The image can't be found or pulled.",
     fix="take the URI from sagemaker.image_uris.retrieve() for the job's region, or push your "
     "image there and let the role pull it",
-    depth=4,
-    topic=r"(training|container|docker) image|\bECR\b|\.ecr\.|registry|\bpull",
-    signs=[
-        Sign(
+    priority=4,
+    keywords=r"(training|container|docker) image|\bECR\b|\.ecr\.|registry|\bpull",
+    patterns=[
+        Pattern(
             r"manifest (for \S+ not found|unknown)|ImageNotFound|RepositoryNotFoundException"
             r"|Requested image not found|pull access denied|CannotPullContainer"
             r"|(failed|unable) to (pull|download|resolve)( the)?( training| container"

@@ -2,7 +2,7 @@ from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.fixes import FixVariants
 from trainshed.diagnosis.helpers import amended, with_lookup
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 
 def _with_channels(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
@@ -25,11 +25,11 @@ RULE = Rule(
         reads_channel=True,
     ),
     refine=_with_channels,
-    topic=r"\bchannels?\b(?! (dim|axis))|\b(path|directory|folder)\b|no such|does ?n[o']t exist"
+    keywords=r"\bchannels?\b(?! (dim|axis))|\b(path|directory|folder)\b|no such|does ?n[o']t exist"
     r"|(no|any) \w* ?files|files? .{0,40}not found",
-    home=r"datasets/data_files|torchvision/datasets/folder",
-    signs=[
-        Sign(
+    library_paths=r"datasets/data_files|torchvision/datasets/folder",
+    patterns=[
+        Pattern(
             r"^(ZeroDivisionError|IndexError|StopIteration|ValueError|UnboundLocalError)",
             "the script found no data where it looked",
             strength=LIKELY,
@@ -38,26 +38,26 @@ RULE = Rule(
             r"|files|examples) (found|loaded|in )"
             r"|train\w* (set )?(size|samples|images)\W{1,3}0\b(?!\.)",
         ),
-        Sign(
+        Pattern(
             r"^(cp|mv|ls|cat|tar|unzip|\S+: line \d+: cd):.*(No such file or directory"
             r"|cannot find or open)",
             "a command couldn't find its file",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"'NoneType' object",
             "a path is None, as when it comes from a channel that the job doesn't have",
             strength=LIKELY,
             within=r"(SM_CHANNEL|args\.(train|test|valid\w*|data)(ing)?(_?(dir|path))?\.)[^\n]*\Z",
         ),
-        Sign(
+        Pattern(
             r"KeyError: u?'(?P<variable>SM_CHANNEL_\w*)'",
             "{variable} isn't set, because the job has no channel of that name",
             "name the channel in fit(), as in fit({{'train': uri}}); a bare URI is called "
             "'training'",
             variants=FixVariants(reads_channel=True),
         ),
-        Sign(
+        Pattern(
             r"(No such file|not found|NotFoundError|does ?n[o']t exist|Unable to find"
             r"|Couldn't find|Is a directory|Not a directory|neither a|Could not find"
             r"|no (valid )?files|Found 0|is empty|Repo id must|Can't load"
@@ -67,7 +67,7 @@ RULE = Rule(
             r"|doesn't contain|is empty)",
             "{path}{first} isn't there, or isn't what the script expects",
         ),
-        Sign(
+        Pattern(
             r"(FileNotFoundError|No such file or directory|IsADirectoryError|NotADirectoryError"
             r"|\.NotFoundError)(.*'(?P<path>[^']+)')?",
             "a file that the script reads isn't in the job ({path})",
@@ -80,7 +80,7 @@ RULE = Rule(
                 reads_channel=True,
             ),
         ),
-        Sign(
+        Pattern(
             r"There are no files in|No (data|files?|images) (was |were )?found|Found 0 files"
             r"|Couldn't find any (class folder|data file)|EmptyDatasetError"
             r"|(missing|required).*channel|channel.*(is required|not (specified|provided|found))"
@@ -89,12 +89,12 @@ RULE = Rule(
             "the script found no data where it looked",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"num_samples should be a positive integer.*num_samples=0",
             "the data set is empty, as when the script lists the wrong folder",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"not NoneType|Invalid file path or buffer object type"
             r"|unsupported operand.*'NoneType' and 'str'",
             "a path is None, as when it comes from a channel that the job doesn't have",

@@ -1,16 +1,16 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, SYMPTOM, Pattern, Rule
 
 RULE = Rule(
     Cause.LABEL_OUT_OF_RANGE,
     meaning="A label or token id exceeds the number of classes or the vocabulary.",
     fix="number the labels from 0 to num_labels - 1, and set num_labels from the data",
-    depth=2,
-    topic=r"\blabel(s|l?ed)?\b|\bclasses\b|num(ber of|_)\s?classes|class (index|id)|vocab\w*"
+    priority=2,
+    keywords=r"\blabel(s|l?ed)?\b|\bclasses\b|num(ber of|_)\s?classes|class (index|id)|vocab\w*"
     r"|out of (range|bounds)"
     r"|token ids?",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Target -?\d+ is out of bounds|t >= 0 && t < n_classes|cur_target >= 0"
             r"|label value of -?\d+ which is outside|label must be in \[0|Label must be in"
             r"|Invalid classes inferred|Class values must be (smaller|non-neg)|target_val >= zero"
@@ -19,7 +19,7 @@ RULE = Rule(
             r"|labels? out of (bound|range)",
             "a label lies outside the model's classes",
         ),
-        Sign(
+        Pattern(
             r"index out of range in self|srcIndex < srcSelectDimSize"
             r"|indices\[[\d, ]+\] ?= -?\d+ is not in \[|index out of range: Tried to access"
             r"|idx_dim >= 0 && idx_dim < index_size|piece id is out of range"
@@ -28,13 +28,13 @@ RULE = Rule(
             "call model.resize_token_embeddings(len(tokenizer)), use the model's own tokenizer, "
             "and truncate to its maximum length",
         ),
-        Sign(
+        Pattern(
             r"index -?\d+ is out of bounds",
             "a label lies outside the classes",
             strength=LIKELY,
             within=r"to_categorical|one_hot|scatter|label",
         ),
-        Sign(
+        Pattern(
             r"device-side assert triggered",
             "a CUDA kernel's check failed, most often on a label or token id",
             strength=SYMPTOM,

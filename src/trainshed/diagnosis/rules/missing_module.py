@@ -2,7 +2,7 @@ from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.fixes import fix_for, requirements_fix
 from trainshed.diagnosis.helpers import amended
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 _PACKAGES = {
     "cv2": "opencv-python-headless",
@@ -44,34 +44,34 @@ RULE = Rule(
     fix="add the package to requirements.txt in source_dir",
     variants=requirements_fix("add the package to the image"),
     refine=_by_name,
-    topic=r"\binstall(ed)?\b|not importable|(failed|unable) to import"
+    keywords=r"\binstall(ed)?\b|not importable|(failed|unable) to import"
     r"|(package|module|library) .{0,40}not (found|available)|shared object",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Neither conda nor mamba is installed",
             "the function's dependencies are a conda environment, and its image has no conda",
             "give dependencies as a requirements.txt, or name an image_uri that has conda",
         ),
-        Sign(
+        Pattern(
             r'\bStandIn\w+Error: "(?P<part>(?P<package>\w+)[^"]*)"',
             "{part} isn't in trainshed's stand-in for {package}",
             "do without it, or add the real {package} to requirements.txt in source_dir",
             variants=requirements_fix(),
             wins_ties=True,
         ),
-        Sign(
+        Pattern(
             r"No module named '?(?P<module>[\w.]+)",
             "there is no module named {module}",
             "if it is a package, add it to requirements.txt in source_dir\n"
             "if it is your own code, put it in source_dir or dependencies",
             variants=requirements_fix("add it to the image"),
         ),
-        Sign(
+        Pattern(
             r"requires the (?P<package>\S+) library but it was not found"
             r"|Missing optional dependency '?(?P<other>\w+)",
             "{package}{other} isn't installed",
         ),
-        Sign(
+        Pattern(
             r"PackageNotFoundError|DistributionNotFound|No package metadata was found"
             r"|Unable to find a usable engine|need to have \S+ installed"
             r"|requires the following packages that were not found"
@@ -79,20 +79,20 @@ RULE = Rule(
             "a package that the code needs isn't there",
             raised_only=True,
         ),
-        Sign(
+        Pattern(
             r"(ImportError|OSError): (?P<library>lib(?!cu|nv|nccl|torch"
             r"|c10)[\w.+-]+): cannot open shared object",
             "the system library {library} is missing",
             "use a build of the package that doesn't need it, such as opencv-python-headless, or "
             "add it to the image",
         ),
-        Sign(
+        Pattern(
             r"^(ImportError|ModuleNotFoundError)|pip install \S|is not installed|Please install",
             "something that the code needs isn't installed",
             strength=LIKELY,
             raised_only=True,
         ),
-        Sign(
+        Pattern(
             r"LookupError.*Resource .* not found|Can't find model '\w+_\w+_\w+"
             r"|(?P<program>[\w-]+): command not found",
             "a program or data package isn't installed ({program})",

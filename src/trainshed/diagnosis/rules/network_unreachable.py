@@ -2,14 +2,14 @@ from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Confidence, Finding
 from trainshed.diagnosis.fixes import FixVariants
 from trainshed.diagnosis.helpers import amended, error, place
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 _REFUSALS = ("ConnectionRefusedError", "NoCredentialsError")
 
 
 def _isolation(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
     """Says so if the job's own settings cut it off from the internet."""
-    if evidence.settings.isolated or evidence.settings.subnet_closed:
+    if evidence.settings.network_isolation or evidence.settings.subnet_closed:
         fix = finding.fix if groups.get("hub") else "pass what is downloaded as a channel"
         cause = "enable_network_isolation is on, so the job has no internet"
         if evidence.settings.subnet_closed:
@@ -21,7 +21,7 @@ def _isolation(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
 
 def _refused_when_cut_off(evidence: Evidence) -> Finding | None:
     """Blames a refused connection on the job's isolation. With a network it has other causes."""
-    cut_off = evidence.settings.isolated or evidence.settings.subnet_closed
+    cut_off = evidence.settings.network_isolation or evidence.settings.subnet_closed
     failure = evidence.local and evidence.local.failure
     raised = [each.chain[-1] for each in evidence.incidents if each.uncaught]
     if not (cut_off and failure and len(raised) == 1 and raised[0].type.endswith(_REFUSALS)):
@@ -38,15 +38,15 @@ RULE = Rule(
     meaning="An outside host can't be reached, or is down.",
     fix="in a VPC, add a NAT gateway or an endpoint for that service; or pass what is downloaded "
     "as a channel",
-    depth=2,
+    priority=2,
     refine=_isolation,
     detect=_refused_when_cut_off,
-    topic=r"unable to execute (HTTP )?request|\bconnect(ion|ing)?\b|\bnetwork (is|error|access)"
+    keywords=r"unable to execute (HTTP )?request|\bconnect(ion|ing)?\b|\bnetwork (is|error|access)"
     r"|\bVPC\b|subnet|\bNAT\b|\bDNS\b|internet|unreachable|\bproxy|\bSSL"
     r"|failed to (download|fetch)",
-    home=r"urllib3?/|requests/|httpx/|http/client|aiohttp/",
-    signs=[
-        Sign(
+    library_paths=r"urllib3?/|requests/|httpx/|http/client|aiohttp/",
+    patterns=[
+        Pattern(
             r"(?P<hub>couldn't connect to 'https?://huggingface"
             r"|cannot find the requested files in the (cached path|disk cache|local cache)"
             r"|LocalEntryNotFoundError|OfflineModeIsEnabled|Couldn't reach \S+)",
@@ -55,7 +55,7 @@ RULE = Rule(
             "from os.environ['SM_CHANNEL_MODEL']",
             variants=FixVariants(reads_channel=True),
         ),
-        Sign(
+        Pattern(
             r"(Could not connect to the|Connect timeout on) endpoint URL|Max retries exceeded"
             r"|Failed to establish a new connection|Temporary failure in name resolution"
             r"|Name or service not known|NameResolutionError|Could not resolve host"
@@ -64,7 +64,7 @@ RULE = Rule(
             r"|URL fetch failure|Network error \(Connect",
             "a host outside the job can't be reached",
         ),
-        Sign(
+        Pattern(
             r"\b50[0234]\W+(Server Error|Service (Temporarily )?Unavailable|Bad Gateway"
             r"|Gateway Time)|HTTP Error 50\d|IncompleteRead|ChunkedEncodingError"
             r"|RemoteDisconnected|requests\.exceptions\.ConnectionError|Connection aborted",
@@ -72,13 +72,13 @@ RULE = Rule(
             "try again, or pass what is downloaded as a channel",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"(Data download|Artifact upload) failed.*(route|VPC|endpoint|connect|timed out)"
             r"|subnet's route table|VPC endpoint for S3",
             "the job's subnet has no route to S3",
             "add an S3 gateway endpoint to the subnet's route table",
         ),
-        Sign(
+        Pattern(
             r"No matching distribution found|Could not find a version that satisfies"
             r"|Could not install packages",
             "pip can't reach its index, and so says that the package doesn't exist",

@@ -1,9 +1,9 @@
-from trainshed.core.evidence import Ending, Evidence
+from trainshed.core.evidence import Evidence, FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.core.progress_bars import split_line
 from trainshed.diagnosis.helpers import error
 from trainshed.diagnosis.parsing.classify import LOSS
-from trainshed.diagnosis.rule import LIKELY, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Pattern, Rule
 
 
 def is_broken(line: str) -> bool:
@@ -17,7 +17,7 @@ def _lost(evidence: Evidence) -> Finding | None:
     broken = [is_broken(line) for line in evidence.losses]
     if not broken or not broken[-1]:
         return None
-    lasting = broken[-2:] == [True, True] or evidence.ending is Ending.FAILED
+    lasting = broken[-2:] == [True, True] or evidence.ending is FinalStatus.FAILED
     last_good = [line for line in evidence.losses if not is_broken(line)][-1:]
     return error(
         Cause.NUMERIC_DIVERGENCE,
@@ -34,11 +34,11 @@ RULE = Rule(
     meaning="Training produced NaN or infinity.",
     fix="lower the learning rate, clip gradients, use bf16 or full precision instead of fp16, and "
     "check the inputs for NaN",
-    depth=2,
+    priority=2,
     detect=_lost,
-    topic=r"\bnan\b|\binf\b|diverge\w*|overflow|not finite|not positive.definite|converge",
-    signs=[
-        Sign(
+    keywords=r"\bnan\b|\binf\b|diverge\w*|overflow|not finite|not positive.definite|converge",
+    patterns=[
+        Pattern(
             r"NanLoss|NaN loss|loss (is|became|was|went|has become) (nan|inf|not finite"
             r"|non-finite)|non-?finite (loss|grad)|returned nan values"
             r"|loss scale already at minimum|Minimum loss scale reached"
@@ -49,12 +49,12 @@ RULE = Rule(
             r"|Expected parameter .* found invalid values|gradients? (are|is|contains?) (nan|inf)",
             "the loss or its gradients became NaN or infinite",
         ),
-        Sign(
+        Pattern(
             r"(Input|y_pred|y_score) contains (NaN|infinity)",
             "the model's predictions are NaN",
             within=r"sklearn/metrics/",
         ),
-        Sign(
+        Pattern(
             r"input_val >= zero && input_val <= one"
             r"|all elements of input should be between 0 and 1|FloatingPointError"
             r"|cannot convert float NaN",

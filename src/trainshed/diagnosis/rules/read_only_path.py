@@ -3,7 +3,7 @@ import re
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.helpers import amended
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 
 def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
@@ -24,21 +24,21 @@ RULE = Rule(
     Cause.READ_ONLY_PATH,
     meaning="The job wrote to a place that can't be written.",
     fix="write under /tmp, /opt/ml/output/data or /opt/ml/model instead",
-    depth=2,
+    priority=2,
     refine=_ours,
-    topic=r"read.only|permission denied|not permitted"
+    keywords=r"read.only|permission denied|not permitted"
     r"|(cannot|unable to|could not) (write|create (the )?(dir|folder|file))",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Read-only file ?system\W*(?P<path>/opt/ml/input/data/[^\s']*)",
             "{path} is in a channel that is read-only",
             "write under /tmp instead, or use File mode for that channel",
         ),
-        Sign(
+        Pattern(
             r"(Read-only file ?system|Errno 30\b)(.*'(?P<path>/[^']*)')?|EROFS|readonly database",
             "the job wrote to a read-only place ({path})",
         ),
-        Sign(
+        Pattern(
             r"(Errno 13\]|PermissionError|os error 13)(.*'(?P<path>[^']*)')?"
             r"|(cannot (create|touch|remove|open)|mkdir).*Permission denied"
             r"|(is not|isn't) writ(e)?able|PermissionDeniedError: /"
@@ -46,12 +46,12 @@ RULE = Rule(
             "the job may not write to a place ({path})",
             strength=LIKELY,
         ),
-        Sign(
+        Pattern(
             r"Invalid cross-device link",
             "a rename crossed from one mount to another",
             "use shutil.move, which copies when it must",
         ),
-        Sign(
+        Pattern(
             r"Device or resource busy: '(?P<path>/opt/ml[^']*)",
             "{path} is a mount point, which can't be removed or replaced",
             "empty the folder instead of removing it",

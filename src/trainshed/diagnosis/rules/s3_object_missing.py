@@ -1,21 +1,21 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import Rule, Sign
+from trainshed.diagnosis.rule import Pattern, Rule
 
 RULE = Rule(
     Cause.S3_OBJECT_MISSING,
     meaning="A bucket, key or prefix doesn't exist.",
     fix="check the URI with `aws s3 ls`, in the job's own account and region",
-    depth=2,
-    topic=r"\b404\b|no such (key|bucket)|(key|bucket|object|prefix) .{0,60}not (exist|found)",
-    signs=[
-        Sign(
+    priority=2,
+    keywords=r"\b404\b|no such (key|bucket)|(key|bucket|object|prefix) .{0,60}not (exist|found)",
+    patterns=[
+        Pattern(
             r"\(404\) when calling the (Head|Get)Object",
             "the job's source archive isn't in S3",
             "check the URI in sagemaker_submit_directory, or give source_dir as a local folder so "
             "that the SDK uploads it",
             within=r"download_and_extract|s3_download",
         ),
-        Sign(
+        Pattern(
             r"NoSuch(Key|Bucket)|\(404\) when calling the (Head|Get|List)"
             r"|specified (key|bucket) does not exist|No S3 objects found"
             r"|Could not find (model data|source|.*at s3://)|S3 key: .*matched no files"
@@ -24,6 +24,6 @@ RULE = Rule(
             r"|FileNotFoundError.*s3://",
             "a bucket or object doesn't exist in S3",
         ),
-        Sign(r"^FileNotFoundError", "an object doesn't exist in S3", within=r"/s3fs/"),
+        Pattern(r"^FileNotFoundError", "an object doesn't exist in S3", within=r"/s3fs/"),
     ],
 )

@@ -1,5 +1,5 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import ECHO, SYMPTOM, Rule, Sign
+from trainshed.diagnosis.rule import ECHO, SYMPTOM, Pattern, Rule
 
 NATIVE_CRASH_FIX = (
     "suspect the library called at that line, and packages that requirements.txt replaced"
@@ -9,15 +9,15 @@ RULE = Rule(
     Cause.SCRIPT_ERROR,
     meaning="Any other exception or crash in the user's code.",
     fix="correct the code at that line; this failure would be the same outside SageMaker",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"Segmentation fault|SIGSEGV|(exit ?code|return ?code)\W{1,4}(-11|139|245)\b"
             r"|double free|free\(\): invalid|illegal memory access",
             "native code crashed",
             NATIVE_CRASH_FIX,
             strength=SYMPTOM,
         ),
-        Sign(
+        Pattern(
             r"ChildFailedError|CalledProcessError|returned non-zero exit status"
             r"|ProcessExitedException|mpirun\S* (detected|noticed)|MPI_ABORT|^Crash: Aborted"
             r"|SIGABRT|^(\w+\.)*SystemExit",

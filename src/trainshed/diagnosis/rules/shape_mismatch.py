@@ -1,15 +1,15 @@
 from trainshed.core.findings import Cause
-from trainshed.diagnosis.rule import Rule, Sign
+from trainshed.diagnosis.rule import Pattern, Rule
 
 RULE = Rule(
     Cause.SHAPE_MISMATCH,
     meaning="Tensor shapes disagree.",
     fix="print the shapes just before that line, and size the model's layers from the data",
-    depth=1,
-    topic=r"\bshapes?\b|dimension\w*|\bndim\b|\bdims?\b|torch\.Size|broadcast"
+    priority=1,
+    keywords=r"\bshapes?\b|dimension\w*|\bndim\b|\bdims?\b|torch\.Size|broadcast"
     r"|\b\d-?D (tensor|input|array)|sizes? .{0,30}match|feature_dim",
-    signs=[
-        Sign(
+    patterns=[
+        Pattern(
             r"shapes cannot be multiplied|size of tensor \w \(\d+\) must match"
             r"|must be the same as input size|Expected input batch_size"
             r"|is invalid for input of size|size mismatch|Sizes of tensors must match"
@@ -21,7 +21,7 @@ RULE = Rule(
             r"|Tensors must have same number of dim|Expected more than 1 value per channel",
             "two tensors have shapes that don't fit",
         ),
-        Sign(
+        Pattern(
             r"Shapes? .* (are|is) incompatible|Incompatible shapes|incompatible with the layer"
             r"|Dimensions must be equal|must have the same (shape|first dimension|rank)"
             r"|must be broadcastable|could not (be )?broadcast|cannot reshape array"
@@ -34,7 +34,7 @@ RULE = Rule(
             r"|Number of columns does not match",
             "two arrays have shapes that don't fit",
         ),
-        Sign(
+        Pattern(
             r"stack expects each tensor to be equal size|expected sequence of length \d+"
             r"|Unable to create tensor.*padding"
             r"|each element in list of batch should be of equal size|inhomogeneous shape"

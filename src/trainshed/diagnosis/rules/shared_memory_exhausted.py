@@ -1,7 +1,7 @@
 from trainshed.core.evidence import Evidence
 from trainshed.core.findings import Cause, Finding
 from trainshed.diagnosis.helpers import amended, instance_of
-from trainshed.diagnosis.rule import LIKELY, Groups, Rule, Sign
+from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 from trainshed.util.units import format_size
 
 
@@ -22,30 +22,30 @@ RULE = Rule(
     note="Loader workers and NCCL pass data through it.",
     fix="use fewer DataLoader workers, or a smaller batch or prefetch_factor; num_workers=0 needs "
     "none",
-    depth=5,
+    priority=5,
     refine=_with_size,
-    topic=r"shared memory|\bshm\b|too many open files|received 0 items of ancdata",
-    signs=[
-        Sign(
+    keywords=r"shared memory|\bshm\b|too many open files|received 0 items of ancdata",
+    patterns=[
+        Pattern(
             r"(insufficient|out of) shared memory"
             r"|unable to (write to file|mmap.*|open shared memory object) </torch_"
             r"|unable to allocate shared memory|killed by signal: Bus error",
             "the loader's workers ran out of shared memory",
         ),
-        Sign(
+        Pattern(
             r"/dev/shm.*No space left|No space left.*/dev/shm"
             r"|Error while creating shared memory segment"
             r"|(posix_fallocate|shm_?open|shmCreate|shm\.\w+:\d+).*(No space left|failed)"
             r"|failed to extend /dev/shm",
             "/dev/shm is full",
         ),
-        Sign(
+        Pattern(
             r"No space left",
             "/dev/shm is full",
             within=r"multiprocessing/(synchronize|shared_memory|heap|reductions)|/dev/shm"
             r"|share_memory",
         ),
-        Sign(
+        Pattern(
             r"Bus error|SIGBUS|(exit ?code|return ?code)\W{1,4}(-7|135|249)\b",
             "a process died of a bus error, as it does when /dev/shm is full",
             strength=LIKELY,

@@ -1,9 +1,9 @@
 import re
 
-from trainshed.core.evidence import Ending, Evidence
+from trainshed.core.evidence import Evidence, FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding
 from trainshed.diagnosis.helpers import amended, error
-from trainshed.diagnosis.rule import Groups, Rule, Sign
+from trainshed.diagnosis.rule import Groups, Pattern, Rule
 from trainshed.util.units import format_duration
 
 
@@ -16,7 +16,7 @@ def _with_limit(finding: Finding, evidence: Evidence, groups: Groups) -> Finding
 def _stopped_on_time(evidence: Evidence) -> Finding | None:
     """Takes a stop on the hour for max_run, since older logs say only "Stopped"."""
     took = re.search(r"Training seconds: (\d{4,7})", evidence.text)
-    if evidence.ending is not Ending.STOPPED or not took or "Exceeded" in evidence.text:
+    if evidence.ending is not FinalStatus.STOPPED or not took or "Exceeded" in evidence.text:
         return None
     if int(took[1]) < 3600 or int(took[1]) % 3600 > 400:
         return None
@@ -31,17 +31,17 @@ RULE = Rule(
     meaning="The run or wait limit was reached.",
     fix="raise max_run (the default is one day), and save checkpoints so that a stopped job can "
     "resume",
-    depth=1,
+    priority=1,
     refine=_with_limit,
     detect=_stopped_on_time,
-    topic=r"time limit|stopping ?condition|MaxRuntime",
-    signs=[
-        Sign(
+    keywords=r"time limit|stopping ?condition|MaxRuntime",
+    patterns=[
+        Pattern(
             r"MaxWaitTimeExceeded|exceeded MaxWaitTime",
             "the job reached max_wait",
             "raise max_wait, or use on-demand instances",
         ),
-        Sign(
+        Pattern(
             r"MaxRuntimeExceeded|exceeded MaxRuntime|max(imum)? run ?time.*(exceed|reach)",
             "the job reached max_run",
         ),

@@ -23,15 +23,15 @@ class Outcome(NamedTuple):
     reason: EndReason
     problem: Problem | None = None  # set when trainshed itself can say what is wrong
     failure: HostExited | None = None
-    foreseen: Sequence[Finding] = ()  # by pre-flight, so nothing ran
+    preflight_errors: Sequence[Finding] = ()  # by pre-flight, so nothing ran
 
 
-class NeverStarted(Exception):
+class StartAborted(Exception):
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
 
-def judge(job: Job) -> Outcome:
+def decide_end_reason(job: Job) -> Outcome:
     attempt = job.state.attempt
     stopped = _STOPS.get(attempt.stop_reason) if attempt.stop_reason else None
     if job.state.status is Status.STOPPING:
@@ -64,7 +64,7 @@ def _upload_failure(job: Job) -> Problem | None:
     fault = job.state.attempt.upload_fault
     if fault is None:
         return None
-    kept = "model" if job.spec.packs_model else "output"
+    kept = "model" if job.spec.uploads_model else "output"
     problem = fault.problem.within(
         "Artifact upload cut short" if fault.cut_short_by else "Artifact upload failed"
     )
@@ -82,21 +82,21 @@ def first_failure(exits: Sequence[HostExited]) -> HostExited | None:
     """The host that failed first; later failures are usually its echo."""
 
     def order(exit_: HostExited) -> tuple[bool, bool, float]:
-        echo = not exit_.breach and any(map(is_echo, exit_.last_lines))
+        echo = not exit_.limit_exceeded and any(map(is_echo, exit_.last_lines))
         return exit_.stopped_for is StopReason.PEER_FAILED, echo, exit_.failing_since
 
     return min((exit_ for exit_ in exits if not exit_.succeeded), key=order, default=None)
 
 
 def _failed(exit_: HostExited) -> Outcome:
-    if exit_.breach and exit_.breach.reason is StopReason.PROCESS_COUNT:
+    if exit_.limit_exceeded and exit_.limit_exceeded.reason is StopReason.PROCESS_COUNT:
         problem = Problem(
             Cause.QUOTA_OR_CAPACITY,
-            f"{exit_.host} started more than {exit_.breach.limit:,} processes",
+            f"{exit_.host} started more than {exit_.limit_exceeded.limit:,} processes",
             "If it needs them, raise max_processes under [limits] in config.toml.",
         )
         return Outcome(EndReason.LIMIT_EXCEEDED, problem)
-    if exit_.breach:
+    if exit_.limit_exceeded:
         return Outcome(EndReason.LIMIT_EXCEEDED, failure=exit_)
     if not exit_.launcher_reported:
         said = "\n".join(exit_.last_lines[-3:]) or f"exit code {exit_.code or exit_.signal}"

@@ -5,14 +5,21 @@ from contextlib import suppress
 from msgspec import json, structs
 
 from trainshed.core.events import HostExited
-from trainshed.core.evidence import Ending, Evidence, JobTraits, Kind, Local, Settings
+from trainshed.core.evidence import (
+    Evidence,
+    FinalStatus,
+    IncidentKind,
+    JobSettings,
+    JobTraits,
+    LocalRunFacts,
+)
 from trainshed.core.instances import InstanceType, catalogue
 from trainshed.core.job import Job
 from trainshed.core.plan import Plan
 from trainshed.core.spec import ML_ROOT
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.helpers import paths_in
-from trainshed.diagnosis.parsing.entries import Entry
+from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.excerpt import GAP
 from trainshed.diagnosis.parsing.log import read_entries
 from trainshed.executor.inspection import Ask, Question
@@ -29,20 +36,22 @@ def gather(
     logs: LogStore,
     workspace: Workspace,
     ask: Ask,
-    ending: Ending,
+    ending: FinalStatus,
     failure: HostExited | None,
     reasons: list[str],
 ) -> Evidence:
     evidence = read_entries(log_entries(job, logs), reasons)
-    evidence.ending, evidence.verdicts = ending, []
+    evidence.ending, evidence.own_findings = ending, []
     evidence.job = JobTraits.of(job.spec)
-    evidence.settings = Settings(
+    evidence.settings = JobSettings(
         volume_gb=job.spec.volume_bytes // GIB,
         max_run_seconds=job.spec.max_run_seconds,
-        isolated=job.spec.isolated,
-        channels=[channel.name for channel in job.spec.channels] if job.spec.packs_model else None,
+        network_isolation=job.spec.network_isolation,
+        channels=[channel.name for channel in job.spec.channels]
+        if job.spec.uploads_model
+        else None,
     )
-    evidence.local = Local(failure=failure, stalls=list(job.state.attempt.stalls.values()))
+    evidence.local = LocalRunFacts(failure=failure, stalls=list(job.state.attempt.stalls.values()))
     with suppress(FileNotFoundError):
         plan = json.decode(workspace.plan.read_bytes(), type=Plan)
         evidence.local.own_image = plan.runtime.image is not None
@@ -51,7 +60,7 @@ def gather(
     return evidence
 
 
-def log_entries(job: Job, logs: LogStore) -> list[Entry]:
+def log_entries(job: Job, logs: LogStore) -> list[LogEntry]:
     since = int((job.state.attempt.training_started or job.state.modified) * 1000)
     entries = []
     for host, stream in zip(job.spec.hosts, logs.streams_of(job.id), strict=True):
@@ -64,28 +73,28 @@ def log_entries(job: Job, logs: LogStore) -> list[Entry]:
                 break
         resume = last[-1].number if last else start
         first = list(logs.read(stream, start, min(start + FIRST_LINES, resume)))
-        entries += [Entry(line.text[:4000], host.name, line.at_ms / 1000) for line in first]
-        entries += [Entry(GAP, host.name)] if start + len(first) < resume else []
-        entries += [Entry(line.text, host.name, line.at_ms / 1000) for line in reversed(last)]
+        entries += [LogEntry(line.text[:4000], host.name, line.at_ms / 1000) for line in first]
+        entries += [LogEntry(GAP, host.name)] if start + len(first) < resume else []
+        entries += [LogEntry(line.text, host.name, line.at_ms / 1000) for line in reversed(last)]
     return entries
 
 
 def _add_host_facts(
-    evidence: Evidence, local: Local, job: Job, plan: Plan, ask: Ask, name: str
+    evidence: Evidence, local: LocalRunFacts, job: Job, plan: Plan, ask: Ask, name: str
 ) -> None:
     host = next(host for host in plan.hosts if host.name == name)
     type_name = next(host.instance_type for host in job.spec.hosts if host.name == name)
     instance = catalogue().get(type_name) or InstanceType(type_name, host.cpus, 0)
     local.instance = structs.replace(instance, memory_bytes=host.memory_bytes)
-    evidence.settings.subnet_closed = not (plan.internet or job.spec.isolated)
+    evidence.settings.subnet_closed = not (plan.internet or job.spec.network_isolation)
     local.input_bytes = host.channel_bytes
-    local.sandboxed = bool(plan.confinement.bubblewrap or job.state.attempt.nodes)
+    local.sandboxed = bool(plan.sandbox_capabilities.bubblewrap or job.state.attempt.nodes)
     evidence.settings.gpus = len(host.gpus)
     cwd = f"{DATA}/code" if job.spec.command else f"{ML_ROOT}/code"
     wanted = {
         path: incident.host or name
         for incident in evidence.incidents
-        if incident.kind is Kind.TRACEBACK
+        if incident.kind is IncidentKind.TRACEBACK
         for raised in incident.chain
         for path in paths_in(raised.message[:2000])
     }

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from trainshed.core.errors import Problem
 from trainshed.core.events import HostExited
-from trainshed.core.evidence import Ending
+from trainshed.core.evidence import FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.core.job import EndReason, Job
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis import render
 from trainshed.diagnosis.custom_image_advice import for_its_image
@@ -38,26 +38,26 @@ _TIME_LIMITS = {EndReason.MAX_RUN: "MaxRuntimeExceeded", EndReason.MAX_WAIT: "Ma
 logger = logging.getLogger(__name__)
 
 
-class Verdict(NamedTuple):
+class FailureReport(NamedTuple):
     findings: list[Finding]
     failure_reason: str | None = None
 
 
-def reach_verdict(
+def build_failure_report(
     job: Job,
     outcome: Outcome,
     logs: LogStore,
     workspace: Workspace,
     ask: Ask,
     denial: Problem | None,
-) -> Verdict:
+) -> FailureReport:
     """Explains an ended attempt. `denial` is the last request that the job's role was refused."""
-    if outcome.foreseen:
-        return _client_error(list(outcome.foreseen))
+    if outcome.preflight_errors:
+        return _client_error(list(outcome.preflight_errors))
     if outcome.problem:
         return _from_problem(outcome.problem, outcome.reason)
     if outcome.reason is EndReason.INTERRUPTED:
-        return Verdict([])
+        return FailureReport([])
     findings = _diagnosed(job, outcome, logs, workspace, ask)
     if denial and findings and findings[0].cause is Cause.ACCESS_DENIED:
         fix = denial.fix or findings[0].fix
@@ -65,7 +65,7 @@ def reach_verdict(
             findings[0], summary=denial.summary, fix=fix, confidence=Confidence.CERTAIN
         )
     if outcome.reason is EndReason.COMPLETED and (
-        job.state.attempt.model_saved or not job.spec.owes_model
+        job.state.attempt.model_saved or not job.spec.expects_model
     ):
         # It exited with 0 and left a model, so whatever it printed may have been caught.
         findings = [
@@ -73,38 +73,42 @@ def reach_verdict(
             for f in findings
         ]
     if outcome.failure is None:
-        return Verdict(findings)
+        return FailureReport(findings)
     if outcome.reason is EndReason.LIMIT_EXCEEDED:
         return _client_error(findings)
-    return Verdict(findings, _algorithm_error(outcome.failure, findings[0]))
+    return FailureReport(findings, _algorithm_error(outcome.failure, findings[0]))
 
 
-def _client_error(findings: list[Finding]) -> Verdict:
+def _client_error(findings: list[Finding]) -> FailureReport:
     prefix = "ClientError: "
     room = FAILURE_REASON_LIMIT - len(prefix)
-    return Verdict(findings, prefix + render.failure_reason(findings[0], room))
+    return FailureReport(findings, prefix + render.failure_reason(findings[0], room))
 
 
 def _diagnosed(
     job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask
 ) -> list[Finding]:
     failure = outcome.failure
-    if job.spec.kind is Kind.ENDPOINT and not failure:
+    if job.spec.kind is JobKind.ENDPOINT and not failure:
         return []  # its log has every bad request that it was ever sent
-    ending = Ending.COMPLETED if outcome.reason is EndReason.COMPLETED else Ending.STOPPED
+    ending = FinalStatus.COMPLETED if outcome.reason is EndReason.COMPLETED else FinalStatus.STOPPED
     reasons = [_TIME_LIMITS[outcome.reason]] if outcome.reason in _TIME_LIMITS else []
-    if failure and not failure.breach:
+    if failure and not failure.limit_exceeded:
         reasons = [f"{failure.error_class}: ExitCode {failure.code or -(failure.signal or 0)}"]
         if failure.scripts_own_reason and not failure.problem:  # else the words are ours
             reasons.append(failure.scripts_own_reason)
     try:
-        ending = Ending.FAILED if failure else ending
+        ending = FinalStatus.FAILED if failure else ending
         evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
         findings = diagnose(evidence)
-        if ending is Ending.COMPLETED:
+        if ending is FinalStatus.COMPLETED:
             crashes = {exit_.host: exit_.crashes for exit_ in job.state.attempt.exits}
             findings = with_hidden_crashes(findings, crashes, evidence)
-        if ending is Ending.COMPLETED and job.spec.owes_model and not job.state.attempt.model_saved:
+        if (
+            ending is FinalStatus.COMPLETED
+            and job.spec.expects_model
+            and not job.state.attempt.model_saved
+        ):
             rule = all_rules()[Cause.MODEL_NOT_SAVED]
             summary = "the job completed with nothing in /opt/ml/model"
             findings.append(
@@ -117,11 +121,11 @@ def _diagnosed(
         return [error(Cause.SCRIPT_ERROR, summary, "read the job's log")] if failure else []
 
 
-def _from_problem(problem: Problem, reason: EndReason) -> Verdict:
+def _from_problem(problem: Problem, reason: EndReason) -> FailureReport:
     """Reports what trainshed itself found wrong, under the prefix that AWS would use."""
     general = "InternalServerError" if problem.cause is Cause.SERVICE_ERROR else "ClientError"
     failure_reason = f"{_PREFIXES.get(reason, general)}: {problem.cause}: {problem.message}"
-    return Verdict([finding_for(problem)], failure_reason[:FAILURE_REASON_LIMIT])
+    return FailureReport([finding_for(problem)], failure_reason[:FAILURE_REASON_LIMIT])
 
 
 def _algorithm_error(failure: HostExited, finding: Finding) -> str:

@@ -10,20 +10,20 @@ from pathlib import Path
 
 from msgspec import DecodeError, json, structs
 
-from trainshed.core.events import CheckpointReady, Event, Fault, FileReady, Record, Stage
+from trainshed.core.events import CheckpointReady, Event, EventRecord, Fault, FileReady, Stage
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job
-from trainshed.core.spec import Kind
+from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.helpers import error as error_finding
-from trainshed.executor.base import Supervision
+from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
-from trainshed.jobs.dependencies import Services
+from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.finish.failure_reason import FAILURE_REASON_LIMIT
-from trainshed.jobs.monitor.event_consumer import Follower
+from trainshed.jobs.monitor.event_consumer import EventConsumer
 from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
 from trainshed.jobs.monitor.uploader import Uploader
-from trainshed.jobs.writer import Journal
+from trainshed.jobs.writer import JobWriter
 from trainshed.store.server_files import new_keys
 from trainshed.store.store import Store
 from trainshed.util.full_disk import is_disk_full
@@ -35,53 +35,55 @@ logger = logging.getLogger(__name__)
 
 
 def give_up(
-    services: Services,
+    dependencies: JobDependencies,
     job: Job,
     workspace: Workspace,
-    supervision: Supervision | None,
+    handle: AttemptHandle | None,
     error: Exception,
 ) -> None:
     """Ends the job's processes, frees its slot and marks it Failed. Never raises.
 
     Whatever broke may break any of these steps, so each is tried whether or not the last worked.
     """
-    store = services.store
+    store = dependencies.store
 
-    def apply_last_events(supervision: Supervision) -> None:
+    def apply_last_events(handle: AttemptHandle) -> None:
         current = store.jobs.by_id(job.id)
         at_once = threading.Event()
         at_once.set()
         cutoff = UploadCutoff(current, stopped=at_once, hurried=at_once)
-        Follower(current, workspace, Journal(store, current), store, cutoff).follow(supervision)
+        EventConsumer(current, workspace, JobWriter(store, current), store, cutoff).follow(handle)
 
     def say_why() -> None:
-        journal, ended = Journal(store, job), store.jobs.by_id(job.id)
-        journal.tell(ended.state.failure_reason or "")
-        with journal.commit():
+        writer, ended = JobWriter(store, job), store.jobs.by_id(job.id)
+        writer.log_notice(ended.state.failure_reason or "")
+        with writer.commit():
             pass
 
-    if supervision:
-        _try(supervision.abandon)
-        _try(lambda: apply_last_events(supervision))
-        _try(lambda: _keep_announced_files(store, job.id, workspace, supervision))
-        _try(supervision.close)
-    _try(lambda: services.site.leave(job))
+    if handle:
+        _try(handle.abandon)
+        _try(lambda: apply_last_events(handle))
+        _try(lambda: _keep_announced_files(store, job.id, workspace, handle))
+        _try(handle.close)
+    _try(lambda: dependencies.backend.release(job))
     _try(lambda: store.jobs.replace_keys(job.id, new_keys()))
-    _try(lambda: _record_failure(services, store.jobs.by_id(job.id), workspace, error))
-    services.queue.leave(job.id)
+    _try(lambda: _record_failure(dependencies, store.jobs.by_id(job.id), workspace, error))
+    dependencies.queue.leave(job.id)
     _try(say_why)
     _try(lambda: store.jobs.on_change(job))
 
 
 def _keep_announced_files(
-    store: Store, job_id: int, workspace: Workspace, supervision: Supervision
+    store: Store, job_id: int, workspace: Workspace, handle: AttemptHandle
 ) -> None:
     """Notes the checkpoints and outputs in events that couldn't be applied, for `retry-upload`."""
     job = store.jobs.by_id(job_id)
     uploader = Uploader(job, workspace, store, logger.warning)
-    offsets = chain([job.state.attempt.spool_offset], job.state.attempt.node_offsets, repeat(0))
-    for spool, offset in zip((workspace.spool, *supervision.node_spools), offsets, strict=False):
-        for event in _events_from(spool, offset):
+    offsets = chain([job.state.attempt.event_log_offset], job.state.attempt.node_offsets, repeat(0))
+    for event_log, offset in zip(
+        (workspace.event_log, *handle.node_event_logs), offsets, strict=False
+    ):
+        for event in _events_from(event_log, offset):
             match event:
                 case FileReady(artifact=False):
                     uploader.add([event])
@@ -92,15 +94,17 @@ def _keep_announced_files(
         state.attempt.held_deletes = uploader.pending_deletes
 
 
-def _events_from(spool: Path, offset: int) -> Iterator[Event]:
-    with suppress(FileNotFoundError), spool.open("rb") as lines:
+def _events_from(event_log: Path, offset: int) -> Iterator[Event]:
+    with suppress(FileNotFoundError), event_log.open("rb") as lines:
         lines.seek(offset)
         for line in lines:
             with suppress(DecodeError):
-                yield json.decode(line, type=Record).event
+                yield json.decode(line, type=EventRecord).event
 
 
-def _record_failure(services: Services, job: Job, workspace: Workspace, error: Exception) -> None:
+def _record_failure(
+    dependencies: JobDependencies, job: Job, workspace: Workspace, error: Exception
+) -> None:
     if job.state.status.ended:
         return
     summary = f"trainshed couldn't follow the job: {type(error).__name__}: {error}"
@@ -109,14 +113,14 @@ def _record_failure(services: Services, job: Job, workspace: Workspace, error: E
     ended_by_itself = [exit_ for exit_ in attempt.exits if not exit_.stopped_for]
     if not (attempt.upload_only or len(ended_by_itself) == len(job.spec.hosts)):
         faults.append(Fault(Stage.SETUP, summary, fix=_FIX))  # so no upload makes it Completed
-    if workspace.plan.exists() and job.spec.kind is not Kind.ENDPOINT:
+    if workspace.plan.exists() and job.spec.kind is not JobKind.ENDPOINT:
         faults.append(Fault(Stage.UPLOAD, "the server met an error"))
         command = f"trainshed retry-upload {job.spec.name}"
         fix += f" The job's disk is kept; to upload from it, run: {command}"
     lead = f"InternalServerError: {Cause.SERVICE_ERROR}: {summary}"
     reason = f"{lead[: FAILURE_REASON_LIMIT - len(fix) - 2]}. {fix}"
     no_retries = structs.replace(job.spec, max_retries=0)  # the next attempt would take its disk
-    with services.store.jobs.edit(job.id) as state:
+    with dependencies.store.jobs.edit(job.id) as state:
         state.attempt.faults += faults
         state_machine.end_attempt(state, no_retries, EndReason.INTERNAL_ERROR, reason, time.time())
         state.findings = [error_finding(Cause.SERVICE_ERROR, summary, fix, only_here=True)]

@@ -6,7 +6,7 @@ from itertools import count
 
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
-from trainshed.core.spec import JobSpec, Kind, S3Location, S3Source
+from trainshed.core.spec import JobKind, JobSpec, S3Location, S3Source
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.objects.objects import ObjectStore, as_file
 from trainshed.store.objects.types import NoSuchBucket, ObjectFile, StoredObject
@@ -31,7 +31,7 @@ def is_result_of(job: Job, stored: StoredObject, objects: ObjectStore) -> bool:
     # A real bucket's times come from another clock.
     if not objects.is_remote(stored.bucket) and stored.modified.timestamp() < job.state.created:
         return False
-    if spec.kind is not Kind.TRAINING:
+    if spec.kind is not JobKind.TRAINING:
         return True
     name = uri.removeprefix(str(spec.output / ""))
     return name in _ARCHIVES if spec.compress_output else name.startswith(_UNCOMPRESSED_FOLDERS)
@@ -53,7 +53,7 @@ def set_aside_earlier_results(spec: JobSpec, objects: ObjectStore) -> list[str]:
     Clients work out a model's address from the job's name, so the new job can't be given another
     folder. Returns the notices for its log.
     """
-    if not spec.packs_model or spec.trial:
+    if not spec.uploads_model or spec.sample_run:
         return []
     earlier = _earlier_results(spec, objects)
     for folder, keys in earlier.items():

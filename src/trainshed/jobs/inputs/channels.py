@@ -8,7 +8,14 @@ from trainshed.config import Config
 from trainshed.core.aws_buckets import advice_on_missing
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Cause
-from trainshed.core.spec import Channel, FileSystemSource, InputMode, Listing, S3Location, S3Source
+from trainshed.core.spec import (
+    Channel,
+    FileSystemSource,
+    InputMode,
+    S3DataType,
+    S3Location,
+    S3Source,
+)
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import manifests
 from trainshed.store.objects.objects import ObjectStore, as_file
@@ -31,7 +38,7 @@ class Item(NamedTuple):
 
 
 def channel_items(objects: ObjectStore, channel: Channel, source: S3Source) -> list[Item]:
-    if source.listing is Listing.PREFIX:
+    if source.s3_data_type is S3DataType.PREFIX:
         items = items_under(objects, source.location, channel.mode is InputMode.FAST_FILE)
         if not items:
             raise _nothing_found(objects, channel, source.location)
@@ -106,7 +113,7 @@ def file_system_folder(channel: Channel, source: FileSystemSource, config: Confi
 
 def _listed_items(objects: ObjectStore, source: S3Source) -> list[Item]:
     text = _read_manifest(objects, source.location)
-    if source.listing is Listing.MANIFEST:
+    if source.s3_data_type is S3DataType.MANIFEST:
         listed = manifests.parse_manifest(text)
         items = [Item(key, [_listed_object(objects, location)]) for location, key in listed]
     else:

@@ -4,9 +4,9 @@ from functools import cache
 from typing import BinaryIO
 
 from trainshed.core.findings import Cause
-from trainshed.core.spec import Channel, JobSpec, Listing, S3Location, S3Source
+from trainshed.core.spec import Channel, JobSpec, S3DataType, S3Location, S3Source
 from trainshed.jobs.errors import BadRequest
-from trainshed.jobs.execution_role import Authority
+from trainshed.jobs.execution_role import ExecutionRole
 from trainshed.jobs.inputs import channels
 from trainshed.jobs.inputs.channels import Item
 from trainshed.jobs.inputs.sampling import Sampler
@@ -17,7 +17,7 @@ from trainshed.store.store import Store
 class Listings:
     def __init__(self, store: Store, spec: JobSpec) -> None:
         self.objects = store.objects
-        self.authority = Authority(store, spec)
+        self.execution_role = ExecutionRole(store, spec)
         self.spec = spec
         self._items: dict[str, list[Item]] = {}
         self.sampler = cache(self._sampler)
@@ -26,28 +26,28 @@ class Listings:
         """Raises UserError if they are missing or forbidden. A file system's channel has none."""
         if channel.name not in self._items and isinstance(source := channel.source, S3Source):
             items = channels.channel_items(self.objects, channel, source)
-            if source.listing is Listing.PREFIX:
-                self.authority.list(source.location)
+            if source.s3_data_type is S3DataType.PREFIX:
+                self.execution_role.list(source.location)
             else:
-                self.authority.read([channels.object_file(self.objects, source.location)])
+                self.execution_role.read([channels.object_file(self.objects, source.location)])
             self._items[channel.name] = self._readable(items)
         return self._items.get(channel.name, [])
 
     def for_job(self, channel: Channel) -> list[Item]:
-        trial = self.spec.trial
-        return self.sampler().take(channel.name, trial) if trial else self.items(channel)
+        sample_run = self.spec.sample_run
+        return self.sampler().take(channel.name, sample_run) if sample_run else self.items(channel)
 
     def checkpoints(self) -> list[Item]:
         """A forecast's runs have none, since their folder is new."""
         folder = next((each for each in self.spec.synced_folders if each.checkpoints), None)
         if folder is None:
             return []
-        self.authority.list(folder.destination)
+        self.execution_role.list(folder.destination)
         found = channels.items_under(self.objects, folder.destination, whole_folder=True)
         return self._readable(channels.as_files(found, "CheckpointConfig.S3Uri"))
 
     def code_object(self) -> ObjectFile | None:
-        uri = self.spec.code or ""
+        uri = self.spec.source_uri or ""
         if not uri.startswith("s3://"):
             return None
         try:
@@ -60,7 +60,7 @@ class Listings:
                 fix="Upload it there, or give source_dir as a local folder.",
                 cause=Cause.S3_OBJECT_MISSING,
             ) from None
-        self.authority.read([stored])
+        self.execution_role.read([stored])
         return stored
 
     def open(self, stored: ObjectFile) -> BinaryIO:
@@ -72,7 +72,7 @@ class Listings:
             raise BadRequest(summary, cause=Cause.S3_OBJECT_MISSING) from None
 
     def _readable(self, items: list[Item]) -> list[Item]:
-        self.authority.read(p for item in items for p in item.parts if not isinstance(p, str))
+        self.execution_role.read(p for item in items for p in item.parts if not isinstance(p, str))
         return items
 
     def _sampler(self) -> Sampler:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from posixpath import basename, dirname, splitext
 from typing import BinaryIO, TypeVar
 
-from trainshed.core.spec import REMOTE_FUNCTION_CHANNEL, Trial
+from trainshed.core.spec import REMOTE_FUNCTION_CHANNEL, SampleRun
 from trainshed.jobs.inputs.channels import Item
 from trainshed.store.objects.blobs import read_blocks
 from trainshed.store.objects.types import ObjectFile
@@ -54,7 +54,7 @@ class Sampler:
         units = (unit for each in self._series.values() for series in each for unit in series)
         self.total_bytes = sum(i.size for unit in (*units, *self._by_lines.values()) for i in unit)
 
-    def obstacle(self) -> str | None:
+    def problem(self) -> str | None:
         if self.total_bytes > sum(item.size for item in self._uncut):
             return None
         if not self._uncut:
@@ -65,12 +65,12 @@ class Sampler:
             f"Lines or text of {FEWEST_LINES} lines or more, or {FEWEST_FILES} files of a kind"
         )
 
-    def share_taken(self, trial: Trial) -> float:
-        taken = (item for name in self._channels for item in self._taken(name, trial).values())
+    def share_taken(self, sample_run: SampleRun) -> float:
+        taken = (item for name in self._channels for item in self._taken(name, sample_run).values())
         return sum(item.size for item in taken if item) / self.total_bytes
 
-    def take(self, channel: str, trial: Trial) -> list[Item]:
-        taken = self._taken(channel, trial)
+    def take(self, channel: str, sample_run: SampleRun) -> list[Item]:
+        taken = self._taken(channel, sample_run)
         kept = [item for each in self._channels[channel] if (item := taken.get(id(each), each))]
         paths = {item.path for item in kept}
         return [self._with_shards_of(item, paths) for item in kept]
@@ -84,19 +84,21 @@ class Sampler:
         else:
             self._series[channel].append([[item] for item in files])
 
-    def _taken(self, channel: str, trial: Trial) -> dict[int, Item | None]:
+    def _taken(self, channel: str, sample_run: SampleRun) -> dict[int, Item | None]:
         """By the id of each item that can be cut: what is left of it."""
         taken: dict[int, Item | None] = {}
         for units in self._series[channel]:
             taken |= {id(item): None for unit in units for item in unit}
-            largest = _spread(units, max(trial.steps, int(len(units) * trial.largest_share + 1e-9)))
-            chosen = _spread(largest, len(largest) * trial.step // trial.steps)
+            largest = _spread(
+                units, max(sample_run.steps, int(len(units) * sample_run.largest_share + 1e-9))
+            )
+            chosen = _spread(largest, len(largest) * sample_run.step // sample_run.steps)
             taken |= {id(item): item for unit in chosen for item in unit}
         for item in self._by_lines[channel]:
             stored = _stored(item)
-            most = int(stored.size * trial.share)
+            most = int(stored.size * sample_run.share)
             if sum(map(len, self._by_lines.values())) > 1:  # X.csv and y.csv must keep equal rows
-                most = self._end_of_share_of_lines(stored, trial.share)
+                most = self._end_of_share_of_lines(stored, sample_run.share)
             length = self._record_boundary(stored, most)
             taken[id(item)] = Item(item.path, [stored._replace(size=length, whole=False)])
         return taken

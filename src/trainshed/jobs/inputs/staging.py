@@ -111,7 +111,7 @@ class Staging:
         for channel in first.channels:
             if isinstance(channel, FolderInput):
                 folders[f"{ML_ROOT}/input/data/{channel.channel}"] = channel.folder
-        wanted = PurePosixPath(os.path.normpath(self._spec.code or "/"))
+        wanted = PurePosixPath(os.path.normpath(self._spec.source_uri or "/"))
         for inside, outside in folders.items():
             if wanted.is_relative_to(inside):
                 file = Path(outside, wanted.relative_to(inside)).resolve()

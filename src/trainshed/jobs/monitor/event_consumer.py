@@ -12,25 +12,25 @@ from typing import BinaryIO
 from msgspec import DecodeError, json
 
 from trainshed.core import events
-from trainshed.core.events import Fault, Record, Stage, StopReason
+from trainshed.core.events import EventRecord, Fault, Stage, StopReason
 from trainshed.core.findings import Finding
-from trainshed.core.job import FinalMetric, Job, JobState, Phase
+from trainshed.core.job import FinalMetric, Job, JobState, SecondaryStatus
 from trainshed.core.workspace import Workspace
-from trainshed.diagnosis.live import Lookout
+from trainshed.diagnosis.live import LiveChecks
 from trainshed.diagnosis.render import describe
 from trainshed.diagnosis.rules.collective_timeout import describe_stall, in_collective
-from trainshed.executor.base import Supervision
+from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
 from trainshed.jobs.monitor.metrics import MetricReader, meter_values
 from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
 from trainshed.jobs.monitor.uploader import Uploader
-from trainshed.jobs.writer import Journal
+from trainshed.jobs.writer import JobWriter
 from trainshed.store.metrics import WHOLE_JOB, Point
 from trainshed.store.store import Store
 from trainshed.util.units import MIB, format_duration, format_size
 
 BATCH_BYTES = 2 * MIB
-_decode = json.Decoder(Record).decode
+_decode = json.Decoder(EventRecord).decode
 _STOP_NOTICES = {
     StopReason.REQUESTED: "Stopping, as asked.",
     StopReason.MAX_RUN: "Stopping: the job has run for max_run (MaxRuntimeInSeconds).",
@@ -39,41 +39,41 @@ _STOP_NOTICES = {
 }
 
 
-class Follower:
+class EventConsumer:
     def __init__(
-        self, job: Job, workspace: Workspace, journal: Journal, store: Store, cutoff: UploadCutoff
+        self, job: Job, workspace: Workspace, writer: JobWriter, store: Store, cutoff: UploadCutoff
     ) -> None:
         self._cutoff = cutoff
         self._job = job
         self._workspace = workspace
-        self._journal = journal
+        self._writer = writer
         self._metrics = MetricReader(job.spec.metrics)
-        self._offsets = [job.state.attempt.spool_offset, *job.state.attempt.node_offsets]
+        self._offsets = [job.state.attempt.event_log_offset, *job.state.attempt.node_offsets]
         self._stop_told = job.state.attempt.stop_reason
         self._finished = job.state.attempt.finished is not None
         self._dropped_metrics: set[str] = set()
-        self._unfinite = Counter(job.state.unfinite_reports)
-        self._uploader = Uploader(job, workspace, store, journal.tell)
-        self._lookout = Lookout(job.state.warnings)
+        self._non_finite = Counter(job.state.non_finite_counts)
+        self._uploader = Uploader(job, workspace, store, writer.log_notice)
+        self._live_checks = LiveChecks(job.state.warnings)
         self._warnings: list[Finding] = []  # not yet committed
 
-    def follow(self, supervision: Supervision) -> None:
+    def follow(self, handle: AttemptHandle) -> None:
         """Returns when the supervisor has finished or died."""
-        alive, spools = True, [self._workspace.spool, *supervision.node_spools]
-        self._offsets += [0] * (len(spools) - len(self._offsets))
+        alive, event_logs = True, [self._workspace.event_log, *handle.node_event_logs]
+        self._offsets += [0] * (len(event_logs) - len(self._offsets))
         while not self._finished:
-            if any(batches := list(map(_read, spools, self._offsets))):
+            if any(batches := list(map(_read, event_logs, self._offsets))):
                 self._apply(batches)
             elif alive:
-                alive = supervision.wait()
+                alive = handle.wait()
             else:
                 self._uploader.send_pending(last_chance=True)
-                with self._journal.commit() as state:
+                with self._writer.commit() as state:
                     self._record_unsent(state, failed=True)
                 return
 
     def _apply(self, batches: Sequence[Sequence[bytes]]) -> None:
-        """A batch for each spool. That a node has finished doesn't end the attempt."""
+        """A batch for each event log. That a node has finished doesn't end the attempt."""
         records = [
             record
             for from_node, lines in enumerate(batches)
@@ -84,20 +84,20 @@ class Follower:
             self._store_data(record)
         finishing = any(isinstance(record.event, events.Finished) for record in records)
         self._uploader.send_pending(last_chance=finishing)
-        final = {p.name: p for p in self._journal.points if p.host == WHOLE_JOB}
+        final = {p.name: p for p in self._writer.points if p.host == WHOLE_JOB}
         for index, lines in enumerate(batches):
             self._offsets[index] += sum(map(len, lines))
-        with self._journal.commit() as state:
+        with self._writer.commit() as state:
             for record in records:
                 _change_state(state, record)
             state.final_metrics |= {name: FinalMetric(p.value, p.at) for name, p in final.items()}
             for name in self._dropped_metrics:  # its last value read isn't the job's last
                 state.final_metrics.pop(name, None)
-            state.unfinite_reports = dict(self._unfinite)
+            state.non_finite_counts = dict(self._non_finite)
             state.warnings += self._warnings
             self._warnings = []
             self._record_unsent(state, failed=finishing)
-            state.attempt.spool_offset, *state.attempt.node_offsets = self._offsets
+            state.attempt.event_log_offset, *state.attempt.node_offsets = self._offsets
             self._finished = state.attempt.finished is not None
         self._uploader.remove_sent_copies()
 
@@ -108,34 +108,34 @@ class Follower:
         if failed and self._uploader.refusal:
             state.attempt.faults.append(Fault.of(Stage.UPLOAD, self._uploader.refusal))
 
-    def _current(self, line: bytes) -> Record | None:
+    def _current(self, line: bytes) -> EventRecord | None:
         try:
             record = _decode(line)
         except DecodeError:  # a power cut can leave the end of the file garbled
             return None
         return record if record.attempt == self._job.state.attempt.number else None
 
-    def _store_data(self, record: Record) -> None:
+    def _store_data(self, record: EventRecord) -> None:
         """All that needs I/O. It is safe to repeat if we die before the commit."""
         match record.event:
             case events.Output(host, lines):
-                self._journal.lines[host] += [(record.at, line) for line in lines]
+                self._writer.lines[host] += [(record.at, line) for line in lines]
                 self._read_metrics(host, lines, record.at)
-                self._warn(self._lookout.read_lines(host, lines))
+                self._warn(self._live_checks.read_lines(host, lines))
             case events.Sample(host) as sample:
                 values = meter_values(sample).items()
-                self._journal.points += [Point(host, k, record.at, v) for k, v in values]
-                self._warn(self._lookout.read_sample(sample, record.at))
+                self._writer.points += [Point(host, k, record.at, v) for k, v in values]
+                self._warn(self._live_checks.read_sample(sample, record.at))
             case events.Stalled() as stall if stall.idle or in_collective(stall):
                 silence = f"Nothing has been printed for {format_duration(stall.seconds)}:"
-                self._journal.tell("\n  ".join([silence, *describe_stall(stall)]), stall.host)
+                self._writer.log_notice("\n  ".join([silence, *describe_stall(stall)]), stall.host)
             case events.StopBegan(reason) if (
                 reason in _STOP_NOTICES and reason is not self._stop_told
             ):
                 self._stop_told = reason
-                self._journal.tell(_STOP_NOTICES[reason])
+                self._writer.log_notice(_STOP_NOTICES[reason])
             case Fault(node_lost=True) as fault:
-                self._journal.tell(f"{fault.summary.rstrip('.')}.")
+                self._writer.log_notice(f"{fault.summary.rstrip('.')}.")
             case events.FileReady(artifact=True) as file:
                 upload = partial(self._uploader.send_artifact, file)
                 record.event = self._cutoff.run(upload, self._stop_told) or file
@@ -148,7 +148,7 @@ class Follower:
 
     def _warn(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            self._journal.tell("\n".join(describe(finding)), finding.host)
+            self._writer.log_notice("\n".join(describe(finding)), finding.host)
             self._warnings.append(finding)
 
     def _read_metrics(self, host: str, lines: Sequence[str], at: float) -> None:
@@ -156,32 +156,32 @@ class Follower:
             return
         theirs = [line for line in lines if not line.startswith(events.notice(""))]
         values, dropped = self._metrics.read(theirs)
-        self._journal.points += [
+        self._writer.points += [
             Point(WHOLE_JOB, name, at, value) for name, value in values if isfinite(value)
         ]
-        self._unfinite.update(name for name, value in values if not isfinite(value))
+        self._non_finite.update(name for name, value in values if not isfinite(value))
         self._dropped_metrics.update(dropped)
         for name in dropped:
             advice = "Avoid one repeat inside another, as in (a+)+, and a leading .*"
             text = f'Metric "{name}" is no longer collected: its regex is too slow. {advice}'
-            self._journal.tell(text, host)
+            self._writer.log_notice(text, host)
 
 
 def _read(path: Path, offset: int) -> list[bytes]:
     with suppress(FileNotFoundError):
         if path.stat().st_size > offset:
-            with path.open("rb") as spool:
-                spool.seek(offset)
-                return whole_lines(spool)
+            with path.open("rb") as event_log:
+                event_log.seek(offset)
+                return whole_lines(event_log)
     return []
 
 
-def whole_lines(spool: BinaryIO) -> list[bytes]:
+def whole_lines(event_log: BinaryIO) -> list[bytes]:
     """A line that is half written may be finished as we read, and its end would pass for a line."""
-    return list(takewhile(lambda line: line.endswith(b"\n"), spool.readlines(BATCH_BYTES)))
+    return list(takewhile(lambda line: line.endswith(b"\n"), event_log.readlines(BATCH_BYTES)))
 
 
-def _change_state(state: JobState, record: Record) -> None:
+def _change_state(state: JobState, record: EventRecord) -> None:
     attempt = state.attempt
     attempt.last_event = max(record.at, attempt.last_event or 0)
     match record.event:
@@ -194,20 +194,22 @@ def _change_state(state: JobState, record: Record) -> None:
         case events.Healthy():
             attempt.serving = True
         case events.Preparing(message) if not attempt.training_started:
-            state_machine.advance(state, Phase.DOWNLOADING, message, record.at)
+            state_machine.advance(state, SecondaryStatus.DOWNLOADING, message, record.at)
         case events.TrainingBegan() if not attempt.training_started:
             attempt.training_started = record.at
-            state_machine.advance(state, Phase.TRAINING, at=record.at)
+            state_machine.advance(state, SecondaryStatus.TRAINING, at=record.at)
         case events.StopBegan(reason) if not (
             attempt.stop_reason and reason is StopReason.PEER_FAILED
         ):
             attempt.stop_reason = reason
             if reason in (StopReason.MAX_RUN, StopReason.MAX_WAIT):
-                state_machine.advance(state, Phase.STOPPING, at=record.at)
+                state_machine.advance(state, SecondaryStatus.STOPPING, at=record.at)
         case events.HostExited() as exit_:
             attempt.exits.append(exit_)
         case events.Packing() as packing:
-            state_machine.enter(state, Phase.UPLOADING, upload_message(packing), record.at)
+            state_machine.enter(
+                state, SecondaryStatus.UPLOADING, upload_message(packing), record.at
+            )
         case Fault() as fault if fault not in attempt.faults:
             attempt.faults.append(fault)
         case events.Finished():
@@ -215,7 +217,7 @@ def _change_state(state: JobState, record: Record) -> None:
 
 
 def upload_message(packing: events.Packing) -> str:
-    message = state_machine.MESSAGES[Phase.UPLOADING]
+    message = state_machine.MESSAGES[SecondaryStatus.UPLOADING]
     if not packing.done_bytes:
         return message
     left = packing.seconds * (packing.total_bytes - packing.done_bytes) / packing.done_bytes

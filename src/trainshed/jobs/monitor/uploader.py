@@ -9,7 +9,7 @@ from trainshed.core.findings import Cause
 from trainshed.core.job import Job
 from trainshed.core.spec import S3Location
 from trainshed.core.workspace import Workspace
-from trainshed.jobs.execution_role import Authority
+from trainshed.jobs.execution_role import ExecutionRole
 from trainshed.store.objects.types import NoSuchBucket
 from trainshed.store.store import Store
 from trainshed.util.full_disk import is_disk_full
@@ -73,7 +73,7 @@ class Uploader:
         """Uploads one of the job's artifacts. Returns what prevented that, if anything."""
         bucket, key = file.destination.bucket, file.destination.key
         try:
-            attributes = Authority(self._store, self._spec).write(file.destination)
+            attributes = ExecutionRole(self._store, self._spec).write(file.destination)
             self._store.objects.adopt(bucket, key, self._workspace.outbox / file.name, attributes)
         except (UserError, NoSuchBucket, OSError) as error:
             return _problem(error, bucket)
@@ -90,12 +90,12 @@ class Uploader:
             paths = [self._workspace.take_from_outbox(file.name) for file in files]
             if not all(path.exists() for path in paths):
                 return  # the supervisor has dropped an outdated copy, and announced the new one
-            authority = Authority(self._store, self._spec)
+            execution_role = ExecutionRole(self._store, self._spec)
             adopted = {
-                file.destination.key: (path, authority.write(file.destination))
+                file.destination.key: (path, execution_role.write(file.destination))
                 for file, path in zip(files, paths, strict=True)
             }
-            removed = [each.key for each in deletes if self._may_delete(authority, each)]
+            removed = [each.key for each in deletes if self._may_delete(execution_role, each)]
             self._store.objects.adopt_together(first.bucket, adopted, removed)
         except (UserError, NoSuchBucket, OSError) as error:
             self.refusal = _problem(error, first.bucket)
@@ -114,9 +114,9 @@ class Uploader:
             for prefix in prefixes
         )
 
-    def _may_delete(self, authority: Authority, location: S3Location) -> bool:
+    def _may_delete(self, execution_role: ExecutionRole, location: S3Location) -> bool:
         try:
-            authority.delete(location)
+            execution_role.delete(location)
         except UserError as error:
             self._warn_once(f"{location} isn't deleted", error.problem)
             return False

@@ -15,7 +15,7 @@ from trainshed.util.units import TIB, count, format_size
 
 
 @dataclass(frozen=True)
-class Share:
+class HostAllocation:
     instance: InstanceType
     cpus: int
     gpus: int
@@ -60,12 +60,12 @@ def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
     )
 
 
-def shares(spec: JobSpec, config: Config, machine: Machine) -> dict[str, Share]:
+def allocations(spec: JobSpec, config: Config, machine: Machine) -> dict[str, HostAllocation]:
     instances = {host.name: instance_type(host.instance_type, config) for host in spec.hosts}
     # Launchers expect hosts to be alike, so GPUs are split evenly or not used.
     gpus_each = len(machine.gpus) // max(sum(bool(i.gpus) for i in instances.values()), 1)
     return {
-        host: Share(
+        host: HostAllocation(
             instance,
             cpus=min(instance.vcpus, machine.cpus),
             gpus=min(instance.gpus, gpus_each),
@@ -75,16 +75,16 @@ def shares(spec: JobSpec, config: Config, machine: Machine) -> dict[str, Share]:
     }
 
 
-def differences(share: Share, machine: Machine) -> Sequence[str]:
+def differences(allocated: HostAllocation, machine: Machine) -> Sequence[str]:
     """A line for the log when the host is less than its instance type."""
-    instance = share.instance
+    instance = allocated.instance
     pairs = []
-    if share.cpus < instance.vcpus:
-        pairs.append((count(instance.vcpus, "vCPU"), count(share.cpus, "CPU")))
+    if allocated.cpus < instance.vcpus:
+        pairs.append((count(instance.vcpus, "vCPU"), count(allocated.cpus, "CPU")))
     if machine.memory_bytes < instance.memory_bytes:
         pairs.append((format_size(instance.memory_bytes), format_size(machine.memory_bytes)))
-    if share.gpus < instance.gpus:
-        pairs.append((count(instance.gpus, "GPU"), count(share.gpus, "GPU")))
+    if allocated.gpus < instance.gpus:
+        pairs.append((count(instance.gpus, "GPU"), count(allocated.gpus, "GPU")))
     if not pairs:
         return []
     there, here = (", ".join(side) for side in zip(*pairs, strict=True))

@@ -1,10 +1,10 @@
 """The files in /opt/ml/input/config."""
 
-from trainshed.core.spec import Channel, Host, JobSpec, Kind, S3Source
+from trainshed.core.spec import Channel, Host, JobKind, JobSpec, S3Source
 
 
 def config_files(spec: JobSpec, host: Host, interface: str) -> dict[str, object]:
-    if spec.kind is Kind.PROCESSING:
+    if spec.kind is JobKind.PROCESSING:
         place = {"current_host": host.name, "hosts": [member.name for member in spec.hosts]}
         files = spec.extra_config | {"resourceconfig.json": place}
         return {f"../../config/{name}": content for name, content in files.items()}

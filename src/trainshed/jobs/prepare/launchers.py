@@ -48,7 +48,7 @@ def launcher_needs(
     if runtime.image:  # it brings its own
         return needs
     checkpoints = next((each.path for each in spec.synced_folders if each.checkpoints), None)
-    if checkpoints and image.framework == "xgboost" and not spec.program:
+    if checkpoints and image.framework == "xgboost" and not spec.entry_point:
         needs.environment["TRAINSHED_CHECKPOINTS"] = checkpoints  # for the built-in algorithm
     data_parallel = spec.enables("distributed_dataparallel") or spec.enables("pytorch_ddp")
     if image.framework in ("pytorch", None) or data_parallel:

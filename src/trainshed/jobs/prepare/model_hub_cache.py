@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from trainshed.config import Hubs
+from trainshed.config import ModelHubsConfig
 from trainshed.core.plan import Mount
 from trainshed.core.spec import JobSpec
 
@@ -21,7 +21,9 @@ _FOLDERS = (
 )
 
 
-def passed_token(spec: JobSpec, settings: Hubs, environ: Mapping[str, str]) -> dict[str, str]:
+def passed_token(
+    spec: JobSpec, settings: ModelHubsConfig, environ: Mapping[str, str]
+) -> dict[str, str]:
     """As variables. It is the token of whoever runs the server, so other users' jobs get none."""
     if not settings.pass_token or spec.owner or _token_in(spec.environment):
         return {}

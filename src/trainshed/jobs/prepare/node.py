@@ -10,12 +10,12 @@ from trainshed.config import Config
 from trainshed.core.job import Job
 from trainshed.core.plan import Gpu, Plan
 from trainshed.core.workspace import Workspace
-from trainshed.executor.local import LocalBackend
+from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
 from trainshed.jobs.admission import refuse_if_sandbox_needed
 from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import allocation
-from trainshed.jobs.prepare.allocation import Share
+from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.launchers import launcher_needs
 from trainshed.jobs.prepare.plan import (
     CPU_FALLBACK_NOTICE,
@@ -30,7 +30,7 @@ from trainshed.store.layout import Home
 from trainshed.store.server_files import Address
 
 
-class Reporter:
+class ProgressThrottle:
     """The SDKs print a line for each new message, so long work speaks ever less often."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
@@ -45,7 +45,7 @@ class Reporter:
 
 
 @dataclass(frozen=True)
-class Launch:
+class AttemptContext:
     """An attempt whose turn has come, and whose inputs are in its workspace."""
 
     job: Job
@@ -54,61 +54,70 @@ class Launch:
     gpus: list[Gpu]
     staged: Staged
     pool: Path | None
-    report: Reporter
+    report: ProgressThrottle
     cancelled: threading.Event
 
 
 @dataclass(frozen=True)
-class Preparer:
+class NodePreparer:
     home: Home
-    backend: LocalBackend
+    executor: LocalExecutor
     runtimes: Runtimes
     address: Address
 
     def prepare(
-        self, launch: Launch, shares: Mapping[str, Share], node_interface: str | None = None
+        self,
+        context: AttemptContext,
+        allocations: Mapping[str, HostAllocation],
+        node_interface: str | None = None,
     ) -> tuple[Plan, list[str]]:
         """With what the log must say of how the hosts differ from AWS's."""
-        spec, config, watchers = launch.job.spec, launch.config, (launch.report, launch.cancelled)
-        confinement, shortfall = self.backend.confinement(config.sandbox, *watchers)
-        if shortfall and not confinement.bubblewrap:
-            refuse_if_sandbox_needed(spec, config, shortfall)
-        runtime = provide_runtime(self.runtimes, spec.image, config, bool(launch.gpus), *watchers)
+        spec, config, watchers = (
+            context.job.spec,
+            context.config,
+            (context.report, context.cancelled),
+        )
+        sandbox_capabilities, limitation = self.executor.sandbox_capabilities(
+            config.sandbox, *watchers
+        )
+        if limitation and not sandbox_capabilities.bubblewrap:
+            refuse_if_sandbox_needed(spec, config, limitation)
+        runtime = provide_runtime(self.runtimes, spec.image, config, bool(context.gpus), *watchers)
         planner = Planner(
-            job=launch.job,
+            job=context.job,
             home=self.home,
             address=self.address,
             config=config,
-            machine=self.backend.machine(),
-            shares=shares,
-            gpus=launch.gpus,
+            machine=self.executor.machine(),
+            allocations=allocations,
+            gpus=context.gpus,
             runtime=runtime,
-            confinement=confinement,
-            launcher=launcher_needs(spec, runtime, launch.staged, self.home.tools, *watchers),
-            staged=launch.staged,
-            pool=launch.pool,
+            sandbox_capabilities=sandbox_capabilities,
+            launcher=launcher_needs(spec, runtime, context.staged, self.home.tools, *watchers),
+            staged=context.staged,
+            pool=context.pool,
             node_interface=node_interface,
         )
-        if launch.cancelled.is_set():
+        if context.cancelled.is_set():
             raise BuildCancelled
-        notices = [*([str(shortfall)] if shortfall else []), *_differences(planner)]
+        notices = [*([str(limitation)] if limitation else []), *_differences(planner)]
         return planner.plan(), list(
             dict.fromkeys(notices)
-        ) if launch.job.state.attempt.number == 1 else []
+        ) if context.job.state.attempt.number == 1 else []
 
 
 def _differences(planner: Planner) -> list[str]:
     spec, notices = planner.job.spec, list[str]()
-    for host, share in planner.shares.items():
-        notices += allocation.differences(share, planner.machine)
+    for host, allocated in planner.allocations.items():
+        notices += allocation.differences(allocated, planner.machine)
         notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
-        notices += process_count_notices(spec, share)
+        notices += process_count_notices(spec, allocated)
     notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
     notices += network_notices(spec, planner.config)
-    if spec.encrypts_traffic and len(planner.shares) == len(spec.hosts):
+    if spec.encrypt_inter_container_traffic and len(planner.allocations) == len(spec.hosts):
         notices.append(
             "Inter-container encryption is met: the hosts' traffic never leaves this machine."
         )
-    if spec.output_key and planner.pool:
+    if spec.output_kms_key and planner.pool:
         notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
     return notices

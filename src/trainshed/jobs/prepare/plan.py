@@ -10,16 +10,24 @@ from pathlib import Path
 from trainshed.config import Config
 from trainshed.core.injected_paths import HOOKS_VARIABLE, PORT_VARIABLE
 from trainshed.core.job import Job
-from trainshed.core.plan import Confinement, Forward, Gpu, HostPlan, Mount, Plan, Reserves
+from trainshed.core.plan import (
+    Gpu,
+    HostPlan,
+    Mount,
+    Plan,
+    PortForward,
+    Reserves,
+    SandboxCapabilities,
+)
 from trainshed.core.runtime import Runtime
-from trainshed.core.spec import ML_ROOT, Host, JobSpec, Kind
+from trainshed.core.spec import ML_ROOT, Host, JobKind, JobSpec
 from trainshed.executor.base import Machine
 from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import model_hub_cache
-from trainshed.jobs.prepare.allocation import Share
+from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.config_files import config_files
 from trainshed.jobs.prepare.launchers import LauncherNeeds
-from trainshed.jobs.prepare.proxy_env import MachineSettings
+from trainshed.jobs.prepare.proxy_env import ProxyEnvironment
 from trainshed.runtimes.image_uri import parse_image
 from trainshed.store.layout import Home
 from trainshed.store.server_files import LOOPBACK, Address, derived_secret
@@ -43,10 +51,10 @@ class Planner:
     address: Address
     config: Config
     machine: Machine
-    shares: Mapping[str, Share]
+    allocations: Mapping[str, HostAllocation]
     gpus: list[Gpu]
     runtime: Runtime
-    confinement: Confinement
+    sandbox_capabilities: SandboxCapabilities
     launcher: LauncherNeeds
     staged: Staged
     pool: Path | None
@@ -57,27 +65,29 @@ class Planner:
         image = parse_image(spec.image)
         private = [self.home.path, Path.home()]
         settings = (
-            MachineSettings(os.environ, self._own_network, private) if self._internet else None
+            ProxyEnvironment(os.environ, self._own_network, private) if self._internet else None
         )
-        api = Forward(self.address.port, self.address.reachable_host, self.address.port)
+        api = PortForward(self.address.port, self.address.reachable_host, self.address.port)
         forwards = {route.port: route for route in [*(settings.forwards if settings else ()), api]}
         gpus = iter(self.gpus)
         return Plan(
             attempt=self.job.state.attempt.number,
             hosts=[
-                self._host(host, [next(gpus) for _ in range(self.shares[host.name].gpus)], settings)
+                self._host(
+                    host, [next(gpus) for _ in range(self.allocations[host.name].gpus)], settings
+                )
                 for host in spec.hosts
-                if host.name in self.shares
+                if host.name in self.allocations
             ],
             runtime=self.runtime,
             framework="huggingface" if spec.serving and image.huggingface else image.framework,
-            confinement=self.confinement,
+            sandbox_capabilities=self.sandbox_capabilities,
             command=self._command(),
             code_archive=None if self.runtime.image else self.staged.code_archive,
             requirements_cache=str(self.home.requirements_cache) if self._cacheable() else None,
             hidden_paths=list(map(str, private)),
-            endpoint=None if spec.isolated else self._endpoint,
-            forwards=[] if spec.isolated else list(forwards.values()),
+            endpoint=None if spec.network_isolation else self._endpoint,
+            forwards=[] if spec.network_isolation else list(forwards.values()),
             internet=self._internet,
             synced_folders=spec.synced_folders,
             output=spec.output,
@@ -86,32 +96,32 @@ class Planner:
             wait_deadline=self.job.wait_deadline,
             grace_seconds=self._grace_seconds(),
             stall_seconds=spec.max_run_seconds if spec.serving else limits.stall_seconds,
-            packs=spec.packs_model,
+            packs=spec.uploads_model,
             serving=spec.serving,
-            idle=spec.idle,
+            debug_shell=spec.debug_shell,
             runs_sdk_drivers=any(each.name == SDK_DRIVERS_CHANNEL for each in spec.channels),
-            watch_closely=spec.trial is not None,
+            watch_closely=spec.sample_run is not None,
             reserves=Reserves(
                 int(limits.keep_free_memory),
                 int(limits.keep_free_disk),
                 limits.max_processes,
-                str(self.home.memory_ledger),
+                str(self.home.memory_usage_dir),
             ),
         )
 
     def falls_back_to_cpu(self, host: str) -> bool:
-        share, spec = self.shares[host], self.job.spec
+        allocated, spec = self.allocations[host], self.job.spec
         wanted = spec.environment.get(CPU_FALLBACK_VARIABLE, "").lower() != "off"
         uses_torch = parse_image(spec.image).framework in ("pytorch", None)
-        return wanted and uses_torch and share.instance.gpus > 0 and share.gpus == 0
+        return wanted and uses_torch and allocated.instance.gpus > 0 and allocated.gpus == 0
 
     @property
     def _internet(self) -> bool:
-        return self.config.cut_off_by(self.job.spec) is None
+        return self.config.no_internet_reason(self.job.spec) is None
 
     @property
     def _sandboxed(self) -> bool:
-        return self.confinement.bubblewrap is not None
+        return self.sandbox_capabilities.bubblewrap is not None
 
     @property
     def _own_network(self) -> bool:
@@ -127,7 +137,7 @@ class Planner:
             return spec.command
         usual = (
             image.arguments
-            if spec.kind is Kind.PROCESSING
+            if spec.kind is JobKind.PROCESSING
             else ["serve" if spec.serving else "train"]
         )
         return [*image.entry_point, *(spec.command or usual)]
@@ -136,7 +146,7 @@ class Planner:
         spec, usual = self.job.spec, self.config.limits.stop_grace_seconds
         return (
             0
-            if spec.trial or spec.idle
+            if spec.sample_run or spec.debug_shell
             else min(usual, SERVING_GRACE_SECONDS)
             if spec.serving
             else usual
@@ -144,12 +154,14 @@ class Planner:
 
     def _cacheable(self) -> bool:
         spec = self.job.spec
-        installs = spec.command is None and (spec.program or "").endswith(".py")
-        layered = self.confinement.overlays and self.runtime.writable_by_overlay
-        return installs and layered and self._internet and spec.packs_model
+        installs = spec.command is None and (spec.entry_point or "").endswith(".py")
+        layered = self.sandbox_capabilities.overlays and self.runtime.writable_by_overlay
+        return installs and layered and self._internet and spec.uploads_model
 
-    def _host(self, host: Host, gpus: list[Gpu], settings: MachineSettings | None) -> HostPlan:
-        spec, share, staged = self.job.spec, self.shares[host.name], self.staged.hosts[host.name]
+    def _host(self, host: Host, gpus: list[Gpu], settings: ProxyEnvironment | None) -> HostPlan:
+        spec = self.job.spec
+        allocated = self.allocations[host.name]
+        staged = self.staged.hosts[host.name]
         mounts = [*staged.mounts, *self.launcher.mounts]
         environment = self._identity(host, gpus) | self.launcher.environment
         for variable, folder, target in self._kept_folders(host):
@@ -162,7 +174,7 @@ class Planner:
             environment |= model_hub_cache.passed_token(spec, self.config.hubs, os.environ)
         else:
             environment["PIP_RETRIES"] = "1"  # only that one comes with no pause
-        environment |= {} if spec.isolated else self._api_access()
+        environment |= {} if spec.network_isolation else self._api_access()
         environment |= spec.environment
         if self._internet and self.config.hubs.cache:
             mounts += model_hub_cache.cache_mounts(spec, self.home.hub_cache, environment)
@@ -175,11 +187,11 @@ class Planner:
             environment |= {"no_proxy": direct, "NO_PROXY": direct}
         return HostPlan(
             name=host.name,
-            memory_bytes=share.instance.memory_bytes,
-            disk_bytes=share.disk_bytes,
+            memory_bytes=allocated.instance.memory_bytes,
+            disk_bytes=allocated.disk_bytes,
             input_bytes=staged.volume_bytes,
             channel_bytes=staged.channel_bytes,
-            cpus=share.cpus,
+            cpus=allocated.cpus,
             gpus=gpus,
             inputs=staged.channels,
             mounts=mounts,
@@ -191,7 +203,7 @@ class Planner:
         )
 
     def _identity(self, host: Host, gpus: list[Gpu]) -> dict[str, str]:
-        spec, cpus = self.job.spec, self.shares[host.name].cpus
+        spec, cpus = self.job.spec, self.allocations[host.name].cpus
         hooks = ["endpoint", "job", *self.launcher.hooks]
         hooks += ["cpu", "precision"] if self.falls_back_to_cpu(host.name) else []
         environment = {
@@ -204,10 +216,11 @@ class Planner:
         if self.runtime.image:
             environment["TRAINSHED_REAL_IMAGE"] = "1"  # which keeps our stand-ins off its sys.path
         # Hosts share the machine's cores, and threads that outnumber them spin against each other.
-        threads = max(min(cpus, self.machine.cpus // len(self.shares)), 1)
+        threads = max(min(cpus, self.machine.cpus // len(self.allocations)), 1)
         if threads < self.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
-        if (spec.parent or "").endswith(Kind.TUNING.key("")):  # so do trials that run side by side
+        # So do trials that run side by side.
+        if (spec.parent or "").endswith(JobKind.TUNING.key("")):
             environment["OMP_WAIT_POLICY"] = "PASSIVE"
         if spec.serving:
             environment[PORT_VARIABLE] = "8080" if self._own_network else str(_free_port())
@@ -251,9 +264,9 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def process_count_notices(spec: JobSpec, share: Share) -> list[str]:
+def process_count_notices(spec: JobSpec, allocated: HostAllocation) -> list[str]:
     """Says so when a launcher starts fewer processes than on AWS, which changes the batch size."""
-    here, there = max(share.gpus, 1), share.instance.gpus
+    here, there = max(allocated.gpus, 1), allocated.instance.gpus
     chosen = "sagemaker_mpi_num_of_processes_per_host" in spec.hyperparameters
     if here >= there or chosen or not any(map(spec.enables, PER_GPU_LAUNCHERS)):
         return []
@@ -264,9 +277,9 @@ def process_count_notices(spec: JobSpec, share: Share) -> list[str]:
 
 
 def network_notices(spec: JobSpec, config: Config) -> list[str]:
-    if spec.isolated:
+    if spec.network_isolation:
         return ["Network isolation: the job reaches its own hosts only, and has no credentials."]
-    if setting := config.cut_off_by(spec):
+    if setting := config.no_internet_reason(spec):
         return [f"VPC: {setting} has no internet, so the job reaches S3 and its own hosts only."]
     if spec.subnets:
         return [

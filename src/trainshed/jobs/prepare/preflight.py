@@ -9,7 +9,7 @@ from trainshed.config import Config
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Cause, Finding, Severity
 from trainshed.core.instances import InstanceType
-from trainshed.core.runtime import Contents
+from trainshed.core.runtime import InstalledPackages
 from trainshed.core.spec import DATA_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source
 from trainshed.diagnosis.helpers import amended, error, warning
 from trainshed.diagnosis.problems import finding_for
@@ -32,7 +32,7 @@ _ON_AWS = "if it is only on AWS, leave S3 out of the check with --skip-s3"
 
 def is_wanted(spec: JobSpec) -> bool:
     switched_on = spec.environment.get(SWITCH, "").lower() != "off"
-    return switched_on and spec.packs_model and spec.trial is None
+    return switched_on and spec.uploads_model and spec.sample_run is None
 
 
 def examine(
@@ -54,7 +54,7 @@ def examine(
         channels=channels,
         code=gathering.code(channels, source),
         installed=gathering.contents(runtimes, config),
-        cut_off_by=config.cut_off_by(spec),
+        no_internet_reason=config.no_internet_reason(spec),
         on_aws=on_aws,
     )
     gathering.check_the_rest(instances)
@@ -64,7 +64,9 @@ def examine(
 def shipped_code(listings: Listings) -> FileTree | None:
     gathering = _Gathering(listings, on_aws=False, skip_s3=True)
     spec, names = listings.spec, (CODE_CHANNEL, DRIVERS_CHANNEL)
-    holding = [c for c in spec.channels if c.name in names or f"/{c.name}/" in f"{spec.code}/"]
+    holding = [
+        c for c in spec.channels if c.name in names or f"/{c.name}/" in f"{spec.source_uri}/"
+    ]
     return gathering.code({channel.name: gathering.channel(channel) for channel in holding}, None)
 
 
@@ -108,7 +110,7 @@ class _Gathering:
                 self.findings.append(error(Cause.ENTRY_POINT_INVALID, summary, fix))
         return None
 
-    def contents(self, runtimes: Runtimes, config: Config) -> Contents | None:
+    def contents(self, runtimes: Runtimes, config: Config) -> InstalledPackages | None:
         contents = contents_of(runtimes, self._spec.image, config, self._on_aws)
         if contents is None:
             self.skipped.append("imports and versions: it isn't known what the image holds")
@@ -135,9 +137,9 @@ class _Gathering:
         with self._from_s3("the checkpoints"):
             self._listings.checkpoints()
         with self._from_s3("the output's key"):
-            keyring = self._listings.objects.keyring
-            if key := spec.output_key and keyring.find(spec.output_key):
-                keyring.material(key.arn)
+            kms_keys = self._listings.objects.kms_keys
+            if key := spec.output_kms_key and kms_keys.find(spec.output_kms_key):
+                kms_keys.material(key.arn)
         for folder in spec.synced_folders:
             self._check_destination(folder.destination / "checkpoint", "checkpoints")
         self._check_destination(spec.model_location, "output")
@@ -147,7 +149,7 @@ class _Gathering:
         objects = self._listings.objects
         try:
             if objects.has_bucket(place.bucket):
-                self._listings.authority.write(place)
+                self._listings.execution_role.write(place)
                 objects.require_writable(place.bucket)
             elif not self._skip_s3:
                 summary = f"the bucket {place.bucket}, for this job's {what}, doesn't exist"
@@ -167,7 +169,7 @@ class _Gathering:
 
     def _shipped_code(self, channels: dict[str, FileTree | None]) -> FileTree | None:
         archive = self._listings.code_object()
-        place = normpath(self._spec.code or "")
+        place = normpath(self._spec.source_uri or "")
         if DRIVERS_CHANNEL in channels:
             names = list(self._files.get(CODE_CHANNEL, ()))
             packed = len(names) == 1 and names[0].endswith(".tar.gz")
@@ -179,7 +181,7 @@ class _Gathering:
             with self._listings.open(archive) as file:
                 return FileTree.from_archive(file)
         code = None if path else channels.get(name)
-        if code is None and self._spec.program:
+        if code is None and self._spec.entry_point:
             self.skipped.append("the program: its code isn't in S3")
         return code
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from trainshed.core.plan import Forward, Mount
+from trainshed.core.plan import Mount, PortForward
 from trainshed.runtimes.index_settings import pip_settings
 
 _PIP_PLACES = ("index-url", "extra-index-url", "find-links", "cert", "client-cert")
@@ -20,14 +20,14 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 _FIRST_PROXY_PORT = 43129
 
 
-class MachineSettings:
+class ProxyEnvironment:
     def __init__(self, environ: Mapping[str, str], sandboxed: bool, private: list[Path]) -> None:
         """No folder that holds a `private` one is shown to the job."""
         self.variables = {name: environ[name] for name in _VALUES if name in environ}
         self._sandboxed = sandboxed
         self._private = private
         self._mounts: dict[str, Mount] = {}
-        self._forwards: dict[int, Forward] = {}
+        self._forwards: dict[int, PortForward] = {}
         for option, value in pip_settings(environ).items():
             name = f"PIP_{option.upper().replace('-', '_')}"
             if option in _PIP_PLACES:
@@ -44,7 +44,7 @@ class MachineSettings:
         return list(self._mounts.values())
 
     @property
-    def forwards(self) -> list[Forward]:
+    def forwards(self) -> list[PortForward]:
         return list(self._forwards.values())
 
     def _reach(self, place: str) -> str:
@@ -52,7 +52,7 @@ class MachineSettings:
         if url.scheme in ("http", "https"):
             if url.hostname in _LOOPBACK:
                 port = url.port or (443 if url.scheme == "https" else 80)
-                self._forwards[port] = Forward(port, url.hostname, port)
+                self._forwards[port] = PortForward(port, url.hostname, port)
             return place
         path = Path(os.path.expanduser(unquote(url.path) if url.scheme else place)).resolve()
         # The pages of an index on disk link to files beside it.
@@ -66,6 +66,6 @@ class MachineSettings:
         if not (self._sandboxed and url.scheme == "http" and url.hostname):
             return proxy
         port = _FIRST_PROXY_PORT + len(self._forwards)
-        self._forwards[port] = Forward(port, url.hostname, url.port or 80)
+        self._forwards[port] = PortForward(port, url.hostname, url.port or 80)
         user, at, _ = url.netloc.rpartition("@")
         return f"http://{user}{at}127.0.0.1:{port}"

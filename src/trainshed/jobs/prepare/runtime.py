@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from trainshed.config import Config
-from trainshed.core.runtime import Contents, Runtime
+from trainshed.core.runtime import InstalledPackages, Runtime
 from trainshed.runtimes.image_uri import LOCAL_PYTHON, parse_image
 from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
 
@@ -32,7 +32,9 @@ def provide_runtime(
     return runtimes.provide(image, mappings, gpu=gpu, progress=progress, cancelled=cancelled)
 
 
-def contents_of(runtimes: Runtimes, image: str, config: Config, on_aws: bool) -> Contents | None:
+def contents_of(
+    runtimes: Runtimes, image: str, config: Config, on_aws: bool
+) -> InstalledPackages | None:
     if runs_as_it_is(image, config):
         return None
     try:

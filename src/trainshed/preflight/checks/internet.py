@@ -43,13 +43,13 @@ _DOWNLOAD_BEFOREHAND = "download it beforehand and pass it as a channel, or ship
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
-    if not context.job.cut_off_by:
+    if not context.job.no_internet_reason:
         return
     yield from _installs(context)
     for call in context.facts.calls:
         if name := _hub_name(call):
             yield from _from_hub(context, call, name)
-        elif _uses_s3(call) and not context.job.spec.isolated:
+        elif _uses_s3(call) and not context.job.spec.network_isolation:
             continue  # a subnet with no internet still has S3
         elif (_uses_s3(call) or _downloads(call)) and call.function not in context.facts.patched:
             yield from _offline(
@@ -67,7 +67,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 def _offline(
     context: CheckContext, point: ProgramPoint, what: str, fix: str, certain: bool = False
 ) -> Iterator[Finding]:
-    summary = f"{what}, and {context.job.cut_off_by} leaves the job no internet"
+    summary = f"{what}, and {context.job.no_internet_reason} leaves the job no internet"
     yield from predict_failure(
         point, CAUSE, summary, fix, raises=_RAISES, topic=_GUARD_TOPIC, certain=certain
     )

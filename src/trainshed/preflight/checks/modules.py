@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from trainshed.core.findings import Cause, Finding
-from trainshed.core.injected_paths import INSIDE_FOLDER
-from trainshed.core.runtime import Contents
+from trainshed.core.injected_paths import INJECTED_FOLDER
+from trainshed.core.runtime import InstalledPackages
 from trainshed.preflight.context import CheckContext, predict_failure
 from trainshed.preflight.interpreter.facts import Import
 from trainshed.preflight.packages import may_change_anything, seems_installed
@@ -59,10 +59,10 @@ def check(context: CheckContext) -> Iterator[Finding]:
 @cache
 def _shims() -> dict[str, str | None]:
     """Returns the AWS modules that trainshed replaces. None marks one that only holds others."""
-    return dict(json.loads((INSIDE_FOLDER / "_trainshed/shims/impl/modules.json").read_text()))
+    return dict(json.loads((INJECTED_FOLDER / "_trainshed/shims/impl/modules.json").read_text()))
 
 
-def _missing_from_shim(installed: Contents, each: Import) -> Iterator[Finding]:
+def _missing_from_shim(installed: InstalledPackages, each: Import) -> Iterator[Finding]:
     """Yields a finding for each imported part of an AWS module that our shim lacks."""
     known, top = _shims(), each.module.partition(".")[0]
     only_modules = each.module in known and known[each.module] is None
@@ -80,7 +80,9 @@ def _missing_from_shim(installed: Contents, each: Import) -> Iterator[Finding]:
             )
 
 
-def _is_lacking(context: CheckContext, installed: Contents, each: Import, top: str) -> bool:
+def _is_lacking(
+    context: CheckContext, installed: InstalledPackages, each: Import, top: str
+) -> bool:
     """Returns whether nothing that we know of could provide a top-level module."""
     if top.lower() in installed.modules or top in _SUPPLIED or seems_installed(top, each.installs):
         return False
@@ -92,7 +94,7 @@ def _is_lacking(context: CheckContext, installed: Contents, each: Import, top: s
 
 
 def _missing(
-    context: CheckContext, installed: Contents, each: Import, top: str
+    context: CheckContext, installed: InstalledPackages, each: Import, top: str
 ) -> Iterator[Finding]:
     """Yields the finding for a missing module, with the most likely fix."""
     shipped = [path for path in _files(context, top) if re.search(rf"(^|/){top}(/|\.py$)", path)]

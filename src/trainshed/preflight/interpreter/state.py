@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from trainshed.core.runtime import Contents
+from trainshed.core.runtime import InstalledPackages
 from trainshed.preflight.interpreter.branches import BranchStack
 from trainshed.preflight.interpreter.facts import Facts, Install, ProgramPoint
 from trainshed.preflight.interpreter.models.disk import Disk
@@ -47,7 +47,7 @@ class AnalysisState:
     """Holds what all of a job's processes share: the disk, the branches and the facts."""
 
     disk: Disk
-    installed: Contents | None
+    installed: InstalledPackages | None
     code_root: str
     has_gpu: bool | None
     # It is passed in so that the shell's model needn't import the interpreter, which imports it.

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 
-from trainshed.core.runtime import Contents
+from trainshed.core.runtime import InstalledPackages
 
 _FILE = "<job>"
 _OURS = sys.version_info[:2]
@@ -26,7 +26,7 @@ class Unreadable(Exception):
     """Raised for source that we can't parse, though it may be valid where it will run."""
 
 
-def parse(source: bytes, lines: list[str], installed: Contents | None) -> ast.Module:
+def parse(source: bytes, lines: list[str], installed: InstalledPackages | None) -> ast.Module:
     """Parses a file. It raises SyntaxError only if the job's own Python would."""
     theirs = installed.python if installed else None
     try:

@@ -13,7 +13,7 @@ from typing import Any
 
 from trainshed.core.runtime import ImageSettings, Runtime
 from trainshed.runtimes.build import Progress, Tick, ensure_made
-from trainshed.runtimes.cache import Shelf, Slot
+from trainshed.runtimes.cache import CacheEntry, RuntimeCache
 from trainshed.runtimes.catalogue import unavailable
 from trainshed.runtimes.errors import BuildCancelled, RuntimeUnavailable
 from trainshed.runtimes.image_uri import Image
@@ -30,7 +30,7 @@ _REPLACED = ("hosts", "hostname", "resolv.conf")  # by the sandbox; here they ma
 
 
 def provide_image(
-    shelf: Shelf,
+    runtime_cache: RuntimeCache,
     tools: Path,
     image: Image,
     archive: str | None,
@@ -52,47 +52,53 @@ def provide_image(
         with tempfile.TemporaryDirectory() as scratch:
             version = Skopeo(program, origin, Path(scratch), raise_if_cancelled).version()
         label = re.sub(r"[^\w.-]", "-", f"image-{image.repository}")[:60]
-        slot = shelf.slot("images", f"{label}-{hashlib.sha256(version.encode()).hexdigest()[:16]}")
+        entry = runtime_cache.entry(
+            "images", f"{label}-{hashlib.sha256(version.encode()).hexdigest()[:16]}"
+        )
 
         def make(locks: tuple[int, ...], tick: Tick) -> Manifest:
             def before_writing(size: int) -> None:
                 tick("Fetching")
                 raise_if_cancelled()
-                _require_free_space(slot.folder, size, keep_free_disk)
+                _require_free_space(entry.folder, size, keep_free_disk)
 
-            return _fetch(shelf, slot, program, origin, before_writing)
+            return _fetch(runtime_cache, entry, program, origin, before_writing)
 
-        ensure_made(shelf, slot, label, make, progress, cancelled)
+        ensure_made(runtime_cache, entry, label, make, progress, cancelled)
     except NotFound as reason:
         raise unavailable(image, str(reason)) from None
     except Failed as reason:
         raise RuntimeUnavailable(f"Can't provide the image {image.uri[-200:]}: {reason}.") from None
-    return _runtime(slot, origin)
+    return _runtime(entry, origin)
 
 
 def _fetch(
-    shelf: Shelf, slot: Slot, program: str, origin: Origin, before_writing: Callable[[int], None]
+    runtime_cache: RuntimeCache,
+    entry: CacheEntry,
+    program: str,
+    origin: Origin,
+    before_writing: Callable[[int], None],
 ) -> Manifest:
     """Copies an image's layers and unpacks them into a cache entry, which is removed on failure."""
-    blobs, scratch = shelf.caches / "layers", slot.folder / "scratch"
-    slot.remove()
-    for folder in (blobs, scratch, slot.prefix):
+    blobs, scratch = runtime_cache.caches / "layers", entry.folder / "scratch"
+    entry.remove()
+    for folder in (blobs, scratch, entry.prefix):
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        slot.set_status("copying its layers")
+        entry.set_status("copying its layers")
         config, layers = Skopeo(program, origin, scratch, lambda: before_writing(0)).fetch(blobs)
         _check_platform(config)
         for number, digest in enumerate(layers, start=1):
-            slot.set_status(f"unpacking layer {number} of {len(layers)}")
-            _apply(blob_path(blobs, digest), slot.prefix, before_writing)
+            entry.set_status(f"unpacking layer {number} of {len(layers)}")
+            _apply(blob_path(blobs, digest), entry.prefix, before_writing)
         for name in _REPLACED:
-            (within(slot.prefix, "/etc") / name).unlink(missing_ok=True)
-        (slot.folder / "config.json").write_text(json.dumps(config.get("config") or {}))
+            (within(entry.prefix, "/etc") / name).unlink(missing_ok=True)
+        (entry.folder / "config.json").write_text(json.dumps(config.get("config") or {}))
         shutil.rmtree(scratch)
     except BaseException:
-        slot.remove()
+        entry.remove()
         raise
-    slot.finish(manifest := Manifest(str(slot.prefix), "", layers, []))
+    entry.finish(manifest := Manifest(str(entry.prefix), "", layers, []))
     return manifest
 
 
@@ -134,16 +140,16 @@ def _check_platform(config: dict[str, Any]) -> None:
         raise Failed(f"it is built for {theirs}; build it again with --platform linux/{ours}")
 
 
-def _runtime(slot: Slot, origin: Origin) -> Runtime:
-    config = json.loads((slot.folder / "config.json").read_bytes())
+def _runtime(entry: CacheEntry, origin: Origin) -> Runtime:
+    config = json.loads((entry.folder / "config.json").read_bytes())
     notices = []
     if isinstance(origin, Stored):
         notices.append(f"The image is {origin.name}, from {Path(origin.engine).name}'s store.")
     if config.get("User", "").partition(":")[0] not in ("", "0", "root"):
         notices.append(f"The image's USER {config['User']} has no effect: the job runs as root.")
     return Runtime(
-        identity=slot.folder.name,
-        prefix=str(slot.prefix),
+        identity=entry.folder.name,
+        prefix=str(entry.prefix),
         python="",
         python_version="",
         writable_by_overlay=False,

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from trainshed.store.objects.encryption import seal
+from trainshed.store.objects.encryption import encrypt_blocks
 
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 32 << 20
@@ -69,7 +69,7 @@ class Blobs:
         def fill(blob: NewBlob, file: BinaryIO) -> None:
             flushed = 0
             content = measured(blob)
-            for block in seal(kms_key, blob.name, content) if kms_key else content:
+            for block in encrypt_blocks(kms_key, blob.name, content) if kms_key else content:
                 file.write(block)
                 if blob.size - flushed >= _WRITEBACK_BYTES:
                     _start_writeback(file, flushed)

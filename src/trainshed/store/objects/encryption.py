@@ -41,7 +41,7 @@ def decrypt(key: bytes, context: str, message: bytes) -> bytes | None:
         return None
 
 
-def seal(kms_key: bytes, name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
+def encrypt_blocks(kms_key: bytes, name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Yields the encrypted file for `blocks`: a new key, encrypted, and then the segments."""
     key = new_key()
     held = bytearray()
@@ -56,7 +56,7 @@ def seal(kms_key: bytes, name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield encrypt(key, _segment_context(number, last=True), bytes(held))
 
 
-class SealedFile(io.RawIOBase):
+class EncryptedFile(io.RawIOBase):
     """Decrypts an object's file as it is read. Raises Tampered on reaching a changed part."""
 
     def __init__(self, file: BinaryIO, kms_key: bytes, name: str, size: int, uri: str) -> None:
@@ -65,7 +65,7 @@ class SealedFile(io.RawIOBase):
         self.name = uri
         self._position = 0
         self._segment = -1, b""
-        self._key = self._decrypted(kms_key, name, file.read(_sealed_size(KEY_BYTES)))
+        self._key = self._decrypted(kms_key, name, file.read(_encrypted_size(KEY_BYTES)))
 
     def readable(self) -> bool:
         return True
@@ -96,9 +96,9 @@ class SealedFile(io.RawIOBase):
         """Returns a segment's plain content. The last one read is cached."""
         if self._segment[0] != number:
             left = self._size - number * SEGMENT_BYTES
-            self._file.seek(_sealed_size(KEY_BYTES) + number * _sealed_size(SEGMENT_BYTES))
+            self._file.seek(_encrypted_size(KEY_BYTES) + number * _encrypted_size(SEGMENT_BYTES))
             # For the last segment, read a byte more, so that anything appended is noticed.
-            message = self._file.read(_sealed_size(SEGMENT_BYTES) + (left <= SEGMENT_BYTES))
+            message = self._file.read(_encrypted_size(SEGMENT_BYTES) + (left <= SEGMENT_BYTES))
             place = _segment_context(number, last=left <= SEGMENT_BYTES)
             self._segment = number, self._decrypted(self._key, place, message)
             if len(self._segment[1]) != min(left, SEGMENT_BYTES):
@@ -124,7 +124,7 @@ def _segment_context(number: int, last: bool) -> str:
     return f"segment {number}{', the last' if last else ''}"
 
 
-def _sealed_size(size: int) -> int:
+def _encrypted_size(size: int) -> int:
     """Returns the encrypted size of `size` bytes.
 
     Encryption adds a salt and a commitment, then a tag for each whole 16 KiB and one for the rest.

@@ -16,19 +16,19 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from trainshed.store.database import Database
-from trainshed.store.kms_keys import Keyring
+from trainshed.store.kms_keys import KmsKeyStore
 from trainshed.store.objects.blobs import Blobs, NewBlob, read_blocks
 from trainshed.store.objects.buckets import Buckets, require_bucket
-from trainshed.store.objects.encryption import SealedFile
+from trainshed.store.objects.encryption import EncryptedFile
 from trainshed.store.objects.types import (
     AFTER_PREFIX,
     Attributes,
     Checksum,
     Extent,
-    Layout,
     NoSuchBucket,
     NoSuchKey,
     ObjectFile,
+    PartLayout,
     Progress,
     StoredObject,
     checksum_from_column,
@@ -54,9 +54,9 @@ class ObjectStore:
     override.
     """
 
-    def __init__(self, database: Database, root: Path, keyring: Keyring) -> None:
+    def __init__(self, database: Database, root: Path, kms_keys: KmsKeyStore) -> None:
         self._database = database
-        self.keyring = keyring
+        self.kms_keys = kms_keys
         self.blobs = Blobs(root)
         self.buckets = Buckets(database, self.blobs)
         self.uploads = Uploads(database, self.blobs)
@@ -93,7 +93,7 @@ class ObjectStore:
     ) -> AbstractContextManager[NewBlob]:
         """Writes the file for an object or a part, encrypted if the attributes name a KMS key."""
         arn = attributes.kms_key
-        return self.blobs.write(blocks, self.keyring.material(arn) if arn else None)
+        return self.blobs.write(blocks, self.kms_keys.material(arn) if arn else None)
 
     def copy(
         self, source: StoredObject, file: BinaryIO, attributes: Attributes
@@ -123,7 +123,7 @@ class ObjectStore:
     def require_writable(self, bucket: str, operation: str = "PutObject") -> None:
         """Raises if the bucket is kept elsewhere and doesn't allow this operation."""
 
-    def layout(self, stored: StoredObject) -> Layout | None:
+    def layout(self, stored: StoredObject) -> PartLayout | None:
         """Returns the parts that an object was uploaded in, or None if it was uploaded whole."""
         row = self._database.query_one(
             "SELECT * FROM object_layouts WHERE blob = ?", [stored.path.name]
@@ -134,7 +134,7 @@ class ObjectStore:
             Extent(number, size, checksum_from_column(checksum))
             for number, size, checksum in json.loads(row["parts"])
         ]
-        return Layout(row["upload"], parts)
+        return PartLayout(row["upload"], parts)
 
     def scan(self, bucket: str, prefix: str) -> Iterator[StoredObject]:
         """Yields every object under a prefix, in key order."""
@@ -295,11 +295,11 @@ class ObjectStore:
         return self.write(read_blocks(source, 0, os.fstat(source.fileno()).st_size), attributes)
 
     def _open_blob(self, path: Path, size: int, attributes: Attributes, uri: str) -> BinaryIO:
-        kms_key = attributes.kms_key and self.keyring.material(attributes.kms_key)
+        kms_key = attributes.kms_key and self.kms_keys.material(attributes.kms_key)
         with ExitStack() as on_error:
             file: BinaryIO = on_error.enter_context(path.open("rb", buffering=0))
             if kms_key:
-                file = cast(BinaryIO, SealedFile(file, kms_key, path.name, size, uri))
+                file = cast(BinaryIO, EncryptedFile(file, kms_key, path.name, size, uri))
             on_error.pop_all()
             return file
 

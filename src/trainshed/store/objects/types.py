@@ -118,6 +118,6 @@ class Extent:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class PartLayout:
     upload_id: str
     parts: list[Extent]

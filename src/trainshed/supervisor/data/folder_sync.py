@@ -10,7 +10,7 @@ from pathlib import Path
 from trainshed.core.events import FileReady
 from trainshed.core.spec import SyncedFolder
 from trainshed.supervisor.data.outbox import Outbox, Version, is_valid_key
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
 from trainshed.util.units import MIB
 
@@ -24,13 +24,13 @@ class FolderSync:
     """
 
     def __init__(
-        self, synced: SyncedFolder, folder: Path, outbox: Outbox, host: str, spool: Spool
+        self, synced: SyncedFolder, folder: Path, outbox: Outbox, host: str, event_log: EventLog
     ) -> None:
         self._synced = synced
         self._folder_fd = open_folder(folder)
         self._outbox = outbox
         self._host = host
-        self._spool = spool
+        self._event_log = event_log
         self._warned: set[str] = set()
         self._sent = {entry.path: Version.of(entry.status) for entry in self._files()}
         self._done = threading.Event()
@@ -80,4 +80,6 @@ class FolderSync:
     def _warn(self, path: str, cause: str) -> None:
         if path not in self._warned:
             self._warned.add(path)
-            self._spool.tell(self._host, f"{self._synced.path}/{path} wasn't sent to S3: {cause}.")
+            self._event_log.tell(
+                self._host, f"{self._synced.path}/{path} wasn't sent to S3: {cause}."
+            )

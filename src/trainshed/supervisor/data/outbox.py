@@ -13,7 +13,7 @@ from trainshed.core.events import CheckpointReady, Fault, FileReady, Stage
 from trainshed.core.findings import Cause
 from trainshed.core.spec import S3Location, SyncedFolder
 from trainshed.core.workspace import Workspace
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.monitor.usage import disk_free
 from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
 from trainshed.util.full_disk import is_disk_full
@@ -50,9 +50,9 @@ class Outbox:
     It keeps one copy for each S3 key, so the outbox doesn't grow while the server is down.
     """
 
-    def __init__(self, workspace: Workspace, spool: Spool, reserve_bytes: int) -> None:
+    def __init__(self, workspace: Workspace, event_log: EventLog, reserve_bytes: int) -> None:
         self._workspace = workspace
-        self._spool = spool
+        self._event_log = event_log
         self._reserve_bytes = reserve_bytes
         self._latest: dict[S3Location, str] = {}
 
@@ -86,7 +86,7 @@ class Outbox:
             path.chmod(0o644)
             with path.open("rb") as copy:
                 os.fsync(copy.fileno())  # or a power cut could put an empty file over a good one
-        self._spool.record(event)
+        self._event_log.record(event)
         for destination in (*removed, *(file.destination for file in files)):
             if outdated := self._latest.pop(destination, None):
                 self.discard(outdated)
@@ -120,7 +120,7 @@ class Outbox:
         except OSError as error:
             summary = f"the files in {work.folder.path} couldn't be sent to S3: {error.strerror}"
             cause = Cause.DISK_FULL if is_disk_full(error) else Cause.SERVICE_ERROR
-            self._spool.record(Fault(Stage.UPLOAD, summary, cause=cause))
+            self._event_log.record(Fault(Stage.UPLOAD, summary, cause=cause))
             record = self._workspace.path / f"hand-over-{uuid.uuid4().hex}.json"
             record.write_bytes(json.encode(work))
 

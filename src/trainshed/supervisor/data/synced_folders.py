@@ -10,7 +10,7 @@ from trainshed.supervisor.data.checkpoints.evidence import Ending
 from trainshed.supervisor.data.checkpoints.sync import CheckpointSync
 from trainshed.supervisor.data.folder_sync import FolderSync
 from trainshed.supervisor.data.outbox import Outbox
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
 
 
@@ -18,9 +18,9 @@ class SyncedFolders:
     """Copies the plan's synced folders to S3. Make it before the hosts start."""
 
     def __init__(
-        self, plan: Plan, hosts: Sequence[RunningHost], workspace: Workspace, spool: Spool
+        self, plan: Plan, hosts: Sequence[RunningHost], workspace: Workspace, event_log: EventLog
     ) -> None:
-        outbox = Outbox(workspace, spool, plan.reserves.disk_bytes)
+        outbox = Outbox(workspace, event_log, plan.reserves.disk_bytes)
         self._checkpoints: CheckpointSync | None = None
         self._others: dict[str, list[FolderSync]] = {host.plan.name: [] for host in hosts}
         self._exits: list[HostExited] = []
@@ -28,12 +28,12 @@ class SyncedFolders:
         for synced in plan.synced_folders:
             folders = {host.plan.name: host.folder.outside(synced.path) for host in hosts}
             if synced.checkpoints:
-                self._checkpoints = CheckpointSync(synced, folders, outbox, spool)
+                self._checkpoints = CheckpointSync(synced, folders, outbox, event_log)
                 for host in hosts:
                     host.before_signal.append(self._checkpoints.before_signal)
             else:
                 for name, folder in folders.items():
-                    self._others[name].append(FolderSync(synced, folder, outbox, name, spool))
+                    self._others[name].append(FolderSync(synced, folder, outbox, name, event_log))
 
     def host_ended(self, exit_: HostExited) -> None:
         """Sends what the host has left and, after the last host, the final checkpoint."""

@@ -36,11 +36,11 @@ _BAD_MEMBER_ERRORS = (
 _SOURCE_FIX = "Give source_dir as a folder, or as a .tar.gz with the script at its top."
 
 
-class Unreadable(UserError):
+class UnreadableArchive(UserError):
     pass
 
 
-class TooLarge(UserError):
+class ArchiveTooLarge(UserError):
     pass
 
 
@@ -53,9 +53,9 @@ def unpack_code(
 ) -> None:
     try:
         unpack(archive, folder, max_bytes, check_stop, "The source archive", "/opt/ml/code")
-    except TooLarge as error:
+    except ArchiveTooLarge as error:
         raise UserError(str(error), fix="Pass data as a channel, not in source_dir.") from None
-    except Unreadable as error:
+    except UnreadableArchive as error:
         raise UserError(
             "sagemaker_submit_directory must name a .tar.gz file, and this one can't be read as "
             f"one: {_first_line(error.__cause__)}",
@@ -89,7 +89,7 @@ def unpack(
 ) -> None:
     """Unpacks an archive within the limits. `check_stop` is called often, and raises to give up."""
     limit = f"{format_size(max_bytes)} or {MAX_MEMBERS:,} files"
-    too_large = TooLarge(f"{what} unpacks to more than {limit}.")
+    too_large = ArchiveTooLarge(f"{what} unpacks to more than {limit}.")
     with (
         _opened(archive, what) as tar,
         _unpacker(tar, folder, what, seen_as, check_stop) as unpacker,
@@ -246,7 +246,7 @@ def _opened(archive: Path, what: str) -> Iterator[tarfile.TarFile]:
         with tarfile.open(archive, tarinfo=BoundedMember) as tar:
             yield tar
     except (tarfile.TarError, EOFError, zlib.error, KeyError) as error:
-        raise Unreadable(f"{what} can't be unpacked: {_first_line(error)}") from error
+        raise UnreadableArchive(f"{what} can't be unpacked: {_first_line(error)}") from error
 
 
 def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:

@@ -8,9 +8,9 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from trainshed.core.events import Breach, Sample, Stalled, StopReason
+from trainshed.core.events import LimitExceeded, Sample, Stalled, StopReason
 from trainshed.core.plan import Plan
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.monitor import usage
 from trainshed.supervisor.monitor.disk_usage import model_contents
@@ -20,22 +20,22 @@ FASTEST_GROWTH = 4 * GIB  # a second; decides how soon to look again
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
 CLOSE_PAUSE = 0.001
 SAMPLE_SECONDS = 5
-LEDGER_SECONDS = 1
+USAGE_FILE_SECONDS = 1
 NEGLIGIBLE_BYTES = 64 * MIB  # ending a host this small would do the machine no good
 
 
-class Watch:
-    def __init__(self, host: RunningHost, plan: Plan, spool: Spool, inputs: int) -> None:
+class ResourceMonitor:
+    def __init__(self, host: RunningHost, plan: Plan, event_log: EventLog, inputs: int) -> None:
         self._host = host
         self._reserves = reserves = plan.reserves
         self._stall_seconds = plan.stall_seconds
         self._closely = plan.watch_closely
         self.peak_disk = self.model_checkpoints = 0
         self._recent: deque[tuple[float, int]] = deque(maxlen=30)  # memory, and when
-        self._spool = spool
+        self._event_log = event_log
         self._input_bytes = inputs
         self._done = threading.Event()
-        self._ledger_entry = Path(reserves.ledger) / f"{os.getpid()}-{host.plan.name}"
+        self._usage_file = Path(reserves.usage_dir) / f"{os.getpid()}-{host.plan.name}"
         self._short_since: float | None = None
         self._memory = self._written = 0
         self._cpu_seconds = self._sampled_cpu_seconds = 0.0
@@ -48,15 +48,15 @@ class Watch:
         for thread in self._threads:
             thread.start()
 
-    def finish(self) -> Breach | None:
+    def finish(self) -> LimitExceeded | None:
         """Returns a breach of the volume that came too late to be seen while the host ran."""
         self._done.set()
         for thread in self._threads:
             thread.join()
-        self._ledger_entry.unlink(missing_ok=True)
-        breach = self._measure_volume()
+        self._usage_file.unlink(missing_ok=True)
+        limit_exceeded = self._measure_volume()
         self._sample()
-        return breach
+        return limit_exceeded
 
     def _watch_processes(self) -> None:
         tree, pause = usage.ProcessTree(), SHORTEST_PAUSE
@@ -66,7 +66,7 @@ class Watch:
             pids = tree.pids(pid)
             if len(pids) > self._reserves.max_processes:
                 limit = self._reserves.max_processes
-                self._host.kill_for(Breach(StopReason.PROCESS_COUNT, len(pids), limit))
+                self._host.kill_for(LimitExceeded(StopReason.PROCESS_COUNT, len(pids), limit))
             self._cpu_seconds = max(self._cpu_seconds, usage.cpu_seconds(pids))
             pause = self._check_memory(pids)
             if time.monotonic() - self._sampled_at >= SAMPLE_SECONDS:
@@ -95,7 +95,7 @@ class Watch:
         return max(CLOSE_PAUSE if self._closely else pause, 2 * (time.monotonic() - began))
 
     def _kill_for_memory(self, pids: list[int], reason: StopReason, used: int, limit: int) -> None:
-        if self._host.breached:
+        if self._host.exceeded_a_limit:
             return
         # Frozen first, so that it grows no further while we look. The launcher must stay awake.
         for pid in pids[1:]:
@@ -107,7 +107,7 @@ class Watch:
         since, earlier = self._recent[0]
         growth = (used - earlier) / max(self._recent[-1][0] - since, SHORTEST_PAUSE)
         self._host.kill_for(
-            Breach(reason, used, limit, growth, stack_of(largest, self._host.folder))
+            LimitExceeded(reason, used, limit, growth, stack_of(largest, self._host.folder))
         )
 
     def _watch_silence(self) -> None:
@@ -125,7 +125,7 @@ class Watch:
             stacks = users_stacks(usage.ProcessTree().pids(root), self._host.folder)
             if stacks and before and stacks == before[0]:
                 idle, reported = cpu_seconds - before[1] < pause / 10, heard
-                self._spool.record(
+                self._event_log.record(
                     Stalled(self._host.plan.name, time.monotonic() - heard, idle, stacks)
                 )
             elif before:  # busy, and may be for hours
@@ -134,19 +134,19 @@ class Watch:
 
     def _is_largest(self, used: int) -> bool:
         """When the machine runs short only the largest host goes, so every host posts its size."""
-        now, ledger = time.time(), self._ledger_entry.parent
-        ledger.mkdir(exist_ok=True)
+        now, usage_dir = time.time(), self._usage_file.parent
+        usage_dir.mkdir(exist_ok=True)
         # Posted as the length of a sparse file, which changes atomically and needs no disk.
-        with self._ledger_entry.open("ab") as entry:
+        with self._usage_file.open("ab") as entry:
             entry.truncate(used)
-        os.utime(self._ledger_entry)
+        os.utime(self._usage_file)
         self._short_since = self._short_since or now
         if now - self._short_since < 2 * LONGEST_PAUSE:  # the others may not have posted yet
             return False
-        for other in ledger.iterdir():
+        for other in usage_dir.iterdir():
             with suppress(FileNotFoundError):
                 posted = other.stat()
-                if posted.st_size > used and now - posted.st_mtime < LEDGER_SECONDS:
+                if posted.st_size > used and now - posted.st_mtime < USAGE_FILE_SECONDS:
                     return False
         return True
 
@@ -161,23 +161,23 @@ class Watch:
             # Walking the folder is slow, so the disk's free space tells us when it is worth it.
             if not (short or free_when_measured - free > room or began > measure_at):
                 continue
-            breach = self._measure_volume()
+            limit_exceeded = self._measure_volume()
             # The log isn't on the volume, but it is on the machine's disk.
             taken_before, taken = taken, self._written + self._host.output.total_bytes
             growing = taken > max(taken_before, NEGLIGIBLE_BYTES)
-            if breach:
-                self._host.kill_for(breach)
+            if limit_exceeded:
+                self._host.kill_for(limit_exceeded)
             elif short and growing:
-                self._host.kill_for(Breach(StopReason.MACHINE_DISK, taken, free))
+                self._host.kill_for(LimitExceeded(StopReason.MACHINE_DISK, taken, free))
             free_when_measured = free
             least = 0 if self._closely else SAMPLE_SECONDS
             measure_at = began + max(least, 50 * (time.monotonic() - began))
 
-    def _measure_volume(self) -> Breach | None:
+    def _measure_volume(self) -> LimitExceeded | None:
         self._written = usage.disk_used(self._host.folder.path)
         used, limit = self._input_bytes + self._written, self._host.plan.disk_bytes
         self.peak_disk = max(self.peak_disk, used)
-        return Breach(StopReason.VOLUME_FULL, used, limit) if used > limit else None
+        return LimitExceeded(StopReason.VOLUME_FULL, used, limit) if used > limit else None
 
     def _sample(self) -> None:
         now, plan = time.monotonic(), self._host.plan
@@ -189,4 +189,4 @@ class Watch:
         gpu = usage.gpu_percentages(plan.gpus)
         model = model_contents(self._host.folder)
         self.model_checkpoints = model[1]
-        self._spool.record(Sample(plan.name, 100 * busy, *readings, *gpu, *model))
+        self._event_log.record(Sample(plan.name, 100 * busy, *readings, *gpu, *model))

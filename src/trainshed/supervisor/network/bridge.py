@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from trainshed.core.plan import Crossing, Forward, Peer, Tunnel
+from trainshed.core.plan import MultiNodeNetwork, Peer, PortForward, Tunnel
 from trainshed.supervisor.network.netlink import Links
 from trainshed.supervisor.network.relay import accept_forever, forward, proxy
 from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
@@ -35,12 +35,14 @@ class NodeNetwork:
 
 
 class Network:
-    def __init__(self, hosts: Sequence[str], crossing: Crossing | None = None) -> None:
-        self._hub = NetworkNamespace()
-        self._hub_links = Links(self._hub)
-        self._hub_links.add_bridge(BRIDGE)
-        self._peers = crossing.peers if crossing else []
-        self._mtu = TUNNEL_MTU if crossing else MTU
+    def __init__(
+        self, hosts: Sequence[str], multi_node_network: MultiNodeNetwork | None = None
+    ) -> None:
+        self._bridge_namespace = NetworkNamespace()
+        self._bridge_links = Links(self._bridge_namespace)
+        self._bridge_links.add_bridge(BRIDGE)
+        self._peers = multi_node_network.peers if multi_node_network else []
+        self._mtu = TUNNEL_MTU if multi_node_network else MTU
         self.namespaces = {host: NetworkNamespace() for host in hosts}
         self.addresses = {
             host: f"10.251.{1 + index // 250}.{1 + index % 250}"
@@ -48,8 +50,8 @@ class Network:
         }
         self._links = {host: Links(namespace) for host, namespace in self.namespaces.items()}
         for host, links in self._links.items():
-            self._hub_links.add_cable(host, INTERFACE, self.namespaces[host], self._mtu)
-            self._hub_links.plug_in(host, BRIDGE, self._mtu)
+            self._bridge_links.add_veth(host, INTERFACE, self.namespaces[host], self._mtu)
+            self._bridge_links.attach_to_bridge(host, BRIDGE, self._mtu)
             links.bring_up("lo")
             links.bring_up(INTERFACE)
             links.add_address(INTERFACE, self.addresses[host], PREFIX)
@@ -61,21 +63,23 @@ class Network:
         return _etc_files(host, self.addresses, resolver)
 
     def add_tunnel(self, tunnel: Tunnel, bubblewrap: str, folder: Path) -> None:
-        """The hub routes between its bridge and WireGuard, and has no other way out."""
+        """The bridge namespace routes between its bridge and WireGuard, and has no other way
+        out.
+        """
         from trainshed.supervisor.network.wireguard import DEVICE, start_wireguard
 
         far = {self.addresses[p.host]: p for p in self._peers if p.host not in self.namespaces}
-        self._hub_links.bring_up("lo")
-        start_wireguard(tunnel, far, self._hub, bubblewrap, folder)
-        self._hub_links.add_address(BRIDGE, ROUTER, PREFIX)
+        self._bridge_links.bring_up("lo")
+        start_wireguard(tunnel, far, self._bridge_namespace, bubblewrap, folder)
+        self._bridge_links.add_address(BRIDGE, ROUTER, PREFIX)
         for name in (BRIDGE, DEVICE):
-            self._hub_links.forward_from(name)
+            self._bridge_links.forward_from(name)
         for address in far:
-            self._hub_links.add_route_through(address, DEVICE)
+            self._bridge_links.add_route_through(address, DEVICE)
             for links in self._links.values():
                 links.add_route(address, 32, ROUTER)
 
-    def add_forward(self, route: Forward) -> None:
+    def add_forward(self, route: PortForward) -> None:
         self._serve(route.port, partial(forward, address=(route.to_host, route.to_port)))
 
     def add_proxy(self) -> dict[str, str]:
@@ -86,7 +90,7 @@ class Network:
 
     def add_gateway(self, slirp: str) -> None:
         ready, ready_writer = os.pipe()
-        lifeline, _held_until_we_exit = os.pipe()
+        parent_pipe, _held_until_we_exit = os.pipe()
         subprocess.Popen(
             [
                 *(
@@ -95,10 +99,10 @@ class Network:
                     f"--mtu={self._mtu}",
                     "--disable-host-loopback",
                 ),
-                *(f"--ready-fd={ready_writer}", f"--exit-fd={lifeline}"),
-                *("--netns-type=path", f"/proc/self/fd/{self._hub.fd}", TAP),
+                *(f"--ready-fd={ready_writer}", f"--exit-fd={parent_pipe}"),
+                *("--netns-type=path", f"/proc/self/fd/{self._bridge_namespace.fd}", TAP),
             ],
-            pass_fds=(ready_writer, lifeline, self._hub.fd),
+            pass_fds=(ready_writer, parent_pipe, self._bridge_namespace.fd),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -107,7 +111,7 @@ class Network:
             raise OSError(
                 'slirp4netns failed; set outbound = "proxy" under [sandbox] to do without'
             )
-        self._hub_links.plug_in(TAP, BRIDGE, self._mtu)
+        self._bridge_links.attach_to_bridge(TAP, BRIDGE, self._mtu)
         for links in self._links.values():
             links.add_route("0.0.0.0", 0, GATEWAY)
             # A cloud machine's metadata service hands out that machine's real credentials.

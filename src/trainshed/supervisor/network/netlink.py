@@ -31,7 +31,7 @@ class Links:
         kind = _attribute(IFLA_LINKINFO, _attribute(IFLA_INFO_KIND, b"bridge"))
         self._request(RTM_NEWLINK, _link(name) + kind)
 
-    def add_cable(self, name: str, far_name: str, far: NetworkNamespace, mtu: int) -> None:
+    def add_veth(self, name: str, far_name: str, far: NetworkNamespace, mtu: int) -> None:
         size = _number(IFLA_MTU, mtu)
         peer = _link(far_name, up=False) + size + _number(IFLA_NET_NS_FD, far.fd)
         veth = _attribute(IFLA_INFO_KIND, b"veth")
@@ -41,7 +41,7 @@ class Links:
     def bring_up(self, name: str) -> None:
         self._request(RTM_NEWLINK, _link(name))
 
-    def plug_in(self, name: str, bridge: str, mtu: int) -> None:
+    def attach_to_bridge(self, name: str, bridge: str, mtu: int) -> None:
         """A bridge drops, without a word, any frame that is too large for a port."""
         settings = _number(IFLA_MTU, mtu) + _number(IFLA_MASTER, self._index(bridge))
         self._request(RTM_NEWLINK, _link(name) + settings)

@@ -1,4 +1,4 @@
-"""wireguard-go in the hub's namespace, which has no route out, so we carry its packets."""
+"""wireguard-go in the bridge namespace, which has no route out, so we carry its packets."""
 
 import os
 import socket
@@ -14,7 +14,7 @@ from trainshed.core.plan import Peer, Tunnel
 from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 
 DEVICE = "wg0"
-PORT = 51820  # inside the hub
+PORT = 51820  # inside the bridge namespace
 BUFFER_BYTES = 4 * 2**20
 PATIENCE_SECONDS = 30
 
@@ -22,11 +22,17 @@ Endpoint = tuple[str, int]
 
 
 def start_wireguard(
-    tunnel: Tunnel, far: Mapping[str, Peer], hub: NetworkNamespace, bubblewrap: str, folder: Path
+    tunnel: Tunnel,
+    far: Mapping[str, Peer],
+    bridge_namespace: NetworkNamespace,
+    bubblewrap: str,
+    folder: Path,
 ) -> None:
     """`far` has the hosts on other nodes, by their addresses in the job."""
     outside = socket.socket(fileno=tunnel.socket_fd)
-    stand_ins = {(peer.address, peer.port): hub.call(_stand_in) for peer in far.values()}
+    stand_ins = {
+        (peer.address, peer.port): bridge_namespace.call(_stand_in) for peer in far.values()
+    }
     settings = [f"private_key={tunnel.private_key}", f"listen_port={PORT}"]
     for (address, port), stand_in in stand_ins.items():
         there = {ip: p for ip, p in far.items() if (p.address, p.port) == (address, port)}
@@ -39,11 +45,11 @@ def start_wireguard(
             target=_carry_out, args=(stand_in, outside, (address, port)), daemon=True
         ).start()
     threading.Thread(target=_carry_in, args=(_roomy(outside), stand_ins), daemon=True).start()
-    _configure(_launch(tunnel.program, hub, bubblewrap, folder), folder, settings)
+    _configure(_launch(tunnel.program, bridge_namespace, bubblewrap, folder), folder, settings)
 
 
 def _launch(
-    program: str, hub: NetworkNamespace, bubblewrap: str, folder: Path
+    program: str, bridge_namespace: NetworkNamespace, bubblewrap: str, folder: Path
 ) -> subprocess.Popen[bytes]:
     folder.mkdir()
     command = [
@@ -55,7 +61,7 @@ def _launch(
     started: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
 
     def parent() -> None:  # it dies with the thread that started it, so that one stays
-        hub.enter()
+        bridge_namespace.enter()
         with (folder / "log").open("wb") as log:
             started.put(process := subprocess.Popen(command, stdout=log, stderr=log, env={}))
         process.wait()

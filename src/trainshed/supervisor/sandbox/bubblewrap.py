@@ -40,17 +40,17 @@ class Sandbox:
             if os.path.islink(path):
                 folder.outside(path).symlink_to(os.readlink(path))
             elif os.path.isdir(path):
-                self.show_to_launcher(path, path)
+                self.bind_for_launcher(path, path)
         if has_image:
-            self.show("/sys", "/sys")
+            self.bind("/sys", "/sys")
 
-    def show(self, source: str, target: str, writable: bool = False) -> None:
+    def bind(self, source: str, target: str, writable: bool = False) -> None:
         if writable or self._root:
             self._mount(target, "--bind" if writable else "--ro-bind", source)
         else:
-            self.show_to_launcher(source, target)
+            self.bind_for_launcher(source, target)
 
-    def show_to_launcher(self, source: str, target: str) -> None:
+    def bind_for_launcher(self, source: str, target: str) -> None:
         """And so to the job, unless that has an image."""
         if source == target:
             self._visible.append(PurePosixPath(source))
@@ -61,7 +61,7 @@ class Sandbox:
 
     def pin(self, folder: Path) -> None:
         """Makes it a mount point, as on AWS, so that the job can't swap it for a link."""
-        self.show(str(folder), self._folder.inside(folder), writable=True)
+        self.bind(str(folder), self._folder.inside(folder), writable=True)
 
     def overlay(self, layers: Sequence[str], target: str, name: str) -> None:
         """Lowest layer first. Writes land on the host's disk and never in a layer."""
@@ -82,7 +82,7 @@ class Sandbox:
             if self._root or os.path.exists(target):
                 source = self._folder.path / PurePosixPath(path).name
                 source.write_text(content)
-                self.show(str(source), target)
+                self.bind(str(source), target)
 
     def hide(self, paths: Iterable[str]) -> None:
         for path in map(PurePosixPath, paths):

@@ -13,9 +13,9 @@ from trainshed.core.errors import UserError
 from trainshed.core.events import Healthy, HostExited, StopReason
 from trainshed.core.injected_paths import PORT_VARIABLE
 from trainshed.core.plan import FolderInput, Plan
-from trainshed.core.spec import Batch
+from trainshed.core.spec import TransformConfig
 from trainshed.core.workspace import Workspace
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.network.relay import accept_forever
 from trainshed.supervisor.network.sockets import over, short_path
@@ -30,14 +30,16 @@ class NeverHealthy(ModelRefused):
     """Reports that the model's server didn't answer a ping in the time that it has to start."""
 
 
-class Attendant:
-    def __init__(self, host: RunningHost, plan: Plan, workspace: Workspace, spool: Spool) -> None:
+class ModelServerMonitor:
+    def __init__(
+        self, host: RunningHost, plan: Plan, workspace: Workspace, event_log: EventLog
+    ) -> None:
         assert plan.serving
         self._host = host
         self._plan = plan
         self._serving = plan.serving
         self._workspace = workspace
-        self._spool = spool
+        self._event_log = event_log
         self._host_ended = threading.Event()
         self._finished = False
         self._failure: Exception | None = None
@@ -49,7 +51,7 @@ class Attendant:
         finished, failure = self._finished, self._failure
         self._host_ended.set()
         self._thread.join()
-        if finished and not exit_.breach:
+        if finished and not exit_.limit_exceeded:
             exit_.code, exit_.signal, exit_.stopped_for = int(failure is not None), None, None
             exit_.error_class, exit_.launcher_reported = "ModelServerError", True
             exit_.error_message = str(failure) if isinstance(failure, UserError) else None
@@ -63,8 +65,8 @@ class Attendant:
             self._await_health()
             self._host.mark_healthy()
             if not self._serving.batch:
-                self._open_door()
-                self._spool.record(Healthy())
+                self._open_invoke_socket()
+                self._event_log.record(Healthy())
                 return
             self._transform(self._serving.batch)
         except (UserError, ModelRefused) as error:
@@ -94,25 +96,26 @@ class Attendant:
             f"GET /ping on port {port}, {last}."
         )
 
-    def _transform(self, batch: Batch) -> None:
+    def _transform(self, batch: TransformConfig) -> None:
         inputs = (each for each in self._host.plan.inputs if isinstance(each, FolderInput))
         folder = next(each.folder for each in inputs if each.channel == "input")
         transform = Transform(
-            batch, self._connect, self._workspace.outbox, self._host.plan.name, self._spool
+            batch, self._connect, self._workspace.outbox, self._host.plan.name, self._event_log
         )
         transform.run(Path(folder), self._plan.output)
 
-    def _open_door(self) -> None:
+    def _open_invoke_socket(self) -> None:
         """The server gets connections to the model itself, so we are not in a request's way."""
 
         def hand_over(visitor: socket.socket) -> None:
             with closing(self._connect()) as connection:
                 socket.send_fds(visitor, [b"."], [connection.sock.fileno()])
 
-        door, folder = socket.socket(socket.AF_UNIX), os.open(self._workspace.path, os.O_RDONLY)
-        door.bind(short_path(folder, self._workspace.door))
-        door.listen(256)
-        accept_forever(door, hand_over)
+        invoke_socket = socket.socket(socket.AF_UNIX)
+        folder = os.open(self._workspace.path, os.O_RDONLY)
+        invoke_socket.bind(short_path(folder, self._workspace.invoke_socket))
+        invoke_socket.listen(256)
+        accept_forever(invoke_socket, hand_over)
 
     def _connect(self, patience: float = RESTART_SECONDS) -> http.client.HTTPConnection:
         port = int(self._host.plan.environment[PORT_VARIABLE])

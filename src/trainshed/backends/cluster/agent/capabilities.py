@@ -6,9 +6,9 @@ from importlib.metadata import version
 
 from msgspec import json
 
-from trainshed.backends.cluster.messages import PROTOCOL, Survey
-from trainshed.config import Sandbox
-from trainshed.executor.sandbox_probe import Prober
+from trainshed.backends.cluster.messages import PROTOCOL, NodeCapabilities
+from trainshed.config import SandboxConfig
+from trainshed.executor.sandbox_probe import SandboxProbe
 from trainshed.store.layout import Home
 from trainshed.supervisor.sandbox.namespaces import identity_of
 
@@ -22,17 +22,17 @@ def find_wireguard() -> str | None:
     return shutil.which("wireguard-go") or shutil.which("wireguard")
 
 
-def print_survey() -> None:
+def print_capabilities() -> None:
     home = Home.from_environment()
     home.create()
-    shortfall = Prober(home).obstacle(Sandbox())
+    limitation = SandboxProbe(home).problem(SandboxConfig())
     obstacles = {
-        "there is no sandbox": shortfall,
+        "there is no sandbox": limitation,
         "wireguard-go isn't on PATH": not find_wireguard(),
         "/dev/net/tun can't be opened": not os.access("/dev/net/tun", os.R_OK | os.W_OK),
     }
     tunnel = next((text for text, holds in obstacles.items() if holds), None)
-    survey = Survey(
-        own_version(), identity_of("net"), shortfall.cause if shortfall else None, tunnel
+    capabilities = NodeCapabilities(
+        own_version(), identity_of("net"), limitation.cause if limitation else None, tunnel
     )
-    print(json.encode(survey).decode())
+    print(json.encode(capabilities).decode())

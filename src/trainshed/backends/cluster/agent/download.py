@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from trainshed.backends.cluster.agent.server_client import ServerLink
+from trainshed.backends.cluster.agent.server_client import ServerClient
 from trainshed.backends.cluster.messages import InputFile
 from trainshed.core.errors import UserError
 from trainshed.util.units import MIB, format_size
@@ -59,7 +59,7 @@ class InputCache:
 
 
 def fetch(
-    link: ServerLink,
+    client: ServerClient,
     files: Sequence[InputFile],
     folder: Path,
     cache: InputCache,
@@ -73,7 +73,7 @@ def fetch(
 
     def fetch_batch(pieces: list[Piece]) -> None:
         nonlocal done
-        content, at = memoryview(link.call("files", json.dumps(pieces).encode())), 0
+        content, at = memoryview(client.call("files", json.dumps(pieces).encode())), 0
         if len(content) != sum(length for _, _, length in pieces):
             raise UserError(f"An input changed while it was being fetched, near {pieces[0][0]}.")
         for path, start, length in pieces:

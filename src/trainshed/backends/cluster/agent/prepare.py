@@ -10,31 +10,31 @@ from msgspec import json, structs
 
 from trainshed.backends.cluster.agent.capabilities import find_wireguard
 from trainshed.backends.cluster.agent.download import InputCache, fetch
-from trainshed.backends.cluster.agent.server_client import ServerLink
-from trainshed.backends.cluster.messages import Link, Order
+from trainshed.backends.cluster.agent.server_client import ServerClient
+from trainshed.backends.cluster.messages import NetworkMode, NodeTask
 from trainshed.config import Config, from_table, load_config
 from trainshed.core.errors import UserError
-from trainshed.core.job import Phase
+from trainshed.core.job import SecondaryStatus
 from trainshed.core.plan import FolderInput, Peer, Plan, Tunnel
 from trainshed.core.workspace import Workspace
-from trainshed.executor.local import LocalBackend
+from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
 from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import allocation
-from trainshed.jobs.prepare.node import Launch, Preparer, Reporter
+from trainshed.jobs.prepare.node import AttemptContext, NodePreparer, ProgressThrottle
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
 from trainshed.supervisor.data.unpacking import unpack_host_folders
 
 
-def outfit(
-    order: Order,
+def prepare_plan(
+    task: NodeTask,
     home: Home,
     workspace: Workspace,
-    link: ServerLink,
-    backend: LocalBackend,
-    report: Reporter,
+    client: ServerClient,
+    executor: LocalExecutor,
+    report: ProgressThrottle,
     cancelled: threading.Event,
 ) -> tuple[Plan, list[str]]:
     def check_stop() -> None:
@@ -43,54 +43,58 @@ def outfit(
 
     def fetching(progress: str) -> None:
         check_stop()
-        report(progress, state_machine.MESSAGES[Phase.DOWNLOADING])
+        report(progress, state_machine.MESSAGES[SecondaryStatus.DOWNLOADING])
 
-    config, spec = _config_here(order, home), order.job.spec
+    config, spec = _config_here(task, home), task.job.spec
     cache = InputCache(home.input_cache, config.cluster.cache)
-    fetched = fetch(link, order.files, workspace.path, cache, fetching)
+    fetched = fetch(client, task.files, workspace.path, cache, fetching)
     threading.Thread(target=cache.keep, args=(fetched, workspace.path)).start()
     for archive in workspace.pool.glob("*.tar"):
         unpack_host_folders(archive, workspace.pool, "The warm pool's cache", check_stop)
-    here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in order.cpus])
-    shares = {
-        host: replace(share, cpus=min(share.cpus, order.cpus[host]))
-        for host, share in allocation.shares(here, config, backend.machine()).items()
+    here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in task.cpus])
+    allocations = {
+        host: replace(allocated, cpus=min(allocated.cpus, task.cpus[host]))
+        for host, allocated in allocation.allocations(here, config, executor.machine()).items()
     }
-    gpus = backend.machine().gpus[: sum(share.gpus for share in shares.values())]
-    pool = workspace.pool if order.has_pool else None
-    launch = Launch(
-        order.job, config, workspace, gpus, _staged_here(order, workspace), pool, report, cancelled
+    gpus = executor.machine().gpus[: sum(allocated.gpus for allocated in allocations.values())]
+    pool = workspace.pool if task.has_pool else None
+    context = AttemptContext(
+        task.job, config, workspace, gpus, _staged_here(task, workspace), pool, report, cancelled
     )
-    preparer = Preparer(home, backend, Runtimes(home.runtimes, home.tools), link.address_for_jobs())
+    preparer = NodePreparer(
+        home, executor, Runtimes(home.runtimes, home.tools), client.address_for_jobs()
+    )
     return preparer.prepare(
-        launch, shares, _interface_of(order.address) if order.link is Link.DIRECT else None
+        context,
+        allocations,
+        _interface_of(task.address) if task.network_mode is NetworkMode.DIRECT else None,
     )
 
 
-def open_tunnel(order: Order) -> tuple[Tunnel | None, list[Peer]]:
+def open_tunnel(task: NodeTask) -> tuple[Tunnel | None, list[Peer]]:
     """With how the other nodes reach our hosts. The private key never leaves this node."""
-    if order.link is not Link.TUNNEL:
-        return None, [Peer(host, order.address) for host in order.cpus]
+    if task.network_mode is not NetworkMode.TUNNEL:
+        return None, [Peer(host, task.address) for host in task.cpus]
     from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
     if not (program := find_wireguard()):
         raise UserError("The job needs a tunnel, and wireguard-go isn't on the node's PATH.")
     key, datagrams = X25519PrivateKey.generate(), socket.socket(type=socket.SOCK_DGRAM)
-    datagrams.bind((order.address, 0))
+    datagrams.bind((task.address, 0))
     port, public = datagrams.getsockname()[1], key.public_key().public_bytes_raw().hex()
     tunnel = Tunnel(program, key.private_bytes_raw().hex(), datagrams.detach())
-    return tunnel, [Peer(host, order.address, port, public) for host in order.cpus]
+    return tunnel, [Peer(host, task.address, port, public) for host in task.cpus]
 
 
-def _config_here(order: Order, home: Home) -> Config:
+def _config_here(task: NodeTask, home: Home) -> Config:
     """The node's own file may say where its environments are."""
-    servers, own = from_table(order.config), load_config(home.config).runtimes
+    servers, own = from_table(task.config), load_config(home.config).runtimes
     return structs.replace(servers, runtimes={**own, **servers.runtimes, **own})
 
 
-def _staged_here(order: Order, workspace: Workspace) -> Staged:
-    there, here = (json.encode(f"{path}/")[:-1] for path in (order.workspace, workspace.path))
-    staged = json.decode(json.encode(order.staged).replace(there, here), type=Staged)
+def _staged_here(task: NodeTask, workspace: Workspace) -> Staged:
+    there, here = (json.encode(f"{path}/")[:-1] for path in (task.workspace, workspace.path))
+    staged = json.decode(json.encode(task.staged).replace(there, here), type=Staged)
     for host in staged.hosts.values():
         for channel in host.channels:
             if isinstance(channel, FolderInput):
@@ -98,7 +102,7 @@ def _staged_here(order: Order, workspace: Workspace) -> Staged:
         for mount in host.mounts:
             if not os.path.isdir(mount.source):
                 raise UserError(
-                    f"Node {order.address} has no folder {mount.source}",
+                    f"Node {task.address} has no folder {mount.source}",
                     fix="Mount the file system at that path on every node.",
                 )
     return staged

@@ -1,4 +1,7 @@
-"""A deputy's calls to the server. They are safe to repeat, and are repeated until it answers."""
+"""A node agent's calls to the server.
+
+They are safe to repeat, and are repeated until it answers.
+"""
 
 import http.client
 import socket
@@ -9,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 from msgspec import json
 
-from trainshed.backends.cluster.messages import NODE_PATH, Ticket
+from trainshed.backends.cluster.messages import NODE_PATH, AgentBootstrap
 from trainshed.core.errors import Problem, UserError
 from trainshed.store.server_files import LOOPBACK, Address
 
@@ -18,30 +21,30 @@ CONNECT_SECONDS, TIMEOUT_SECONDS = 2, 10
 GIVE_UP_SECONDS = 7 * 86_400
 
 
-class Dismissed(Exception):
+class AttemptGone(Exception):
     """The attempt is over, or has gone on without this node."""
 
 
-class ServerLink:
-    def __init__(self, ticket: Ticket) -> None:
-        self.dismissed = threading.Event()
-        self._token = ticket.token
-        url = urlsplit(ticket.url)
+class ServerClient:
+    def __init__(self, bootstrap: AgentBootstrap) -> None:
+        self.attempt_gone = threading.Event()
+        self._token = bootstrap.token
+        url = urlsplit(bootstrap.url)
         self._place = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
-        self._tls = _trusting(ticket.certificate) if url.scheme == "https" else None
+        self._tls = _trusting(bootstrap.certificate) if url.scheme == "https" else None
         self._local = threading.local()
 
     def call(
         self, name: str, body: bytes = b"", /, timeout: float | None = 120, **query: object
     ) -> bytes:
         deadline = time.monotonic() + GIVE_UP_SECONDS
-        while not self.dismissed.is_set():
+        while not self.attempt_gone.is_set():
             if (reply := self.try_once(name, body, timeout, query)) is not None:
                 return reply
             if time.monotonic() > deadline:
-                self.dismissed.set()
-            self.dismissed.wait(RETRY_SECONDS)
-        raise Dismissed
+                self.attempt_gone.set()
+            self.attempt_gone.wait(RETRY_SECONDS)
+        raise AttemptGone
 
     def try_once(
         self, name: str, body: bytes, timeout: float | None, query: dict[str, object]
@@ -61,7 +64,7 @@ class ServerLink:
         if response.status == http.HTTPStatus.UNPROCESSABLE_ENTITY:  # it never will succeed
             raise UserError.of(json.decode(content, type=Problem))
         if response.status == http.HTTPStatus.GONE:
-            self.dismissed.set()
+            self.attempt_gone.set()
         return content if response.status == http.HTTPStatus.OK else None
 
     def address_for_jobs(self) -> Address:

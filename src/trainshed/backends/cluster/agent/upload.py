@@ -10,9 +10,9 @@ from typing import IO, cast
 
 from msgspec import json
 
-from trainshed.backends.cluster.agent.server_client import ServerLink
+from trainshed.backends.cluster.agent.server_client import ServerClient
 from trainshed.backends.cluster.disk_archive import add_folder
-from trainshed.core.events import CheckpointReady, FileReady, Record
+from trainshed.core.events import CheckpointReady, EventRecord, FileReady
 from trainshed.core.workspace import Workspace
 from trainshed.jobs.monitor.event_consumer import whole_lines
 from trainshed.util.units import MIB
@@ -22,27 +22,29 @@ BLOCK_BYTES = 8 * MIB
 _FILE_READY, _FINISHED = b'"type":"file"', b'"type":"finished"'
 
 
-class Shipper:
-    def __init__(self, link: ServerLink, workspace: Workspace) -> None:
+class NodeUploader:
+    def __init__(self, client: ServerClient, workspace: Workspace) -> None:
         self.saw_finished = False
-        self._link = link
+        self._client = client
         self._workspace = workspace
         self._offset = 0
         self._lock = threading.Lock()
 
-    def ship_events(self) -> None:
-        with self._lock, self._workspace.spool.open("rb") as spool:
-            while spool.seek(self._offset) >= 0 and (lines := whole_lines(spool)):
+    def upload_events(self) -> None:
+        with self._lock, self._workspace.event_log.open("rb") as event_log:
+            while event_log.seek(self._offset) >= 0 and (lines := whole_lines(event_log)):
                 names = [file.name for line in lines for file in _announced_files(line)]
                 # All are taken first, or a job that saves fast would outdate each set half-way.
                 paths = [self._workspace.take_from_outbox(name) for name in names]
                 for name, path in zip(names, paths, strict=True):
                     self._ship_file(name, path)
                 self.saw_finished = _FINISHED in lines[-1]
-                self._offset = int(self._link.call("events", b"".join(lines), offset=self._offset))
+                self._offset = int(
+                    self._client.call("events", b"".join(lines), offset=self._offset)
+                )
 
-    def ship_disks(self, hosts: Iterable[str]) -> None:
-        upload, workspace = _Upload(self._link, ""), self._workspace
+    def upload_disks(self, hosts: Iterable[str]) -> None:
+        upload, workspace = _Upload(self._client, ""), self._workspace
         with tarfile.TarFile(fileobj=cast(IO[bytes], upload), mode="w", copybufsize=MIB) as tar:
             for host in hosts:
                 for folder in (
@@ -52,10 +54,10 @@ class Shipper:
                 ):
                     add_folder(tar, folder, str(folder.relative_to(workspace.path)))
         upload.flush()
-        self._link.call("reached", timeout=None, step="delivered")
+        self._client.call("reached", timeout=None, step="delivered")
 
     def _ship_file(self, name: str, path: Path) -> None:
-        upload = _Upload(self._link, name)
+        upload = _Upload(self._client, name)
         with suppress(FileNotFoundError):  # it has been sent already, or is outdated
             with path.open("rb") as file:
                 shutil.copyfileobj(file, upload, MIB)
@@ -66,15 +68,15 @@ class Shipper:
 def _announced_files(line: bytes) -> list[FileReady]:
     if _FILE_READY not in line:
         return []
-    event = json.decode(line, type=Record).event
+    event = json.decode(line, type=EventRecord).event
     if isinstance(event, CheckpointReady):
         return event.files
     return [event] if isinstance(event, FileReady) else []
 
 
 class _Upload:
-    def __init__(self, link: ServerLink, name: str) -> None:
-        self._link = link
+    def __init__(self, client: ServerClient, name: str) -> None:
+        self._client = client
         self._name = name
         self._sent = 0
         self._block = bytearray()
@@ -88,6 +90,6 @@ class _Upload:
             self.flush()
 
     def flush(self) -> None:
-        self._link.call("upload", bytes(self._block), name=self._name, offset=self._sent)
+        self._client.call("upload", bytes(self._block), name=self._name, offset=self._sent)
         self._sent += len(self._block)
         self._block.clear()

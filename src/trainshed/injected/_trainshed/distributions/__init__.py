@@ -1,9 +1,9 @@
 """Starts the program the way that the estimator's `distribution` asks."""
 
-from ..launcher.commands import Steps
-from ..launcher.entry_point import Program
-from ..launcher.training_env import Contract
-from .cluster import MASTER_PORT, Cluster
+from ..launcher.commands import CommandRunner
+from ..launcher.entry_point import UserProgram
+from ..launcher.training_env import TrainingEnvironment
+from .cluster import MASTER_PORT, TrainingCluster
 
 # In the order of precedence that AWS's images give them: the hyperparameter, and our module.
 LAUNCHERS = (
@@ -17,19 +17,24 @@ LAUNCHERS = (
 )
 
 
-def launch(program: Program, contract: Contract, steps: Steps, framework: "str | None") -> None:
+def launch(
+    program: UserProgram,
+    training_env: TrainingEnvironment,
+    runner: CommandRunner,
+    framework: "str | None",
+) -> None:
     """Runs the program with the first launcher that is enabled for this host, or else directly."""
-    cluster = Cluster(contract)
+    cluster = TrainingCluster(training_env)
     if framework == "pytorch":
-        steps.environment = {**_pytorch_variables(cluster), **steps.environment}
+        runner.environment = {**_pytorch_variables(cluster), **runner.environment}
     for setting, module in LAUNCHERS:
         if cluster.setting(f"{setting}_enabled") and cluster.host in cluster.hosts:
-            __import__(f"{__name__}.{module}", fromlist=["launch"]).launch(program, cluster, steps)
+            __import__(f"{__name__}.{module}", fromlist=["launch"]).launch(program, cluster, runner)
             return
-    steps.run(program.command())
+    runner.run(program.command())
 
 
-def _pytorch_variables(cluster: Cluster) -> "dict[str, str]":
+def _pytorch_variables(cluster: TrainingCluster) -> "dict[str, str]":
     return {
         "MASTER_ADDR": cluster.master_address,
         "MASTER_PORT": MASTER_PORT,

@@ -4,8 +4,8 @@ import os
 import sys
 
 from ..causes import DISTRIBUTED_MISCONFIGURED
-from ..launcher.commands import Steps, refuse
-from ..launcher.training_env import Contract
+from ..launcher.commands import CommandRunner, refuse
+from ..launcher.training_env import TrainingEnvironment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,11 +15,11 @@ MASTER_PORT = "7777"
 AGENT = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "agent.py")]
 
 
-class Cluster:
+class TrainingCluster:
     """Describes the hosts that train together, and starts the agents that connect them."""
 
-    def __init__(self, contract: Contract) -> None:
-        training = contract.training
+    def __init__(self, training_env: TrainingEnvironment) -> None:
+        training = training_env.training
         self._settings = training["additional_framework_parameters"]
         self.host: str = training["current_host"]
         self.hosts: list[str] = training["distribution_hosts"]
@@ -46,15 +46,15 @@ class Cluster:
     def setting(self, name: str) -> "Any":
         return self._settings.get(f"sagemaker_{name}")
 
-    def lead(self, steps: Steps) -> None:
+    def lead(self, runner: CommandRunner) -> None:
         """Starts the master's agent, and waits until every other host's agent is listening."""
         if len(self.hosts) > 1:
-            steps.start_helper([*AGENT, "serve"])
-            steps.init.wait(steps.start_helper([*AGENT, "await", *self.hosts[1:]]))
+            runner.start_helper([*AGENT, "serve"])
+            runner.init.wait(runner.start_helper([*AGENT, "await", *self.hosts[1:]]))
 
-    def start_following(self, steps: Steps) -> int:
+    def start_following(self, runner: CommandRunner) -> int:
         """Starts the agent that runs the master's commands, and returns its pid.
 
         The agent exits when the master does.
         """
-        return steps.start_helper([*AGENT, "serve", self.master])
+        return runner.start_helper([*AGENT, "serve", self.master])

@@ -5,9 +5,9 @@ import shlex
 import sys
 
 from ..causes import DISTRIBUTED_MISCONFIGURED
-from ..launcher.commands import Steps, refuse, say
-from ..launcher.entry_point import COMMAND, Program
-from .cluster import Cluster
+from ..launcher.commands import CommandRunner, refuse, say
+from ..launcher.entry_point import COMMAND, UserProgram
+from .cluster import TrainingCluster
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ def prepare(environment: "MutableMapping[str, str]") -> None:
     environment.pop("PYTHONUNBUFFERED", None)
 
 
-def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
-    prepare(steps.environment)
+def launch(program: UserProgram, cluster: TrainingCluster, runner: CommandRunner) -> None:
+    prepare(runner.environment)
     if cluster.host != cluster.master:
         say(f"mpirun on {cluster.master} starts this host's ranks, and its log has their output.")
-        steps.init.wait(cluster.start_following(steps))
+        runner.init.wait(cluster.start_following(runner))
         return
     try:
         custom = shlex.split(cluster.setting("mpi_custom_mpi_options") or "")
@@ -43,6 +43,6 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
     if program.kind != COMMAND:
         # mpi4py aborts every rank when one raises, instead of leaving them waiting.
         target = [sys.executable, "-m", "mpi4py", *target[1:]]
-    cluster.lead(steps)
+    cluster.lead(runner)
     size = str(each * len(names))
-    steps.run(["mpirun", "--host", hosts, "-np", size, "--tag-output", *custom, *target])
+    runner.run(["mpirun", "--host", hosts, "-np", size, "--tag-output", *custom, *target])

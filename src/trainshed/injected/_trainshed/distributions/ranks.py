@@ -1,16 +1,16 @@
 """pytorchddp and smdistributed.dataparallel: a process per GPU, told its rank as AWS tells it."""
 
-from ..launcher.commands import Steps
-from ..launcher.entry_point import Program
-from .cluster import MASTER_PORT, Cluster
+from ..launcher.commands import CommandRunner
+from ..launcher.entry_point import UserProgram
+from .cluster import MASTER_PORT, TrainingCluster
 
 
-def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
+def launch(program: UserProgram, cluster: TrainingCluster, runner: CommandRunner) -> None:
     each = cluster.processes_per_host
-    steps.run_copies(program.command(), [_variables(cluster, local) for local in range(each)])
+    runner.run_copies(program.command(), [_variables(cluster, local) for local in range(each)])
 
 
-def _variables(cluster: Cluster, local_rank: int) -> "dict[str, str]":
+def _variables(cluster: TrainingCluster, local_rank: int) -> "dict[str, str]":
     """Returns the environment variables that tell one process its rank."""
     each = cluster.processes_per_host
     rank = cluster.rank * each + local_rank

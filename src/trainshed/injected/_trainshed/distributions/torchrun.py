@@ -3,12 +3,12 @@
 import sys
 
 from ..causes import ENTRY_POINT_INVALID
-from ..launcher.commands import Steps, refuse
-from ..launcher.entry_point import SCRIPT, Program
-from .cluster import MASTER_PORT, Cluster
+from ..launcher.commands import CommandRunner, refuse
+from ..launcher.entry_point import SCRIPT, UserProgram
+from .cluster import MASTER_PORT, TrainingCluster
 
 
-def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
+def launch(program: UserProgram, cluster: TrainingCluster, runner: CommandRunner) -> None:
     if program.kind != SCRIPT:
         raise refuse(
             ENTRY_POINT_INVALID,
@@ -20,4 +20,4 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
         options += ["--master_addr", cluster.master, "--master_port", MASTER_PORT]
         options += ["--node_rank", str(cluster.rank)]
     torchrun = [sys.executable, "-m", "torch.distributed.run"]
-    steps.run([*torchrun, *options, program.name, *program.arguments])
+    runner.run([*torchrun, *options, program.name, *program.arguments])

@@ -3,12 +3,12 @@
 import sys
 
 from ..causes import ENTRY_POINT_INVALID
-from ..launcher.commands import Steps, refuse, say
-from ..launcher.entry_point import SCRIPT, Program
-from .cluster import Cluster
+from ..launcher.commands import CommandRunner, refuse, say
+from ..launcher.entry_point import SCRIPT, UserProgram
+from .cluster import TrainingCluster
 
 
-def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
+def launch(program: UserProgram, cluster: TrainingCluster, runner: CommandRunner) -> None:
     if program.kind != SCRIPT:
         raise refuse(
             ENTRY_POINT_INVALID, "pytorchxla needs a .py entry point, with no setup.py beside it."
@@ -17,4 +17,4 @@ def launch(program: Program, cluster: Cluster, steps: Steps) -> None:
         say(f"XLA's CPU devices can't train together, so only {cluster.master} runs the script.")
         return
     spawn = [sys.executable, "-m", "torch_xla.distributed.xla_spawn"]
-    steps.run([*spawn, "--num_gpus", str(cluster.gpus or 1), program.name, *program.arguments])
+    runner.run([*spawn, "--num_gpus", str(cluster.gpus or 1), program.name, *program.arguments])

@@ -8,7 +8,7 @@ from ..causes import ENTRY_POINT_INVALID
 from .init import Init
 
 
-class StepFailed(Exception):
+class CommandError(Exception):
     """Reports a step that failed. `error_class` is the name that AWS's toolkit gives its kind."""
 
     def __init__(self, error_class: str, status: int, command: str = "") -> None:
@@ -20,11 +20,11 @@ class StepFailed(Exception):
         }
 
 
-def refuse(cause: str, summary: str, fix: str = "") -> StepFailed:
+def refuse(cause: str, summary: str, fix: str = "") -> CommandError:
     """Logs why the job can't go on, and returns the error to raise. `cause` is from `causes`."""
     message = f"{summary}. {fix}" if fix else summary
     say(message)
-    failure = StepFailed("ClientError", 1)
+    failure = CommandError("ClientError", 1)
     failure.report["error_message"] = message
     failure.report["problem"] = {"cause": cause, "summary": summary, "fix": fix}
     return failure
@@ -39,7 +39,7 @@ def say(text: str) -> None:
     os.write(1, f"[trainshed] {text}\n".encode(errors="replace"))
 
 
-class Steps:
+class CommandRunner:
     def __init__(self, init: Init, environment: "dict[str, str]", cwd: str) -> None:
         self.init = init
         self.environment = environment
@@ -67,7 +67,7 @@ class Steps:
             pid, status = self.init.wait_for_any(running)
             running.remove(pid)
             if status:
-                raise StepFailed(error_class, status, shown)
+                raise CommandError(error_class, status, shown)
 
     def start_helper(self, command: "list[str]", variables: "dict[str, str] | None" = None) -> int:
         """A process that isn't announced, and is killed when the host ends."""

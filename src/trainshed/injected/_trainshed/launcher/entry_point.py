@@ -5,32 +5,32 @@ import re
 import sys
 
 from ..causes import ENTRY_POINT_INVALID
-from .commands import Steps, refuse
-from .training_env import Contract
+from .commands import CommandRunner, refuse
+from .training_env import TrainingEnvironment
 
 SCRIPT, PACKAGE, COMMAND = "script", "package", "command"
 _ENTRY_POINT = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._+-]*(/[A-Za-z0-9._+-]+)*")
 
 
-class Program:
-    def __init__(self, contract: Contract) -> None:
-        self.name = str(contract.training["user_entry_point"] or "")
-        self.arguments = contract.arguments()
-        self._folder = contract.code_dir
-        self._copy_code(contract.training["module_dir"])
+class UserProgram:
+    def __init__(self, training_env: TrainingEnvironment) -> None:
+        self.name = str(training_env.training["user_entry_point"] or "")
+        self.arguments = training_env.arguments()
+        self._folder = training_env.code_dir
+        self._copy_code(training_env.training["module_dir"])
         if not self.name.endswith(".sh") and self._has("setup.py"):
             self.kind = PACKAGE
         else:
             self.kind = SCRIPT if self.name.endswith(".py") else COMMAND
         self._check_name()
 
-    def install(self, steps: Steps, requirements_installed: bool) -> None:
+    def install(self, runner: CommandRunner, requirements_installed: bool) -> None:
         pip_install = [sys.executable, "-m", "pip", "install"]
         requirements = ["-r", "requirements.txt"] if self._has("requirements.txt") else []
         if self.kind == PACKAGE:
-            steps.run([*pip_install, ".", *requirements], "InstallModuleError")
+            runner.run([*pip_install, ".", *requirements], "InstallModuleError")
         elif self.kind == SCRIPT and requirements and not requirements_installed:
-            steps.run([*pip_install, *requirements], "InstallRequirementsError")
+            runner.run([*pip_install, *requirements], "InstallRequirementsError")
         elif self.kind == COMMAND:
             os.chmod(os.path.join(self._folder, self.name), 0o777)
 

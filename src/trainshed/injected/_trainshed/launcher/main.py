@@ -9,18 +9,18 @@ from contextlib import suppress
 from .. import crash_file, distributions
 from ..signal_watch import SignalWatch
 from ..xgboost_algorithm import launch as built_in
-from .commands import StepFailed, Steps
-from .entry_point import Program
+from .commands import CommandError, CommandRunner
+from .entry_point import UserProgram
 from .init import Init, Stopped
 from .leftovers import check_leftovers
 from .serve import serve, serving_command
-from .training_env import Contract
+from .training_env import TrainingEnvironment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .path_mapping import Places
+    from .path_mapping import PathMapping
 
 
 def main(settings_file: str, control_fd: str, report_fd: str) -> None:
@@ -41,7 +41,7 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
             serve(init, settings)
         else:
             _run_noting_crashes(init, settings)
-    except StepFailed as failure:
+    except CommandError as failure:
         report = failure.report
     except Stopped:
         report = {"status": -signal.SIGTERM}
@@ -57,7 +57,7 @@ def _run_noting_crashes(init: Init, settings: "dict[str, Any]") -> None:
     watch = SignalWatch(path)
     try:
         if settings["command"]:
-            Steps(init, settings["environment"], os.getcwd()).run(settings["command"], "")
+            CommandRunner(init, settings["environment"], os.getcwd()).run(settings["command"], "")
             check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
         else:
             _train(init, settings)
@@ -74,80 +74,84 @@ def _enter_image(root: str, folder: str) -> None:
 
 def _idle(init: Init, settings: "dict[str, Any]") -> None:
     """Gets as far as the job did, short of its program. `trainshed shell` waits for the name."""
-    steps = Steps(init, settings["environment"], os.getcwd())
+    runner = CommandRunner(init, settings["environment"], os.getcwd())
     drivers_code = f"{settings['base']}/input/data/code"
     if settings.get("serves"):
-        with suppress(StepFailed):
-            steps.environment["TRAINSHED_COMMAND"] = " ".join(
-                map(shlex.quote, serving_command(steps, settings))
+        with suppress(CommandError):
+            runner.environment["TRAINSHED_COMMAND"] = " ".join(
+                map(shlex.quote, serving_command(runner, settings))
             )
     elif not settings["command"]:
-        contract = _enter_contract(settings)
-        steps.cwd = contract.code_dir
-        if _is_built_in(contract, settings):
-            steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, built_in.COMMAND))
+        training_env = _enter_contract(settings)
+        runner.cwd = training_env.code_dir
+        if _is_built_in(training_env, settings):
+            runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, built_in.COMMAND))
         else:
-            _prepare_program(contract, steps, settings)
+            _prepare_program(training_env, runner, settings)
     else:
-        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
+        runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
     if settings.get("runs_sdk_drivers") and not settings.get("image"):
         _enter_contract(settings)
-        steps.cwd = drivers_code if os.path.isdir(drivers_code) else steps.cwd
+        runner.cwd = drivers_code if os.path.isdir(drivers_code) else runner.cwd
     init.wait(
-        steps.start_helper(["/bin/sh", "-c", "while sleep 3600; do :; done", "trainshed-idle"])
+        runner.start_helper(["/bin/sh", "-c", "while sleep 3600; do :; done", "trainshed-idle"])
     )
 
 
-def _prepare_program(contract: Contract, steps: Steps, settings: "dict[str, Any]") -> None:
-    with suppress(StepFailed):  # that may be what the shell is wanted for
-        program = Program(contract)
-        steps.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
+def _prepare_program(
+    training_env: TrainingEnvironment, runner: CommandRunner, settings: "dict[str, Any]"
+) -> None:
+    with suppress(CommandError):  # that may be what the shell is wanted for
+        program = UserProgram(training_env)
+        runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
         _arrange_places(settings)
-        program.install(steps, requirements_installed=False)
+        program.install(runner, requirements_installed=False)
 
 
-def _enter_contract(settings: "dict[str, Any]") -> Contract:
+def _enter_contract(settings: "dict[str, Any]") -> TrainingEnvironment:
     environment = settings["environment"]
-    contract = Contract(settings["base"], settings["cpus"], settings["gpus"], environment)
-    environment.update(contract.variables())
-    environment["PYTHONPATH"] = f"{contract.code_dir}:{environment['PYTHONPATH']}"
-    return contract
+    training_env = TrainingEnvironment(
+        settings["base"], settings["cpus"], settings["gpus"], environment
+    )
+    environment.update(training_env.variables())
+    environment["PYTHONPATH"] = f"{training_env.code_dir}:{environment['PYTHONPATH']}"
+    return training_env
 
 
-def _is_built_in(contract: Contract, settings: "dict[str, Any]") -> bool:
-    return settings["framework"] == "xgboost" and not contract.training["user_entry_point"]
+def _is_built_in(training_env: TrainingEnvironment, settings: "dict[str, Any]") -> bool:
+    return settings["framework"] == "xgboost" and not training_env.training["user_entry_point"]
 
 
 def _train(init: Init, settings: "dict[str, Any]") -> None:
-    contract = _enter_contract(settings)
-    steps = Steps(init, settings["environment"], contract.code_dir)
-    if _is_built_in(contract, settings):
-        built_in.launch(contract, steps)
+    training_env = _enter_contract(settings)
+    runner = CommandRunner(init, settings["environment"], training_env.code_dir)
+    if _is_built_in(training_env, settings):
+        built_in.launch(training_env, runner)
         return
-    program = Program(contract)
-    program.install(steps, settings["requirements_installed"])
+    program = UserProgram(training_env)
+    program.install(runner, settings["requirements_installed"])
     if settings["requirements_only"]:
         return
     places = _arrange_places(settings)
     try:
-        distributions.launch(program, contract, steps, settings["framework"])
+        distributions.launch(program, training_env, runner, settings["framework"])
         check_leftovers(init, [f"{settings['base']}/model", *(places.outs if places else [])])
     finally:
         if places:
             places.keep_saved()
 
 
-def _arrange_places(settings: "dict[str, Any]") -> "Places | None":
+def _arrange_places(settings: "dict[str, Any]") -> "PathMapping | None":
     """Links the paths that `trainshed train` was given to the job's channels and model folder."""
     if "TRAINSHED_PLACES" not in settings["environment"]:
         return None
-    from .path_mapping import Places
+    from .path_mapping import PathMapping
 
     given = json.loads(settings["environment"]["TRAINSHED_PLACES"])
     if not settings.get("sandboxed"):  # other paths are then the machine's own
         given["inputs"] = {p: to for p, to in given["inputs"].items() if _is_below(p)}
         given["outs"] = list(filter(_is_below, given["outs"]))
-    return Places(settings["base"], **given)
+    return PathMapping(settings["base"], **given)
 
 
 def _is_below(path: str) -> bool:

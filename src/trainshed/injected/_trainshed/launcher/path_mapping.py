@@ -11,7 +11,7 @@ from ..folders import files_below, make_folders
 from .commands import refuse
 
 
-class Places:
+class PathMapping:
     """Links the script's inputs, and afterwards finds the files that it has saved."""
 
     def __init__(self, base: str, inputs: "dict[str, str]", outs: "list[str]", make: bool) -> None:

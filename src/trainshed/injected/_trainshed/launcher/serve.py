@@ -5,7 +5,7 @@ import sys
 import time
 
 from ..causes import ENTRY_POINT_INVALID, SCRIPT_ERROR
-from .commands import StepFailed, Steps, refuse, warn
+from .commands import CommandError, CommandRunner, refuse, warn
 from .init import Init
 
 TYPE_CHECKING = False
@@ -16,15 +16,15 @@ PAUSE_SECONDS = 1
 
 
 def serve(init: Init, settings: "dict[str, Any]") -> None:
-    steps = Steps(init, settings["environment"], os.getcwd())
-    command = serving_command(steps, settings)
+    runner = CommandRunner(init, settings["environment"], os.getcwd())
+    command = serving_command(runner, settings)
     while True:
         began = time.monotonic()
         try:
-            steps.run(command, "ModelServerError")
+            runner.run(command, "ModelServerError")
             summary = "The model's server exited by itself"
             failure = refuse(ENTRY_POINT_INVALID, summary, "Keep it running, in the foreground.")
-        except StepFailed as error:
+        except CommandError as error:
             failure = error
         if init.stopping or not init.was_healthy:
             raise failure
@@ -35,16 +35,16 @@ def serve(init: Init, settings: "dict[str, Any]") -> None:
         time.sleep(max(began + PAUSE_SECONDS - time.monotonic(), 0))
 
 
-def serving_command(steps: Steps, settings: "dict[str, Any]") -> "list[str]":
+def serving_command(runner: CommandRunner, settings: "dict[str, Any]") -> "list[str]":
     """Installs what it needs."""
     if settings["command"]:
         return list(settings["command"])
     base = settings["base"]
-    named = steps.environment.get("SAGEMAKER_SUBMIT_DIRECTORY") or "/opt/ml/model/code"
+    named = runner.environment.get("SAGEMAKER_SUBMIT_DIRECTORY") or "/opt/ml/model/code"
     code = f"{base}/code" if named.startswith("s3://") else named.replace("/opt/ml", base, 1)
-    steps.cwd = code if os.path.isdir(code) else f"{base}/model"
+    runner.cwd = code if os.path.isdir(code) else f"{base}/model"
     if os.path.isfile(f"{code}/requirements.txt"):
         pip = [sys.executable, "-m", "pip", "install", "-r", "requirements.txt"]
-        steps.run(pip, "InstallRequirementsError")
+        runner.run(pip, "InstallRequirementsError")
     framework = settings["framework"] or "none"
     return [sys.executable, "-m", "_trainshed.model_server", framework, f"{base}/model", code]

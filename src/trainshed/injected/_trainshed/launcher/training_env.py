@@ -40,7 +40,7 @@ EXPORTED = (
 )
 
 
-class Contract:
+class TrainingEnvironment:
     def __init__(self, base: str, cpus: int, gpus: int, environment: "dict[str, str]") -> None:
         self.code_dir = f"{base}/code"
         config_dir = f"{base}/input/config"

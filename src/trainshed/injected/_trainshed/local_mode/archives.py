@@ -6,14 +6,14 @@ import tarfile
 import tempfile
 from contextlib import suppress
 
-from .file_transfer import Copies, split
+from .file_transfer import FileTransfer, split
 
 MODEL = "model.tar.gz"
 OUTPUT = "output.tar.gz"
 UNPACKED_RECORD = ".trainshed-unpacked.json"
 
 
-def download(copies: Copies, source: str, folder: str, completed: bool) -> None:
+def download(copies: FileTransfer, source: str, folder: str, completed: bool) -> None:
     """Downloads a job's two archives into `folder`.
 
     A job that failed and saved nothing doesn't replace an earlier job's model.
@@ -26,7 +26,7 @@ def download(copies: Copies, source: str, folder: str, completed: bool) -> None:
     _write_output(copies, source, output, completed)
 
 
-def complete_in_s3(copies: Copies, source: str) -> None:
+def complete_in_s3(copies: FileTransfer, source: str) -> None:
     """Makes a job's archives in S3 what local mode would leave: both present, in its layout."""
     with tempfile.TemporaryDirectory() as folder:
         model = os.path.join(folder, MODEL)
@@ -74,7 +74,7 @@ def _stamp(path: str) -> "list[int]":
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def _write_output(copies: Copies, source: str, path: str, completed: bool) -> None:
+def _write_output(copies: FileTransfer, source: str, path: str, completed: bool) -> None:
     """Repacks a job's output.tar.gz with its files under data/. AWS packs /opt/ml/output/data, but
     local mode packs /opt/ml/output.
     """

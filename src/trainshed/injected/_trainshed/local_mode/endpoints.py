@@ -9,11 +9,11 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from . import STARTED
-from .file_transfer import Copies
+from .file_transfer import FileTransfer
 from .models import create_model
 from .port import Port
 from .server import Server, create_with_free_name, local_type, only, say
-from .tail import LogPrinter, pauses
+from .tail import ComposeLogPrinter, pauses
 
 # This process's endpoints by name, oldest first.
 _SERVING: "dict[str, Endpoint]" = {}
@@ -78,7 +78,7 @@ class Endpoint:
         api = self._server.sagemaker
         given = self._config["ProductionVariants"][0]
         local_model = session.sagemaker_client.describe_model(given["ModelName"])
-        model = create_model(self._server, Copies(self._server.s3), local_model)
+        model = create_model(self._server, FileTransfer(self._server.s3), local_model)
         self._cleanup.callback(_delete, api.delete_model, ModelName=model)
         variant = dict(
             only(given, "VariantName", "ContainerStartupHealthCheckTimeoutInSeconds"),
@@ -95,7 +95,7 @@ class Endpoint:
         self._cleanup.callback(_delete, api.delete_endpoint_config, EndpointConfigName=config)
 
         def create(name: str) -> None:
-            self._printer = LogPrinter(self._server, f"Endpoints/{name}")
+            self._printer = ComposeLogPrinter(self._server, f"Endpoints/{name}")
             self._printer.ignore_earlier_streams()
             reply = api.create_endpoint(EndpointName=name, EndpointConfigName=config)
             self._arn = reply["EndpointArn"]

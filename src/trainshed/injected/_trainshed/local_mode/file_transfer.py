@@ -22,7 +22,7 @@ def split(uri: str) -> "tuple[str, str]":
     return bucket, key
 
 
-class Copies:
+class FileTransfer:
     """Uploads to, and downloads from, the server's bucket for local mode."""
 
     def __init__(self, s3: Any) -> None:

@@ -5,14 +5,14 @@ import tarfile
 from typing import Any
 
 from .archives import MODEL
-from .file_transfer import Copies, split
+from .file_transfer import FileTransfer, split
 from .folders import code_files, data_files, local_path
 from .server import ROLE, Server, as_text, create_with_free_name
 
 CODE = "SAGEMAKER_SUBMIT_DIRECTORY"
 
 
-def create_model(server: Server, copies: Copies, local: "dict[str, Any]") -> str:
+def create_model(server: Server, copies: FileTransfer, local: "dict[str, Any]") -> str:
     """Uploads a local model's files, creates it on the server and returns its name there.
 
     `local` is the local client's DescribeModel reply.
@@ -35,7 +35,7 @@ def create_model(server: Server, copies: Copies, local: "dict[str, Any]") -> str
     )
 
 
-def _model_data(copies: Copies, uri: str) -> "dict[str, Any]":
+def _model_data(copies: FileTransfer, uri: str) -> "dict[str, Any]":
     """Returns the container's model data fields for an archive, its folder, or loose files."""
     path = local_path(uri)
     if path is None:
@@ -46,7 +46,7 @@ def _model_data(copies: Copies, uri: str) -> "dict[str, Any]":
     return _uncompressed_source(copies.send(path, data_files(path)))
 
 
-def _in_s3(copies: Copies, uri: str) -> "dict[str, Any]":
+def _in_s3(copies: FileTransfer, uri: str) -> "dict[str, Any]":
     keys = copies.keys(uri)
     key = split(uri)[1]
     if not keys or (key in keys and key.endswith((".tar.gz", ".tgz", ".tar"))):

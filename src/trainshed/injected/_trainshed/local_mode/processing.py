@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .file_transfer import Copies
+from .file_transfer import FileTransfer
 from .folders import data_files, local_path
 from .server import ROLE, Server, as_text, local_type, only
-from .tail import Ended, Job
+from .tail import Ended, LocalModeJob
 
 LONGEST_RUN_SECONDS = 9 * 86_400
 
@@ -13,7 +13,7 @@ LONGEST_RUN_SECONDS = 9 * 86_400
 def process(session: Any, given: "dict[str, Any]") -> Ended:
     """Runs a processing job to its end, and downloads the outputs that have local paths."""
     server = Server(session)
-    copies = Copies(server.s3)
+    copies = FileTransfer(server.s3)
     cluster = given["ProcessingResources"]["ClusterConfig"]
     outputs = []
     downloads = {}
@@ -42,7 +42,7 @@ def process(session: Any, given: "dict[str, Any]") -> Ended:
     }
     if outputs:
         request["ProcessingOutputConfig"] = {"Outputs": outputs}
-    job = Job(server, "Processing", given["ProcessingJobName"], request)
+    job = LocalModeJob(server, "Processing", given["ProcessingJobName"], request)
     for uri, folder in downloads.items():
         copies.download_outputs(uri, folder)
     job.raise_unless_completed()
@@ -50,7 +50,7 @@ def process(session: Any, given: "dict[str, Any]") -> Ended:
     return Ended(job, **asked)
 
 
-def _input(copies: Copies, given: "dict[str, Any]") -> "dict[str, Any]":
+def _input(copies: FileTransfer, given: "dict[str, Any]") -> "dict[str, Any]":
     """Returns a processing input, with any local path uploaded and replaced by its S3 URI."""
     path = "S3Input" in given and local_path(given["S3Input"]["S3Uri"])
     if not path:

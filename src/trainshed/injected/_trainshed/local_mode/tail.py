@@ -13,7 +13,7 @@ from .server import Server, create_with_free_name, say
 _RUNNING = ("InProgress", "Stopping")
 
 
-class LogPrinter:
+class ComposeLogPrinter:
     """Prints the lines that a log group's streams have gained, each after its host's name."""
 
     def __init__(self, server: Server, group: str, prefix: str = "") -> None:
@@ -60,7 +60,7 @@ def pauses() -> "Iterator[None]":
         time.sleep(min(0.05 + (time.monotonic() - began) / 30, 1))
 
 
-class Job:
+class LocalModeJob:
     """Runs a job and prints its log. The constructor returns once the job has ended.
 
     `kind` is Training, Processing or Transform.
@@ -98,7 +98,7 @@ class Job:
         raise RuntimeError(f"{self.id} failed: {reason}\nFor more: trainshed explain {self.id}")
 
     def _follow(self) -> "dict[str, Any]":
-        printer = LogPrinter(self._server, f"{self._kind}Jobs", f"{self.name}/")
+        printer = ComposeLogPrinter(self._server, f"{self._kind}Jobs", f"{self.name}/")
         waiting_for = None
         began = time.monotonic()
         waits = pauses()
@@ -124,7 +124,7 @@ class Job:
 class Ended:
     """Describes an ended job to the SDK's local client, with the names and paths it asked for."""
 
-    def __init__(self, job: Job, **as_asked: Any) -> None:
+    def __init__(self, job: LocalModeJob, **as_asked: Any) -> None:
         self._description = dict(job.description, **as_asked)
 
     def describe(self) -> "dict[str, Any]":

@@ -6,10 +6,10 @@ import tempfile
 from typing import Any
 
 from . import archives
-from .file_transfer import Copies
+from .file_transfer import FileTransfer
 from .folders import code_files, data_files, local_path
 from .server import ROLE, Server, as_text, local_type, only, say
-from .tail import Ended, Job
+from .tail import Ended, LocalModeJob
 
 CODE = "sagemaker_submit_directory"
 LONGEST_RUN_SECONDS = 28 * 86_400
@@ -18,7 +18,7 @@ LONGEST_RUN_SECONDS = 28 * 86_400
 def train(session: Any, request: "dict[str, Any]") -> Ended:
     """Runs a local client's CreateTrainingJob request to its end, and delivers its archives."""
     server = Server(session)
-    copies = Copies(server.s3)
+    copies = FileTransfer(server.s3)
     destination = request["OutputDataConfig"]["S3OutputPath"]
     folder = local_path(destination) if destination else None
     in_s3 = bool(destination) and not folder
@@ -51,7 +51,7 @@ def train_container(container: Any) -> str:
     """
     server = Server(container.sagemaker_session)
     root = os.path.abspath(container.container_root)
-    copies = Copies(server.s3)
+    copies = FileTransfer(server.s3)
     request = {
         "TrainingJobName": container.training_job_name,
         "AlgorithmSpecification": {
@@ -79,7 +79,9 @@ def train_container(container: Any) -> str:
     return f"file://{model}"
 
 
-def _run(server: Server, copies: Copies, given: "dict[str, Any]", output: str) -> Job:
+def _run(
+    server: Server, copies: FileTransfer, given: "dict[str, Any]", output: str
+) -> LocalModeJob:
     """Uploads a job's local files and runs it, with only the settings that local mode uses."""
     algorithm = given["AlgorithmSpecification"]
     resources = given["ResourceConfig"]
@@ -114,10 +116,10 @@ def _run(server: Server, copies: Copies, given: "dict[str, Any]", output: str) -
     }
     if channels:
         request["InputDataConfig"] = [_channel(copies, each) for each in channels]
-    return Job(server, "Training", given["TrainingJobName"], request)
+    return LocalModeJob(server, "Training", given["TrainingJobName"], request)
 
 
-def _results_of(job: Job) -> str:
+def _results_of(job: LocalModeJob) -> str:
     root = job.description["OutputDataConfig"]["S3OutputPath"].rstrip("/")
     return f"{root}/{job.name}/output"
 
@@ -131,7 +133,7 @@ def _uri_of(channel: "dict[str, Any]") -> str:
     raise ValueError(f"In local mode, channel {channel['ChannelName']} must be s3:// or file://.")
 
 
-def _channel(copies: Copies, given: "dict[str, Any]") -> "dict[str, Any]":
+def _channel(copies: FileTransfer, given: "dict[str, Any]") -> "dict[str, Any]":
     """Returns a channel, with any local path uploaded and replaced by its S3 URI."""
     uri = _uri_of(given)
     path = local_path(uri)

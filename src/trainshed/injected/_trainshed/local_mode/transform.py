@@ -3,18 +3,18 @@
 import os
 from typing import Any
 
-from .file_transfer import Copies
+from .file_transfer import FileTransfer
 from .folders import data_files, local_path
 from .models import create_model
 from .server import Server, as_text, local_type, only
-from .tail import Ended, Job
+from .tail import Ended, LocalModeJob
 
 
 def transform(session: Any, given: "dict[str, Any]") -> Ended:
     """Runs a transform job to its end, and downloads its output if that has a local path."""
     server = Server(session)
     name = given["TransformJobName"]
-    copies = Copies(server.s3)
+    copies = FileTransfer(server.s3)
     data = given["TransformInput"]
     output = given["TransformOutput"]
     source = dict(data["DataSource"]["S3DataSource"])
@@ -41,7 +41,7 @@ def transform(session: Any, given: "dict[str, Any]") -> Ended:
         "ModelName": create_model(server, copies, local_model),
     }
     try:
-        job = Job(server, "Transform", name, request)
+        job = LocalModeJob(server, "Transform", name, request)
     finally:
         server.sagemaker.delete_model(ModelName=request["ModelName"])
     if folder:

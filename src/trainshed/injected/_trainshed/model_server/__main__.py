@@ -11,7 +11,7 @@ from . import tensorflow
 from .handlers import Handlers
 from .huggingface import HuggingFace
 from .pytorch import PyTorch
-from .script import Script
+from .script import InferenceScript
 from .server import serve
 from .sklearn import ScikitLearn
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def load(framework: str, model_dir: str, code_dir: str) -> "Responder":
     """Loads the script and the model, and returns the function that answers requests."""
-    script = Script([code_dir, os.path.join(model_dir, "code")])
+    script = InferenceScript([code_dir, os.path.join(model_dir, "code")])
     if framework == "tensorflow":
         return tensorflow.TensorFlow(script, model_dir).respond
     if framework == "xgboost":

@@ -4,13 +4,13 @@ import inspect
 import sys
 
 from . import arrays
-from .messages import CSV, JSON, Request, Response, choose, failure, media_type
+from .messages import CSV, JSON, ModelRequest, Response, choose, failure, media_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .script import Script
+    from .script import InferenceScript
 
 _STEPS = ("input_fn", "predict_fn", "output_fn")
 
@@ -80,7 +80,7 @@ class Context:
 class Handlers:
     """Loads the model, and answers requests with the script's handlers or the defaults."""
 
-    def __init__(self, script: "Script", defaults: Defaults, model_dir: str) -> None:
+    def __init__(self, script: "InferenceScript", defaults: Defaults, model_dir: str) -> None:
         self._script = script
         self._defaults = defaults
         source = defaults.model_source(model_dir, as_folder=bool(script.function("model_fn")))
@@ -97,7 +97,7 @@ class Handlers:
         if script.function("model_warmup_fn"):
             self._script_function("model_warmup_fn", 2)(source, self._model)
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: ModelRequest) -> Response:
         self._context.begin(request.headers)
         content_type = request.content_type
         accept = request.accept()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from email.message import Message
     from typing import Any
 
-    Responder = Callable[["Request"], "Response"]
+    Responder = Callable[["ModelRequest"], "Response"]
 
 JSON = "application/json"
 CSV = "text/csv"
@@ -29,7 +29,7 @@ class UnsupportedFormatError(Exception):
         )
 
 
-class Request:
+class ModelRequest:
     """Holds one HTTP request to the model server."""
 
     def __init__(self, path: str, headers: "Message", body: bytes) -> None:

@@ -8,7 +8,7 @@ import traceback
 from importlib import import_module
 
 from .handlers import ModelLoadError
-from .messages import Request, Response
+from .messages import ModelRequest, Response
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class SavedModels:
         self.default = os.environ.get("SAGEMAKER_TFS_DEFAULT_MODEL_NAME", next(iter(self._folders)))
         self._model(self.default, None)
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: ModelRequest) -> Response:
         return self.answer(request.path, request.raw_body)
 
     def answer(self, path: str, body: "str | bytes") -> Response:

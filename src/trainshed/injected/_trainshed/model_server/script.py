@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class Script:
+class InferenceScript:
     """Finds the inference script and imports it as a module, as AWS does.
 
     `path` is None if the model comes without one.

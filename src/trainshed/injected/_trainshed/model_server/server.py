@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from queue import Queue
 
-from .messages import Request, Response, failure
+from .messages import ModelRequest, Response, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +20,9 @@ def serve(host: str, port: int, respond: "Responder") -> None:
 
     That is where model_fn ran, and torch's grad mode and Keras's graph are per thread.
     """
-    waiting: Queue[tuple[Request, Queue[Response]]] = Queue()
+    waiting: Queue[tuple[ModelRequest, Queue[Response]]] = Queue()
 
-    def route(request: Request) -> Response:
+    def route(request: ModelRequest) -> Response:
         if request.path == "/ping":
             return Response()
         if request.path != "/invocations":
@@ -78,7 +78,9 @@ class _Connection(BaseHTTPRequestHandler):
         except ValueError:
             self.send_error(400, "The body's length is malformed")
             return
-        self._write(self.server.respond(Request(self.path.partition("?")[0], self.headers, body)))
+        self._write(
+            self.server.respond(ModelRequest(self.path.partition("?")[0], self.headers, body))
+        )
 
     def do_GET(self) -> None:
         if self.path == "/invocations":

@@ -8,7 +8,7 @@ from importlib import import_module
 from types import SimpleNamespace
 
 from . import arrays
-from .messages import CSV, JSON, JSON_LINES, Request, Response, media_type
+from .messages import CSV, JSON, JSON_LINES, ModelRequest, Response, media_type
 from .saved_model import SavedModels, refusal
 from .server import listen
 
@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .script import Script
+    from .script import InferenceScript
 
 _ATTRIBUTES = "X-Amzn-SageMaker-Custom-Attributes"
 
@@ -24,7 +24,7 @@ _ATTRIBUTES = "X-Amzn-SageMaker-Custom-Attributes"
 class TensorFlow:
     """Passes requests to the SavedModels, through the script's handlers if there is a script."""
 
-    def __init__(self, script: "Script", model_dir: str) -> None:
+    def __init__(self, script: "InferenceScript", model_dir: str) -> None:
         self._models = SavedModels(model_dir)
         self._script = script
         if script.path is None:
@@ -38,7 +38,7 @@ class TensorFlow:
             self._client.trust_env = False  # no proxy, on the way to ourselves
         self._rest_port = listen("127.0.0.1", 0, self._models.respond)
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: ModelRequest) -> Response:
         chosen = dict(re.findall(r"tfs-([a-z-]+)=([^,]+)", request.headers.get(_ATTRIBUTES, "")))
         path = f"/v1/models/{chosen.get('model-name', self._models.default)}"
         path += f"/versions/{chosen['model-version']}" if "model-version" in chosen else ""
@@ -69,7 +69,7 @@ class TensorFlow:
         reply = self._client.post(context.rest_uri, data=body)
         return self._script.function("output_handler")(reply, context)
 
-    def _respond_by_default(self, request: Request, path: str) -> Response:
+    def _respond_by_default(self, request: ModelRequest, path: str) -> Response:
         kind = media_type(request.content_type)
         if kind not in (CSV, JSON, *JSON_LINES):
             return Response({"error": f"Unsupported Media Type: {kind}"}, status=415)

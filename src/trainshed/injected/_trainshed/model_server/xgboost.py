@@ -16,7 +16,7 @@ from .messages import (
     JSON,
     JSON_LINES,
     LIBSVM,
-    Request,
+    ModelRequest,
     Response,
     UnsupportedFormatError,
     choose,
@@ -50,7 +50,7 @@ class BuiltIn:
         self._boosters = [_load_booster(path) for path in _model_files(model_dir)]
         self._votes = bool(self._boosters[1:]) and _objective(self._boosters[0]) in _VOTING
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: ModelRequest) -> Response:
         """Predicts for a request. An error's status depends on the step that failed."""
         status = 415
         try:

@@ -9,7 +9,7 @@ import threading
 import warnings
 
 from . import channels, checkpoints, checks
-from .hyperparameters import Settings
+from .hyperparameters import Hyperparameters
 from .inputs import Inputs
 from .launch import PROBLEM_FILE
 from .reporting import UserError, info, notice
@@ -28,7 +28,7 @@ def main() -> None:
     info("Running XGBoost Sagemaker in algorithm mode")
     try:
         with open(f"{job['input_config_dir']}/hyperparameters.json") as file:
-            settings = Settings(json.load(file))
+            settings = Hyperparameters(json.load(file))
         data = _load(job, settings)
         if data:
             _train(job, settings, data)
@@ -38,7 +38,7 @@ def main() -> None:
         sys.exit(1)
 
 
-def _load(job: "dict[str, Any]", settings: Settings) -> "dict[str, Any]":
+def _load(job: "dict[str, Any]", settings: Hyperparameters) -> "dict[str, Any]":
     """Reads and checks the data, and returns a DMatrix for each channel.
 
     Any host but the first sends its files to the first instead, and returns nothing.
@@ -70,7 +70,7 @@ def _load(job: "dict[str, Any]", settings: Settings) -> "dict[str, Any]":
     return data
 
 
-def _train(job: "dict[str, Any]", settings: Settings, data: "dict[str, Any]") -> None:
+def _train(job: "dict[str, Any]", settings: Hyperparameters, data: "dict[str, Any]") -> None:
     """Trains the model, or one for each fold, and saves it in the model folder."""
     # XGBoost is slow to import, and a mistake in the settings or the data needn't wait for it.
     from .folds import cross_validate

@@ -8,14 +8,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from .hyperparameters import Settings
+    from .hyperparameters import Hyperparameters
 
 ROWS_TO_SUSPECT_AN_INDEX = 20
 _LABEL_FIRST = "Put the label in the first column"
 _INDEX = "The first column looks like an index: save the file with index=False"
 
 
-def check(parts: "Sequence[Rows]", settings: "Settings") -> None:
+def check(parts: "Sequence[Rows]", settings: "Hyperparameters") -> None:
     """Raises UserError for the first bad value, label or mismatch of columns."""
     for part in parts:
         _check_values(part)
@@ -42,7 +42,7 @@ def _check_values(rows: Rows) -> None:
     rows.refuse_any(infinite, problem, "Replace it with a finite number, or leave it empty")
 
 
-def _check_labels(rows: Rows, settings: "Settings") -> None:
+def _check_labels(rows: Rows, settings: "Hyperparameters") -> None:
     labels = rows.labels
     objective = settings.objective
     fix = f"{_LABEL_FIRST}, or choose another objective"

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from threading import Event
     from typing import Any
 
-    from .hyperparameters import Settings
+    from .hyperparameters import Hyperparameters
 
 
 def cross_validate(
-    settings: "Settings", matrix: "Any", folder: "str | None", output: str, stopping: "Event"
+    settings: "Hyperparameters", matrix: "Any", folder: "str | None", output: str, stopping: "Event"
 ) -> "Iterator[Training]":
     """Trains and yields each fold, then saves every row's held-out prediction in `output`."""
     labels = matrix.get_label()
@@ -44,7 +44,7 @@ def cross_validate(
     _save_predictions(f"{output}/predictions.csv", labels, total, settings)
 
 
-def _splits(settings: "Settings", labels: "Any") -> "Any":
+def _splits(settings: "Hyperparameters", labels: "Any") -> "Any":
     """Lists each fold's training and validation row numbers."""
     selection = import_module("sklearn.model_selection")
     kind = selection.RepeatedStratifiedKFold if settings.classifies else selection.RepeatedKFold
@@ -59,7 +59,7 @@ def _splits(settings: "Settings", labels: "Any") -> "Any":
         raise UserError(problem, "Lower it, or remove it") from None
 
 
-def _scores(booster: "Any", matrix: "Any", settings: "Settings") -> "Any":
+def _scores(booster: "Any", matrix: "Any", settings: "Hyperparameters") -> "Any":
     """Returns predictions in a form that can be averaged.
 
     For multi:softmax, each predicted class becomes a one-hot vote.
@@ -71,7 +71,7 @@ def _scores(booster: "Any", matrix: "Any", settings: "Settings") -> "Any":
     return predictions
 
 
-def _save_predictions(path: str, labels: "Any", scores: "Any", settings: "Settings") -> None:
+def _save_predictions(path: str, labels: "Any", scores: "Any", settings: "Hyperparameters") -> None:
     columns = [labels, scores]
     if settings.classifies:
         classes = metrics.predicted_classes(scores, settings.objective)

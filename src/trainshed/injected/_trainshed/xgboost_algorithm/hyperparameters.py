@@ -148,7 +148,7 @@ _SUGGESTED_NAMES = {
 }
 
 
-class Settings:
+class Hyperparameters:
     """Parses and checks a job's hyperparameters. Raises BadHyperparameter for a wrong one."""
 
     def __init__(self, given: "dict[str, str]") -> None:

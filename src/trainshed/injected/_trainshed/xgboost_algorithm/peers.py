@@ -19,7 +19,7 @@ TOKEN_TIMEOUT_SECONDS = 30
 _TOKEN = os.environ.get("TRAINSHED_PEER_TOKEN", "").encode() + b"\n"
 
 
-class Peer:
+class PeerConnection:
     """Exchanges JSON messages with another host, one per line."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -37,7 +37,7 @@ class Peer:
         return json.loads(line)
 
 
-def accept_peers(count: int, port: int = PORT) -> "Iterator[Peer]":
+def accept_peers(count: int, port: int = PORT) -> "Iterator[PeerConnection]":
     """Listens, and yields the first `count` connections that present the job's token."""
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -48,10 +48,10 @@ def accept_peers(count: int, port: int = PORT) -> "Iterator[Peer]":
             with listener.accept()[0] as connection:
                 if _knows_token(connection):
                     count -= 1
-                    yield Peer(connection)
+                    yield PeerConnection(connection)
 
 
-def connect(host: str, port: int = PORT) -> Peer:
+def connect(host: str, port: int = PORT) -> PeerConnection:
     """Connects to a host, retrying until it listens, and presents the job's token."""
     deadline = time.monotonic() + CONNECT_TIMEOUT_SECONDS
     while True:
@@ -63,7 +63,7 @@ def connect(host: str, port: int = PORT) -> Peer:
             time.sleep(0.05)
         else:
             connection.sendall(_TOKEN)
-            return Peer(connection)
+            return PeerConnection(connection)
 
 
 def _knows_token(connection: socket.socket) -> bool:

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from ..causes import CHECKPOINT_INCOMPATIBLE
 from . import checkpoints, metrics
-from .hyperparameters import Settings, xgboost_version
+from .hyperparameters import Hyperparameters, xgboost_version
 from .reporting import BadHyperparameter, UserError, info, notice
 
 TYPE_CHECKING = False
@@ -29,7 +29,9 @@ _BEST = "trainshed_best"  # an attribute of checkpoints, for early stopping to g
 class Training:
     """Trains one model, with checkpoints and early stopping."""
 
-    def __init__(self, settings: Settings, data: "dict[str, Any]", folder: "str | None") -> None:
+    def __init__(
+        self, settings: Hyperparameters, data: "dict[str, Any]", folder: "str | None"
+    ) -> None:
         """Resumes from the newest checkpoint in `folder`, if any.
 
         `data` has a DMatrix per channel.

@@ -17,7 +17,7 @@ from trainshed.supervisor.data.checkpoints.folders import CheckpointFolders, exc
 from trainshed.supervisor.data.checkpoints.kinds import Files
 from trainshed.supervisor.data.checkpoints.selection import Selection, Selector, never_whole
 from trainshed.supervisor.data.outbox import Outbox, Version
-from trainshed.supervisor.event_log import Spool
+from trainshed.supervisor.event_log import EventLog
 from trainshed.util.units import MIB
 
 SCAN_SECONDS = 0.1
@@ -63,11 +63,11 @@ class CheckpointSync:
     """
 
     def __init__(
-        self, synced: SyncedFolder, folders: Mapping[str, Path], outbox: Outbox, spool: Spool
+        self, synced: SyncedFolder, folders: Mapping[str, Path], outbox: Outbox, event_log: EventLog
     ) -> None:
         self._synced = synced
         self._outbox = outbox
-        self._spool = spool
+        self._event_log = event_log
         self._first_host = next(iter(folders))
         self._told: set[str] = set()
         self._folders = CheckpointFolders(folders, self._tell_unsent)
@@ -154,7 +154,7 @@ class CheckpointSync:
                 selection = selection._replace(files=self._selection.files)
             else:
                 self._unsettled_since = None
-        if any(obstacle.doubt is Doubt.UNSETTLED for obstacle in selection.obstacles):
+        if any(problem.doubt is Doubt.UNSETTLED for problem in selection.obstacles):
             self._unsettled_since = self._unsettled_since or moment.ran_until
         self._selector.keep(selection)
         self._selection = selection
@@ -275,7 +275,7 @@ class CheckpointSync:
             return
         file, doubt, path = selection.obstacles[0]
         outcome = "S3 keeps the checkpoint before it." if kept_one else "S3 holds no checkpoint."
-        self._spool.tell(
+        self._event_log.tell(
             file.host,
             f"Warning: the last save in {self._synced.path} is unfinished, and wasn't sent to S3: "
             f"{path} {doubt}. {outcome}\n{AT_RISK}",
@@ -287,7 +287,7 @@ class CheckpointSync:
     def _tell_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
-            self._spool.tell(self._first_host, text)
+            self._event_log.tell(self._first_host, text)
 
 
 def _require_unchanged(file: File, content: BinaryIO) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Cause
 from trainshed.core.jsonpath import parse_path, select
-from trainshed.core.spec import Batch
+from trainshed.core.spec import TransformConfig
 from trainshed.supervisor.serving.transform.records import Record
 
 
 class Filters:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: TransformConfig) -> None:
         self._batch = batch
         self._input, self._output = parse_path(batch.input_filter), parse_path(batch.output_filter)
         self._reads_csv = "csv" in (batch.content_type or "").lower()

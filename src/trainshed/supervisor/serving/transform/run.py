@@ -19,8 +19,8 @@ from typing import IO, Any, cast
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.events import FileReady
 from trainshed.core.findings import Cause
-from trainshed.core.spec import Batch, S3Location
-from trainshed.supervisor.event_log import Spool
+from trainshed.core.spec import S3Location, TransformConfig
+from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.serving.transform.filters import Filters
 from trainshed.supervisor.serving.transform.records import Record, gathered, records_of
 from trainshed.util.units import MIB, count
@@ -46,13 +46,13 @@ class ModelRefused(Exception):
 
 class Transform:
     def __init__(
-        self, batch: Batch, connect: Connect, outbox: Path, host: str, spool: Spool
+        self, batch: TransformConfig, connect: Connect, outbox: Path, host: str, event_log: EventLog
     ) -> None:
         self._batch = batch
         self._connect = connect
         self._outbox = outbox
         self._host = host
-        self._spool = spool
+        self._event_log = event_log
         self._filters = Filters(batch)
         self._local = threading.local()
         preferred = self._preferences()
@@ -78,10 +78,10 @@ class Transform:
                     done += 1
                 except (UserError, ModelRefused) as error:
                     failures.append(_in_file(error, name))
-                    self._spool.tell(self._host, str(failures[-1]))
+                    self._event_log.tell(self._host, str(failures[-1]))
                 if len(failures) == MAX_FAILURES:
                     break
-        self._spool.tell(self._host, f"Transformed {done:,} of {count(len(files), 'file')}.")
+        self._event_log.tell(self._host, f"Transformed {done:,} of {count(len(files), 'file')}.")
         if failures:
             raise failures[0]
 
@@ -107,7 +107,7 @@ class Transform:
             result.flush()
             os.fchmod(result.fileno(), 0o644)
             os.link(result.name, finished := f"{result.name}.ready")
-        self._spool.record(FileReady(os.path.basename(finished), destination, artifact=False))
+        self._event_log.record(FileReady(os.path.basename(finished), destination, artifact=False))
 
     def _replies(self, source: IO[bytes], pool: ThreadPoolExecutor) -> Iterator[bytes]:
         records = records_of(source, self._batch.split, self._limit)

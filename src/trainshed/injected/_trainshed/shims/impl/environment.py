@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from ...launcher.training_env import Contract, read_config, read_decoded
+from ...launcher.training_env import TrainingEnvironment, read_config, read_decoded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,27 +43,27 @@ class Environment(Mapping):  # type: ignore[type-arg]
     """Offers each key of SM_TRAINING_ENV as an attribute and as an item."""
 
     def __init__(self) -> None:
-        self._contract = Contract(base_dir, num_cpus(), num_gpus(), dict(os.environ))
-        vars(self).update(self._contract.training)
-        self.hosts: list[str] = self._contract.training["hosts"]
+        self._training_env = TrainingEnvironment(base_dir, num_cpus(), num_gpus(), dict(os.environ))
+        vars(self).update(self._training_env.training)
+        self.hosts: list[str] = self._training_env.training["hosts"]
 
     def __getitem__(self, name: str) -> "Any":
-        return self._contract.training[name]
+        return self._training_env.training[name]
 
     def __iter__(self) -> "Iterator[str]":
-        return iter(self._contract.training)
+        return iter(self._training_env.training)
 
     def __len__(self) -> int:
-        return len(self._contract.training)
+        return len(self._training_env.training)
 
     def __repr__(self) -> str:
         return repr(dict(self))
 
     def to_cmd_args(self) -> "list[str]":
-        return self._contract.arguments()
+        return self._training_env.arguments()
 
     def to_env_vars(self) -> "dict[str, str]":
-        return {k: v for k, v in self._contract.variables().items() if k.startswith("SM_")}
+        return {k: v for k, v in self._training_env.variables().items() if k.startswith("SM_")}
 
 
 TrainingEnv = Environment
