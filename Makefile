@@ -19,8 +19,9 @@ test-all: .venv/ready .venv-sdk3/ready
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-ray: .venv/ready
-	$(BIN)/pytest -q --ray -m "not heavy and not one_machine" tests/jobs tests/kinds tests/supervisor \
-		tests/inside/test_launchers.py tests/inside/test_programs.py
+	$(BIN)/pytest -q --ray -m "not heavy and not one_machine" tests/jobs tests/controllers tests/supervisor \
+		tests/injected/test_launchers.py tests/injected/test_entry_points.py \
+		tests/api/test_unsupported.py --ignore tests/supervisor/test_network.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from aws.wire import client, refused, send_signed
+from aws_protocol.wire import client, refused, send_signed
 from botocore.exceptions import ClientError
 
 CONTENT = b"123456789"

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from aws.wire import answer_of, connect, refused, send_signed, signed, stored_files
+from aws_protocol.wire import answer_of, connect, refused, send_signed, signed, stored_files
 from support.server import wait_for
 
 SDK_SCRIPT = """

@@ -1,4 +1,4 @@
-"""What an image may unpack to. tests/security/test_images.py runs whole images."""
+"""What an image may unpack to. tests/runtimes/test_custom_images.py runs whole images."""
 
 import gzip
 import shutil

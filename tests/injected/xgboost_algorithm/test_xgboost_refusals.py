@@ -4,7 +4,7 @@ import gzip
 import re
 
 import pytest
-from algorithms.boosting import UNBUILT, request, train
+from injected.xgboost_algorithm.helpers import UNBUILT, request, train
 from support.explaining import explain
 
 GOOD = "1,0.5,2\n0,1.5,3\n"

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from algorithms.boosting import IMAGE, as_libsvm, examples, final_metrics, plain
+from injected.xgboost_algorithm.helpers import IMAGE, as_libsvm, examples, final_metrics, plain
 from support.explaining import explain
 from support.hosting import Endpoint, create_config, create_model
 from support.jobs import REGISTRY, UNCHECKED

@@ -2,7 +2,7 @@ import base64
 import zlib
 
 import pytest
-from aws.wire import client, send, send_signed, signed
+from aws_protocol.wire import client, send, send_signed, signed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

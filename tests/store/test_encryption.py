@@ -5,7 +5,7 @@ import random
 import sqlite3
 
 import pytest
-from aws.wire import refused
+from aws_protocol.wire import refused
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ResponseStreamingError
 from hypothesis import given, settings

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from aws.wire import refused
+from aws_protocol.wire import refused
 from support.explaining import explain
 from support.jobs import UNCHECKED, unique
 

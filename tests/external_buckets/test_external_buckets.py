@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import boto3
 import pytest
-from aws.wire import refused
+from aws_protocol.wire import refused
 from botocore.exceptions import ClientError
 from support.clients import launch
 from support.jobs import Trainer, refusal, unique

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from algorithms.boosting import (
+from injected.xgboost_algorithm.helpers import (
     IMAGE,
     as_csv,
     as_libsvm,

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import botocore.auth
 import pytest
-from aws.wire import client, refused, send, signed
+from aws_protocol.wire import client, refused, send, signed
 from botocore import UNSIGNED
 
 CALLS = {

@@ -2,16 +2,16 @@
 
 # ruff: noqa: F401
 import pytest
+from controllers.test_endpoints import (
+    test_an_endpoint_answers_survives_mistakes_and_crashes_and_is_deleted,
+)
 from jobs.test_inputs import test_pipe_mode_streams_every_epoch
 from jobs.test_lifecycle import (
     test_max_run_stops_the_job,
     test_stop_sends_sigterm_and_uploads_what_the_script_saves,
 )
-from kinds.test_endpoints import (
-    test_an_endpoint_answers_survives_mistakes_and_crashes_and_is_deleted,
-)
-from kinds.test_processing import test_each_host_gets_its_shard_and_their_outputs_meet
-from kinds.test_transform import test_records_keep_their_order_across_hosts_and_concurrent_requests
+from jobs.test_processing import test_each_host_gets_its_shard_and_their_outputs_meet
+from jobs.test_transform import test_records_keep_their_order_across_hosts_and_concurrent_requests
 from supervisor.test_artifacts import (
     test_a_failed_upload_keeps_the_model_until_retry_upload_finishes_it,
     test_the_archive_is_whole_for_gnu_tar_and_for_python,
