@@ -1,5 +1,6 @@
 """Which requirements may be kept for later jobs."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -14,21 +15,23 @@ PLAN = SimpleNamespace(
 
 
 @pytest.mark.parametrize(
-    ("line", "is_kept"),
+    ("line", "kept"),
     [
-        ("ours == 1.0+cpu  # a comment\r\n\r\n", True),
-        ("ours[extra,more]==1.0; python_version < '4'", True),
-        ("--extra-index-url https://index.example/simple", True),
-        ("ours", False),
-        ("ours>=1.0", False),
-        ("ours~=1.0", False),
-        ("ours==1.*", False),
-        ("ours; python_version == '3.11'", False),
-        ("./ours", False),
+        ("ours == 1.0+cpu  # a comment\r\n\r\n", "for ever"),
+        ("ours[extra,more]==1.0; python_version < '4'", "for ever"),
+        ("--extra-index-url https://index.example/simple", "for ever"),
+        ("ours", "for the day"),
+        ("ours>=1.0", "for the day"),
+        ("ours~=1.0", "for the day"),
+        ("ours==1.*", "for the day"),
+        ("ours; python_version == '3.11'", "for the day"),
+        ("./ours", "never"),
     ],
 )
-def test_only_pinned_requirements_are_kept_so_a_job_never_gets_a_stale_version(
-    tmp_path, line, is_kept
-):
+def test_only_pinned_requirements_are_kept_beyond_the_day(tmp_path, monkeypatch, line, kept):
     (tmp_path / "requirements.txt").write_text(f"pinned==2.0\n{line}")
-    assert (requirements_layer(PLAN, tmp_path) is not None) == is_kept
+    today = requirements_layer(PLAN, tmp_path)
+    assert requirements_layer(PLAN, tmp_path) == today
+    monkeypatch.setattr(time, "strftime", lambda _: "another day")
+    assert (today is None) == (kept == "never")
+    assert (requirements_layer(PLAN, tmp_path) != today) == (kept == "for the day")
