@@ -107,7 +107,7 @@ class Selector:
         ]
         if moment.ending is Ending.COMPLETED:
             return found
-        doubted = {problem.path for problem in found}
+        doubted = {obstacle.path for obstacle in found}
         closed = [file for file in files.values() if not file.is_open and not file.name.temporary]
         for leader, expected, seconds in self._pattern.awaited(closed, self._selected):
             if expected.restored and not expected.name.step and _saved_on_stop(leader, moment):
@@ -173,7 +173,7 @@ class Selector:
 
     def _outlasted(self, files: Files, obstacles: list[Obstacle]) -> set[str]:
         """Returns the open or broken files that stayed so while the script saved twice."""
-        doubted = {problem.path for problem in obstacles if problem.doubt is not Doubt.MISSING}
+        doubted = {obstacle.path for obstacle in obstacles if obstacle.doubt is not Doubt.MISSING}
         finished = [file for file in self._changed(files) if file.path not in doubted]
         largest = max(finished, key=lambda file: file.size, default=None)
         stuck, outlasted = {}, set()
@@ -195,8 +195,8 @@ class Selector:
 
     def _separate_additions(self, files: Files, obstacles: list[Obstacle], moment: Moment) -> Files:
         """Returns the whole files that replace nothing and are no part of the unfinished save."""
-        doubted = {problem.file.path for problem in obstacles}
-        unfinished_steps = {problem.file.name.step for problem in obstacles} - {None}
+        doubted = {obstacle.file.path for obstacle in obstacles}
+        unfinished_steps = {obstacle.file.name.step for obstacle in obstacles} - {None}
         additions = {
             file.path: file
             for file in self._changed(files)

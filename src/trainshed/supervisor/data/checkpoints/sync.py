@@ -92,7 +92,7 @@ class CheckpointSync:
         with self._scanning:
             if self._done.is_set():
                 return
-            self._scan()
+            self._scan_or_report()
             if self._disturbed_at is None:
                 self._disturbed_at = self._signalled_at = time.time()
 
@@ -133,8 +133,18 @@ class CheckpointSync:
             with self._scanning:
                 if self._done.is_set():
                     return
-                self._scan()
+                self._scan_or_report()
             pause = max(SCAN_SECONDS, (time.thread_time() - began) / MAX_SCAN_SHARE)
+
+    def _scan_or_report(self) -> None:
+        """Scans, and logs an error instead of raising it, since a stop must still reach the job."""
+        try:
+            self._scan()
+        except Exception as error:
+            self._tell_once(
+                f"The checkpoints couldn't be read just now ({type(error).__name__}: {error}). "
+                "They will be saved when they can be, or when the job ends."
+            )
 
     def _scan(self) -> None:
         """Selects the newest whole checkpoint, and queues it for copying if it is new."""
