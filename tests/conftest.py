@@ -1,10 +1,11 @@
+import compileall
 import uuid
 
 import pytest
 from support.cluster import ray_cluster
 from support.isolation import keep_clients_off_aws
 from support.jobs import Trainer
-from support.server import Server
+from support.server import REPOSITORY, Server
 
 from trainshed.util.file_trees import remove_tree
 
@@ -13,6 +14,11 @@ keep_clients_off_aws()
 
 def pytest_addoption(parser):
     parser.addoption("--ray", action="store_true", help="run every test's jobs on a Ray cluster")
+
+
+def pytest_sessionstart():
+    # Jobs can't write our bytecode, and each process that finds it stale compiles the source again.
+    compileall.compile_dir(REPOSITORY / "src", quiet=1)
 
 
 def pytest_collection_modifyitems(items):
