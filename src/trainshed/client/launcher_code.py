@@ -1,5 +1,6 @@
 """The SageMaker SDK v2 program that runs a local script as the same job on AWS."""
 
+import ast
 import re
 import subprocess
 from contextlib import suppress
@@ -120,7 +121,8 @@ def _wrapper(entry_point: str, places: ScriptPaths) -> list[str]:
     runner = "sys.executable" if entry_point.endswith(".py") else "'bash'"
     program = [
         "import subprocess, sys",
-        *(INJECTED_FOLDER / "_trainshed/launcher/path_mapping.py").read_text().splitlines()[2:],
+        *_pasted("folders.py"),
+        *_pasted("launcher/path_mapping.py"),
         f"places = PathMapping({ML_ROOT!r}, {places.inputs!r}, {places.outs!r}, {places.make})",
         f"status = subprocess.call([{runner}, {entry_point!r}, *sys.argv[1:]])",
         "if os.getenv('LOCAL_RANK', os.getenv('OMPI_COMM_WORLD_LOCAL_RANK', '0')) == '0':",
@@ -135,6 +137,17 @@ def _wrapper(entry_point: str, places: ScriptPaths) -> list[str]:
         *(f"    {line + chr(10)!r}" for line in program if line),
         ")",
     ]
+
+
+def _pasted(name: str) -> list[str]:
+    """Returns the lines of an injected module, without its docstring and its relative imports."""
+    source = (INJECTED_FOLDER / "_trainshed" / name).read_text()
+    docstring, *statements = ast.parse(source).body
+    relative = [node for node in statements if isinstance(node, ast.ImportFrom) and node.level]
+    lines = source.splitlines()
+    for node in reversed([docstring, *relative]):
+        del lines[node.lineno - 1 : node.end_lineno]
+    return lines
 
 
 def _release_like(script: str, python: str | None) -> ImageRelease:

@@ -7,9 +7,10 @@ import signal
 from contextlib import suppress
 
 from .. import crash_file, distributions
+from ..causes import MODEL_NOT_SAVED
 from ..signal_watch import SignalWatch
 from ..xgboost_algorithm import launch as built_in
-from .commands import CommandError, CommandRunner
+from .commands import CommandError, CommandRunner, refuse
 from .entry_point import UserProgram
 from .init import Init, Stopped
 from .leftovers import check_leftovers
@@ -138,7 +139,17 @@ def _train(init: Init, settings: "dict[str, Any]") -> None:
         check_leftovers(init, [f"{settings['base']}/model", *(places.outs if places else [])])
     finally:
         if places:
-            places.keep_saved()
+            _keep_saved(places)
+
+
+def _keep_saved(places: "PathMapping") -> None:
+    from .path_mapping import PathsTooLong
+
+    try:
+        places.keep_saved()
+    except PathsTooLong as error:
+        fix = "Save them in fewer nested folders, or in the folder that SM_MODEL_DIR names."
+        raise refuse(MODEL_NOT_SAVED, str(error), fix) from error
 
 
 def _arrange_places(settings: "dict[str, Any]") -> "PathMapping | None":

@@ -1,4 +1,8 @@
-"""Makes a plain script's own paths lead to the job's channels, and keeps what it saves."""
+"""Makes a plain script's own paths lead to the job's channels, and keeps what it saves.
+
+`train --print-launcher` pastes this file and folders.py into a program that runs on AWS, so it can
+import nothing else of ours.
+"""
 
 import os
 import shutil
@@ -6,9 +10,11 @@ import stat
 import time
 from contextlib import suppress
 
-from ..causes import MODEL_NOT_SAVED
 from ..folders import files_below, make_folders
-from .commands import refuse
+
+
+class PathsTooLong(Exception):
+    """The script saved files that can't be moved, because their paths are too long."""
 
 
 class PathMapping:
@@ -57,10 +63,8 @@ class PathMapping:
             print(notice.encode("ascii", "backslashreplace").decode(), flush=True)
         new = sorted(set(self._too_deep) - self._too_deep_before)
         if new:
-            raise refuse(
-                MODEL_NOT_SAVED,
-                f"The script saved files under paths that are too long to move: {new[0][:100]}...",
-                "Save them in fewer nested folders, or in the folder that SM_MODEL_DIR names.",
+            raise PathsTooLong(
+                f"The script saved files under paths that are too long to move: {new[0][:100]}..."
             )
 
     def _other_saved_files(self) -> "dict[str, str]":
