@@ -3,23 +3,59 @@
 from collections.abc import Callable
 from typing import Any
 
+from trainshed.backends.ray.backend import RayBackend
 from trainshed.controllers.endpoints.controller import EndpointController
 from trainshed.controllers.tuning.controller import TuningController
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind, JobSpec
+from trainshed.executor.local import LocalExecutor
+from trainshed.jobs.backend import Backend, LocalBackend
+from trainshed.jobs.dependencies import JobDependencies
+from trainshed.jobs.gc import tidy_after_crash
+from trainshed.jobs.prepare.node import NodePreparer
+from trainshed.jobs.queue import Queue
 from trainshed.jobs.service import JobService
+from trainshed.jobs.warm_pools import WarmPools
 from trainshed.resources.experiments import Experiments
 from trainshed.resources.model_registry import ModelPackages
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.server_files import Address
+from trainshed.store.store import Store
 
 
 class App:
-    def __init__(self, jobs: JobService, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
-        self.jobs = jobs
-        self.resources = jobs.dependencies.store.resources
-        self.endpoints, self.tuning = EndpointController(jobs), TuningController(jobs, to_spec)
-        self.experiments = Experiments(jobs.dependencies.store)
-        self.packages = ModelPackages(self.resources)
-        jobs.store.on_change = self._tell
+    """Builds the server's services, and holds those that the API and the console use."""
+
+    def __init__(
+        self,
+        store: Store,
+        address: Address,
+        cluster: RayBackend | None,
+        to_spec: Callable[[dict[str, Any], str], JobSpec],
+    ) -> None:
+        self.store = store
+        self.resources = store.resources
+        self.address = address
+        self.cluster = cluster
+        self.runtimes = Runtimes(store.home.runtimes, store.home.tools)
+        self.warm_pools = WarmPools(store)
+        executor = LocalExecutor(store.home, prefork=cluster is None)
+        backend: Backend = cluster or LocalBackend(
+            NodePreparer(store.home, executor, self.runtimes, address)
+        )
+        queue = Queue(backend.gpus, backend.default_max_jobs)
+        self.jobs = JobService(
+            JobDependencies(
+                store, executor, backend, address, self.runtimes, queue, self.warm_pools
+            )
+        )
+        tidy_after_crash(store)
+        self.jobs.recover()
+        self.endpoints = EndpointController(self.jobs, store)
+        self.tuning = TuningController(self.jobs, store, to_spec)
+        self.experiments = Experiments(store)
+        self.packages = ModelPackages(store.resources)
+        store.jobs.on_change = self._tell
         # Whatever changed before they were listening.
         for resource in (
             *self.resources.all(JobKind.ENDPOINT),

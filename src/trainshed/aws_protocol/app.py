@@ -7,7 +7,7 @@ from contextlib import closing
 
 from starlette.applications import Starlette
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Lifespan, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from trainshed.aws_protocol.auth.signing import to_bytes
 from trainshed.aws_protocol.connection import BLOCK_BYTES, BodyReader
@@ -22,13 +22,9 @@ THREADS_PER_SERVICE = 256
 HEARTBEAT_SECONDS = 10.0
 
 
-def build_app(
-    services: Sequence[BoundService],
-    find_caller: FindCaller,
-    lifespan: Lifespan[Starlette] | None = None,
-) -> Starlette:
+def build_app(services: Sequence[BoundService], find_caller: FindCaller) -> Starlette:
     """Builds an app that serves AWS's protocols on every path that no later route claims."""
-    app = Starlette(lifespan=lifespan)
+    app = Starlette()
     app.router.redirect_slashes = False
     app.router.default = _Endpoint(services, find_caller)
     return app

@@ -76,12 +76,11 @@ class _BrowsersOnly(Route):
 
 def console_routes(app: App, keys: Credentials) -> list[BaseRoute]:
     """Builds the console's routes. Each page checks who is asking, and shows errors as pages."""
-    jobs = app.jobs
-    authenticator = Authenticator(jobs.dependencies.address, keys, jobs.dependencies.store.users)
+    authenticator = Authenticator(app.address, keys, app.store.users)
 
     def serving(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            context = PageContext(request, app, jobs)
+            context = PageContext(request, app)
             try:
                 context.user = await run_in_threadpool(authenticator.authenticate, request)
                 if request.method == "POST":
@@ -92,7 +91,7 @@ def console_routes(app: App, keys: Credentials) -> list[BaseRoute]:
             except Refusal as refusal:
                 response = context.problem(refusal.status, refusal.title, refusal.advice)
             except NoSuchJob as missing:
-                advice = await run_in_threadpool(jobs.names.advice, str(missing))
+                advice = await run_in_threadpool(app.jobs.names.advice, str(missing))
                 response = context.problem(404, f"There is no job named {missing}", advice)
             except NoSuchResource:
                 response = _no_such_page(context)

@@ -13,13 +13,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from trainshed.app import App
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.console.auth import ConsoleUser
 from trainshed.core.findings import Finding
 from trainshed.core.job import Job
 from trainshed.diagnosis.render import printable
 from trainshed.jobs.ownership import Viewer
-from trainshed.jobs.service import JobService
 from trainshed.store.logs import LogStore
 from trainshed.store.server_files import CONSOLE_PATH
 from trainshed.util.units import count, format_duration, format_hosts, format_size
@@ -34,7 +32,6 @@ class PageContext:
 
     request: Request
     app: App
-    jobs: JobService
     user: ConsoleUser | None = None  # whoever has signed in
     body: bytes = b""
     form: dict[str, str] = field(default_factory=dict)
@@ -51,12 +48,12 @@ class PageContext:
     def findings(self) -> list[Finding]:
         """Returns the job's findings as the visitor may see them."""
         job = self._stored_job()
-        return self.viewer.findings(job, self.jobs.explain(job.spec.name))
+        return self.viewer.findings(job, self.app.jobs.explain(job.spec.name))
 
     @cached_property
     def logs(self) -> LogStore:
         """Returns the log store, as the visitor may read it."""
-        return self.viewer.logs(self.jobs.dependencies.store)
+        return self.viewer.logs(self.app.store)
 
     def text(self, name: str) -> str:
         """Returns a query parameter without surrounding spaces, or "" if it is missing."""
@@ -70,7 +67,7 @@ class PageContext:
     def render(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
         values["form_token"] = self.user.form_token if self.user else ""
         values["user"] = self.user and self.user.name
-        values["has_cluster"] = self.user and isinstance(self.jobs.dependencies.backend, RayBackend)
+        values["has_cluster"] = self.user and self.app.cluster is not None
         page = _templates().get_template(template).render(values)
         return HTMLResponse(page.encode(errors="replace"), status)
 
@@ -79,7 +76,7 @@ class PageContext:
         return self.render("problem.html", status, title=title, advice=advice)
 
     def _stored_job(self, name: str | None = None) -> Job:
-        return self.jobs.store.get(self.request.path_params["name"] if name is None else name)
+        return self.app.store.jobs.get(self.request.path_params["name"] if name is None else name)
 
 
 def link(path: str = "/", /, **query: object) -> str:

@@ -14,8 +14,8 @@ from trainshed.backends.cluster.overview import overview
 from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 from trainshed.core.job import SecondaryStatus, Status
-from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
+from trainshed.store.jobs import JobStore
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
@@ -30,37 +30,38 @@ class _Unsigned(Route):
         return (Match.NONE, {}) if signed else super().matches(scope)
 
 
-def monitoring_routes(jobs: JobService) -> list[Route]:
+def monitoring_routes(jobs: JobStore, cluster: RayBackend | None) -> list[Route]:
     def health(request: Request) -> Response:
-        jobs.store.exists("")  # the database answers
+        jobs.exists("")  # the database answers
         return PlainTextResponse("ok\n")
 
     def metrics(request: Request) -> Response:
         from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-        return Response(generate_latest(_registry(jobs)), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(_registry(jobs, cluster)), media_type=CONTENT_TYPE_LATEST)
 
     return [_Unsigned("/healthz", health), _Unsigned("/metrics", metrics)]
 
 
 @cache
-def _registry(jobs: JobService) -> "CollectorRegistry":
+def _registry(jobs: JobStore, cluster: RayBackend | None) -> "CollectorRegistry":
     from prometheus_client import CollectorRegistry, ProcessCollector
 
     ProcessCollector(registry=(registry := CollectorRegistry()))
-    registry.register(_Collector(jobs))
+    registry.register(_Collector(jobs, cluster))
     return registry
 
 
 class _Collector:
     """Reports the numbers of jobs and nodes, and the cluster's resources, to Prometheus."""
 
-    def __init__(self, jobs: JobService) -> None:
+    def __init__(self, jobs: JobStore, cluster: RayBackend | None) -> None:
         self._jobs = jobs
+        self._cluster = cluster
 
     def collect(self) -> Iterator["Metric"]:
-        counts = self._jobs.store.counts(JobQuery())
-        unfinished = self._jobs.store.unfinished()
+        counts = self._jobs.counts(JobQuery())
+        unfinished = self._jobs.unfinished()
         yield _gauge("jobs", "Stored jobs.", "status", {s.value: counts.get(s, 0) for s in Status})
         secondary_statuses = [job.state.secondary_status for job in unfinished]
         waiting = (
@@ -76,10 +77,10 @@ class _Collector:
             "phase",
             {p.value: secondary_statuses.count(p) for p in waiting},
         )
-        if isinstance(cluster := self._jobs.dependencies.backend, RayBackend):
+        if self._cluster:
             nodes = None
             with suppress(UserError):
-                nodes = overview(cluster).nodes
+                nodes = overview(self._cluster).nodes
             yield _gauge("ray_up", "Whether Ray's head answers.", None, {"": nodes is not None})
             states = [node.state for node in nodes or ()]
             yield _gauge(

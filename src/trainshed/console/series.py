@@ -8,23 +8,23 @@ from trainshed.console.charts import Chart, Points, draw
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
 from trainshed.jobs.prepare import allocation
-from trainshed.jobs.service import JobService
 from trainshed.store.metrics import WHOLE_JOB, Series
+from trainshed.store.store import Store
 from trainshed.util.units import TIB, format_size
 
 
-def points_of(jobs: JobService, job: Job, host: str, name: str) -> Points:
+def points_of(store: Store, job: Job, host: str, name: str) -> Points:
     """Returns a series' points, with times as seconds since the job started."""
-    found = jobs.dependencies.store.metrics.points(Series(job.spec.name, host, name), 0, math.inf)
+    found = store.metrics.points(Series(job.spec.name, host, name), 0, math.inf)
     return [(max(at - (job.state.started or at), 0), value) for at, value in found]
 
 
-def metric_by_report(jobs: JobService, job: Job, name: str) -> Points:
+def metric_by_report(store: Store, job: Job, name: str) -> Points:
     """Returns a metric's values, numbered from 1 in the order that they were reported.
 
     Time would be a poor axis: lines that are printed together share one, and jobs differ in speed.
     """
-    values = (value for _, value in points_of(jobs, job, WHOLE_JOB, name))
+    values = (value for _, value in points_of(store, job, WHOLE_JOB, name))
     return list(enumerate(values, start=1))
 
 
@@ -32,11 +32,11 @@ def metric_chart(name: str, series: dict[str, Points]) -> Chart:
     return draw(name, series, x_shown=lambda number: f"#{number:,.0f}")
 
 
-def usage_charts(jobs: JobService, job: Job) -> list[Chart]:
+def usage_charts(store: Store, job: Job) -> list[Chart]:
     """Draws each host's use of memory, disk, CPU and GPU against its instance type's limits."""
     charts = []
     with suppress(UserError):  # the config no longer describes its instance type
-        config = load_config(jobs.dependencies.store.home.config)
+        config = load_config(store.home.config)
         instances = {
             h.name: allocation.instance_type(h.instance_type, config) for h in job.spec.hosts
         }
@@ -51,7 +51,7 @@ def usage_charts(jobs: JobService, job: Job) -> list[Chart]:
                     "GPU": (1, instance.gpus),
                     "GPU memory": (1, instance.gpus),
                 }[title]
-                percentages = points_of(jobs, job, host, meter)
+                percentages = points_of(store, job, host, meter)
                 series[host] = [(at, whole * percent / 100) for at, percent in percentages]
                 limit = max(limit, most)
             if title == "Disk" and job.spec.serving and limit >= TIB:

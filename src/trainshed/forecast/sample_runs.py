@@ -14,12 +14,14 @@ from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
+from trainshed.store.store import Store
 
 PREFIX = "trainshed-forecast-"
 
 
 def start_sample_run(
     jobs: JobService,
+    store: Store,
     spec: JobSpec,
     request: dict[str, Any],
     step: int,
@@ -27,7 +29,7 @@ def start_sample_run(
     largest_share: float,
 ) -> tuple[str, float]:
     """Its name, and the share of the data that it really has."""
-    name, store = PREFIX + secrets.token_hex(5), jobs.dependencies.store
+    name = PREFIX + secrets.token_hex(5)
     sample_run = SampleRun(step, steps, largest_share, name)
     sampler = Listings(store, spec).sampler()
     if problem := sampler.problem():
@@ -37,13 +39,13 @@ def start_sample_run(
     return name, share
 
 
-def measure(jobs: JobService, name: str) -> Measurement | None:
+def measure(store: Store, name: str) -> Measurement | None:
     """None until it has ended."""
-    job = _sample_run(jobs, name)
+    job = _sample_run(store, name)
     state, attempt, model = job.state, job.state.attempt, job.spec.model_location
     if not state.status.ended:
         return None
-    artifact = jobs.dependencies.store.objects.files(model.bucket, model.key)
+    artifact = store.objects.files(model.bucket, model.key)
     return Measurement(
         status=state.status,
         findings=state.findings,
@@ -55,27 +57,27 @@ def measure(jobs: JobService, name: str) -> Measurement | None:
     )
 
 
-def discard(jobs: JobService, name: str) -> None:
-    _sample_run(jobs, name)
+def discard(jobs: JobService, store: Store, name: str) -> None:
+    _sample_run(store, name)
     with suppress(WrongStatus):
         jobs.stop(name)
     jobs.await_end(name)
-    objects = jobs.dependencies.store.objects
+    objects = store.objects
     if objects.has_bucket(name):
         objects.delete_many(name, [stored.key for stored in objects.files(name, "")])
         objects.buckets.delete(name)
     jobs.delete(name)
 
 
-def discard_ended_sample_runs(jobs: JobService) -> None:
+def discard_ended_sample_runs(jobs: JobService, store: Store) -> None:
     """Those of a forecast that was killed."""
-    for job in list(jobs.store.scan(JobQuery(name_contains=PREFIX))):
+    for job in list(store.jobs.scan(JobQuery(name_contains=PREFIX))):
         if job.spec.sample_run and job.state.ended and job.state.ended < time.time() - 60:
-            discard(jobs, job.spec.name)
+            discard(jobs, store, job.spec.name)
 
 
-def _sample_run(jobs: JobService, name: str) -> Job:
-    job = jobs.store.get(name)
+def _sample_run(store: Store, name: str) -> Job:
+    job = store.jobs.get(name)
     if job.spec.sample_run is None:
         raise WrongStatus(f"{name} isn't one of a forecast's runs.")
     return job

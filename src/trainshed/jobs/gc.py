@@ -11,7 +11,8 @@ import psutil
 from trainshed.core.account import LOCAL_BUCKET
 from trainshed.core.spec import S3Source
 from trainshed.injected._trainshed.upload_cache import CODE_PREFIX, INPUTS_PREFIX
-from trainshed.jobs.dependencies import JobDependencies
+from trainshed.jobs.warm_pools import WarmPools
+from trainshed.runtimes.provider import Runtimes
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.layout import Home
@@ -22,10 +23,10 @@ IDLE = timedelta(days=30)
 
 
 def collect_garbage(
-    dependencies: JobDependencies, everything: bool, dry_run: bool
+    store: Store, runtimes: Runtimes, warm_pools: WarmPools, everything: bool, dry_run: bool
 ) -> dict[str, int]:
     """Bytes freed, by kind. `everything` includes runtimes and caches in recent use."""
-    store, home = dependencies.store, dependencies.store.home
+    home = store.home
     unfinished = store.jobs.unfinished()
     in_use = [job.state.attempt.runtime_prefix or "" for job in unfinished]
     # A job that is starting may have been handed a runtime that its record doesn't show yet.
@@ -37,31 +38,27 @@ def collect_garbage(
         caches += home.caches.glob(home.pip_cache.name)
     else:
         caches = [c for c in caches if time.time() - c.stat().st_mtime > IDLE.total_seconds()]
-    leftovers = [
-        folder for folder in home.work.glob("[0-9]*") if _is_left_over(dependencies, folder)
-    ]
+    leftovers = [folder for folder in home.work.glob("[0-9]*") if _is_left_over(store, folder)]
     leftovers += [
-        *dependencies.warm_pools.abandoned_folders(),
+        *warm_pools.abandoned_folders(),
         *store.logs.orphans(),
         *_ownerless(home),
     ]
     return {
-        "runtimes": dependencies.runtimes.collect_garbage(
+        "runtimes": runtimes.collect_garbage(
             in_use=list(filter(None, in_use)), unused_for=idle, dry_run=dry_run
         ),
         "caches": _remove(caches, dry_run),
         "job_folders": _remove(leftovers, dry_run),
-        "local_copies": _remove_local_copies(dependencies.store, dry_run),
+        "local_copies": _remove_local_copies(store, dry_run),
         "unfinished_uploads": store.objects.collect_garbage(dry_run),
     }
 
 
-def tidy_after_crash(dependencies: JobDependencies) -> None:
+def tidy_after_crash(store: Store) -> None:
     """In the background. What the database doesn't know of waits for `gc`: it may be a backup's."""
-    home = dependencies.store.home
-    folders = [
-        f for f in home.work.glob("[0-9]*") if _is_left_over(dependencies, f, if_unknown=False)
-    ]
+    home = store.home
+    folders = [f for f in home.work.glob("[0-9]*") if _is_left_over(store, f, if_unknown=False)]
     threading.Thread(
         target=_remove, args=([*folders, *_ownerless(home)], False), daemon=True
     ).start()
@@ -97,9 +94,9 @@ def _remove_local_copies(store: Store, dry_run: bool) -> int:
     return sum(each.size for each in unused)
 
 
-def _is_left_over(dependencies: JobDependencies, folder: Path, if_unknown: bool = True) -> bool:
+def _is_left_over(store: Store, folder: Path, if_unknown: bool = True) -> bool:
     try:
-        state = dependencies.store.jobs.by_id(int(folder.name)).state
+        state = store.jobs.by_id(int(folder.name)).state
     except NoSuchJob:
         return if_unknown
     except ValueError:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from trainshed.config import Config, load_config
+from trainshed.core.errors import Problem
 from trainshed.core.events import StopReason
 from trainshed.core.evidence import Evidence, LocalRunFacts
 from trainshed.core.findings import Cause, Finding
@@ -16,36 +17,27 @@ from trainshed.core.spec import JobKind, JobSpec
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.executor.inspection import Answer, Question
-from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import admission, state_machine
-from trainshed.jobs.backend import Backend, LocalBackend
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.dry_run import DryRunSessions
 from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.finish.outputs import set_aside_earlier_results
 from trainshed.jobs.last_invocation_error import latest_request_error
 from trainshed.jobs.names import JobNameResolver
-from trainshed.jobs.prepare.node import NodePreparer
-from trainshed.jobs.queue import Queue
 from trainshed.jobs.runner import Runner
-from trainshed.jobs.warm_pools import WarmPools, pool_status
-from trainshed.runtimes.provider import Runtimes
+from trainshed.jobs.warm_pools import pool_status
 from trainshed.store.jobs import NoSuchJob
-from trainshed.store.server_files import Address, new_keys
-from trainshed.store.store import Store
+from trainshed.store.server_files import new_keys
 from trainshed.util.file_trees import remove_tree
 
 
 class JobService:
-    def __init__(self, store: Store, address: Address, backend: Backend | None = None) -> None:
-        executor = LocalExecutor(store.home, prefork=backend is None)
-        runtimes = Runtimes(store.home.runtimes, store.home.tools)
-        backend = backend or LocalBackend(NodePreparer(store.home, executor, runtimes, address))
-        queue = Queue(backend.gpus, backend.default_max_jobs)
-        self.dependencies = JobDependencies(
-            store, executor, backend, address, runtimes, queue, WarmPools(store)
-        )
-        self.store = store.jobs
+    """Creates, stops and deletes jobs, and keeps a runner for each unfinished one."""
+
+    def __init__(self, dependencies: JobDependencies) -> None:
+        store = dependencies.store
+        self._dependencies = dependencies
+        self._jobs = store.jobs
         self.names = JobNameResolver(store.jobs, store.resources)
         self.dry_runs = DryRunSessions()
         self._home = store.home
@@ -55,24 +47,24 @@ class JobService:
 
     def recover(self) -> None:
         """Takes up the jobs that an earlier server left."""
-        self._run(self.store.unfinished())
+        self._run(self._jobs.unfinished())
 
     def admit(self, spec: JobSpec) -> Config:
         """Raises if it could never run."""
         config = load_config(self._home.config)
-        admission.admit(spec, config, self.dependencies.store.objects)
-        self.dependencies.backend.admit(spec, config)
+        admission.admit(spec, config, self._dependencies.store.objects)
+        self._dependencies.backend.admit(spec, config)
         return config
 
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
         config = self.admit(spec)
         with self._lock:
-            if not self.store.exists(spec.name):
-                moves = set_aside_earlier_results(spec, self.dependencies.store.objects)
+            if not self._jobs.exists(spec.name):
+                moves = set_aside_earlier_results(spec, self._dependencies.store.objects)
                 spec = replace(spec, notices=[*spec.notices, *moves])
-            job = self.store.add(spec, request, new_keys(), state_machine.new_state(spec), tags)
+            job = self._jobs.add(spec, request, new_keys(), state_machine.new_state(spec), tags)
             if spec.sample_run:
-                self.dependencies.store.objects.buckets.create(
+                self._dependencies.store.objects.buckets.create(
                     spec.sample_run.scratch_bucket, spec.region
                 )
             self._register(job).start(job, config)
@@ -80,8 +72,8 @@ class JobService:
 
     def stop(self, name: str) -> None:
         with self._lock:
-            job = self.store.get(name)
-            with self.store.edit(job.id) as state:
+            job = self._jobs.get(name)
+            with self._jobs.edit(job.id) as state:
                 if state.status is not Status.IN_PROGRESS:
                     raise WrongStatus(
                         f"The request was rejected because the {job.spec.kind} job is in status "
@@ -93,11 +85,11 @@ class JobService:
 
     def hurry(self, name: str) -> None:
         """Cuts short the grace period and the upload of a job that is being stopped."""
-        if runner := self._runners.get(self.store.get(name).id):
+        if runner := self._runners.get(self._jobs.get(name).id):
             runner.hurry()
 
     def interrupt(self, name: str) -> None:
-        job = self.store.get(name)
+        job = self._jobs.get(name)
         if not job.spec.spot:
             raise WrongStatus(
                 f"{name} isn't a spot job, so AWS would never interrupt it. Start it with "
@@ -119,10 +111,10 @@ class JobService:
 
     def explain(self, name: str) -> list[Finding]:
         """Why it ended or, while it runs, what looks wrong so far."""
-        job = self.store.get(name)
+        job = self._jobs.get(name)
         state, findings = job.state, job.state.findings
         if job.spec.kind is JobKind.ENDPOINT and not findings:
-            findings = latest_request_error(job, self.dependencies.store.logs)
+            findings = latest_request_error(job, self._dependencies.store.logs)
         elif not state.status.ended:
             findings = diagnose(
                 Evidence(local=LocalRunFacts(stalls=list(state.attempt.stalls.values())))
@@ -142,48 +134,52 @@ class JobService:
         return (
             Answer()
             if job.state.status.ended
-            else self.dependencies.backend.inspect(job, workspace, question)
+            else self._dependencies.backend.inspect(job, workspace, question)
         )
+
+    def note_denial(self, job: Job, denial: Problem) -> None:
+        """Remembers a request that the job's role was denied, to explain a later failure."""
+        self._dependencies.denials[job.id] = denial
 
     def retry_upload(self, name: str) -> None:
         self._await_tidying(name)
         with self._lock:
-            job = self.store.get(name)
+            job = self._jobs.get(name)
             if not (job.state.status.ended and job.state.attempt.upload_fault):
                 raise WrongStatus(f"{name} is {job.state.status}, and no upload of it has failed.")
             workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
             workspace.event_log.unlink(missing_ok=True)
             workspace.empty_outbox(keep={file.name for file in job.state.attempt.unsent})
-            with self.store.edit(job.id) as state:
+            with self._jobs.edit(job.id) as state:
                 state_machine.begin_upload_again(state)
-            self._run([self.store.by_id(job.id)])
+            self._run([self._jobs.by_id(job.id)])
 
     def delete(self, name: str) -> None:
         """Its record, logs and metrics go. What it put in S3 stays."""
         self._await_tidying(name)
         with self._lock:
-            job = self.store.get(name)
+            job = self._jobs.get(name)
             if not job.state.status.ended:
                 raise WrongStatus(f"{name} is {job.state.status}. Stop it before deleting it.")
             if pool_status(job.state) == "Available":
                 raise WrongStatus(
                     f"{name} has a warm pool. Set its KeepAlivePeriodInSeconds to 0 first."
                 )
-            logs = self.dependencies.store.logs
+            logs = self._dependencies.store.logs
             files = [logs.path(stream.id) for stream in logs.streams_of(job.id)]
-            self.store.delete(job.id)
+            self._jobs.delete(job.id)
         for file in files:
             file.unlink(missing_ok=True)
-        self.store.on_change(job)
+        self._jobs.on_change(job)
         remove_tree(self._home.job_folder(job.id))
         remove_tree(self._home.pool_folder(job.id))
 
     def await_end(self, name: str) -> None:
-        if runner := self._runners.get(self.store.get(name).id):
+        if runner := self._runners.get(self._jobs.get(name).id):
             runner.join()
 
     def _await_tidying(self, name: str) -> None:
-        if self.store.get(name).state.status.ended:
+        if self._jobs.get(name).state.status.ended:
             self.await_end(name)
 
     def _run(self, jobs: list[Job]) -> None:
@@ -193,7 +189,7 @@ class JobService:
             runner.start(job, config)
 
     def _register(self, job: Job) -> Runner:
-        runner = self._runners[job.id] = Runner(self.dependencies, job, self._forget)
+        runner = self._runners[job.id] = Runner(self._dependencies, job, self._forget)
         return runner
 
     def _forget(self, runner: Runner) -> None:
@@ -201,6 +197,6 @@ class JobService:
             if self._runners.get(runner.job_id) is runner:
                 del self._runners[runner.job_id]
         with suppress(NoSuchJob):  # its shell may have been killed before it could do this
-            job = self.store.by_id(runner.job_id)
+            job = self._jobs.by_id(runner.job_id)
             if job.spec.debug_shell and job.state.status is Status.STOPPED:
                 self.delete(job.spec.name)

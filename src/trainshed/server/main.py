@@ -19,21 +19,16 @@ from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.app import App
 from trainshed.aws_protocol.app import build_app
 from trainshed.aws_protocol.header_limit import HeaderLimitProtocol
-from trainshed.aws_protocol.service import Caller
 from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.cluster.routes import node_route
 from trainshed.backends.ray.backend import RayBackend
 from trainshed.backends.ray.driver_client import RayDriverClient
-from trainshed.config import Config, CurrentConfig
+from trainshed.config import CurrentConfig
 from trainshed.console.app import console_routes
 from trainshed.console.monitoring import monitoring_routes
-from trainshed.core.account import DEFAULT_ROLE_ARN
 from trainshed.core.errors import UserError
-from trainshed.core.job import Credentials
 from trainshed.external_buckets.routing import RoutedStore
-from trainshed.jobs.execution_role import permissions_of
-from trainshed.jobs.gc import tidy_after_crash
-from trainshed.jobs.service import JobService
+from trainshed.server.callers import Callers
 from trainshed.server.sockets import ServerSockets, listen, own_certificate
 from trainshed.store.disk_reserve import DiskReserve
 from trainshed.store.layout import Home
@@ -67,10 +62,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
             name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
             cluster = RayBackend(store, registry, name, own_certificate(options))
         write_address(home, address)
-        jobs = JobService(store, address, cluster)
-        tidy_after_crash(jobs.dependencies)
-        jobs.recover()
-        app = App(jobs, to_spec)
+        app = App(store, address, cluster, to_spec)
         services = [
             sagemaker.service.bind(app),
             sagemaker.invoke_endpoint.service.bind(app),
@@ -81,12 +73,13 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
             sts.service.bind(None),
             iam.service.bind(store.roles),
             kms.service.bind(store.objects.kms_keys),
-            internal.service.bind(internal.InternalContext(app, jobs, store, cluster, _shut_down)),
+            internal.service.bind(
+                internal.InternalContext(app, app.jobs, store, cluster, _shut_down)
+            ),
         ]
-        asgi_app = build_app(
-            services, lambda access_key: _find_caller(access_key, keys, jobs, settings)
-        )
-        asgi_app.router.routes += [*console_routes(app, keys), *monitoring_routes(jobs)]
+        asgi_app = build_app(services, Callers(keys, store, app.jobs, settings).find)
+        asgi_app.router.routes += console_routes(app, keys)
+        asgi_app.router.routes += monitoring_routes(store.jobs, cluster)
         if cluster:
             asgi_app.router.routes.append(node_route(cluster))
             cluster.watch()
@@ -142,26 +135,6 @@ def _only_server(home: Home) -> AbstractContextManager[object]:
         raise UserError(
             f"A server is already running on {home.path}{where}. Stop it with `trainshed down`."
         ) from None
-
-
-def _find_caller(
-    access_key: str, keys: Credentials, jobs: JobService, settings: Callable[[], Config]
-) -> Caller | None:
-    if access_key == keys.access_key:
-        return Caller(access_key, keys.secret_key, DEFAULT_ROLE_ARN)
-    if dry_run := jobs.dry_runs.find(access_key):
-        return Caller(access_key, dry_run.keys.secret_key, DEFAULT_ROLE_ARN, user=dry_run.user)
-    if user := jobs.dependencies.store.users.with_key(access_key):
-        return Caller(access_key, user.keys.secret_key, DEFAULT_ROLE_ARN, user=user.name)
-    if job := jobs.store.running_with_key(access_key):
-        spec = job.spec
-        remember = partial(jobs.dependencies.denials.__setitem__, job.id)
-        require = permissions_of(jobs.dependencies.store.roles, spec, remember).require
-        only_s3 = settings().no_internet_reason(spec) is not None
-        return Caller(
-            access_key, job.keys.secret_key, spec.role_arn, spec.name, require, only_s3, spec.owner
-        )
-    return None
 
 
 def _shut_down() -> None:

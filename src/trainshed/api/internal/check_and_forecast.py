@@ -52,7 +52,7 @@ def check_job(request: Request, context: InternalContext) -> Reply:
         review = preflight.examine(
             Listings(context.store, spec),
             config,
-            context.jobs.dependencies.runtimes,
+            context.app.runtimes,
             on_aws=request["on_aws"],
             skip_s3=request.get("skip_s3", False),
             source=Path(source) if source else None,
@@ -82,18 +82,20 @@ def describe_limits(request: Request, context: InternalContext) -> Reply:
 def start_trial(request: Request, context: InternalContext) -> Reply:
     spec = to_spec(request["request"], request["region"], owner=request.caller.user)
     size = request["step"], request["steps"], request["largest_share"]
-    name, share = sample_runs.start_sample_run(context.jobs, spec, request["request"], *size)
+    name, share = sample_runs.start_sample_run(
+        context.jobs, context.store, spec, request["request"], *size
+    )
     return {"name": name, "share": share}
 
 
 @operation("MeasureTrial")
 def measure_trial(request: Request, context: InternalContext) -> Reply:
     doing = context.job(request).state.transitions[-1].message
-    measurement = sample_runs.measure(context.jobs, name_in(request))
+    measurement = sample_runs.measure(context.store, name_in(request))
     return {"doing": doing, "measurement": msgspec.to_builtins(measurement)}
 
 
 @operation("DiscardTrial")
 def discard_trial(request: Request, context: InternalContext) -> Reply:
-    sample_runs.discard(context.jobs, context.job(request).spec.name)
+    sample_runs.discard(context.jobs, context.store, context.job(request).spec.name)
     return {}

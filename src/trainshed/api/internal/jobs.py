@@ -128,9 +128,11 @@ def delete_artifacts(request: Request, context: InternalContext) -> Reply:
 def collect(request: Request, context: InternalContext) -> Reply:
     everything, dry_run = bool(request.get("everything")), bool(request.get("dry_run"))
     if not dry_run:
-        discard_ended_sample_runs(context.jobs)
+        discard_ended_sample_runs(context.jobs, context.store)
     return {
-        "freed_bytes": collect_garbage(context.jobs.dependencies, everything, dry_run),
+        "freed_bytes": collect_garbage(
+            context.store, context.app.runtimes, context.app.warm_pools, everything, dry_run
+        ),
         "object_bytes": context.store.objects.total_bytes(),
     }
 

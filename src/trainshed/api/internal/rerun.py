@@ -42,12 +42,12 @@ def start_rerun(
     app.experiments.admit(request.get("ExperimentConfig", {}))
     # Two reruns at once would choose the same name, and copy into the same folder.
     with _ONE_AT_A_TIME:
-        checkpoints = RerunCheckpoints(first, request, resume, app.jobs.dependencies.store.objects)
+        checkpoints = RerunCheckpoints(first, request, resume, app.store.objects)
         spec = to_spec(checkpoints.request, first.spec.region, owner=owner)
         spec = replace(spec, notices=[*spec.notices, *checkpoints.notices()])
         try:
             with checkpoints.copied():
-                app.jobs.create(spec, checkpoints.request, app.jobs.store.tags(first.id))
+                app.jobs.create(spec, checkpoints.request, app.store.jobs.tags(first.id))
         except NameTaken:
             raise UserError(
                 f"Another run has just taken the name {spec.name}.", fix="Try again."

@@ -9,7 +9,7 @@ from trainshed.backends.cluster.overview import overview
 
 @operation("AddUser", for_users=False)
 def add_user(request: Request, context: InternalContext) -> Reply:
-    user, address = context.store.users.add(name_in(request)), context.jobs.dependencies.address
+    user, address = context.store.users.add(name_in(request)), context.app.address
     return {
         "name": user.name,
         "url": address.public_url or address.url,

@@ -13,8 +13,8 @@ from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Request
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
-from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery
+from trainshed.store.jobs import JobStore
 from trainshed.store.resources import Resource
 
 Item = TypeVar("Item")
@@ -55,13 +55,13 @@ def new_resource(request: Request, kind: str, name: str, in_arn: str | None = No
 
 def page_of_jobs(
     request: Request,
-    jobs: JobService,
+    jobs: JobStore,
     kind: JobKind,
     wanted: Callable[[Job], bool] = lambda job: True,
 ) -> tuple[list[Job], str | None]:
     query = _query(request, kind)
     after = from_token(request.get("NextToken"), tuple[str | int, int])
-    matching = filter(wanted, jobs.store.scan(query, after))
+    matching = filter(wanted, jobs.scan(query, after))
     page = list(islice(matching, request.get("MaxResults", DEFAULT_PAGE)))
     token = to_token(query.position(page[-1])) if next(matching, None) else None
     return list(map(viewer_of(request).job, page)), token

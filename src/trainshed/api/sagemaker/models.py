@@ -136,7 +136,7 @@ def require_model_data(container: dict[str, Any], app: App) -> None:
     for channel in _model_channel(container):
         if isinstance(channel.source, S3Source):
             at = channel.source.location
-            first = next(app.jobs.dependencies.store.objects.files(at.bucket, at.key), None)
+            first = next(app.store.objects.files(at.bucket, at.key), None)
             if first is None or (channel.path is None and first.key != at.key):
                 raise BadRequest(
                     f"Could not find model data at {at}. If its job completed, it saved no model."

@@ -24,7 +24,7 @@ def viewer_of(request: Request) -> Viewer:
 
 
 def _job(kind: JobKind) -> Target:
-    return lambda request, app: app.jobs.store.get(kind.key(request[f"{kind.title()}JobName"]))
+    return lambda request, app: app.store.jobs.get(kind.key(request[f"{kind.title()}JobName"]))
 
 
 def _resource(kind: str, member: str) -> Target:

@@ -58,13 +58,13 @@ def create_processing_job(request: Request, app: App) -> Reply:
 
 @operation("DescribeProcessingJob", for_jobs=True)
 def describe_processing_job(request: Request, app: App) -> Reply:
-    job = app.jobs.store.get(JobKind.PROCESSING.key(request["ProcessingJobName"]))
+    job = app.store.jobs.get(JobKind.PROCESSING.key(request["ProcessingJobName"]))
     return description(viewer_of(request).job(job))
 
 
 @operation("ListProcessingJobs", for_jobs=True)
 def list_processing_jobs(request: Request, app: App) -> Reply:
-    page, token = page_of_jobs(request, app.jobs, JobKind.PROCESSING)
+    page, token = page_of_jobs(request, app.store.jobs, JobKind.PROCESSING)
     return {"ProcessingJobSummaries": list(map(description, page)), "NextToken": token}
 
 

@@ -72,7 +72,7 @@ def is_dry_run(request: Request, app: App) -> bool:
     """Whether it comes from `check` or `forecast`, whose samples mustn't pass for results."""
     caller = request.caller
     if caller.job:
-        return app.jobs.store.get(caller.job).spec.sample_run is not None
+        return app.store.jobs.get(caller.job).spec.sample_run is not None
     return app.jobs.dry_runs.find(caller.access_key) is not None
 
 

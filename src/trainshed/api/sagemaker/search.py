@@ -78,7 +78,7 @@ def _records(name: str, expression: dict[str, Any], app: App, viewer: Viewer) ->
     """They are masked before they are filtered, or a filter could test a guess at a secret."""
     if name == "TrainingJob":
         return (
-            _job(job, app, viewer) for job in app.jobs.store.scan(JobQuery(kind=JobKind.TRAINING))
+            _job(job, app, viewer) for job in app.store.jobs.scan(JobQuery(kind=JobKind.TRAINING))
         )
     if name == "TrialComponent":
         return (_component(each, app, viewer) for each in _likely_components(expression, app))
@@ -113,7 +113,7 @@ def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
 
 
 def _job(job: Job, app: App, viewer: Viewer) -> Reply:
-    tags = viewer.tags(job, app.jobs.store.tags(job.id))
+    tags = viewer.tags(job, app.store.jobs.tags(job.id))
     return _JOBS[job.spec.kind](viewer.job(job)) | _tags(tags)
 
 

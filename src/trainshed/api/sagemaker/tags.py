@@ -48,7 +48,7 @@ def _tags(
     kind, _, name = request["ResourceArn"].rpartition(":")[2].partition("/")
     viewer, changes = viewer_of(request), bool(added or removed)
     if kind in _JOBS:
-        records = app.jobs.store
+        records = app.store.jobs
         job = records.get(_JOBS[kind].key(name))
         if changes:
             viewer.require_owner(job)

@@ -23,7 +23,7 @@ def create_training_job(request: Request, app: App) -> Reply:
 
 @operation("DescribeTrainingJob", for_jobs=True)
 def describe_training_job(request: Request, app: App) -> Reply:
-    return description(viewer_of(request).job(app.jobs.store.get(request["TrainingJobName"])))
+    return description(viewer_of(request).job(app.store.jobs.get(request["TrainingJobName"])))
 
 
 @operation("ListTrainingJobs", for_jobs=True)
@@ -34,7 +34,7 @@ def list_training_jobs(request: Request, app: App) -> Reply:
         plan_matches = plan in (None, job.request["ResourceConfig"].get("TrainingPlanArn"))
         return plan_matches and pool in (None, pool_status(job.state))
 
-    page, token = page_of_jobs(request, app.jobs, JobKind.TRAINING, wanted)
+    page, token = page_of_jobs(request, app.store.jobs, JobKind.TRAINING, wanted)
     return {"TrainingJobSummaries": [summary(job) for job in page], "NextToken": token}
 
 
@@ -52,11 +52,9 @@ def delete_training_job(request: Request, app: App) -> Reply:
 
 @operation("UpdateTrainingJob")
 def update_training_job(request: Request, app: App) -> Reply:
-    job = app.jobs.store.get(request["TrainingJobName"])
+    job = app.store.jobs.get(request["TrainingJobName"])
     if others := request.params.keys() - {"TrainingJobName", "ResourceConfig"}:
         raise not_offered(f"updating {min(others)}")
     if "ResourceConfig" in request:
-        app.jobs.dependencies.warm_pools.keep_for(
-            job, request["ResourceConfig"]["KeepAlivePeriodInSeconds"]
-        )
+        app.warm_pools.keep_for(job, request["ResourceConfig"]["KeepAlivePeriodInSeconds"])
     return {"TrainingJobArn": job.spec.arn}

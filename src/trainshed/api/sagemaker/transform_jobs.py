@@ -40,13 +40,13 @@ def create_transform_job(request: Request, app: App) -> Reply:
 
 @operation("DescribeTransformJob", for_jobs=True)
 def describe_transform_job(request: Request, app: App) -> Reply:
-    job = app.jobs.store.get(JobKind.TRANSFORM.key(request["TransformJobName"]))
+    job = app.store.jobs.get(JobKind.TRANSFORM.key(request["TransformJobName"]))
     return description(viewer_of(request).job(job))
 
 
 @operation("ListTransformJobs", for_jobs=True)
 def list_transform_jobs(request: Request, app: App) -> Reply:
-    page, token = page_of_jobs(request, app.jobs, JobKind.TRANSFORM)
+    page, token = page_of_jobs(request, app.store.jobs, JobKind.TRANSFORM)
     return {"TransformJobSummaries": list(map(description, page)), "NextToken": token}
 
 

@@ -20,14 +20,14 @@ _RESUMES = {"resume": True, "fresh": False}
 
 def stop(context: PageContext) -> Response:
     name = context.job().spec.name
-    context.jobs.stop(name)
+    context.app.jobs.stop(name)
     return RedirectResponse(link(f"/jobs/{name}"), 303)
 
 
 def rerun_form(context: PageContext, error: str | None = None) -> Response:
     """Shows the form for running a job again. After an error it keeps what was typed."""
     job = context.job()
-    objects = context.jobs.dependencies.store.objects
+    objects = context.app.store.objects
     own = [f"{k}={v}" for k, v in _editable_hyperparameters(job).items()]
     return context.render(
         "rerun.html",
@@ -49,7 +49,7 @@ def rerun_form(context: PageContext, error: str | None = None) -> Response:
 def rerun(context: PageContext) -> Response:
     """Starts a copy of a job with the form's changes, and redirects to it."""
     job = context.job()
-    name = context.jobs.names.next_after(job.spec.name)
+    name = context.app.jobs.names.next_after(job.spec.name)
     shown = _editable_hyperparameters(job)
     try:
         lines = filter(str.strip, re.split(r"\r?\n", context.form.get("hyperparameters", "")))

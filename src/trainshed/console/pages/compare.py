@@ -31,7 +31,8 @@ def compare(context: PageContext) -> Response:
     metrics = sorted({name for job in jobs for name in job.state.final_metrics})
     charts = [
         series.metric_chart(
-            name, {job.spec.name: series.metric_by_report(context.jobs, job, name) for job in jobs}
+            name,
+            {job.spec.name: series.metric_by_report(context.app.store, job, name) for job in jobs},
         )
         for name in metrics
     ]

@@ -39,7 +39,7 @@ def artifact(context: PageContext) -> Response:
     """Sends an S3 object, provided that it is one of the job's own results."""
     path = context.request.query_params.get("uri", "")
     job = context.job()
-    objects = context.jobs.dependencies.store.objects
+    objects = context.app.store.objects
     try:
         if not any(path.startswith(str(folder / "")) for folder in job.spec.result_folders):
             raise NoSuchKey(path)
@@ -66,7 +66,7 @@ def bundle(context: PageContext) -> Response:
     assert context.user
     # With the visitor's keys, the command is shown only what the visitor may see.
     environment = os.environ | {
-        "TRAINSHED_URL": context.jobs.dependencies.address.url,
+        "TRAINSHED_URL": context.app.address.url,
         "TRAINSHED_ACCESS_KEY": context.user.keys.access_key,
         "TRAINSHED_SECRET_KEY": context.user.keys.secret_key,
     }

@@ -41,7 +41,7 @@ class Linked:
 def job(context: PageContext) -> Response:
     """Shows a job's page."""
     job = context.job()
-    jobs = context.jobs
+    store = context.app.store
     logs = context.logs
     findings = context.findings()
     # A running job's page is fetched again and again, so it links to its source and shows none.
@@ -50,7 +50,7 @@ def job(context: PageContext) -> Response:
         (f.host for f in findings if f.host), job.spec.hosts[0].name
     )
     stream = log_view.stream_of(logs, job, host)
-    metrics = {name: series.metric_by_report(jobs, job, name) for name in job.state.final_metrics}
+    metrics = {name: series.metric_by_report(store, job, name) for name in job.state.final_metrics}
     return context.render(
         "job.html",
         job=job,
@@ -63,7 +63,7 @@ def job(context: PageContext) -> Response:
             log_view.row_of, logs.read(stream, max(stream.lines - TAIL_LINES, 0), stream.lines)
         ),
         metrics=[series.metric_chart(name, {name: points}) for name, points in metrics.items()],
-        meters=series.usage_charts(jobs, job),
+        meters=series.usage_charts(store, job),
         hyperparameters={
             k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
         },
@@ -95,12 +95,12 @@ def source(context: PageContext) -> Response:
 def artifacts_of(context: PageContext, job: Job, most: int) -> list[ObjectFile]:
     """Lists up to `most` of a job's result files, or none if their bucket can't be reached."""
     with suppress(UserError):  # its upstream is down
-        return list(islice(results_of(job, context.jobs.dependencies.store.objects), most))
+        return list(islice(results_of(job, context.app.store.objects), most))
     return []
 
 
 def _code(context: PageContext, job: Job) -> FileTree | None:
-    return shipped_code(Listings(context.jobs.dependencies.store, job.spec))
+    return shipped_code(Listings(context.app.store, job.spec))
 
 
 def _lines(code: FileTree, path: str) -> list[str] | None:

@@ -7,7 +7,6 @@ from itertools import islice
 from starlette.responses import Response
 
 from trainshed.backends.cluster.overview import overview
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.console.context import PageContext
 from trainshed.core.job import Status
 from trainshed.store.job_search import JobQuery
@@ -27,7 +26,7 @@ def jobs(context: PageContext) -> Response:
     )
     older_than = context.number("before")
     newer_than = context.number("after")
-    records = context.jobs.store
+    records = context.app.store.jobs
     edge = newer_than or older_than
     scanned = records.scan(
         replace(query, descending=not newer_than), (edge, edge) if edge else None
@@ -48,7 +47,4 @@ def jobs(context: PageContext) -> Response:
 
 def nodes(context: PageContext) -> Response:
     """Shows the cluster's nodes."""
-    backend = context.jobs.dependencies.backend
-    return context.render(
-        "nodes.html", overview=overview(backend if isinstance(backend, RayBackend) else None)
-    )
+    return context.render("nodes.html", overview=overview(context.app.cluster))

@@ -19,6 +19,7 @@ from trainshed.jobs.finish.failure_reason import ALGORITHM_ERROR_PREFIX
 from trainshed.jobs.service import JobService
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource, Resource
+from trainshed.store.store import Store
 
 MAX_REASON = 1024
 
@@ -45,15 +46,16 @@ def endpoint_state(endpoint: Resource) -> EndpointState:
 
 
 class EndpointController:
-    def __init__(self, jobs: JobService) -> None:
+    def __init__(self, jobs: JobService, store: Store) -> None:
         self._jobs = jobs
-        self._resources = jobs.dependencies.store.resources
+        self._store = store
+        self._resources = store.resources
         self._routes: dict[str, list[tuple[EndpointInstance, Job]]] = {}
         self.reconciler = Reconciler(self._reconcile, self._fail)
         names = {each.name for each in self._resources.all(JobKind.ENDPOINT)}
         names |= {
             job.spec.aws_name
-            for job in jobs.store.unfinished()
+            for job in store.jobs.unfinished()
             if job.spec.kind is JobKind.ENDPOINT
         }
         with self.reconciler.lock:
@@ -138,7 +140,7 @@ class EndpointController:
 
     def _stop_instances(self, name: str, but: Sequence[EndpointInstance]) -> None:
         names = {each.spec.name for each in but}
-        for job in self._jobs.store.unfinished():
+        for job in self._store.jobs.unfinished():
             if job.spec.parent == JobKind.ENDPOINT.key(name) and job.spec.name not in names:
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
@@ -178,7 +180,7 @@ class EndpointController:
     def _job_of(self, instance: EndpointInstance) -> Job | str:
         """Started if it hasn't been, or else why it can't be."""
         try:
-            return self._jobs.store.get(instance.spec.name)
+            return self._store.jobs.get(instance.spec.name)
         except NoSuchJob:
             try:
                 return (
@@ -200,7 +202,7 @@ class EndpointController:
     def _free_names(self, name: str, taken: Sequence[EndpointInstance]) -> Iterator[str]:
         keys = (f"{JobKind.ENDPOINT.key(name)}-{number}" for number in count(1))
         planned = {each.spec.name for each in taken}
-        return (key for key in keys if key not in planned and not self._jobs.store.exists(key))
+        return (key for key in keys if key not in planned and not self._store.jobs.exists(key))
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[tuple[Resource, EndpointState]]:

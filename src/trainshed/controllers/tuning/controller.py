@@ -23,6 +23,7 @@ from trainshed.jobs.service import JobService
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.metrics import WHOLE_JOB, Series
 from trainshed.store.resources import Resource
+from trainshed.store.store import Store
 
 if TYPE_CHECKING:
     from trainshed.controllers.tuning.search import Search
@@ -35,9 +36,11 @@ UNFINISHED = ("InProgress", "Stopping")
 
 
 class TuningController:
-    def __init__(self, jobs: JobService, to_spec: Callable[[dict[str, Any], str], JobSpec]) -> None:
+    def __init__(
+        self, jobs: JobService, store: Store, to_spec: Callable[[dict[str, Any], str], JobSpec]
+    ) -> None:
         self._jobs = jobs
-        self._store = jobs.dependencies.store
+        self._store = store
         self._to_spec = to_spec
         self._searches: dict[tuple[str, int], Search] = {}
         self.reconciler = Reconciler(self._reconcile, self._fail)
@@ -121,7 +124,7 @@ class TuningController:
                     if trial.running:
                         trial.status, trial.ended = "Stopped", tuning.ended
                 tuning.state = msgspec.to_builtins(tuning_job)
-        for job in self._jobs.store.unfinished():
+        for job in self._store.jobs.unfinished():
             if job.spec.parent == JobKind.TUNING.key(name):
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
@@ -148,7 +151,7 @@ class TuningController:
 
     def _job_of(self, tuning: Resource, tuning_job: TuningJob, trial: Trial) -> Job:
         with suppress(NoSuchJob):
-            return self._jobs.store.get(trial.name)
+            return self._store.jobs.get(trial.name)
         if trial.created:
             raise UserError(f"{trial.name} was deleted before the tuning job had seen its end.")
         request = _request(tuning_job, trial)
