@@ -6,7 +6,7 @@ from trainshed.core.events import StopReason
 from trainshed.core.runtime import Runtime
 from trainshed.core.spec import S3Location, Serving, SyncedFolder
 
-PLAN_VERSION = 1
+PLAN_VERSION = 2
 
 
 class SandboxCapabilities(Struct, frozen=True):

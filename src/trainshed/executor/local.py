@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import json
+from msgspec import json, structs
 
 from trainshed.config import SandboxConfig
 from trainshed.core.events import StopReason
-from trainshed.core.plan import Plan, SandboxCapabilities
+from trainshed.core.plan import PLAN_VERSION, Plan, SandboxCapabilities
 from trainshed.core.workspace import Workspace
 from trainshed.executor.base import Machine, SandboxLimitation
 from trainshed.executor.machine import this_machine
@@ -110,7 +110,8 @@ class LocalExecutor:
         return self._probe.sandbox_capabilities(settings, progress, cancelled)
 
     def start(self, workspace: Workspace, plan: Plan) -> LocalAttemptHandle:
-        workspace.plan.write_bytes(json.encode(plan))
+        # A plan that was read back, to upload its results, may date from before an upgrade.
+        workspace.plan.write_bytes(json.encode(structs.replace(plan, version=PLAN_VERSION)))
         fds = []
         try:
             for path in (workspace.notify_fifo, workspace.control):

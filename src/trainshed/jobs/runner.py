@@ -22,6 +22,7 @@ from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.errors import ExceedsCapacity
+from trainshed.jobs.finish import repack
 from trainshed.jobs.finish.end_reason import (
     Outcome,
     StartAborted,
@@ -166,14 +167,22 @@ class Runner:
                 handle
             )
             job = self._with_sudden_death_noted(workspace)
+            if repack.is_needed(job, workspace):
+                self._release_handle(handle)
+                repack.prepare(job, workspace, self._writer)
+                return False
             job = self._conclude(job, decide_end_reason(job))
-            self._handle = None
-            while handle.wait():
-                pass
-            handle.close()
+            self._release_handle(handle)
         if not job.state.attempt.upload_fault:
             remove_tree(workspace.path.parent if job.state.status.ended else workspace.path)
         return job.state.status.ended
+
+    def _release_handle(self, handle: AttemptHandle) -> None:
+        """Waits for the supervisor to exit, and closes its handle."""
+        self._handle = None
+        while handle.wait():
+            pass
+        handle.close()
 
     def _launch(self, job: Job, workspace: Workspace) -> AttemptHandle:
         try:

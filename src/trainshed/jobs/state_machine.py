@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec import structs
+
 from trainshed.core.events import Stage, StopReason
 from trainshed.core.job import (
     Attempt,
@@ -116,6 +118,22 @@ def begin_upload_again(state: JobState) -> None:
     state.idle_seconds += time.time() - (state.ended or time.time())
     state.ended = state.end_reason = state.failure_reason = None
     enter(state, SecondaryStatus.UPLOADING)
+
+
+def begin_repack(state: JobState) -> None:
+    """Readies an attempt whose packing failed for another supervisor, without ending the job."""
+    attempt = state.attempt
+    if attempt.training_started and attempt.last_event and not attempt.upload_only:
+        state.trained_seconds += max(attempt.last_event - attempt.training_started, 0)
+    state.attempt = structs.replace(
+        attempt,
+        upload_only=True,
+        faults=[fault for fault in attempt.faults if fault.stage is Stage.SETUP],
+        event_log_offset=0,
+        node_offsets=[],
+        last_event=None,
+        finished=None,
+    )
 
 
 def _next_attempt(state: JobState, secondary_status: SecondaryStatus, at: float) -> None:

@@ -16,10 +16,9 @@ from msgspec import json
 from trainshed.core.events import Finished, Started
 from trainshed.core.plan import PLAN_VERSION, Plan
 from trainshed.core.workspace import Workspace
+from trainshed.supervisor import late_imports
 from trainshed.supervisor.attempt import AttemptSupervisor
 from trainshed.supervisor.event_log import EventLog
-
-WANTED_LATER = ("trainshed.supervisor.data.unpacking", "trainshed.supervisor.artifacts")
 
 
 def main() -> None:
@@ -42,7 +41,7 @@ def main() -> None:
 
 def _await_assignment() -> tuple[Workspace, int, int]:
     with socket.socket(fileno=os.dup(0)) as line:
-        for module in WANTED_LATER:
+        for module in (late_imports.UNPACKING, late_imports.ARTIFACTS):
             if not select.select([line], [], [], 0)[0]:
                 import_module(module)
         folder, fds, _, _ = socket.recv_fds(line, 8192, 3)

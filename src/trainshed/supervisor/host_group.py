@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 
 from trainshed.core.events import HostExited, StopBegan, StopReason
 from trainshed.core.plan import Plan
+from trainshed.supervisor import late_imports
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
 from trainshed.supervisor.packing_cutoff import HURRIED_SECONDS, HURRY, PackingCutoff
@@ -77,6 +78,7 @@ class HostGroup:
         running = {host.plan.name: host for host in hosts}
         for host in hosts:
             threading.Thread(target=self._attend, args=(host, attend), daemon=True).start()
+        late_imports.import_for(self._plan)
         exits = []
         while running:
             match self._next_message(self._limit):

@@ -1,4 +1,9 @@
-"""Where a job's Python processes are, read from outside by py-spy."""
+"""Reads the stacks of a job's Python processes from outside, with py-spy.
+
+A supervisor of release 0.1.0 that outlives an upgrade imports this file at a stall, or with the job
+frozen for an out-of-memory kill. So keep its path, its two public functions and what they use of
+`HostFolder` and safe_files.py. tests/faults/test_upgrade_in_place.py checks that.
+"""
 
 import json
 import re
