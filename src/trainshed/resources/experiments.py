@@ -13,9 +13,10 @@ from typing import Any
 from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.resources.trial_components import component_name, is_tracked, settings_of
 from trainshed.store.jobs import NoSuchJob
-from trainshed.store.lineage import Link, Logged, Ref, Relation
+from trainshed.store.lineage import Link, Logged, Relation
 from trainshed.store.resources import NoSuchResource, Resource
 from trainshed.store.store import Store
 
@@ -100,7 +101,7 @@ class Experiments:
             self.lineage.link(_membership(component, trial))
 
     def disassociate(self, component: Resource, trial: Resource) -> None:
-        self.lineage.unlink(Relation.MEMBER, Ref.to(component), Ref.to(trial))
+        self.lineage.unlink(Relation.MEMBER, component.ref, trial.ref)
 
     def members(self, entity: Resource) -> list[Resource]:
         return self._sources(Relation.MEMBER, entity)
@@ -112,7 +113,7 @@ class Experiments:
         return list(found.values())
 
     def parents(self, entity: Resource) -> list[Resource]:
-        links = self.lineage.links(Relation.MEMBER, source=Ref.to(entity))
+        links = self.lineage.links(Relation.MEMBER, source=entity.ref)
         return list(filter(None, (self._resources.find(*link.target) for link in links)))
 
     def jobs_of(self, run: Resource) -> list[Resource]:
@@ -134,7 +135,7 @@ class Experiments:
     def points(self, component: Resource, metric: str) -> list[Logged]:
         """A run's include its jobs'."""
         owners = [component, *self.jobs_of(component)]
-        found = (point for each in owners for point in self.lineage.points(Ref.to(each), metric))
+        found = (point for each in owners for point in self.lineage.points(each.ref, metric))
         return sorted(found, key=lambda point: point.at)
 
     def admit(self, config: Mapping[str, str]) -> None:
@@ -150,7 +151,7 @@ class Experiments:
                 )
 
     def _sources(self, relation: Relation, target: Resource) -> list[Resource]:
-        links = self.lineage.links(relation, target=Ref.to(target))
+        links = self.lineage.links(relation, target=target.ref)
         return list(filter(None, (self._resources.find(*link.source) for link in links)))
 
     @contextmanager
@@ -173,12 +174,12 @@ class Experiments:
         component.created = component.modified = job.state.created
         component.state, component.tags = {"job": job.id}, self._jobs.tags(job.id)
         entities.append((component, job.id))
-        ours, now = Ref.to(component), job.state.created
+        ours, now = component.ref, job.state.created
         if run := config.get("RunName"):
             component.request["RunName"] = run
-            links.append(Link(Relation.FEEDS, ours, Ref(COMPONENT, run.lower()), now))
+            links.append(Link(Relation.FEEDS, ours, ResourceRef(COMPONENT, run.lower()), now))
         if trial_name := config.get("TrialName"):
-            links.append(Link(Relation.MEMBER, ours, Ref(TRIAL, trial_name.lower()), now))
+            links.append(Link(Relation.MEMBER, ours, ResourceRef(TRIAL, trial_name.lower()), now))
         elif experiment := self._resources.find(
             EXPERIMENT, config.get("ExperimentName", "").lower()
         ):
@@ -194,4 +195,4 @@ class Experiments:
 
 
 def _membership(member: Resource, of: Resource) -> Link:
-    return Link(Relation.MEMBER, Ref.to(member), Ref.to(of), time.time())
+    return Link(Relation.MEMBER, member.ref, of.ref, time.time())

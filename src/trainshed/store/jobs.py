@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 
 from trainshed.core.job import Credentials, Job, JobState, Status
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.core.spec import JobSpec
+from trainshed.store.changes import JOB, Change, ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.job_search import JobQuery, JobSearch, Position
 from trainshed.store.logs import Appended
@@ -31,11 +33,19 @@ class TooManyTags(Exception):
     pass
 
 
-class JobStore:
-    """Reads and writes job records and their tags."""
+class _Parentage(Struct):
+    """The part of a stored JobSpec that a change carries."""
 
-    def __init__(self, database: Database) -> None:
+    name: str
+    parent: str | None = None
+
+
+class JobStore:
+    """Reads and writes job records and their tags, and publishes each change to a record."""
+
+    def __init__(self, database: Database, changes: ChangeFeed | None = None) -> None:
         self._database = database
+        self._changes = changes or ChangeFeed()
         self._search = JobSearch(database)
         self.on_change: Callable[[Job], None] = lambda job: None
 
@@ -65,6 +75,7 @@ class JobStore:
             if not added.rowcount or added.lastrowid is None:
                 raise NameTaken(spec.name)
             job = Job(added.lastrowid, spec, request, keys, state)
+            change = _change_to(transaction, job.id)
             _put_tags(transaction, job.id, tags)
             # SDK v3 prints nothing until every host has its stream.
             transaction.executemany(
@@ -74,6 +85,7 @@ class JobStore:
                     for host in spec.hosts
                 ],
             )
+        self._changes.publish(change)
         return job
 
     @contextmanager
@@ -94,6 +106,8 @@ class JobStore:
             for appended in logs:
                 appended.index(transaction)
             MetricStore.add(transaction, job_id, points)
+            change = _change_to(transaction, job_id)
+        self._changes.publish(change)
 
     def replace_keys(self, job_id: int, keys: Credentials) -> None:
         with self._database.transaction() as transaction:
@@ -144,7 +158,9 @@ class JobStore:
 
     def delete(self, job_id: int) -> None:
         with self._database.transaction() as transaction:
+            change = _change_to(transaction, job_id)
             transaction.execute("DELETE FROM jobs WHERE id = ?", (job_id,))
+        self._changes.publish(change)
 
     def tags(self, job_id: int) -> dict[str, str]:
         rows = self._database.query("SELECT key, value FROM job_tags WHERE job = ?", (job_id,))
@@ -177,6 +193,14 @@ class JobStore:
             )
             for row in self._database.query(f"SELECT * FROM jobs WHERE {condition}", parameters)
         ]
+
+
+def _change_to(transaction: sqlite3.Connection, job_id: int) -> Change:
+    row = transaction.execute("SELECT spec FROM jobs WHERE id = ?", (job_id,)).fetchone()
+    if row is None:
+        raise NoSuchJob(job_id)
+    job = json.decode(row["spec"], type=_Parentage)
+    return Change(ResourceRef(JOB, job.name), ResourceRef.from_key(job.parent))
 
 
 def _pool_until(state: JobState) -> float | None:

@@ -1,12 +1,14 @@
 """How resources are linked to each other and to jobs, and the metrics logged to them."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import json
 
+from trainshed.core.resource_ref import ResourceRef
+from trainshed.store.changes import Change, ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.metrics import WHOLE_JOB
 from trainshed.store.resources import NoSuchResource, Resource
@@ -18,21 +20,10 @@ class Relation(StrEnum):
     LINEAGE = "lineage"
 
 
-class Ref(NamedTuple):
-    """Identifies a resource by its kind and name."""
-
-    kind: str
-    name: str
-
-    @classmethod
-    def to(cls, resource: Resource) -> "Ref":
-        return cls(resource.kind, resource.name)
-
-
 class Link(NamedTuple):
     relation: Relation
-    source: Ref
-    target: Ref
+    source: ResourceRef
+    target: ResourceRef
     created: float
     label: str | None = None
 
@@ -83,15 +74,16 @@ class LineageStore:
     Deleting a resource deletes its links and points, and deleting a job deletes its resource.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, changes: ChangeFeed) -> None:
         self._database = database
+        self._changes = changes
 
     def link(self, link: Link) -> bool:
         """Adds a link, and returns whether it is new."""
         with self._database.transaction() as db:
             return _insert(db, link)
 
-    def unlink(self, relation: Relation, source: Ref, target: Ref) -> bool:
+    def unlink(self, relation: Relation, source: ResourceRef, target: ResourceRef) -> bool:
         """Removes a link, and returns whether it existed."""
         with self._database.transaction() as db:
             return bool(
@@ -103,7 +95,11 @@ class LineageStore:
             )
 
     def links(
-        self, relation: Relation, *, source: Ref | None = None, target: Ref | None = None
+        self,
+        relation: Relation,
+        *,
+        source: ResourceRef | None = None,
+        target: ResourceRef | None = None,
     ) -> list[Link]:
         """Lists the links of one relation, oldest first."""
         ends = {"source": source, "target": target}
@@ -113,7 +109,9 @@ class LineageStore:
             f" WHERE relation = ?{''.join(conditions)} ORDER BY created",
             (relation, *(source or ()), *(target or ())),
         )
-        return [Link(relation, Ref(*row[:2]), Ref(*row[2:4]), *row[4:]) for row in rows]
+        return [
+            Link(relation, ResourceRef(*row[:2]), ResourceRef(*row[2:4]), *row[4:]) for row in rows
+        ]
 
     def last_adopted(self) -> int:
         """Returns the id of the newest job whose resources have been created."""
@@ -121,7 +119,7 @@ class LineageStore:
 
     def add(
         self,
-        resources: Iterable[tuple[Resource, int | None]],
+        resources: Sequence[tuple[Resource, int | None]],
         links: Iterable[Link],
         adopted: int = 0,
     ) -> None:
@@ -139,8 +137,10 @@ class LineageStore:
             for link in links:
                 _insert(db, link)
             db.execute("UPDATE last_adopted SET job = max(job, ?)", (adopted,))
+        for resource, _ in resources:
+            self._changes.publish(Change(resource.ref, resource.parent))
 
-    def log(self, owner: Ref, points: Iterable[Logged]) -> None:
+    def log(self, owner: ResourceRef, points: Iterable[Logged]) -> None:
         with self._database.transaction() as db:
             (resource,) = db.execute(f"SELECT {_ID}", owner).fetchone()
             if resource is None:
@@ -150,11 +150,11 @@ class LineageStore:
                 [(resource, *point) for point in points],
             )
 
-    def points(self, owner: Ref, name: str) -> list[Logged]:
+    def points(self, owner: ResourceRef, name: str) -> list[Logged]:
         sql = f"SELECT name, at, step, value FROM ({_POINTS}) WHERE name = ?3 ORDER BY at, number"
         return [Logged(*row) for row in self._database.query(sql, (*owner, name))]
 
-    def summaries(self, owner: Ref) -> list[Summary]:
+    def summaries(self, owner: ResourceRef) -> list[Summary]:
         return [Summary(*row) for row in self._database.query(_SUMMARIES, owner)]
 
 

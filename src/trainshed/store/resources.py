@@ -1,5 +1,6 @@
 """Records of the named resources that aren't jobs, such as models, endpoints and experiments."""
 
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct, field, json
 
+from trainshed.core.resource_ref import ResourceRef
+from trainshed.store.changes import Change, ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.jobs import NameTaken
 
@@ -16,6 +19,8 @@ class NoSuchResource(Exception):
 
 
 class Resource(Struct, kw_only=True):
+    """The stored record of a resource of any kind."""
+
     kind: str
     name: str
     arn: str
@@ -29,13 +34,24 @@ class Resource(Struct, kw_only=True):
     status: str = ""
     failure_reason: str | None = None
     state: dict[str, Any] = {}  # each kind keeps its own data here
+    parent_key: str | None = field(default=None, name="parent")
+
+    @property
+    def ref(self) -> ResourceRef:
+        return ResourceRef(self.kind, self.name)
+
+    @property
+    def parent(self) -> ResourceRef | None:
+        """Returns the resource whose controller created this one, if any did."""
+        return ResourceRef.from_key(self.parent_key)
 
 
 class ResourceStore:
-    """Reads and writes resources by kind and name."""
+    """Reads and writes resources by kind and name, and publishes each change."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, changes: ChangeFeed) -> None:
         self._database = database
+        self._changes = changes
 
     def add(self, resource: Resource) -> None:
         with self._database.transaction() as db:
@@ -44,6 +60,7 @@ class ResourceStore:
                 "INSERT OR IGNORE INTO resources (kind, name, record) VALUES (?, ?, ?)", row
             ).rowcount:
                 raise NameTaken(resource.name)
+        self._publish(resource)
 
     def find(self, kind: str, name: str) -> Resource | None:
         row = self._database.query_one(f"SELECT record {_NAMED}", (kind, name))
@@ -67,22 +84,33 @@ class ResourceStore:
     def edit(self, kind: str, name: str) -> Iterator[Resource]:
         """Yields a resource to change, then saves it if it has changed."""
         with self._database.transaction() as db:
-            row = db.execute(f"SELECT record {_NAMED}", (kind, name)).fetchone()
-            if row is None:
-                raise NoSuchResource(kind, name)
-            resource = json.decode(row[0], type=Resource)
+            resource = _read(db, kind, name)
+            before = json.encode(resource)  # the row may lack fields that are newer than it
             yield resource
-            if json.encode(resource) != row[0]:
-                resource.modified = time.time()
-                db.execute(
-                    "UPDATE resources SET record = ? WHERE kind = ? AND name = ?",
-                    (json.encode(resource), kind, name),
-                )
+            if json.encode(resource) == before:
+                return
+            resource.modified = time.time()
+            db.execute(
+                "UPDATE resources SET record = ? WHERE kind = ? AND name = ?",
+                (json.encode(resource), kind, name),
+            )
+        self._publish(resource)
 
     def delete(self, kind: str, name: str) -> None:
         with self._database.transaction() as db:
-            if not db.execute(f"DELETE {_NAMED}", (kind, name)).rowcount:
-                raise NoSuchResource(kind, name)
+            resource = _read(db, kind, name)
+            db.execute(f"DELETE {_NAMED}", (kind, name))
+        self._publish(resource)
+
+    def _publish(self, resource: Resource) -> None:
+        self._changes.publish(Change(resource.ref, resource.parent))
+
+
+def _read(db: sqlite3.Connection, kind: str, name: str) -> Resource:
+    row = db.execute(f"SELECT record {_NAMED}", (kind, name)).fetchone()
+    if row is None:
+        raise NoSuchResource(kind, name)
+    return json.decode(row[0], type=Resource)
 
 
 _NAMED = "FROM resources WHERE kind = ? AND name = ?"

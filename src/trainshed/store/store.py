@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from trainshed.store.changes import ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.disk_reserve import DiskReserve
 from trainshed.store.jobs import JobStore
@@ -27,15 +28,16 @@ class Store:
     ) -> None:
         database = Database(home.database, reserve=reserve)
         self.home = home
+        self.changes = ChangeFeed()
         self.objects = (
             open_objects(database)
             if open_objects
             else ObjectStore(database, home.objects, KmsKeyStore(database, lambda: home.master_key))
         )
         self.roles = RoleStore(database)
-        self.resources = ResourceStore(database)
-        self.lineage = LineageStore(database)
+        self.resources = ResourceStore(database, self.changes)
+        self.lineage = LineageStore(database, self.changes)
         self.users = UserStore(database)
-        self.jobs = JobStore(database)
+        self.jobs = JobStore(database, self.changes)
         self.logs = LogStore(database, home.logs)
         self.metrics = MetricStore(database)

@@ -7,7 +7,6 @@ from trainshed.aws_protocol.service import Reply
 from trainshed.jobs.ownership import Viewer
 from trainshed.resources.experiments import COMPONENT, TITLES, Experiments
 from trainshed.resources.trial_components import with_progress
-from trainshed.store.lineage import Ref
 from trainshed.store.resources import Resource
 
 
@@ -59,5 +58,5 @@ def metrics_of(component: Resource, experiments: Experiments) -> list[Reply]:
             "StdDev": metric.squares and math.sqrt(metric.squares / (metric.points - 1)),
         }
         for owner in (*experiments.jobs_of(component), component)
-        for metric in experiments.lineage.summaries(Ref.to(owner))
+        for metric in experiments.lineage.summaries(owner.ref)
     ]

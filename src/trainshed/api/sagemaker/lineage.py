@@ -17,9 +17,10 @@ from trainshed.api.sagemaker.router import invalid, operation
 from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError, not_offered
 from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.resources.experiments import TITLES, name_of
 from trainshed.store.jobs import NameTaken
-from trainshed.store.lineage import Link, Ref, Relation
+from trainshed.store.lineage import Link, Relation
 from trainshed.store.resources import Resource
 
 ARTIFACT = "artifact"
@@ -48,7 +49,7 @@ def describe_artifact(request: Request, app: App) -> Reply:
 
 @operation("UpdateArtifact", for_jobs=True)
 def update_artifact(request: Request, app: App) -> Reply:
-    with app.resources.edit(*Ref.to(_entity(request["ArtifactArn"], app))) as artifact:
+    with app.resources.edit(*_entity(request["ArtifactArn"], app).ref) as artifact:
         viewer_of(request).require_owner(artifact)
         record, removed = artifact.request, request.get("PropertiesToRemove", [])
         properties = record.get("Properties", {}) | request.get("Properties", {})
@@ -110,7 +111,7 @@ def delete_association(request: Request, app: App) -> Reply:
 @operation("ListAssociations", for_jobs=True)
 def list_associations(request: Request, app: App) -> Reply:
     source, target = (
-        Ref.to(_entity(request[end], app)) if end in request else None
+        _entity(request[end], app).ref if end in request else None
         for end in ("SourceArn", "DestinationArn")
     )
     links = app.experiments.lineage.links(Relation.LINEAGE, source=source, target=target)
@@ -139,9 +140,9 @@ def _entity(arn: str, app: App) -> Resource:
     return app.resources.get(ARTIFACT, name)
 
 
-def _ends(request: Request, app: App) -> tuple[Ref, Ref]:
+def _ends(request: Request, app: App) -> tuple[ResourceRef, ResourceRef]:
     source, destination = (_entity(request[end], app) for end in ("SourceArn", "DestinationArn"))
-    return Ref.to(source), Ref.to(destination)
+    return source.ref, destination.ref
 
 
 def _description(artifact: Resource) -> Reply:

@@ -9,7 +9,7 @@ from trainshed.api.sagemaker.router import is_dry_run, operation
 from trainshed.app import App
 from trainshed.aws_protocol.service import METRICS, Reply, Request, Service
 from trainshed.resources.experiments import COMPONENT
-from trainshed.store.lineage import Logged, Ref
+from trainshed.store.lineage import Logged
 
 _STEPS = "IterationNumber"
 _PERIODS_MS = {"OneMinute": 60_000, "FiveMinute": 300_000, "OneHour": 3_600_000}
@@ -34,7 +34,7 @@ def batch_put_metrics(request: Request, app: App) -> Reply:
     ]
     if not is_dry_run(request, app):
         finite = [point for point in points if math.isfinite(point.value)]
-        app.experiments.lineage.log(Ref.to(component), finite)
+        app.experiments.lineage.log(component.ref, finite)
     return {
         "Errors": [
             {"Code": "VALIDATION_ERROR", "MetricIndex": index}
