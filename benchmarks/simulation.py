@@ -14,13 +14,13 @@ from support.jobs import Job, Trainer
 from support.server import REPOSITORY
 
 from benchmarks.common import report, timed
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.backends.cluster.agent_session import HostPlacement, NodeAssignment
 from trainshed.backends.cluster.attempt import ClusterAttemptState
 from trainshed.backends.cluster.messages import AgentBootstrap, NetworkMode
 from trainshed.backends.cluster.placement import Node, Resources
 from trainshed.core.events import EventRecord, Output, Sample
 from trainshed.core.workspace import Workspace
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.state_machine import new_state
 from trainshed.store.layout import Home
 from trainshed.store.server_files import new_keys

@@ -6,8 +6,8 @@ from support.jobs import Trainer, refusal
 from support.server import REPOSITORY
 
 from trainshed.api import cloudwatch, iam, kms, logs, s3, sagemaker, sts
-from trainshed.api.sagemaker.fields import FIELDS
 from trainshed.api.sagemaker.unsupported_operations import FEATURES
+from trainshed.job_kinds.training.fields import FIELDS
 
 SPOT = {"EnableManagedSpotTraining": True}
 CHANNEL = {

@@ -8,12 +8,12 @@ import pytest
 from support.jobs import Trainer, refusal, unique
 from support.server import Server, wait_for
 
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.config import BucketSource, CurrentConfig, load_config
 from trainshed.core.errors import UserError
 from trainshed.core.workspace import Workspace
 from trainshed.external_buckets.folder import SETTLED_SECONDS, SMALLEST_CACHED_BYTES, Folder
 from trainshed.external_buckets.routing import RoutedStore
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.inputs.staging import Staging
 from trainshed.store.layout import Home

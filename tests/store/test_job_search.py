@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.core.job import Status
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.state_machine import new_state
 from trainshed.store import job_search
 from trainshed.store.database import Database

@@ -21,9 +21,9 @@ import msgspec
 from support.jobs import REGISTRY, ROLE, merged, tarball
 from support.server import REPOSITORY
 
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.config import Config
 from trainshed.core.instances import catalogue
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.preflight.files import FileTree
 from trainshed.preflight.input import PreflightInput
 from trainshed.preflight.run import run_checks

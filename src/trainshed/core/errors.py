@@ -53,3 +53,7 @@ class Denied(UserError):
     """A job's role doesn't allow it. The message names the role, action and resource."""
 
     default_cause = Cause.ACCESS_DENIED
+
+
+class BadRequest(UserError):
+    """The job can't be run as asked. The message names the field."""

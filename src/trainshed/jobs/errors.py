@@ -1,9 +1,6 @@
+from trainshed.core.errors import BadRequest as BadRequest
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Cause
-
-
-class BadRequest(UserError):
-    """The job can't be run as asked. The message names the field."""
 
 
 class WrongStatus(UserError):

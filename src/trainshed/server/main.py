@@ -15,7 +15,6 @@ import uvloop
 from starlette.applications import Starlette
 
 from trainshed.api import cloudwatch, iam, internal, kms, logs, s3, sagemaker, sts
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.app import App
 from trainshed.aws_protocol.app import build_app
 from trainshed.aws_protocol.header_limit import HeaderLimitProtocol
@@ -28,6 +27,7 @@ from trainshed.console.app import console_routes
 from trainshed.console.monitoring import monitoring_routes
 from trainshed.core.errors import UserError
 from trainshed.external_buckets.routing import RoutedStore
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.server.callers import Callers
 from trainshed.server.sockets import ServerSockets, listen, own_certificate
 from trainshed.store.disk_reserve import DiskReserve

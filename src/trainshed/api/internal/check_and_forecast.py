@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 
 from trainshed.api.internal.router import InternalContext, name_in, operation
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.config import load_config
 from trainshed.core.findings import Cause
 from trainshed.core.forecast import JobLimits
 from trainshed.diagnosis.helpers import error
 from trainshed.forecast import sample_runs
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.prepare import allocation, preflight

@@ -5,7 +5,6 @@ import threading
 from msgspec.structs import replace
 
 from trainshed.api.internal.router import InternalContext, operation
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.aws_protocol.service_models import load_model
@@ -13,6 +12,7 @@ from trainshed.aws_protocol.validation import validate
 from trainshed.core import rerun
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.rerun_checkpoints import RerunCheckpoints
 from trainshed.store.jobs import NameTaken
 

@@ -4,10 +4,10 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from trainshed.api.sagemaker.debugger_rules import rule_statuses
-from trainshed.api.sagemaker.training_spec import job_arn
 from trainshed.aws_protocol.service import Reply
 from trainshed.core.job import Job
+from trainshed.job_kinds.requests import job_arn
+from trainshed.job_kinds.training.debugger_rules import rule_statuses
 from trainshed.jobs.warm_pools import pool_status
 from trainshed.store.resources import Resource
 from trainshed.util.units import GIB

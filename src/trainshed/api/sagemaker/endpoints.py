@@ -5,17 +5,17 @@ from typing import Any
 
 from msgspec import structs
 
-from trainshed.api.sagemaker import fields
 from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.training_spec import refuse_repeats
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.endpoints.controller import EndpointInstance, endpoint_state
 from trainshed.core.spec import Host, JobKind
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.requests import refuse_repeats
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import Resource
 from trainshed.util.units import GIB

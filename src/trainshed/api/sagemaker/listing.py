@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, TypeVar
 
 from trainshed.api.pagination import from_token, to_token
 from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.training_spec import job_arn, refuse_repeats
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Request
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.requests import job_arn, refuse_repeats
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import JobStore
 from trainshed.store.resources import Resource

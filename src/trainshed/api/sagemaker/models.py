@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trainshed.api.sagemaker import fields
-from trainshed.api.sagemaker.channels import read_location
 from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
@@ -13,6 +11,8 @@ from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.account import DEFAULT_ROLE_ARN
 from trainshed.core.spec import ML_ROOT, Channel, InputMode, JobSpec, S3Location, S3Source, Serving
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.requests import read_location
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.ownership import Viewer
 from trainshed.resources.model_registry import PACKAGE

@@ -4,19 +4,10 @@ import json
 import re
 from typing import Any
 
-from trainshed.api.sagemaker import fields
-from trainshed.api.sagemaker.channels import read_destination, read_location
 from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.training_spec import (
-    DEFAULT_MAX_RUN_SECONDS,
-    job_arn,
-    read_hosts,
-    read_local_path,
-    refuse_repeats,
-)
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
@@ -29,6 +20,16 @@ from trainshed.core.spec import (
     S3Location,
     S3Source,
     SyncedFolder,
+)
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.requests import (
+    DEFAULT_MAX_RUN_SECONDS,
+    job_arn,
+    read_destination,
+    read_hosts,
+    read_local_path,
+    read_location,
+    refuse_repeats,
 )
 from trainshed.jobs.errors import BadRequest
 from trainshed.util.units import GIB

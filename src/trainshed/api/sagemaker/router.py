@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 
 from trainshed.api.sagemaker.ownership import owner_check
-from trainshed.api.sagemaker.training_spec import job_arn
 from trainshed.api.sagemaker.unsupported_operations import advice_on
 from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError
 from trainshed.aws_protocol.service import Handler, Reply, Request, Service
 from trainshed.core.errors import UserError
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.requests import job_arn
 from trainshed.jobs.ownership import NotOwner
 from trainshed.resources.experiments import TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE

@@ -2,12 +2,12 @@ from trainshed.api.sagemaker.describe import description, summary
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.training_spec import to_spec
 from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.warm_pools import pool_status
 
 

@@ -3,19 +3,18 @@ from typing import Any
 
 from msgspec import structs
 
-from trainshed.api.sagemaker import fields
-from trainshed.api.sagemaker.channels import read_destination, read_location
 from trainshed.api.sagemaker.describe import status_of
 from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
 from trainshed.api.sagemaker.models import MODEL, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.training_spec import job_arn, read_hosts
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
 from trainshed.core.jsonpath import parse_path
 from trainshed.core.spec import Channel, JobKind, JobSpec, S3DataType, S3Source, TransformConfig
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.requests import job_arn, read_destination, read_hosts, read_location
 from trainshed.jobs.errors import BadRequest
 
 MAX_PAYLOAD_MB = 100

@@ -5,13 +5,13 @@ from trainshed.api.sagemaker.describe import TUNING_ARN, moment
 from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.training_spec import job_arn
 from trainshed.api.sagemaker.tuning_spec import to_tuning_job
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.findings import Cause
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.requests import job_arn
 from trainshed.store.resources import Resource
 
 _NAME = "HyperParameterTuningJobName"

@@ -5,8 +5,6 @@ import secrets
 import sys
 from typing import Any
 
-from trainshed.api.sagemaker.training_spec import refuse_repeats
-from trainshed.api.sagemaker.xgboost_metrics import is_predefined
 from trainshed.controllers.tuning.state import (
     CategoricalRange,
     NumericRange,
@@ -14,6 +12,8 @@ from trainshed.controllers.tuning.state import (
     TuningJob,
 )
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.requests import refuse_repeats
+from trainshed.job_kinds.training.xgboost_metrics import is_predefined
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import ResourceStore
 

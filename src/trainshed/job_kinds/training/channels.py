@@ -1,39 +1,17 @@
 """One entry of InputDataConfig, as a Channel."""
 
-import re
 from typing import Any
 
+from trainshed.core.errors import BadRequest
 from trainshed.core.spec import (
     Channel,
     FileSystemSource,
     Host,
     InputMode,
     S3DataType,
-    S3Location,
     S3Source,
 )
-from trainshed.jobs.errors import BadRequest
-
-MAX_DESTINATION_BYTES = 900
-
-
-def read_location(uri: str, field: str) -> S3Location:
-    try:
-        location = S3Location.parse(uri)
-    except ValueError as error:
-        raise BadRequest(f"{field}: {error}.") from None
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", location.bucket):
-        raise BadRequest(f"{field}: {location.bucket} can't be a bucket's name.")
-    return location
-
-
-def read_destination(uri: str, field: str) -> S3Location:
-    location = read_location(uri, field)
-    if len(location.key.encode()) > MAX_DESTINATION_BYTES:
-        raise BadRequest(
-            f"{field} is over {MAX_DESTINATION_BYTES} bytes, leaving no room for keys."
-        )
-    return location
+from trainshed.job_kinds.requests import read_location
 
 
 def read_channel(

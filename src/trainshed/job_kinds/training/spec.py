@@ -2,13 +2,9 @@
 
 import hashlib
 import json
-from collections import Counter
-from pathlib import PurePosixPath
 from typing import Any
 
-from trainshed.api.sagemaker import fields, xgboost_metrics
-from trainshed.api.sagemaker.channels import read_channel, read_destination
-from trainshed.core.account import ACCOUNT_ID
+from trainshed.core.errors import BadRequest
 from trainshed.core.spec import (
     ML_ROOT,
     Channel,
@@ -18,29 +14,29 @@ from trainshed.core.spec import (
     MetricDefinition,
     SyncedFolder,
 )
-from trainshed.jobs.errors import BadRequest
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.requests import (
+    DEFAULT_MAX_RUN_SECONDS,
+    job_arn,
+    read_destination,
+    read_hosts,
+    read_local_path,
+    refuse_repeats,
+)
+from trainshed.job_kinds.training import xgboost_metrics
+from trainshed.job_kinds.training.channels import read_channel
+from trainshed.job_kinds.training.fields import FIELDS
 from trainshed.util.units import GIB
 
-DEFAULT_MAX_RUN_SECONDS = 86_400
 LONGEST_RUN_SECONDS = 28 * 86_400
 DEFAULT_VOLUME_GB = 30
-MAX_HOSTS = 10_000
-# A synced folder is a mount of the job's own, so it can't be, or hold, one of these.
-_OCCUPIED = (
-    *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/proc", "/dev", "/run"),
-    *("/opt/trainshed", "/opt/venv", f"{ML_ROOT}/input", f"{ML_ROOT}/code"),
-)
-
-
-def job_arn(region: str, name: str, kind: str = "training-job") -> str:
-    return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:{kind}/{name}"
 
 
 def to_spec(
     request: dict[str, Any], region: str, runs_here: bool = True, owner: str | None = None
 ) -> JobSpec:
     """If it won't run here, what only AWS can do isn't refused."""
-    notices = fields.review(request) if runs_here else []
+    notices = fields.review(request, FIELDS) if runs_here else []
     name = request["TrainingJobName"]
     algorithm, resources = request.get("AlgorithmSpecification"), request.get("ResourceConfig", {})
     if not algorithm or not algorithm.get("TrainingImage"):
@@ -100,24 +96,6 @@ def to_spec(
     return spec
 
 
-def read_hosts(resources: dict[str, Any]) -> list[Host]:
-    groups = resources.get("InstanceGroups")
-    if groups and (resources.get("InstanceType") or resources.get("InstanceCount")):
-        raise BadRequest("ResourceConfig takes InstanceGroups or InstanceType and count, not both.")
-    if not groups and "InstanceType" not in resources:
-        raise BadRequest("ResourceConfig.InstanceType is required.")
-    refuse_repeats("ResourceConfig.InstanceGroups", [g["InstanceGroupName"] for g in groups or []])
-    hosts: list[Host] = []
-    for group in groups or [resources]:
-        size = group.get("InstanceCount", 1)
-        if not 1 <= size <= MAX_HOSTS:
-            raise BadRequest(f"ResourceConfig.InstanceCount must be from 1 to {MAX_HOSTS:,}.")
-        name = [group["InstanceGroupName"]] if groups else []
-        numbers = range(len(hosts) + 1, len(hosts) + size + 1)
-        hosts += [Host(f"algo-{number}", group["InstanceType"], *name) for number in numbers]
-    return hosts
-
-
 def _metrics(
     algorithm: dict[str, Any], hyperparameters: dict[str, str], has_script: bool
 ) -> list[MetricDefinition]:
@@ -145,19 +123,6 @@ def _synced_folders(request: dict[str, Any]) -> list[SyncedFolder]:
         root = read_destination(config["S3OutputPath"], "TensorBoardOutputConfig.S3OutputPath")
         folders.append(SyncedFolder(path, root / request["TrainingJobName"] / "tensorboard-output"))
     return folders
-
-
-def read_local_path(config: dict[str, Any], field: str, default: str) -> str:
-    given = config.get("LocalPath") or default
-    path = PurePosixPath("/", given.lstrip("/"))
-    clashes = any(
-        path.is_relative_to(p) or PurePosixPath(p).is_relative_to(path) for p in _OCCUPIED
-    )
-    if clashes or not given.startswith("/") or ".." in path.parts or "\0" in given:
-        raise BadRequest(
-            f"{field}.LocalPath must be an absolute path to a folder of its own, such as {default}."
-        )
-    return str(path)
 
 
 def _check_times(spec: JobSpec) -> None:
@@ -189,11 +154,6 @@ def _pool_key(request: dict[str, Any], hosts: list[Host]) -> str:
         [bool(request.get(flag)) for flag in flags],
     )
     return hashlib.sha256(json.dumps(matched, sort_keys=True).encode()).hexdigest()
-
-
-def refuse_repeats(field: str, names: list[str]) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise BadRequest(f'{field}: "{repeated[0]}" is given more than once.')
 
 
 def _refuse_pipe_clashes(channels: list[Channel]) -> None:

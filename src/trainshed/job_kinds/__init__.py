@@ -1,0 +1,1 @@
+"""What differs between training, processing, transform and endpoint jobs."""
