@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from inspect import cleandoc
 
 from support.jobs import LOG_GROUP, refusal
 from support.server import wait_for
@@ -47,7 +48,12 @@ def test_regexes_give_final_values_and_series(trainer):
 
 
 def test_each_host_is_metered(trainer):
-    script = "held = os.urandom(2**28)\nwhile True: sum(range(10**5)); time.sleep(0.02)"
+    script = cleandoc("""
+        held = os.urandom(2**28)
+        while True:
+            sum(range(10**5))
+            time.sleep(0.02)
+    """)
     job = trainer.start(script, ResourceConfig={"InstanceCount": 2})
 
     def peak(name):
@@ -72,7 +78,12 @@ def test_each_host_is_metered(trainer):
 
 def test_a_regex_that_backtracks_for_ever_is_dropped_with_a_notice(trainer):
     job = trainer.run(
-        "print('early=9')\nfor _ in range(3): print('a' * 99 + '!'); print('loss=1')",
+        """
+            print('early=9')
+            for _ in range(3):
+                print('a' * 99 + '!')
+                print('loss=1')
+        """,
         AlgorithmSpecification=metrics(slow="early=(.)|((a|aa)+)$", loss="loss=(.)"),
     )
     assert final(job) == {"loss": 1}

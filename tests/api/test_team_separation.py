@@ -5,6 +5,7 @@ import json
 import re
 import urllib.error
 import zipfile
+from inspect import cleandoc
 from types import SimpleNamespace
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
@@ -269,7 +270,10 @@ def test_anothers_model_can_be_used_only_if_it_has_no_secret(team):
 
 
 def test_a_model_error_tells_another_user_no_secret(team):
-    script = "def model_fn(_): pass\ndef transform_fn(*_): raise OSError(os.environ['A'])"
+    script = cleandoc("""
+        def model_fn(_): pass
+        def transform_fn(*_): raise OSError(os.environ['A'])
+    """)
     model = create_model(team.owner, script, variables={"A": TOKEN})
     endpoint = Endpoint(team.owner, create_config(team.owner, model))
     endpoint.wait()

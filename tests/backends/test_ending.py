@@ -11,7 +11,10 @@ from support.server import wait_for
 pytestmark = pytest.mark.xdist_group("cluster")
 
 SAVE = "Path('/opt/ml/model/weights').write_text('trained')\n"
-UNTIL_TOLD = "print('ready', flush=True)\nwhile not Path('/tmp/go').exists(): time.sleep(0.05)\n"
+UNTIL_TOLD = """\
+print('ready', flush=True)
+while not Path('/tmp/go').exists(): time.sleep(0.05)
+"""
 
 
 def post_folder(server, job):

@@ -54,7 +54,8 @@ def assert_all_talked(job, hosts=2):
 def test_a_cache_spares_the_second_fetch_and_keeps_to_its_size(cluster, trainer):
     script = """
         data = Path(os.environ["SM_CHANNEL_TRAIN"])
-        report(files={p.name: [p.stat().st_ino, p.stat().st_mtime_ns, p.stat().st_size] for p in data.iterdir()})
+        stats = {path.name: path.stat() for path in data.iterdir()}
+        report(files={name: [s.st_ino, s.st_mtime_ns, s.st_size] for name, s in stats.items()})
     """
 
     def run(prefix):
@@ -135,7 +136,8 @@ def test_an_isolated_job_reaches_neither_its_node_nor_the_server(cluster, traine
     script = f"""
         import socket
         places = [({HEAD!r}, {port}), ("127.0.0.1", {port}), ("10.251.0.1", {port})]
-        report(reached=[host for host, port in places if not socket.socket().connect_ex((host, port))])
+        reached = [host for host, port in places if not socket.socket().connect_ex((host, port))]
+        report(reached=reached)
     """
     options = {"ResourceConfig": TWO, **UNCHECKED}
     assert (
@@ -200,7 +202,8 @@ def test_mpi_starts_ranks_on_the_other_node_and_obeys_nobody_else(cluster, train
     script = """
         from mpi4py import MPI
         total = MPI.COMM_WORLD.allreduce(MPI.COMM_WORLD.rank + 1)
-        stranger = subprocess.run(["ssh", "algo-2", "true"], env=os.environ | {"TRAINSHED_PEER_TOKEN": ""})
+        no_token = os.environ | {"TRAINSHED_PEER_TOKEN": ""}
+        stranger = subprocess.run(["ssh", "algo-2", "true"], env=no_token)
         report(total=total, stranger=stranger.returncode)
     """
     job = trainer.run(script, ResourceConfig=TWO, HyperParameters={"sagemaker_mpi_enabled": "true"})

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from inspect import cleandoc
 
 import pytest
 from support.clients import launch
@@ -21,7 +22,8 @@ from helper import NAME
 os.makedirs("out/model", exist_ok=True)
 data = {name: open(f"data/{name}").read() for name in os.listdir("data")}
 seen = dict(data=data, labels=open("labels.csv").read(), argv=sys.argv[1:], name=NAME)
-json.dump(seen | {"files": sorted(set(os.listdir()) - {"__pycache__"})}, open("out/model/seen.json", "w"))
+seen["files"] = sorted(set(os.listdir()) - {"__pycache__"})
+json.dump(seen, open("out/model/seen.json", "w"))
 """
 PLACES = ("--input", "train=./data", "--input", "labels=labels.csv", "--out", "out/model")
 
@@ -96,10 +98,11 @@ def test_an_ordinary_script_finds_its_paths_and_follows_changes(train, trainer, 
 )
 def test_the_usual_ways_of_saving_are_kept(server, project, out, saving, saved):
     (code := project / "code").mkdir()
-    reading = (
-        f"import os, shutil\nread = open('../data/a').read() + open('{project}/data/b').read()\n"
-    )
-    (code / "t.py").write_text(reading + saving.format(root=project))
+    reading = cleandoc(f"""
+        import os, shutil
+        read = open('../data/a').read() + open('{project}/data/b').read()
+    """)
+    (code / "t.py").write_text(reading + "\n" + saving.format(root=project))
     words = (
         "--input",
         "train=../data",
@@ -162,7 +165,13 @@ def test_a_failure_is_explained_and_leaves_the_last_model(train, project):
 
 
 def test_output_is_live_on_each_host_and_ctrl_c_stops_the_job(trainer, project):
-    (project / "wait.py").write_text("import time\nprint('ready')\ntime.sleep(600)")
+    (project / "wait.py").write_text(
+        cleandoc("""
+            import time
+            print('ready')
+            time.sleep(600)
+        """)
+    )
     command = [TRAINSHED, "train", "wait.py", "--hosts", "2", "--python", sys.executable]
     options = {"cwd": project, "env": trainer.server.base_environment, "text": True}
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:

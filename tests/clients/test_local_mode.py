@@ -42,7 +42,9 @@ WITH_LOCAL_CODE = """
 import urllib.request
 session = LocalSession()
 session.config = {"local": {"local_code": True, "serving_port": PORT}}
-estimator = SKLearn("train.py", source_dir="code", instance_type="local", sagemaker_session=session, **usual)
+estimator = SKLearn(
+    "train.py", source_dir="code", instance_type="local", sagemaker_session=session, **usual
+)
 estimator.fit({"train": "file://./data/factor"}, job_name="my_local_job")
 print("first", os.path.isfile(estimator.model_data[len("file://"):]))
 
@@ -51,7 +53,9 @@ estimator.output_path = "file://out"
 estimator.fit({"train": "file://data"}, job_name="my_local_job")
 predictor = estimator.deploy(1, "local", endpoint_name="local-one")
 print("predicted", predictor.predict([[1, 2]]))
-request = urllib.request.Request("http://localhost:PORT/invocations", b"[[2, 2]]", {"Content-Type": "application/json"})
+request = urllib.request.Request(
+    "http://localhost:PORT/invocations", b"[[2, 2]]", {"Content-Type": "application/json"}
+)
 print("posted", urllib.request.urlopen(request).read())
 predictor.delete_endpoint()
 
@@ -60,12 +64,20 @@ transformer.transform("file://rows", content_type="text/csv", split_type="Line")
 
 os.mkdir("loose")
 open("loose/factor", "w").write("7")
-model = SKLearnModel("file://loose/factor", entry_point="train.py", source_dir="code", sagemaker_session=session, **usual)
+model = SKLearnModel(
+    "file://loose/factor",
+    entry_point="train.py",
+    source_dir="code",
+    sagemaker_session=session,
+    **usual,
+)
 print("loose", model.deploy(1, "local", endpoint_name="local-left").predict([[1, 2]]))
 """
 THROUGH_S3 = """
 from sagemaker.processing import ProcessingInput, ProcessingOutput, ScriptProcessor
-estimator = SKLearn("code/train.py", instance_type="local_gpu", output_path="s3://BUCKET/out", **usual)
+estimator = SKLearn(
+    "code/train.py", instance_type="local_gpu", output_path="s3://BUCKET/out", **usual
+)
 estimator.fit({"train": "file://data"})
 print("model at", estimator.model_data)
 
@@ -125,7 +137,10 @@ def test_local_code_trains_deploys_and_transforms(server, tmp_path, monkeypatch)
 def test_a_default_session_uses_s3_raises_the_diagnosis_and_processes(server, bucket, tmp_path):
     files = FILES | {
         "launch.py": BEGINNING + THROUGH_S3.replace("BUCKET", bucket),
-        "copy.txt": "import shutil; shutil.copy('/opt/ml/processing/in/a.csv', '/opt/ml/processing/out')",
+        "copy.txt": """
+            import shutil
+            shutil.copy("/opt/ml/processing/in/a.csv", "/opt/ml/processing/out")
+        """,
     }
     printed = launch_with(server, tmp_path, files)
     key = printed.partition(f"model at s3://{bucket}/")[2].split()[0]

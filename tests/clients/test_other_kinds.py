@@ -31,7 +31,12 @@ import sagemaker
 from sagemaker.processing import FrameworkProcessor, ProcessingOutput, ScriptProcessor
 from sagemaker.sklearn import SKLearn
 
-usual = dict(role=sagemaker.get_execution_role(), image_uri="mapped", instance_type="ml.t3.medium", instance_count=1)
+usual = dict(
+    role=sagemaker.get_execution_role(),
+    image_uri="mapped",
+    instance_type="ml.t3.medium",
+    instance_count=1,
+)
 ScriptProcessor(command=["python3"], **usual).run("code/helper.py", arguments=["--a", "1"])
 out = ProcessingOutput("/opt/ml/processing/out")
 FrameworkProcessor(SKLearn, "1.2-1", **usual).run("run.py", source_dir="code", outputs=[out])
@@ -51,20 +56,26 @@ from sagemaker.train.tuner import HyperparameterTuner
 
 logging.basicConfig(level="INFO")
 role, one = get_execution_role(), dict(instance_type="ml.m5.large", instance_count=1)
-s3 = shapes.ProcessingS3Output(s3_uri="s3://{bucket}/rows", local_path="/opt/ml/processing/out", s3_upload_mode="EndOfJob")
+s3 = shapes.ProcessingS3Output(
+    s3_uri="s3://{bucket}/rows", local_path="/opt/ml/processing/out", s3_upload_mode="EndOfJob"
+)
 outputs = [shapes.ProcessingOutput(output_name="rows", s3_output=s3)]
-ScriptProcessor(role=role, image_uri="mapped", command=["python3"], **one).run("rows.py", outputs=outputs)
+processor = ScriptProcessor(role=role, image_uri="mapped", command=["python3"], **one)
+processor.run("rows.py", outputs=outputs)
 
 code = SourceCode(source_dir="code", entry_script="train.py")
 trainer = ModelTrainer(training_image="mapped", role=role, source_code=code, compute=Compute(**one))
 metrics = [dict(Name="score", Regex="score=([0-9]+)")]
-tuner = HyperparameterTuner(trainer, "score", dict(factor=IntegerParameter(3, 3)), metrics, max_jobs=1)
+ranges = dict(factor=IntegerParameter(3, 3))
+tuner = HyperparameterTuner(trainer, "score", ranges, metrics, max_jobs=1)
 tuner.tune()
 data = TrainingJob.get(tuner.best_training_job()).model_artifacts.s3_model_artifacts
 
 container = shapes.ContainerDefinition(image="mapped", model_data_url=data)
 Model.create("{bucket}", primary_container=container, execution_role_arn=role)
-variant = shapes.ProductionVariant(variant_name="all", model_name="{bucket}", initial_instance_count=1, instance_type="ml.m5.large")
+variant = shapes.ProductionVariant(
+    variant_name="all", model_name="{bucket}", initial_instance_count=1, instance_type="ml.m5.large"
+)
 EndpointConfig.create("{bucket}", [variant])
 endpoint = Endpoint.create("{bucket}", "{bucket}")
 endpoint.wait_for_status("InService")
@@ -125,8 +136,10 @@ import sagemaker
 from sagemaker.sklearn import SKLearn
 from sagemaker.tuner import HyperparameterTuner, IntegerParameter
 
-estimator = SKLearn("train.py", image_uri="mapped", role=sagemaker.get_execution_role(), instance_type="ml.m5.large")
-tuner = HyperparameterTuner(estimator, "score", {"n": IntegerParameter(1, 2)}, [{"Name": "score", "Regex": "score=(.)"}])
+role = sagemaker.get_execution_role()
+estimator = SKLearn("train.py", image_uri="mapped", role=role, instance_type="ml.m5.large")
+metrics = [{"Name": "score", "Regex": "score=(.)"}]
+tuner = HyperparameterTuner(estimator, "score", {"n": IntegerParameter(1, 2)}, metrics)
 tuner.fit(job_name="{name}")
 again = HyperparameterTuner.attach("{name}", estimator_cls="sagemaker.estimator.Estimator")
 print("same", again.best_training_job() == tuner.best_training_job(), again.estimator.instance_type)
@@ -140,17 +153,20 @@ def test_a_tuner_is_attached_to(trainer, tmp_path):
 
 FRAMEWORKS = {
     "xgboost": (
-        'from sagemaker.xgboost import XGBoost as E; settings = dict(framework_version="1.7-1")',
+        "sagemaker.xgboost.XGBoost",
+        {"framework_version": "1.7-1"},
         """
         import xgboost
         def model_fn(folder): return xgboost.Booster(model_file=f"{folder}/m.json")
         if __name__ == "__main__":
-            xgboost.train({"lambda": 0, "eta": 1}, xgboost.DMatrix([[0], [1]], [1, 3]), 2).save_model("/opt/ml/model/m.json")
+            rows = xgboost.DMatrix([[0], [1]], [1, 3])
+            xgboost.train({"lambda": 0, "eta": 1}, rows, 2).save_model("/opt/ml/model/m.json")
         """,
         "float(predictor.predict('1', {'ContentType': 'text/csv'})[0][0])",
     ),
     "pytorch": (
-        'from sagemaker.pytorch import PyTorch as E; settings = dict(framework_version="2.6", py_version="py312")',
+        "sagemaker.pytorch.PyTorch",
+        {"framework_version": "2.6", "py_version": "py312"},
         """
         import torch
         def model_fn(folder): return torch.jit.load(f"{folder}/m.pt")
@@ -159,7 +175,8 @@ FRAMEWORKS = {
         "float(predictor.predict([3.0, -1.0]).sum())",
     ),
     "tensorflow": (
-        'from sagemaker.tensorflow import TensorFlow as E; settings = dict(framework_version="2.16", py_version="py310")',
+        "sagemaker.tensorflow.TensorFlow",
+        {"framework_version": "2.16", "py_version": "py310"},
         """
         import tensorflow as tf
         tripled = tf.function(lambda x: x * 3, input_signature=[tf.TensorSpec([None], tf.float32)])
@@ -169,12 +186,19 @@ FRAMEWORKS = {
     ),
 }
 DEPLOY = """
-import sagemaker
-{setup}
-estimator = E(entry_point="train.py", role=sagemaker.get_execution_role(), instance_type="ml.m5.large", instance_count=1, **settings)
+import sagemaker.{framework}
+
+estimator = {estimator}(
+    entry_point="train.py",
+    role=sagemaker.get_execution_role(),
+    instance_type="ml.m5.large",
+    instance_count=1,
+    **{versions},
+)
 estimator.fit()
 predictor = estimator.deploy(1, "ml.m5.large")
-if E.__name__ == "XGBoost": predictor.serializer = sagemaker.serializers.CSVSerializer()
+if "{framework}" == "xgboost":
+    predictor.serializer = sagemaker.serializers.CSVSerializer()
 print("predicted", round({predict}, 1))
 predictor.delete_endpoint()
 """
@@ -183,8 +207,11 @@ predictor.delete_endpoint()
 @pytest.mark.heavy
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_an_estimator_deploys_and_predicts(server, tmp_path, framework):
-    setup, script, predict = FRAMEWORKS[framework]
-    files = {"launch.py": DEPLOY.format(setup=setup, predict=predict), "train.py": script}
+    estimator, versions, script, predict = FRAMEWORKS[framework]
+    launcher = DEPLOY.format(
+        framework=framework, estimator=estimator, versions=versions, predict=predict
+    )
+    files = {"launch.py": launcher, "train.py": script}
     assert "predicted 3.0" in launch_with(server, tmp_path, files)
 
 
@@ -199,13 +226,19 @@ import os, shutil
 import sagemaker
 from sagemaker.huggingface import HuggingFaceModel
 
+archive = None
+if os.path.isdir("code"):
+    archive = sagemaker.Session().upload_data(shutil.make_archive("model", "gztar", ".", "code"))
 model = HuggingFaceModel(
     role=sagemaker.get_execution_role(),
     transformers_version="4.49",
     pytorch_version="2.6",
     py_version="py312",
-    model_data=sagemaker.Session().upload_data(shutil.make_archive("model", "gztar", ".", "code")) if os.path.isdir("code") else None,
-    env={"HF_MODEL_ID": "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "HF_TASK": "text-classification"},
+    model_data=archive,
+    env={
+        "HF_MODEL_ID": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "HF_TASK": "text-classification",
+    },
 )
 predictor = model.deploy(1, "ml.m5.xlarge")
 print(predictor.predict({"inputs": "What a fine day"}))

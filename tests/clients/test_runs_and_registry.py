@@ -46,10 +46,12 @@ with Run("{name}", "first") as run:
     estimator.fit()
 """
 READ_BACK = """
-print("rules", [each["RuleEvaluationStatus"] for each in estimator.latest_training_job.rule_job_summary()])
+rules = estimator.latest_training_job.rule_job_summary()
+print("rules", [each["RuleEvaluationStatus"] for each in rules])
 print("runs", [each.run_name for each in list_runs("{name}")])
 table = sagemaker.analytics.ExperimentAnalytics("{name}").dataframe().set_index("DisplayName")
-print("row", *table.loc["{name}-first", ["rate", "inside", "accuracy - Max", "loss - Last", "data - Value"]])
+columns = ["rate", "inside", "accuracy - Max", "loss - Last", "data - Value"]
+print("row", *table.loc["{name}-first", columns])
 """
 REGISTER = """
 from sagemaker.lineage.visualizer import LineageTableVisualizer
@@ -62,14 +64,20 @@ session = sagemaker.Session()
 print("charts", list(LineageTableVisualizer(session).show("{name}-first")["Type"]))
 print("processed", list_runs("{name}")[0]._trial_component.parameters["processed"])
 
-shapes = dict(content_types=["text/csv"], response_types=["text/csv"], model_package_group_name="{name}")
+shapes = dict(
+    content_types=["text/csv"], response_types=["text/csv"], model_package_group_name="{name}"
+)
 estimator.register(image_uri="mapped", **shapes)
 arn = estimator.create_model().register(**shapes).model_package_arn
-package = sagemaker.ModelPackage(usual["role"], model_package_arn=arn, predictor_cls=sagemaker.Predictor)
+package = sagemaker.ModelPackage(
+    usual["role"], model_package_arn=arn, predictor_cls=sagemaker.Predictor
+)
 predictor = package.deploy(1, "ml.m5.large")
-print("version", arn[-1], "predicted", float(predictor.predict("1,2", dict(ContentType="text/csv", Accept="text/csv"))))
+prediction = predictor.predict("1,2", dict(ContentType="text/csv", Accept="text/csv"))
+print("version", arn[-1], "predicted", float(prediction))
 predictor.delete_endpoint()
-package.transformer(output_path="s3://{name}/out", accept="text/csv", **one).transform("s3://{name}/in", content_type="text/csv")
+transformer = package.transformer(output_path="s3://{name}/out", accept="text/csv", **one)
+transformer.transform("s3://{name}/in", content_type="text/csv")
 Experiment.load("{name}")._delete_all("--force")
 """
 PROCESS = """
@@ -86,7 +94,8 @@ with Run("{name}", "first") as run:
 with load_run("first", "{name}") as run:
     run.log_metric("loss", 2, step=0)
 found = TrialComponent.get("{name}-first")
-print("read", [each.run_name for each in list_runs("{name}")], found.parameters["rate"].number_value, found.metrics[0].last)
+names = [each.run_name for each in list_runs("{name}")]
+print("read", names, found.parameters["rate"].number_value, found.metrics[0].last)
 print("group", ModelPackageGroup.create("{name}").model_package_group_status)
 """
 

@@ -109,9 +109,17 @@ def test_tensorflow_saves_to_s3_from_a_job_and_ends_well(new_server, tmp_path):
         "code/job.py": JOB.format(libraries=["tensorflow"]),
         "launch.py": """
             from sagemaker.tensorflow import TensorFlow
-            TensorFlow(entry_point="job.py", source_dir="code", framework_version="2.16", py_version="py310",
-                       role="any", instance_type="ml.m5.large", instance_count=1,
-                       subnets=["subnet-closed"], security_group_ids=["sg-1"]).fit()
+            TensorFlow(
+                entry_point="job.py",
+                source_dir="code",
+                framework_version="2.16",
+                py_version="py310",
+                role="any",
+                instance_type="ml.m5.large",
+                instance_count=1,
+                subnets=["subnet-closed"],
+                security_group_ids=["sg-1"],
+            ).fit()
         """,
     }
     assert "tensorflow works" in launch_with(server, tmp_path, files)

@@ -1,4 +1,5 @@
 import re
+from inspect import cleandoc
 
 import pytest
 from support.clients import EXAMPLES, launch, launch_with
@@ -56,7 +57,11 @@ def test_a_notebooks_usual_calls_work(server, tmp_path):
 
 def test_a_long_jobs_output_streams_while_it_runs(server, tmp_path):
     files = {
-        "train.py": "import time\nprint('first words')\ntime.sleep(250)",
+        "train.py": cleandoc("""
+            import time
+            print('first words')
+            time.sleep(250)
+        """),
         "launch.py": """
             import io, sys
             from sagemaker.pytorch import PyTorch
@@ -88,14 +93,18 @@ ESTIMATORS = {
         "3.9 1.7.4",
     ),
     "pytorch": (
-        "from sagemaker.pytorch import PyTorch as E\n"
-        "v = dict(framework_version='2.3.0', py_version='py311')",
+        cleandoc("""
+            from sagemaker.pytorch import PyTorch as E
+            v = dict(framework_version='2.3.0', py_version='py311')
+        """),
         "import torch as f, torchvision; f.nn.Linear(1, 1)(f.ones(1)).backward()",
         "3.11 2.3.0",
     ),
     "tensorflow": (
-        "from sagemaker.tensorflow import TensorFlow as E\n"
-        "v = dict(framework_version='2.16', py_version='py310')",
+        cleandoc("""
+            from sagemaker.tensorflow import TensorFlow as E
+            v = dict(framework_version='2.16', py_version='py310')
+        """),
         "import tensorflow as f; f.keras.layers.Dense(1)(f.ones((1, 1)))",
         "3.10 2.16",
     ),
@@ -116,5 +125,8 @@ def test_each_framework_estimator_trains_in_its_own_versions(server, tmp_path, n
 
 
 def test_telemetry_stays_off_when_a_notebook_names_its_own_defaults(server):
-    script = "from sagemaker.telemetry import telemetry_logging as t; print(t._requests_helper.__module__)"
+    script = cleandoc("""
+        from sagemaker.telemetry import telemetry_logging
+        print(telemetry_logging._requests_helper.__module__)
+    """)
     assert "_trainshed.hooks.telemetry" in launch(server, "-c", script)

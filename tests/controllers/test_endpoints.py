@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from inspect import cleandoc
 
 import pytest
 from botocore.exceptions import ClientError
@@ -62,7 +63,13 @@ def test_variants_share_the_traffic_by_weight(trainer):
 
 
 def test_a_hidden_model_fn_fails_the_endpoint_with_its_cause(trainer):
-    endpoint = deploy(trainer, script="if __name__ == '__main__':\n    def model_fn(folder): pass")
+    endpoint = deploy(
+        trainer,
+        script=cleandoc("""
+            if __name__ == '__main__':
+                def model_fn(folder): pass
+        """),
+    )
     reason = endpoint.wait("Failed").describe()["FailureReason"]
     assert "ping health check" in reason and "__main__" in reason
     assert (
@@ -148,11 +155,24 @@ def test_what_cannot_be_served_is_refused_by_name(trainer):
 @pytest.mark.parametrize(
     ("script", "cause", "says"),
     [
-        ("def model_fn(folder): open(folder + '/model.joblib')", "input-path-wrong", "model.tar.gz"),
+        (
+            "def model_fn(folder): open(folder + '/model.joblib')",
+            "input-path-wrong",
+            "model.tar.gz",
+        ),
         ("os.environ['SM_CHANNEL_TRAIN']", "entry-point-invalid", "__main__"),
-        ("import argparse; p = argparse.ArgumentParser(); p.add_argument('--a', required=True); p.parse_args()", "entry-point-invalid", "__main__"),
+        (
+            cleandoc("""
+                import argparse
+                parser = argparse.ArgumentParser()
+                parser.add_argument('--a', required=True)
+                parser.parse_args()
+            """),
+            "entry-point-invalid",
+            "__main__",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_model_that_will_not_load_gets_advice_for_serving(trainer, script, cause, says):
     endpoint = deploy(trainer, script=script).wait("Failed")
     finding = json.loads(endpoint.cli("explain", "--json"))["findings"][0]

@@ -1,5 +1,6 @@
 import json
 import statistics
+from inspect import cleandoc
 
 import pytest
 from support.jobs import Job, Trainer, refusal
@@ -63,7 +64,11 @@ def test_a_grid_tries_each_point_once(trainer):
 
 
 def test_early_stopping_ends_a_trial_that_is_behind(trainer):
-    script = "late = int(os.environ['TRAINING_JOB_NAME'].split('-')[-2]) > 3\nprint(f'loss={9 if late else x}')\nif late: sleep_forever()"
+    script = cleandoc("""
+        late = int(os.environ['TRAINING_JOB_NAME'].split('-')[-2]) > 3
+        print(f'loss={9 if late else x}')
+        if late: sleep_forever()
+    """)
     tuning = Tuning(trainer, script, 4, parallel=1, TrainingJobEarlyStoppingType="Auto").wait()
     assert [each["TrainingJobStatus"] for each in tuning.trials()] == ["Completed"] * 3 + [
         "Stopped"

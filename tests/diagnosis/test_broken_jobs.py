@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from inspect import cleandoc
 
 import pytest
 from support.explaining import explain
@@ -16,7 +17,10 @@ ON_SMALL = {"ResourceConfig": {"InstanceType": "ml.t3.medium"}}
 TWO = {"ResourceConfig": {"InstanceCount": 2}}
 DDP = {**TWO, "HyperParameters": {"sagemaker_torch_distributed_enabled": "true"}}
 SAVE = "\nPath('/opt/ml/model/weights').touch()"
-TORCH = "import torch, torch.distributed as dist\nfrom torch import nn\n"
+TORCH = """\
+import torch, torch.distributed as dist
+from torch import nn
+"""
 
 
 @dataclass
@@ -38,7 +42,10 @@ def torch_case(cause, script, says, edit=("", ""), options=None, **rest):
 CASES = [
     Case(
         "host-out-of-memory",
-        "held = []\nfor _ in range(100): held.append(os.urandom(2**22))",
+        cleandoc("""
+            held = []
+            for _ in range(100): held.append(os.urandom(2**22))
+        """),
         "held.append(os.urandom",
         options=ON_SMALL,
         change={"ResourceConfig": {"InstanceType": "ml.t3.large"}},
@@ -52,8 +59,11 @@ CASES = [
     ),
     Case(
         "disk-full",
-        "os.mkdir('/tmp/cache'); file = os.open('/tmp/cache/a', os.O_CREAT | os.O_RDWR)\n"
-        "os.posix_fallocate(file, 0, 1100 * 2**20)",
+        cleandoc("""
+            os.mkdir('/tmp/cache')
+            file = os.open('/tmp/cache/a', os.O_CREAT | os.O_RDWR)
+            os.posix_fallocate(file, 0, 1100 * 2**20)
+        """),
         "/tmp/cache holds 1.1 GiB",
         options={"ResourceConfig": {"VolumeSizeInGB": 1}},
         change={"ResourceConfig": {"VolumeSizeInGB": 3}},
@@ -79,7 +89,15 @@ CASES = [
         "",
         "LF line endings",
         options={"entry": "run.sh", "files": {"run.sh": b"#!/bin/bash\nset -e\r\ncd /tmp\r\n"}},
-        change={"files": {"run.sh": "#!/bin/bash\nset -e\ntouch /opt/ml/model/weights\n"}},
+        change={
+            "files": {
+                "run.sh": cleandoc("""
+                    #!/bin/bash
+                    set -e
+                    touch /opt/ml/model/weights
+                """)
+            }
+        },
     ),
     Case(
         "bad-arguments",
@@ -108,8 +126,11 @@ CASES = [
     ),
     Case(
         "access-denied",
-        "import boto3\nboto3.client('s3').list_objects_v2(Bucket=os.environ['B'], "
-        "ExpectedBucketOwner='999999999999')",
+        cleandoc("""
+            import boto3
+            s3 = boto3.client('s3')
+            s3.list_objects_v2(Bucket=os.environ['B'], ExpectedBucketOwner='999999999999')
+        """),
         "Access Denied",
         ("999999999999", "123456789012"),
     ),
@@ -168,7 +189,12 @@ time.sleep(2); open("/tmp/best.ckpt")""",
     ),
     Case(
         "numeric-divergence",
-        "w = 1.0\nfor step in range(400): w -= 100 * 2 * w; print(f'step {step} loss={w * w}')",
+        cleandoc("""
+            w = 1.0
+            for step in range(400):
+                w -= 100 * 2 * w
+                print(f'step {step} loss={w * w}')
+        """),
         "loss=nan",
         ("100 *", "0.1 *"),
         status="Completed",
@@ -180,12 +206,29 @@ time.sleep(2); open("/tmp/best.ckpt")""",
         (".csv')", ".csv', encoding='latin-1')"),
     ),
     Case(
-        "script-error", "rows = []\nsum(rows) / len(rows)", "sum(rows) / len(rows)", ("[]", "[1]")
+        "script-error",
+        cleandoc("""
+            rows = []
+            sum(rows) / len(rows)
+        """),
+        "sum(rows) / len(rows)",
+        ("[]", "[1]"),
     ),
-    Case("script-error", "import ctypes\nctypes.string_at(0)", "train.py:", ("at(0)", "at(b'a')")),
     Case(
         "script-error",
-        "os.system('python -c \"1 / 0\"')\nsys.exit()",
+        cleandoc("""
+            import ctypes
+            ctypes.string_at(0)
+        """),
+        "train.py:",
+        ("at(0)", "at(b'a')"),
+    ),
+    Case(
+        "script-error",
+        cleandoc("""
+            os.system('python -c "1 / 0"')
+            sys.exit()
+        """),
         "counts as Completed",
         ("1 / 0\"')\nsys.exit()", "1 / 1\"')"),
         status="Completed",
@@ -199,17 +242,23 @@ time.sleep(2); open("/tmp/best.ckpt")""",
     ),
     torch_case(
         "collective-timeout",
-        "from datetime import timedelta\n"
-        "dist.init_process_group('gloo'); group = dist.new_group(timeout=timedelta(seconds=5))\n"
-        "if dist.get_rank(): time.sleep(999)\ndist.all_reduce(torch.ones(1), group=group)",
+        cleandoc("""
+            from datetime import timedelta
+            dist.init_process_group('gloo')
+            group = dist.new_group(timeout=timedelta(seconds=5))
+            if dist.get_rank(): time.sleep(999)
+            dist.all_reduce(torch.ones(1), group=group)
+        """),
         "same collectives",
         ("time.sleep(999)", "pass"),
         DDP,
     ),
     torch_case(
         "shape-mismatch",
-        "dist.init_process_group('gloo')\n"
-        "nn.Linear(2, 1)(torch.ones(1, 2 + dist.get_rank())); dist.barrier()",
+        cleandoc("""
+            dist.init_process_group('gloo')
+            nn.Linear(2, 1)(torch.ones(1, 2 + dist.get_rank())); dist.barrier()
+        """),
         "algo-2",
         (" + dist.get_rank()", ""),
         DDP,
@@ -285,7 +334,10 @@ def test_a_broken_job_is_diagnosed_and_its_fix_works(small_server, case):
 def test_out_of_memory_names_the_line_the_growth_the_input_and_a_larger_instance(small_server):
     trainer = Trainer(small_server)
     trainer.put("data/rows", bytes(2**20))
-    script = "def load(): return [os.urandom(2**22) for _ in range(200)]\nload()"
+    script = cleandoc("""
+        def load(): return [os.urandom(2**22) for _ in range(200)]
+        load()
+    """)
     channels = [trainer.channel("train", "data")]
     job = trainer.run(script, "Failed", InputDataConfig=channels, **ON_SMALL)
     (finding,) = explain(small_server, job.name)
@@ -352,7 +404,10 @@ print("starting from scratch")"""
 
 
 def test_a_failure_file_is_kept_beside_the_cause(trainer):
-    script = "Path('/opt/ml/output/failure').write_text('stage 2 broke')\nimport absent"
+    script = cleandoc("""
+        Path('/opt/ml/output/failure').write_text('stage 2 broke')
+        import absent
+    """)
     reason = trainer.run(script, "Failed", **UNCHECKED).reason
     assert reason.startswith("AlgorithmError: stage 2 broke\nmissing-module: ")
 

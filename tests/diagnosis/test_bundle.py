@@ -92,8 +92,10 @@ def test_a_job_whose_source_is_no_archive_can_still_be_bundled(trainer, tmp_path
 def test_a_jobs_bundle_has_its_request_meters_and_measured_cause(new_server, tmp_path):
     trainer = Trainer(new_server('[instance_types."ml.m5.large"]\nmemory = "200MiB"'))
     job = trainer.run(
-        "print(os.environ['HF_TOKEN'], os.environ['AWS_ACCESS_KEY_ID'])\n"
-        "secret_sauce = [os.urandom(2**22) for _ in range(200)]",
+        """
+            print(os.environ['HF_TOKEN'], os.environ['AWS_ACCESS_KEY_ID'])
+            secret_sauce = [os.urandom(2**22) for _ in range(200)]
+        """,
         "Failed",
         files={"rows.csv": "private,rows"},
         Environment={"HF_TOKEN": "unusual-format", "DB_PASSWORD": 'odd"one\\'},

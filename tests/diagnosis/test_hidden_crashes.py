@@ -2,6 +2,7 @@
 
 import platform
 import re
+from inspect import cleandoc
 
 import pytest
 from support.explaining import explain
@@ -9,9 +10,18 @@ from support.jobs import UNCHECKED
 
 GO_ON = "\necho 'epoch 9 loss 0.1'; echo Training complete; echo w > /opt/ml/model/weights\n"
 SAVE = "\nopen('/opt/ml/model/weights', 'w').write('w')\n"
-RAISES = "print('epoch 1 loss 0.5')\nraise ValueError('boom')"
-SEGFAULTS = "import ctypes\nctypes.string_at(0)"
-IS_KILLED = "import os\nos.kill(os.getpid(), 9)"
+RAISES = cleandoc("""
+    print('epoch 1 loss 0.5')
+    raise ValueError('boom')
+""")
+SEGFAULTS = cleandoc("""
+    import ctypes
+    ctypes.string_at(0)
+""")
+IS_KILLED = cleandoc("""
+    import os
+    os.kill(os.getpid(), 9)
+""")
 # The launcher holds a pidfd for each process that it has seen.
 AWAIT_WATCH = """
 import glob, os, time
@@ -47,8 +57,13 @@ def assert_reported(job, cause, says, location=None):
 
 
 def test_a_crash_that_a_wrapper_hid_is_reported_whatever_follows_it(trainer):
-    worker = "import multiprocessing as mp\np = mp.Process(target=lambda: 1 / 0)\n"
-    worker += "p.start(); p.join(); print('epoch 9 loss 0.1')" + SAVE
+    worker = cleandoc("""
+        import multiprocessing as mp
+        p = mp.Process(target=lambda: 1 / 0)
+        p.start()
+        p.join()
+        print('epoch 9 loss 0.1')
+    """)
     cases = [
         (shell("python child.py | tee log", RAISES), "script-error", "boom", "child.py:2"),
         (shell("python child.py >log 2>&1", "import cv9"), "missing-module", "cv9", "child.py:1"),
@@ -57,7 +72,7 @@ def test_a_crash_that_a_wrapper_hid_is_reported_whatever_follows_it(trainer):
         (shell("python child.py 2>/dev/null", "def ("), "script-error", "Syntax", "child.py:1"),
         (shell("python child.py", IS_KILLED), "host-out-of-memory", "signal 9"),
         (shell("bash -c 'python child.py; :'", IS_KILLED), "host-out-of-memory", "signal 9"),
-        ({"main.py": worker}, "script-error", "ZeroDivisionError", "main.py:2"),
+        ({"main.py": worker + SAVE}, "script-error", "ZeroDivisionError", "main.py:2"),
     ]
     jobs = [start(trainer, files) for files, *_ in cases]
     for job, (_, *expected) in zip(jobs, cases, strict=True):
@@ -70,9 +85,12 @@ def test_a_crash_that_a_wrapper_hid_is_reported_whatever_follows_it(trainer):
 
 @pytest.mark.skipif(KERNEL < (6, 15), reason="the kernel can't say how another's child ended")
 def test_a_killed_child_is_reported_though_nothing_was_printed(trainer):
-    parent = "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])" + SAVE
+    parent = cleandoc("""
+        import subprocess, sys
+        subprocess.run([sys.executable, 'child.py'])
+    """)
     child = AWAIT_WATCH + "await_watch(os.getpid())\n" + IS_KILLED
-    job = start(trainer, {"main.py": parent, "child.py": child})
+    job = start(trainer, {"main.py": parent + SAVE, "child.py": child})
     assert_reported(job, "host-out-of-memory", "signal 9")
 
 

@@ -20,7 +20,8 @@ from support.server import Server, wait_for
 
 READ = """
     root = Path("/opt/ml/input/data/train")
-    report(files={str(p.relative_to(root)): p.read_text()[:9] for p in root.rglob("*") if p.is_file()})
+    files = [path for path in root.rglob("*") if path.is_file()]
+    report(files={str(path.relative_to(root)): path.read_text()[:9] for path in files})
 """
 
 
@@ -89,15 +90,38 @@ def routed_server(upstream, tmp_path_factory):
     (folder / "files").mkdir()
     signed = f'endpoint = "{url}"\naccess_key = "{USER}"\nsecret_key = '
     config = f"""
-[buckets.private]\nprofile = "work"\nendpoint = "{url}"
-[buckets."pub*"]\nanonymous = true\nendpoint = "{url}"
-[buckets.writable]\n{signed}"{PASSWORD}"\nwritable = true
-[buckets.typo]\n{signed}"{PASSWORD}"
-[buckets.locked]\n{signed}"wrong"
-[buckets.unknown]\nprofile = "none"\nendpoint = "{url}"
-[buckets.down]\nanonymous = true\nendpoint = "http://127.0.0.1:{free_ports(1)[0]}"
-[example_buckets]\nread = true\nendpoint = "{url}"
-[buckets.folder]\nfolder = "{folder}/files"
+[buckets.private]
+profile = "work"
+endpoint = "{url}"
+
+[buckets."pub*"]
+anonymous = true
+endpoint = "{url}"
+
+[buckets.writable]
+{signed}"{PASSWORD}"
+writable = true
+
+[buckets.typo]
+{signed}"{PASSWORD}"
+
+[buckets.locked]
+{signed}"wrong"
+
+[buckets.unknown]
+profile = "none"
+endpoint = "{url}"
+
+[buckets.down]
+anonymous = true
+endpoint = "http://127.0.0.1:{free_ports(1)[0]}"
+
+[example_buckets]
+read = true
+endpoint = "{url}"
+
+[buckets.folder]
+folder = "{folder}/files"
 """
     server = Server(folder / "home", config, {"AWS_CONFIG_FILE": str(folder / "aws")}).start()
     yield server

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import suppress
+from inspect import cleandoc
 from pathlib import Path
 
 import pytest
@@ -109,7 +110,10 @@ def test_a_job_prints_through_a_full_disk_and_no_line_is_lost(rig, disk):
 
 @pytest.mark.slow
 def test_a_job_can_be_stopped_while_the_disk_is_full(rig, disk):
-    script = "say('waiting'); until('full')\nwhile True: print('x' * 9999); say('printing')"
+    script = cleandoc("""
+        say('waiting'); until('full')
+        while True: print('x' * 9999); say('printing')
+    """)
     job = rig.start(script)
     rig.hear(job, "waiting")
     scripts = [p for p in rig.job_processes() if "train.py" in p.cmdline()]

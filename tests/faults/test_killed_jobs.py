@@ -1,6 +1,7 @@
 """A supervisor that is killed, alone or with everything else."""
 
 import shutil
+from inspect import cleandoc
 
 import pytest
 from faults.rig import SPOT, await_gone, await_phase, numbered, packing_held
@@ -104,7 +105,12 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_power_cut_that_loses_unwritten_files_does_not_run_the_script_again(new_rig, damage):
     rig = new_rig()
-    job = rig.start("for number in range(50): print('line', number)\nprint('ready'); until('x')")
+    job = rig.start(
+        cleandoc("""
+            for number in range(50): print('line', number)
+            print('ready'); until('x')
+        """)
+    )
     job.wait_for_line()
     rig.cut_power()
     DAMAGE[damage](rig.server.home / "work/1/1")

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from inspect import cleandoc
 
 import pytest
 from faults.rig import SPOT, await_gone, await_phase, numbered, packing_held
@@ -81,7 +82,11 @@ def test_a_kill_while_pending_keeps_the_order_of_the_line(new_rig):
 def test_a_kill_while_downloading(new_rig, tmp_path):
     python, gate = tmp_path / "python", tmp_path / "gate"
     python.write_text(
-        f'#!/bin/sh\nuntil [ -e {gate} ]; do sleep 0.05; done\nexec {sys.executable} "$@"\n'
+        cleandoc(f"""
+            #!/bin/sh
+            until [ -e {gate} ]; do sleep 0.05; done
+            exec {sys.executable} "$@"
+        """)
     )
     python.chmod(0o755)
     rig = new_rig(f'[runtimes.slow]\npython = "{python}"')

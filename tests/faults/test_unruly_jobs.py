@@ -1,11 +1,17 @@
 """Whatever a job prints or leaves running, it ends, and its neighbour doesn't notice."""
 
+from inspect import cleandoc
+
 import psutil
 import pytest
 from faults.rig import await_gone, numbered
 from support.jobs import LOG_GROUP
 
-BESIDE = "say('up'); until('go')\nfor n in range(99): print('line', n)\n(model / 'w').touch()"
+BESIDE = cleandoc("""
+    say('up'); until('go')
+    for n in range(99): print('line', n)
+    (model / 'w').touch()
+""")
 
 
 @pytest.fixture

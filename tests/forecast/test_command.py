@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from inspect import cleandoc
 
 import pytest
 from support.jobs import Trainer
@@ -11,9 +12,10 @@ from support.server import TRAINSHED, wait_for
 SMALL = '[instance_types."ml.m5.large"]\nmemory = "200MiB"\n'
 ROWS = 4000
 TABLE = b"id,text\n" + b"".join(b'%04d,"two\r\nlines"\r\n' % row for row in range(ROWS))
-READ = (
-    "import csv\nrows = list(csv.DictReader(open('/opt/ml/input/data/train/a.csv', newline='')))\n"
-)
+READ = """\
+import csv
+rows = list(csv.DictReader(open('/opt/ml/input/data/train/a.csv', newline='')))
+"""
 
 
 @pytest.fixture
@@ -129,7 +131,10 @@ def test_data_that_cannot_be_sampled_is_named(trainer, tmp_path, name, content):
 
 def test_a_run_cannot_write_to_the_users_buckets(trainer, tmp_path):
     trainer.put("data/a.csv", TABLE)
-    script = f"import boto3\nboto3.client('s3').put_object(Bucket='{trainer.bucket}', Key='result')"
+    script = cleandoc(f"""
+        import boto3
+        boto3.client('s3').put_object(Bucket='{trainer.bucket}', Key='result')
+    """)
     reply = forecast(trainer, tmp_path, script)
     assert reply["notes"][0].startswith("The run on 2.5% of the data ended as Failed.")
     assert "a forecast's runs" in str(reply["findings"])

@@ -101,8 +101,10 @@ def test_a_jobs_own_calls_agree_with_the_simulation(trainer, role):
             report(**{{key: tried(s3.get_object, Key=key, **here)}})
         report(listed=[tried(s3.list_objects_v2, Prefix=p, **here) for p in ("open/", "")])
         report(put=tried(s3.put_object, Key="open/b", **here))
-        report(batch=s3.delete_objects(Delete=dict(Objects=[dict(Key="open/a")]), **here)["Errors"][0]["Code"])
-        report(raised=tried(boto3.client("iam").put_role_policy, RoleName="{role.name}", PolicyName="a", PolicyDocument="{{}}"))
+        deleted = s3.delete_objects(Delete=dict(Objects=[dict(Key="open/a")]), **here)
+        report(batch=deleted["Errors"][0]["Code"])
+        policy = dict(RoleName="{role.name}", PolicyName="a", PolicyDocument="{{}}")
+        report(raised=tried(boto3.client("iam").put_role_policy, **policy))
         """,
         RoleArn=role.arn,
     )

@@ -1,6 +1,7 @@
 import io
 import json
 import tarfile
+from inspect import cleandoc
 
 import pytest
 from support.jobs import PRELUDE, REGISTRY, UNCHECKED, Trainer, tarball, unique
@@ -16,11 +17,15 @@ def test_a_shell_script_gets_the_arguments(trainer):
 
 
 def test_a_package_is_installed_and_run_as_a_module(trainer):
+    main = cleandoc("""
+        import importlib.metadata
+        report(name=__spec__.name)
+        importlib.metadata.version("own")
+    """)
     files = {
         "setup.py": "from setuptools import setup; setup(name='own', packages=['own'])",
         "own/__init__.py": "",
-        "own/main.py": PRELUDE + "import importlib.metadata as m; report(name=__spec__.name)\n"
-        "m.version('own')",
+        "own/main.py": PRELUDE + main,
     }
     job = trainer.run(entry="own.main", files=files, image=SKLEARN)
     assert job.reported() == {"name": "own.main"}
@@ -84,7 +89,10 @@ def test_requirements_are_installed_once_and_leave_the_runtime_alone(new_server,
 def test_pip_install_in_a_script_lasts_only_for_that_job(trainer, tmp_path, image):
     name = wheel(tmp_path)
     files = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
-    script = f"assert os.system('pip install --no-index *.whl') == 0\nimport {name}"
+    script = cleandoc(f"""
+        assert os.system('pip install --no-index *.whl') == 0
+        import {name}
+    """)
     trainer.run(script, files=files, image=image)
     assert name in trainer.run(f"import {name}", image=image, status="Failed").reason
 

@@ -1,4 +1,5 @@
 import json
+from inspect import cleandoc
 
 import pytest
 from support.jobs import REGISTRY, Trainer
@@ -64,7 +65,10 @@ def test_data_parallel_ranks_are_numbered_across_hosts(trainer, launcher):
 
 
 def test_one_failing_rank_ends_the_others_on_its_host(trainer):
-    script = "if os.environ['RANK'] == '1': sys.exit(5)\nsleep_forever()"
+    script = cleandoc("""
+        if os.environ['RANK'] == '1': sys.exit(5)
+        sleep_forever()
+    """)
     job = trainer.run(script, "Failed", HyperParameters=enabled("pytorch_ddp", 2))
     assert job.reason.endswith("exit code: 5")
 

@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from inspect import cleandoc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,7 +32,11 @@ class Sums:
 def model_fn(model_dir):
     return Sums()
 """
-HIDDEN = "import os\nif __name__ == '__main__':\n    def model_fn(model_dir): pass\n"
+HIDDEN = """\
+import os
+if __name__ == '__main__':
+    def model_fn(model_dir): pass
+"""
 
 
 class Worker:
@@ -189,7 +194,12 @@ def test_an_object_array_is_read_only_if_it_is_plain_data(start, sdk, tmp_path):
         def __reduce__(self):
             return Path.touch, (tmp_path / "touched",)
 
-    worker = start("def model_fn(d): pass\ndef predict_fn(data, model): return data")
+    worker = start(
+        cleandoc("""
+            def model_fn(d): pass
+            def predict_fn(data, model): return data
+        """)
+    )
     rows = np.asfortranarray(np.array([["a", 1.5], [None, 2]], object))
     assert worker.predict(rows, sdk.NumpySerializer(), sdk.JSONDeserializer()) == rows.tolist()
     reply = worker.post(sdk.NumpySerializer().serialize([Touch()]), NPY)
@@ -279,7 +289,14 @@ def test_sigterm_ends_it_whatever_the_script_installed(start):
     ("script", "environment", "message"),
     [
         (HIDDEN, {}, r': No model_fn .* line 3 is hidden under `if __name__ == "__main__"`'),
-        ("def main():\n  def model_fn(d): pass", {}, ": No model_fn .* line 2 .* at line 1"),
+        (
+            cleandoc("""
+                def main():
+                  def model_fn(d): pass
+            """),
+            {},
+            ": No model_fn .* line 2 .* at line 1",
+        ),
         ("", {}, ": No model_fn in inference.py"),
         (None, {}, ": No model_fn: the model comes with no inference script"),
         (None, {"SAGEMAKER_PROGRAM": "serve.py"}, "serve.py isn't in"),

@@ -50,7 +50,8 @@ def test_each_host_gets_its_shard_and_their_outputs_meet(trainer):
         config = json.load(open("/opt/ml/config/resourceconfig.json"))
         job = json.load(open("/opt/ml/config/processingjobconfig.json"))["ProcessingJobName"]
         (file,) = Path("input").glob("*.txt")
-        Path("out", file.name).write_text(f"{file.read_text()} {config['current_host']} {config['hosts']}")
+        text = f"{file.read_text()} {config['current_host']} {config['hosts']}"
+        Path("out", file.name).write_text(text)
         Path("/opt/ml/output/message").write_text(job)
     """
     name = start(trainer, script, hosts=2)

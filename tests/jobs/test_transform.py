@@ -115,10 +115,14 @@ def test_a_file_that_fails_is_named_and_the_others_are_done(trainer, content, sa
     ("body", "changes", "says"),
     [
         (b"crash", {}, "script-error: the model's server died"),
-        (b"slow", {"script": SHOUT.replace("0.3", "600")}, "time-limit: the model took more than 1 s"),
+        (
+            b"slow",
+            {"script": SHOUT.replace("0.3", "600")},
+            "time-limit: the model took more than 1 s",
+        ),
         (b"1,2\n3,4\n", {"DataProcessing": {"InputFilter": "$[1:]"}}, "split_type"),
     ],
-)  # fmt: skip
+)
 def test_a_failure_is_named_for_what_it_is(trainer, body, changes, says):
     client = {
         "InvocationsMaxRetries": 0,

@@ -1,6 +1,7 @@
 """`trainshed check`, as a user or a CI job runs it."""
 
 import json
+from inspect import cleandoc
 
 import pytest
 from support.clients import EXAMPLES, NO_WAY_OUT, SDK2, SDK3
@@ -53,7 +54,12 @@ def test_what_is_missing_from_s3_is_an_error_unless_it_is_excused(unbuilt, tmp_p
     request["HyperParameters"]["sagemaker_submit_directory"] = "s3://only-on-aws/code.tar.gz"
     file = saved(tmp_path, request)
     assert [f["cause"] for f in check(unbuilt, file)["findings"]] == ["s3-object-missing"] * 2
-    (tmp_path / "train.py").write_text("open('/opt/ml/input/data/train/a')\nimport absent")
+    (tmp_path / "train.py").write_text(
+        cleandoc("""
+            open('/opt/ml/input/data/train/a')
+            import absent
+        """)
+    )
     reply = check(unbuilt, "--skip-s3", "--source", tmp_path, file)
     assert found(reply) == {("error", "missing-module", "train.py:2")}
     assert reply["skipped"] == ['the files of channel "train": not found in trainshed\'s S3']
@@ -93,7 +99,10 @@ def test_a_check_that_could_not_be_made_fails_the_gate(unbuilt, arguments, says)
 def test_sdk_v3s_job_is_checked_and_its_launcher_goes_no_further(unbuilt, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code/train.py").write_text(
-        "import argparse\nargparse.ArgumentParser().parse_args()"
+        cleandoc("""
+            import argparse
+            argparse.ArgumentParser().parse_args()
+        """)
     )
     script = f"""
 from sagemaker.train import ModelTrainer

@@ -1,6 +1,7 @@
 """Pre-flight against real runs: what it stops really fails, and what it lets through completes."""
 
 import sys
+from inspect import cleandoc
 
 import pytest
 from support.explaining import explain
@@ -66,7 +67,10 @@ def test_a_job_that_only_looks_doomed_completes(trainer, case):
 def test_a_package_that_the_script_installs_is_no_error(trainer, tmp_path):
     name = wheel(tmp_path)
     files = {f"w/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
-    script = f"os.system('pip install --no-index -f w {name}')\nimport {name}"
+    script = cleandoc(f"""
+        os.system('pip install --no-index -f w {name}')
+        import {name}
+    """)
     assert "missing-module" not in trainer.run(script, files=files, **ISOLATED).log()
 
 
@@ -103,6 +107,15 @@ def test_the_predicted_arguments_are_those_that_the_script_gets(trainer):
 
 def test_nothing_of_the_script_is_executed(trainer, tmp_path):
     marker = tmp_path / "ran"
-    trainer.run(f"open({str(marker)!r}, 'w')\nimport os\nos.environ['SM_CHANNEL_X']", "Failed")
-    trainer.run(f"os.system('{sys.executable} -V > {marker}')\nimport os.absent", "Failed")
+    writes = f"""
+        open({str(marker)!r}, 'w')
+        import os
+        os.environ['SM_CHANNEL_X']
+    """
+    runs_a_command = f"""
+        os.system('{sys.executable} -V > {marker}')
+        import os.absent
+    """
+    trainer.run(writes, "Failed")
+    trainer.run(runs_a_command, "Failed")
     assert not marker.exists()

@@ -1,9 +1,10 @@
-"""Users' own images, from a real registry that wants a password, from archives, and from a store."""
+"""Users' own images, from a real registry that wants a password, archives and a local store."""
 
 import base64
 import json
 import os
 import subprocess
+from inspect import cleandoc
 
 import pytest
 from support.images import Link, save_image
@@ -180,7 +181,12 @@ def test_archives_of_both_kinds_run_and_can_stand_for_a_framework_image(trainer,
 def test_the_local_store_comes_first_whatever_the_account(trainer, folder, tmp_path):
     archive = save_image(tmp_path / "a.tar", BASE, TOP, **SETTINGS)
     listing = "other:1 sha256:aa\\nlocalhost/team/own:1 sha256:bb"
-    script = f'case "$*" in images*) printf "{listing}";; "save -o "*" sha256:bb") cp {archive} "$3";; esac'
+    script = f"""
+        case "$*" in
+            images*) printf "{listing}";;
+            "save -o "*" sha256:bb") cp {archive} "$3";;
+        esac
+    """
     add_program(folder, "docker", script)
     job = run(trainer, "999999999999.dkr.ecr.eu-west-1.amazonaws.com/team/own:1")
     assert_trained(job)
@@ -190,7 +196,14 @@ def test_the_local_store_comes_first_whatever_the_account(trainer, folder, tmp_p
 def test_hosts_of_an_image_find_each_other_see_none_of_the_machine_and_can_be_stopped(
     trainer, tmp_path
 ):
-    script = "cat /etc/hosts; ls /usr/bin/env || echo alone; trap 'echo bye; exit' TERM; echo ready; while sleep 0.05; do :; done"
+    commands = [
+        "cat /etc/hosts",
+        "ls /usr/bin/env || echo alone",
+        "trap 'echo bye; exit' TERM",
+        "echo ready",
+        "while sleep 0.05; do :; done",
+    ]
+    script = "; ".join(commands)  # SageMaker allows no line break in an argument
     archive = save_image(tmp_path / "a.tar", Entrypoint=["/missing"], User="1000")
     entry = {"ContainerEntrypoint": ["sh", "-c"], "ContainerArguments": [script]}
     request = trainer.request(
@@ -237,12 +250,18 @@ def test_an_image_that_cannot_run_says_why(trainer, tmp_path, layers, settings, 
         ("#!/bin/sh\n", "Completed", "save the model under /opt/ml/model"),
         ("#!/usr/bin/python9\n", "Failed", "names '/usr/bin/python9', which isn't there"),
         (
-            "#!/bin/sh\necho \"KeyError: 'SM_CHANNEL_TRAIN'\"; exit 1",
+            cleandoc("""
+                #!/bin/sh
+                echo "KeyError: 'SM_CHANNEL_TRAIN'"; exit 1
+            """),
             "Failed",
             "the image has none",
         ),
         (
-            "#!/bin/sh\necho \"ModuleNotFoundError: No module named 'x'\"; exit 1",
+            cleandoc("""
+                #!/bin/sh
+                echo "ModuleNotFoundError: No module named 'x'"; exit 1
+            """),
             "Failed",
             "add it to the image",
         ),

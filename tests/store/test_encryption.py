@@ -82,8 +82,9 @@ def test_a_completed_job_leaves_no_plain_output(trainer, compression):
     key = unique("key")
     trainer.s3.put_object(Bucket=trainer.bucket, Key="data/a", Body=MARKER, **encrypted(key))
     script = """
+        data = Path("/opt/ml/input/data/train/a").read_bytes()
         for folder in ("model", "output/data", "checkpoints"):
-            Path("/opt/ml", folder, "a").write_bytes(Path("/opt/ml/input/data/train/a").read_bytes())
+            Path("/opt/ml", folder, "a").write_bytes(data)
     """
     job = trainer.run(
         script,

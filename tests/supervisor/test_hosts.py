@@ -1,3 +1,5 @@
+from inspect import cleandoc
+
 import pytest
 
 TWO = {"InstanceCount": 2}
@@ -23,7 +25,10 @@ report(disk=[path.name for path in Path("/tmp").glob("algo-*")])
 
 @pytest.mark.one_machine
 def test_when_one_host_fails_the_others_stop_and_its_failure_is_reported(trainer):
-    script = "if host == 'algo-2': raise ValueError('the real cause')\nsleep_forever()"
+    script = cleandoc("""
+        if host == 'algo-2': raise ValueError('the real cause')
+        sleep_forever()
+    """)
     job = trainer.run(HOST + script, status="Failed", ResourceConfig={"InstanceCount": 3})
     assert "the real cause" in job.reason
     assert "algo-2" in job.reason
@@ -63,8 +68,10 @@ def test_a_channel_reaches_only_its_instance_group(trainer):
         for name in ("feed", "learn")
     ]
     job = trainer.run(
-        "report(group=os.environ['SM_CURRENT_INSTANCE_GROUP'])\n"
-        "report(has=os.listdir('/opt/ml/input/data'))",
+        """
+            report(group=os.environ['SM_CURRENT_INSTANCE_GROUP'])
+            report(has=os.listdir('/opt/ml/input/data'))
+        """,
         ResourceConfig={"InstanceType": None, "InstanceCount": None, "InstanceGroups": groups},
         InputDataConfig=[trainer.channel("raw", "data", {"InstanceGroupNames": ["feed"]})],
     )

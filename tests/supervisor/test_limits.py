@@ -1,3 +1,5 @@
+from inspect import cleandoc
+
 import psutil
 import pytest
 from support.jobs import Trainer
@@ -8,16 +10,28 @@ from trainshed.core.plan import Gpu
 from trainshed.jobs.queue import Queue
 
 SMALL = '[instance_types."ml.m5.large"]\nmemory = "256MiB"\n'
-GROW = "held = []\nfor _ in range(200): held.append(b'x' * 2**23); time.sleep(0.01)"
+GROW = cleandoc("""
+    held = []
+    for _ in range(200):
+        held.append(b'x' * 2**23)
+        time.sleep(0.01)
+""")
 
 
 @pytest.mark.parametrize(
     "script",
     [
         GROW,
-        "for _ in range(3): os.fork()\nheld = os.urandom(60 * 2**20)\nsleep_forever()",
-        "Path('/dev/shm/a').write_bytes(bytes(120 * 2**20)); held = os.urandom(150 * 2**20)\n"
-        "sleep_forever()",
+        cleandoc("""
+            for _ in range(3): os.fork()
+            held = os.urandom(60 * 2**20)
+            sleep_forever()
+        """),
+        cleandoc("""
+            Path('/dev/shm/a').write_bytes(bytes(120 * 2**20))
+            held = os.urandom(150 * 2**20)
+            sleep_forever()
+        """),
     ],
     ids=["one process", "many processes", "shared memory"],
 )
@@ -66,7 +80,11 @@ def test_a_job_that_fills_the_machines_disk_with_output_is_ended(new_server):
 
 def test_runaway_forking_is_ended(new_server):
     trainer = Trainer(new_server("[limits]\nmax_processes = 20"))
-    job = trainer.run("for _ in range(6): os.fork()\nsleep_forever()", status="Failed")
+    script = """
+        for _ in range(6): os.fork()
+        sleep_forever()
+    """
+    job = trainer.run(script, status="Failed")
     assert "more than 20 processes" in job.reason
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import sys
+from inspect import cleandoc
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -56,7 +57,12 @@ def test_a_job_fails_while_bubblewrap_is_missing_or_broken_and_a_later_one_runs(
     assert "it ran" not in job.log()
 
     bubblewrap = tmp_path / "bwrap"
-    bubblewrap.write_text("#!/bin/sh\necho --overlay-src; echo out of order >&2; exit 1")
+    bubblewrap.write_text(
+        cleandoc("""
+            #!/bin/sh
+            echo --overlay-src; echo out of order >&2; exit 1
+        """)
+    )
     bubblewrap.chmod(0o755)
     job = trainer.run("print('it ran')", status="Failed")
     assert "out of order" in job.reason
