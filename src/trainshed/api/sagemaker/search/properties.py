@@ -1,4 +1,4 @@
-"""The names that Search filters and sorts by, as ways into a record of botocore's model."""
+"""Resolves the names that Search filters and sorts by to paths through botocore's model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,22 +13,28 @@ _STATISTICS = {name.lower(): name for name in ("Min", "Max", "Avg", "StdDev", "L
 
 @dataclass(frozen=True)
 class Property:
+    """Reads the values that a property's name leads to in a record."""
+
     steps: list[Step]
     member: ShapeMember  # of what they lead to
 
     def items(self, record: Any) -> list[Any]:
-        """A list on the way gives several, and a missing member none."""
+        """Returns what the path leads to: several items through a list, none if it is missing."""
         found = [record]
         for step in self.steps:
             found = [inner for outer in found for inner in step(outer) if inner is not None]
         return found
 
     def values(self, record: Any) -> list[Any]:
+        """Returns the numbers, times and strings in or under the items."""
         return list(_leaves(self.items(record)))
 
 
 def find_property(model: ServiceModel, member: ShapeMember, name: str) -> Property:
-    """Members may be spelled in any letter case. Keys of maps, tags and metrics may hold dots."""
+    """Resolves a dotted name, or raises BadRequest.
+
+    Members may be spelled in any letter case. Keys of maps, tags and metrics may hold dots.
+    """
     steps: list[Step] = []
     rest = name
     while (shape := model.shape(member)).type == "list" or rest:
@@ -54,7 +60,7 @@ def find_property(model: ServiceModel, member: ShapeMember, name: str) -> Proper
 
 
 def _keyed(head: str, key: str, members: dict[str, str]) -> list[Step] | None:
-    """Tags and metrics are lists, which Search treats as maps."""
+    """Returns the steps to a tag or a metric, which are in lists that Search treats as maps."""
     if head == "tags" and head in members:
         return [_member("Tags"), _entries("Key", key), _member("Value")]
     if head == "metrics" and "finalmetricdatalist" in members:
@@ -69,15 +75,15 @@ def _keyed(head: str, key: str, members: dict[str, str]) -> list[Step] | None:
 
 
 def _member(name: str) -> Step:
-    return lambda record: [worked_out(record.get(name))]
+    return lambda record: [resolved(record.get(name))]
 
 
 def _entries(member: str, value: str) -> Step:
     return lambda entries: (entry for entry in entries if entry[member] == value)
 
 
-def worked_out(value: Any) -> Any:
-    """A record holds what is costly to find as a function, in case nobody asks for it."""
+def resolved(value: Any) -> Any:
+    """Returns a record's value, which is held as a function if it is costly to find."""
     return value() if callable(value) else value
 
 

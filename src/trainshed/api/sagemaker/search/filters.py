@@ -1,4 +1,4 @@
-"""A SearchExpression as a test of a record."""
+"""Turns a SearchExpression into a test of a record."""
 
 import math
 import operator
@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from trainshed.api.sagemaker.search_properties import find_property
+from trainshed.api.sagemaker.search.properties import find_property
 from trainshed.aws_protocol.scalars import read_timestamp
 from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
 from trainshed.jobs.errors import BadRequest
@@ -23,6 +23,7 @@ _IN_ANY_CASE = "ExperimentEntityName"
 
 
 def read_expression(model: ServiceModel, record: ShapeMember, expression: dict[str, Any]) -> Test:
+    """Returns the test that an expression describes. Raises BadRequest if it is invalid."""
     tests = [
         *(_filter(model, record, each) for each in expression.get("Filters", [])),
         *(_nested(model, record, each) for each in expression.get("NestedFilters", [])),
@@ -33,7 +34,7 @@ def read_expression(model: ServiceModel, record: ShapeMember, expression: dict[s
 
 
 def as_number(value: Any) -> float | None:
-    """Hyperparameters are text, and compare as numbers where they can."""
+    """Returns a time, a number or numeric text such as a hyperparameter as a number, or None."""
     if isinstance(value, datetime):
         return value.timestamp()
     with suppress(ValueError):
@@ -43,7 +44,7 @@ def as_number(value: Any) -> float | None:
 
 
 def _nested(model: ServiceModel, record: ShapeMember, nested: dict[str, Any]) -> Test:
-    """One item of a list must pass all the filters."""
+    """Returns a test that passes if one item of a list passes all the nested filters."""
     name = nested["NestedPropertyName"]
     items, prefix = find_property(model, record, name), f"{name}.".lower()
     tests = []
@@ -69,7 +70,10 @@ def _filter(model: ServiceModel, record: ShapeMember, given: dict[str, str]) -> 
 
 
 def _comparison(how: str, wanted: str, kind: str, shape: str) -> Test:
-    """Raises ValueError with what the value should have been."""
+    """Returns the test of one value that a filter's operator describes.
+
+    Raises ValueError with what the filter's value should have been.
+    """
     number = as_number(wanted)
     if kind == "timestamp":
         try:

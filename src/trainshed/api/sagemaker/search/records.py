@@ -1,4 +1,4 @@
-"""Search, over the records of each kind that is here."""
+"""Builds the records that Search looks through, for each kind of resource."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -13,15 +13,9 @@ from trainshed.api.sagemaker import (
     transform_jobs,
     tuning_jobs,
 )
-from trainshed.api.sagemaker.listing import Place, page_in_order, place, refuse_other_accounts
-from trainshed.api.sagemaker.ownership import viewer_of
-from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.search_filters import as_number, read_expression
-from trainshed.api.sagemaker.search_properties import find_property, worked_out
 from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
-from trainshed.aws_protocol.service import Reply, Request
-from trainshed.aws_protocol.service_models import load_model
+from trainshed.aws_protocol.service import Reply
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
 from trainshed.jobs.ownership import Viewer
@@ -41,41 +35,13 @@ _RESOURCES: dict[str, tuple[str, Callable[[Resource], Reply]]] = {
     "Endpoint": (JobKind.ENDPOINT, endpoints.description),
     "HyperParameterTuningJob": (JobKind.TUNING, tuning_jobs.description),
 }
-_MEMBERS = {"ExperimentTrial": "Trial", "ExperimentTrialComponent": "TrialComponent"}
 
 
-@operation("Search", for_jobs=True)
-def search(request: Request, app: App) -> Reply:
-    refuse_other_accounts(request)
-    if "VisibilityConditions" in request:
-        raise not_offered("VisibilityConditions in Search; filter on Tags.<key>")
-    model, name = load_model("sagemaker"), _MEMBERS.get(request["Resource"], request["Resource"])
-    expression = request.get("SearchExpression", {})
-    records = _records(name, expression, app, viewer_of(request))
-    member = model.shapes["SearchRecord"].members[name]
-    wanted = read_expression(model, member, expression)
-    usual = "CreationTime" if name == "ModelPackageGroup" else "LastModifiedTime"
-    order = find_property(model, member, request.get("SortBy", usual).removeprefix(f"{name}."))
-    missing = 1 if request.get("SortOrder") == "Ascending" else -1  # last, either way
+def records_of(name: str, expression: dict[str, Any], app: App, viewer: Viewer) -> Iterable[Reply]:
+    """Returns the records of one kind that may match the expression, as the viewer may see them.
 
-    def place_of(record: Reply) -> Place:
-        value = next(iter(order.values(record)), None)
-        number = None if value is None else as_number(value)
-        return place(value if number is None else number, record[f"{name}Arn"], missing)
-
-    matching = list(filter(wanted, records))
-    page, token = page_in_order(request, matching, place_of)
-    return {
-        "Results": [
-            {name: {key: worked_out(value) for key, value in record.items()}} for record in page
-        ],
-        "NextToken": token,
-        "TotalHits": {"Value": len(matching), "Relation": "EqualTo"},
-    }
-
-
-def _records(name: str, expression: dict[str, Any], app: App, viewer: Viewer) -> Iterable[Reply]:
-    """They are masked before they are filtered, or a filter could test a guess at a secret."""
+    They are masked before they are filtered, or a filter could test a guess at a secret.
+    """
     if name == "TrainingJob":
         return (
             _job(job, app, viewer) for job in app.store.jobs.scan(JobQuery(kind=JobKind.TRAINING))
@@ -95,7 +61,10 @@ def _records(name: str, expression: dict[str, Any], app: App, viewer: Viewer) ->
 
 
 def _likely_components(expression: dict[str, Any], app: App) -> list[Resource]:
-    """Every Run() searches for its own name, which mustn't cost a look at every job."""
+    """Returns the trial components that the expression's equality filters leave possible.
+
+    Every `Run()` searches for its own name, which mustn't cost a look at every job.
+    """
     experiments, required = app.experiments, dict(_equalities(expression))
     if name := required.get("TrialComponentName"):
         return list(filter(None, [experiments.find(COMPONENT, name)]))
@@ -107,7 +76,10 @@ def _likely_components(expression: dict[str, Any], app: App) -> list[Resource]:
 
 
 def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
-    for each in expression.get("Filters", []) if expression.get("Operator") != "Or" else []:
+    """Yields each property that must equal a value, with that value."""
+    if expression.get("Operator") == "Or":
+        return
+    for each in expression.get("Filters", []):
         if each.get("Operator", "Equals") == "Equals":
             yield each["Name"], each.get("Value")
 
