@@ -19,9 +19,9 @@ test-all: .venv/ready .venv-sdk3/ready
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-ray: .venv/ready
-	$(BIN)/pytest -q --ray -m "not heavy and not one_machine" tests/jobs tests/controllers tests/supervisor \
-		tests/injected/test_launchers.py tests/injected/test_entry_points.py \
-		tests/api/test_unsupported.py --ignore tests/supervisor/test_network.py
+	$(BIN)/pytest -q --ray -m "not heavy and not one_machine" tests/jobs tests/job_kinds tests/controllers \
+		tests/supervisor tests/injected/test_launchers.py tests/injected/test_entry_points.py \
+		tests/api/test_unsupported.py --ignore tests/supervisor/network
 
 lint: .venv/ready
 	$(BIN)/ruff check .

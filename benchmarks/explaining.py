@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from diagnosis.logs import BEGAN, FAILED, traceback
+from support.sample_logs import BEGAN, FAILED, traceback
 from support.server import TRAINSHED
 
 from benchmarks.common import report, scratch

@@ -28,7 +28,9 @@ def measure() -> None:
         seconds_to_first_line(trainer)  # builds the runtime
         os.sync()
         report("Start of a job", typical(trainer), ray, "Ray Jobs")
-        report("  with no spare supervisor", median(without_spare(trainer)), ray, "Ray Jobs")
+        report(
+            "  with no idle supervisor", median(without_idle_supervisor(trainer)), ray, "Ray Jobs"
+        )
         fill(trainer, folder, "large", count=10, size=10**9)
         report("Start with a 10 GB channel", typical(trainer, "large"), ray, "Ray Jobs")
         fill(trainer, folder, "many", count=100_000, size=100)
@@ -40,13 +42,13 @@ def typical(trainer: Trainer, prefix: str | None = None, runs: int = RUNS) -> fl
     return median(seconds_to_first_line(trainer, prefix) for _ in range(runs))
 
 
-def without_spare(trainer: Trainer) -> Iterator[float]:
+def without_idle_supervisor(trainer: Trainer) -> Iterator[float]:
     """As for a server's first job, or one within a second of the last."""
     for _ in range(RUNS):
         time.sleep(2 * REPLACE_SECONDS)
-        for spare in psutil.Process(trainer.server.pid).children():
-            if "trainshed.supervisor" in spare.cmdline():
-                spare.kill()
+        for idle in psutil.Process(trainer.server.pid).children():
+            if "trainshed.supervisor" in idle.cmdline():
+                idle.kill()
         yield seconds_to_first_line(trainer)
 
 

@@ -47,7 +47,7 @@ def test_regexes_give_final_values_and_series(trainer):
     assert "not offer" in refusal(cloudwatch.get_metric_data, MetricDataQueries=math, **window())
 
 
-def test_each_host_is_metered(trainer):
+def test_each_host_has_utilization_metrics(trainer):
     script = cleandoc("""
         held = os.urandom(2**28)
         while True:
@@ -67,7 +67,7 @@ def test_each_host_is_metered(trainer):
         )["Datapoints"]
         return max((point["Maximum"] for point in points), default=0)
 
-    # Meters are sampled, so the job lives until a sample has seen what it holds.
+    # Usage is sampled, so the job lives until a sample has seen what it holds.
     try:
         wait_for(lambda: peak("MemoryUtilization") > 3.1 and peak("CPUUtilization") > 0)
     finally:

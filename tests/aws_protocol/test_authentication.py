@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import botocore.auth
 import pytest
-from aws_protocol.wire import client, refused, send, signed
 from botocore import UNSIGNED
+from support.wire import client, refused, send, signed
 
 CALLS = {
     "s3": lambda s3: s3.list_buckets(),

@@ -2,9 +2,9 @@ import base64
 import zlib
 
 import pytest
-from aws_protocol.wire import client, send, send_signed, signed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.wire import client, send, send_signed, signed
 
 from trainshed.aws_protocol.auth.signing import Signer, sha256_hex
 from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks

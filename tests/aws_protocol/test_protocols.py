@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import uvicorn
-from aws_protocol.wire import answer_of, client, connect, refused, send_signed, signed
+from support.wire import answer_of, client, connect, refused, send_signed, signed
 
 from trainshed.aws_protocol import app
 from trainshed.aws_protocol.errors import AwsError

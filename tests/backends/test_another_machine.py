@@ -20,7 +20,7 @@ SCRIPT = """
 FETCH = "import sys, requests; print(requests.get(sys.argv[1], verify=sys.argv[2]).text)"
 
 
-def test_a_member_works_over_tls(cluster, trainer, tmp_path):
+def test_a_team_user_works_over_tls(cluster, trainer, tmp_path):
     server = cluster.server(options=["--host", HEAD, *self_signed(tmp_path, HEAD)])
     server.wrapper_for_commands = cluster.network.enter
     server.start()

@@ -33,7 +33,7 @@ def test_a_spot_job_resumes_elsewhere_when_its_node_dies(cluster, trainer):
     job = start_resuming(trainer, **SPOT)
     (lost := cluster.node_of(job)).kill()
     assert job.wait().files() == {"attempt": b"2"}
-    assert "Interrupted" in job.phases and f"Node {lost.address}" in job.log()
+    assert "Interrupted" in job.secondary_statuses and f"Node {lost.address}" in job.log()
     assert cluster.node_of(job) is not lost
     lost.start()
     await_nodes(trainer.server, 2)
@@ -64,7 +64,7 @@ def test_a_node_that_was_cut_off_cannot_overwrite_the_next_attempt(cluster, trai
     with node.cut_off(f"tcp dport {trainer.server.url.rpartition(':')[2]}"):
         (disk,) = node.home.glob("node-work/*/hosts/algo-1/root")
         (disk / "tmp/go").touch()
-        wait_for(lambda: "Restarting" in job.phases)
+        wait_for(lambda: "Restarting" in job.secondary_statuses)
         zombie = trainer.server.client("s3", *old_keys)
         assert "InvalidAccessKeyId" in refusal(
             zombie.put_object, Bucket=trainer.bucket, Key="saved/attempt"

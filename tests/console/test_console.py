@@ -8,10 +8,10 @@ import threading
 import zipfile
 
 import pytest
-from diagnosis.logs import FAILED, traceback
 from playwright.sync_api import expect
 from support.browser import OTHER_SITE, chromium, signed_in
 from support.jobs import UNCHECKED, unique
+from support.sample_logs import FAILED, traceback
 from support.tuning import Tuning, between
 
 MARKUP = "<img src=x onerror=\"document.title='hit'\">"

@@ -2,9 +2,9 @@ import json
 import zipfile
 
 import pytest
-from diagnosis.logs import BEGAN, FAILED, FORMS, traceback
 from support.explaining import explain
 from support.jobs import Trainer
+from support.sample_logs import BEGAN, FAILED, FORMS, traceback
 from support.server import Server
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -89,7 +89,7 @@ def test_a_job_whose_source_is_no_archive_can_still_be_bundled(trainer, tmp_path
     assert "entry-point-invalid" in files["report.md"]
 
 
-def test_a_jobs_bundle_has_its_request_meters_and_measured_cause(new_server, tmp_path):
+def test_a_jobs_bundle_has_its_request_usage_and_measured_cause(new_server, tmp_path):
     trainer = Trainer(new_server('[instance_types."ml.m5.large"]\nmemory = "200MiB"'))
     job = trainer.run(
         """

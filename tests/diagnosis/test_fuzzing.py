@@ -7,9 +7,9 @@ import tracemalloc
 import zipfile
 from contextlib import suppress
 
-from diagnosis.logs import BEGAN, FAILED, FORMS, STEPS, findings, traceback
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support.sample_logs import BEGAN, FAILED, FORMS, STEPS, findings, traceback
 
 from trainshed.core.errors import UserError
 from trainshed.diagnosis.bundle.folding import folded_log

@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from diagnosis.logs import BEGAN, FAILED, FORMS, STEPS, SUCCEEDED, cause, findings, traceback
+from support.sample_logs import BEGAN, FAILED, FORMS, STEPS, SUCCEEDED, cause, findings, traceback
 from support.server import Server
 
 ERRORS = {

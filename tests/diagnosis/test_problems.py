@@ -4,7 +4,7 @@ import runpy
 
 import msgspec
 import pytest
-from diagnosis.logs import BEGAN, FAILED, traceback
+from support.sample_logs import BEGAN, FAILED, traceback
 
 from trainshed.core.errors import UserError
 from trainshed.core.events import Event, Fault, Stage

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from diagnosis.logs import BEGAN, FAILED, cause, traceback
+from support.sample_logs import BEGAN, FAILED, cause, traceback
 from support.server import REPOSITORY
 
 from trainshed.core.findings import Cause

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
-from diagnosis.logs import BEGAN, FAILED, FORMS, traceback
 from diagnosis.test_bundle import bundled
 from support.explaining import explain
 from support.hosting import await_job, create_model
 from support.jobs import ROLE, unique
+from support.sample_logs import BEGAN, FAILED, FORMS, traceback
 from support.server import Server, wait_for
 from support.tuning import Tuning
 

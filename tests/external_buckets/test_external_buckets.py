@@ -11,12 +11,12 @@ from contextlib import suppress
 
 import boto3
 import pytest
-from aws_protocol.wire import refused
 from botocore.exceptions import ClientError
 from support.clients import launch
 from support.jobs import Trainer, refusal, unique
 from support.programs import PASSWORD, PUBLIC, USER, free_ports, seaweedfs
 from support.server import Server, wait_for
+from support.wire import refused
 
 READ = """
     root = Path("/opt/ml/input/data/train")

@@ -1,9 +1,9 @@
 from functools import partial
 
 import pytest
-from faults.rig import Rig
+from faults.harness import FaultHarness
 
 
 @pytest.fixture
-def new_rig(new_server, tmp_path):
-    return partial(Rig, new_server, tmp_path)
+def new_harness(new_server, tmp_path):
+    return partial(FaultHarness, new_server, tmp_path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from botocore.exceptions import ClientError
-from faults.rig import Rig, await_gone, numbered
+from faults.harness import FaultHarness, await_gone, numbered
 from support.jobs import refusal
 from support.server import Server
 
@@ -53,8 +53,8 @@ def disk(tmp_path):
 
 
 @pytest.fixture
-def rig(disk, tmp_path):
-    return Rig(disk.serve, tmp_path, "[limits]\nstop_grace_seconds = 1")
+def harness(disk, tmp_path):
+    return FaultHarness(disk.serve, tmp_path, "[limits]\nstop_grace_seconds = 1")
 
 
 def put_until_refused(trainer, size):
@@ -70,19 +70,19 @@ def put_until_refused(trainer, size):
 
 
 @pytest.mark.slow
-def test_a_store_that_filled_its_disk_loses_nothing_and_can_be_emptied(rig):
-    trainer = rig.trainer
+def test_a_store_that_filled_its_disk_loses_nothing_and_can_be_emptied(harness):
+    trainer = harness.trainer
     stored = put_until_refused(trainer, 2**20) | put_until_refused(trainer, 2**14)
     stored |= put_until_refused(trainer, 1)
     victim = next(iter(stored))
     assert refusal(trainer.put, victim, bytes(2**21)).startswith(FULL)
-    rig.restart()
+    harness.restart()
     assert trainer.keys() == sorted(stored)
     assert all(trainer.get(key) == body for key, body in stored.items())
-    rig.server.cli("gc")
+    harness.server.cli("gc")
     everything = {"Objects": [{"Key": key} for key in stored]}
     assert "Errors" not in trainer.s3.delete_objects(Bucket=trainer.bucket, Delete=everything)
-    job = rig.start("(model / 'w').write_text('trained')")
+    job = harness.start("(model / 'w').write_text('trained')")
     assert job.wait().files() == {"w": b"trained"}
 
 
@@ -94,50 +94,50 @@ say("printed"); until("finish")
 """
 
 
-def test_a_job_prints_through_a_full_disk_and_no_line_is_lost(rig, disk):
-    job = rig.start(CHATTY)
-    rig.hear(job, "waiting")
+def test_a_job_prints_through_a_full_disk_and_no_line_is_lost(harness, disk):
+    job = harness.start(CHATTY)
+    harness.hear(job, "waiting")
     disk.fill()
-    rig.tell(job, "full")
-    rig.hear(job, "printed")
+    harness.tell(job, "full")
+    harness.hear(job, "printed")
     assert job.describe()["TrainingJobStatus"] == "InProgress"
     disk.free()
-    rig.tell(job, "finish")
+    harness.tell(job, "finish")
     assert job.wait().files() == {"w": b"trained"}
-    assert (rig.runs(job), numbered(job)) == (1, list(range(100_000)))
-    rig.await_tidy()
+    assert (harness.runs(job), numbered(job)) == (1, list(range(100_000)))
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_a_job_can_be_stopped_while_the_disk_is_full(rig, disk):
+def test_a_job_can_be_stopped_while_the_disk_is_full(harness, disk):
     script = cleandoc("""
         say('waiting'); until('full')
         while True: print('x' * 9999); say('printing')
     """)
-    job = rig.start(script)
-    rig.hear(job, "waiting")
-    scripts = [p for p in rig.job_processes() if "train.py" in p.cmdline()]
+    job = harness.start(script)
+    harness.hear(job, "waiting")
+    scripts = [p for p in harness.job_processes() if "train.py" in p.cmdline()]
     assert scripts
     disk.fill()
-    rig.tell(job, "full")
-    rig.hear(job, "printing")
-    rig.trainer.sagemaker.stop_training_job(TrainingJobName=job.name)
+    harness.tell(job, "full")
+    harness.hear(job, "printing")
+    harness.trainer.sagemaker.stop_training_job(TrainingJobName=job.name)
     await_gone(scripts)
     disk.free()
     job.wait("Stopped")
-    rig.await_tidy()
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_a_server_with_no_room_for_a_log_records_it_later(rig, disk):
-    job = rig.start(CHATTY)
-    rig.hear(job, "waiting")
-    rig.server.kill()
-    rig.tell(job, "full")
-    rig.tell(job, "finish")
-    await_gone(rig.supervisors())
+def test_a_server_with_no_disk_space_for_a_log_records_it_later(harness, disk):
+    job = harness.start(CHATTY)
+    harness.hear(job, "waiting")
+    harness.server.kill()
+    harness.tell(job, "full")
+    harness.tell(job, "finish")
+    await_gone(harness.supervisors())
     disk.fill()
-    rig.server.start()
+    harness.server.start()
     assert numbered(job) == []
     disk.free()
     assert job.wait().files() == {"w": b"trained"}
@@ -145,40 +145,40 @@ def test_a_server_with_no_room_for_a_log_records_it_later(rig, disk):
 
 
 @pytest.mark.slow
-def test_a_model_with_no_room_to_be_packed_is_kept(rig, disk):
+def test_a_model_with_no_disk_space_to_be_packed_is_kept(harness, disk):
     script = "(model / 'w').write_bytes(os.urandom(2**23)); say('saved'); until('finish')"
-    job = rig.start(script)
-    rig.hear(job, "saved")
+    job = harness.start(script)
+    harness.hear(job, "saved")
     disk.fill()
     os.truncate(disk.outside / "filler", (disk.outside / "filler").stat().st_size - 2**21)
-    rig.tell(job, "finish")
+    harness.tell(job, "finish")
     reason = job.wait("Failed").reason
     assert "data is full" in reason
     assert f"retry-upload {job.name}" in reason
     disk.free()
-    rig.server.cli("retry-upload", job.name)
-    assert (len(job.wait().files()["w"]), rig.runs(job)) == (2**23, 1)
+    harness.server.cli("retry-upload", job.name)
+    assert (len(job.wait().files()["w"]), harness.runs(job)) == (2**23, 1)
 
 
 @pytest.mark.slow
-def test_a_job_that_fills_the_disk_itself_ends_and_gives_it_back(rig):
+def test_a_job_that_fills_the_disk_itself_ends_and_gives_it_back(harness):
     script = """
 with open("/tmp/hog", "wb", buffering=0) as hog:
     while True: hog.write(bytes(2**16))
 """
-    job = rig.start(script).wait("Failed")
+    job = harness.start(script).wait("Failed")
     assert "No space left on device" in job.log()
-    rig.await_tidy()
-    rig.trainer.put("after", bytes(2**23))
+    harness.await_tidy()
+    harness.trainer.put("after", bytes(2**23))
 
 
 @pytest.mark.slow
-def test_a_job_sent_to_a_full_disk_says_so_and_the_next_one_runs(rig, disk):
-    request = rig.trainer.request("print('hello')")
-    rig.server.kill()
+def test_a_job_sent_to_a_full_disk_says_so_and_the_next_one_runs(harness, disk):
+    request = harness.trainer.request("print('hello')")
+    harness.server.kill()
     disk.fill()
-    rig.server.start()
-    job = rig.trainer.submit(request).wait("Failed")
+    harness.server.start()
+    job = harness.trainer.submit(request).wait("Failed")
     assert "disk that holds trainshed's data is full" in job.reason
     disk.free()
-    assert "no sandbox" not in rig.start("pass").wait().log()
+    assert "no sandbox" not in harness.start("pass").wait().log()

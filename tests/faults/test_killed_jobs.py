@@ -4,7 +4,8 @@ import shutil
 from inspect import cleandoc
 
 import pytest
-from faults.rig import SPOT, await_gone, await_phase, numbered, packing_held
+from faults.harness import await_gone, await_secondary_status, numbered, packing_held
+from support.jobs import SPOT
 from support.server import wait_for
 
 RESUMING = """
@@ -19,74 +20,76 @@ sleep_forever()
 WITH_A_DAEMON = "subprocess.Popen(['sleep', '999'], start_new_session=True); sleep_forever()"
 
 
-def start_spot_job(rig):
-    job = rig.start(RESUMING, CheckpointConfig={"S3Uri": rig.trainer.uri("saved")}, **SPOT)
-    wait_for(lambda: rig.trainer.keys("saved/"))
+def start_spot_job(harness):
+    job = harness.start(RESUMING, CheckpointConfig={"S3Uri": harness.trainer.uri("saved")}, **SPOT)
+    wait_for(lambda: harness.trainer.keys("saved/"))
     return job
 
 
 def assert_resumed(job):
     assert job.wait().files() == {"resumed": b"41"}
-    assert job.phases.count("Interrupted") == 1
+    assert job.secondary_statuses.count("Interrupted") == 1
     assert "supervisor died" in job.log()
 
 
-def test_after_a_reboot_every_job_ends_or_goes_on(new_rig):
-    rig = new_rig("[limits]\nmax_running_jobs = 3")
-    spot = start_spot_job(rig)
-    plain = rig.start(WITH_A_DAEMON, ResourceConfig={"InstanceCount": 2}).wait_for_line(times=2)
-    stopping = rig.start("import signal; signal.signal(15, signal.SIG_IGN); sleep_forever()")
-    rig.trainer.sagemaker.stop_training_job(TrainingJobName=stopping.wait_for_line().name)
-    waiting = rig.start("pass")
-    rig.cut_power()
-    rig.server.start()
+def test_after_a_reboot_every_job_ends_or_goes_on(new_harness):
+    harness = new_harness("[limits]\nmax_running_jobs = 3")
+    spot = start_spot_job(harness)
+    plain = harness.start(WITH_A_DAEMON, ResourceConfig={"InstanceCount": 2}).wait_for_line(times=2)
+    stopping = harness.start("import signal; signal.signal(15, signal.SIG_IGN); sleep_forever()")
+    harness.trainer.sagemaker.stop_training_job(TrainingJobName=stopping.wait_for_line().name)
+    waiting = harness.start("pass")
+    harness.cut_power()
+    harness.server.start()
     assert_resumed(spot)
     assert "the machine restarted" in plain.wait("Failed").reason
     assert plain.lines().count("ready") == 2
     stopping.wait("Stopped")
-    assert rig.runs(waiting.wait()) == 1
-    rig.await_tidy()
+    assert harness.runs(waiting.wait()) == 1
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_a_spot_job_resumes_when_only_its_supervisor_is_killed(new_rig):
-    rig = new_rig()
-    job = start_spot_job(rig)
-    rig.supervisors()[0].kill()
+def test_a_spot_job_resumes_when_only_its_supervisor_is_killed(new_harness):
+    harness = new_harness()
+    job = start_spot_job(harness)
+    harness.supervisors()[0].kill()
     assert_resumed(job)
-    rig.await_tidy()
+    harness.await_tidy()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["auto", "off"])
-def test_a_killed_supervisor_leaves_no_process_even_with_no_server(new_rig, mode):
-    rig = new_rig(f'[sandbox]\nmode = "{mode}"')
-    job = rig.trainer.start(WITH_A_DAEMON).wait_for_line()
-    processes = rig.job_processes()
+def test_a_killed_supervisor_leaves_no_process_even_with_no_server(new_harness, mode):
+    harness = new_harness(f'[sandbox]\nmode = "{mode}"')
+    job = harness.trainer.start(WITH_A_DAEMON).wait_for_line()
+    processes = harness.job_processes()
     assert "sleep" in [process.name() for process in processes]
-    rig.server.kill()
-    rig.supervisors()[0].kill()
+    harness.server.kill()
+    harness.supervisors()[0].kill()
     await_gone(processes)
-    rig.server.start()
+    harness.server.start()
     assert job.wait("Failed").reason.startswith("InternalServerError: ")
-    rig.await_tidy()
+    harness.await_tidy()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, SPOT], ids=["on demand", "spot"])
-def test_a_reboot_during_the_upload_costs_no_training(new_rig, options):
-    rig = new_rig()
-    job = rig.start("(model / 'w').write_text('days'); say('saved'); until('finish')", **options)
-    rig.hear(job, "saved")
-    with packing_held(rig):
-        rig.tell(job, "finish")
-        await_phase(job, "Uploading")
-        rig.cut_power()
-    rig.server.start()
+def test_a_reboot_during_the_upload_costs_no_training(new_harness, options):
+    harness = new_harness()
+    job = harness.start(
+        "(model / 'w').write_text('days'); say('saved'); until('finish')", **options
+    )
+    harness.hear(job, "saved")
+    with packing_held(harness):
+        harness.tell(job, "finish")
+        await_secondary_status(job, "Uploading")
+        harness.cut_power()
+    harness.server.start()
     assert f"retry-upload {job.name}" in job.wait("Failed").reason
-    rig.server.cli("retry-upload", job.name)
-    assert (job.wait().files(), rig.runs(job)) == ({"w": b"days"}, 1)
-    rig.await_tidy()
+    harness.server.cli("retry-upload", job.name)
+    assert (job.wait().files(), harness.runs(job)) == ({"w": b"days"}, 1)
+    harness.await_tidy()
 
 
 def garble(attempt):
@@ -103,39 +106,39 @@ DAMAGE = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_power_cut_that_loses_unwritten_files_does_not_run_the_script_again(new_rig, damage):
-    rig = new_rig()
-    job = rig.start(
+def test_a_power_cut_that_loses_unwritten_files_does_not_run_the_script_again(new_harness, damage):
+    harness = new_harness()
+    job = harness.start(
         cleandoc("""
             for number in range(50): print('line', number)
             print('ready'); until('x')
         """)
     )
     job.wait_for_line()
-    rig.cut_power()
-    DAMAGE[damage](rig.server.home / "work/1/1")
-    rig.tell(job, "x")
-    rig.server.start()
+    harness.cut_power()
+    DAMAGE[damage](harness.server.home / "work/1/1")
+    harness.tell(job, "x")
+    harness.server.start()
     assert "the machine restarted" in job.wait("Failed").reason
-    assert (rig.runs(job), numbered(job)) == (1, list(range(50)))
-    rig.await_tidy()
+    assert (harness.runs(job), numbered(job)) == (1, list(range(50)))
+    harness.await_tidy()
 
 
-def test_a_spare_supervisor_takes_the_next_job_and_neither_its_death_nor_ours_matters(new_rig):
-    rig = new_rig()
-    rig.start("pass").wait()
-    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
-    job = rig.start("say('up'); until('go')")
-    rig.hear(job, "up")
-    assert rig.supervisors() == [spare]
-    rig.tell(job, "go")
+def test_an_idle_supervisor_takes_the_next_job_and_neither_its_death_nor_ours_matters(new_harness):
+    harness = new_harness()
+    harness.start("pass").wait()
+    (idle,) = wait_for(lambda: harness.supervisors(idle=True))
+    job = harness.start("say('up'); until('go')")
+    harness.hear(job, "up")
+    assert harness.supervisors() == [idle]
+    harness.tell(job, "go")
     job.wait()
-    rig.await_tidy()
-    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
-    spare.kill()
-    await_gone([spare])
-    assert rig.runs(rig.start("pass").wait()) == 1
-    rig.await_tidy()
-    (spare,) = wait_for(lambda: rig.supervisors(spare=True))
-    rig.server.kill()
-    await_gone([spare])
+    harness.await_tidy()
+    (idle,) = wait_for(lambda: harness.supervisors(idle=True))
+    idle.kill()
+    await_gone([idle])
+    assert harness.runs(harness.start("pass").wait()) == 1
+    harness.await_tidy()
+    (idle,) = wait_for(lambda: harness.supervisors(idle=True))
+    harness.server.kill()
+    await_gone([idle])

@@ -5,8 +5,8 @@ import sys
 from inspect import cleandoc
 
 import pytest
-from faults.rig import SPOT, await_gone, await_phase, numbered, packing_held
-from support.jobs import UNCHECKED
+from faults.harness import await_gone, await_secondary_status, numbered, packing_held
+from support.jobs import SPOT, UNCHECKED
 from support.server import wait_for
 
 WEIGHTS = random.Random(1).randbytes(2**20)
@@ -14,18 +14,18 @@ SAVE = "import random; (model / 'weights').write_bytes(random.Random(1).randbyte
 COUNT = "for number in range(500): print('line', number, flush=True)\n"
 
 
-def assert_ran_once(rig, job, status="Completed"):
+def assert_ran_once(harness, job, status="Completed"):
     assert job.wait(status).files() == {"weights": WEIGHTS}
-    assert rig.runs(job) == 1
+    assert harness.runs(job) == 1
     assert numbered(job) == list(range(500))
     ours = [line for line in job.lines() if line.startswith("[trainshed]")]
     assert len(ours) == len(set(ours)), ours
-    rig.await_tidy()
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_ten_kills_during_one_job(new_rig):
-    rig = new_rig()
+def test_ten_kills_during_one_job(new_harness):
+    harness = new_harness()
     script = """
 number = 0
 while not told("finish"):
@@ -37,49 +37,55 @@ while not told("finish"):
     time.sleep(0.01)
 (model / "count").write_text(str(number))
 """
-    job = rig.start(
+    job = harness.start(
         script + SAVE,
-        CheckpointConfig={"S3Uri": rig.trainer.uri("saved")},
+        CheckpointConfig={"S3Uri": harness.trainer.uri("saved")},
         AlgorithmSpecification={"MetricDefinitions": [{"Name": "n", "Regex": r"line (\d+)"}]},
     ).wait_for_line("line ")
     for _ in range(10):
-        rig.restart()
-    rig.tell(job, "finish")
+        harness.restart()
+    harness.tell(job, "finish")
     files = job.wait().files()
     count = int(files["count"])
-    assert (rig.runs(job), files["weights"]) == (1, WEIGHTS)
+    assert (harness.runs(job), files["weights"]) == (1, WEIGHTS)
     assert numbered(job) == list(range(count))
-    assert rig.trainer.get("saved/step") == files["count"]
+    assert harness.trainer.get("saved/step") == files["count"]
     assert job.describe()["FinalMetricDataList"][0]["Value"] == count - 1
-    assert job.phases == ["Starting", "Downloading", "Training", "Uploading", "Completed"]
-    rig.await_tidy()
+    assert job.secondary_statuses == [
+        "Starting",
+        "Downloading",
+        "Training",
+        "Uploading",
+        "Completed",
+    ]
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_a_kill_as_soon_as_the_job_is_accepted(new_rig):
-    rig = new_rig()
-    job = rig.start(COUNT + SAVE)
-    rig.restart()
-    assert_ran_once(rig, job)
+def test_a_kill_as_soon_as_the_job_is_accepted(new_harness):
+    harness = new_harness()
+    job = harness.start(COUNT + SAVE)
+    harness.restart()
+    assert_ran_once(harness, job)
 
 
 @pytest.mark.slow
-def test_a_kill_while_pending_keeps_the_order_of_the_line(new_rig):
-    rig = new_rig("[limits]\nmax_running_jobs = 1")
-    running = rig.start("until('finish')")
+def test_a_kill_while_pending_keeps_the_order_of_the_queue(new_harness):
+    harness = new_harness("[limits]\nmax_running_jobs = 1")
+    running = harness.start("until('finish')")
     # It saves no checkpoints, which pre-flight warns a spot job of.
-    first, second = rig.start(COUNT + SAVE, **SPOT), rig.start("pass")
-    await_phase(first, "Pending")
+    first, second = harness.start(COUNT + SAVE, **SPOT), harness.start("pass")
+    await_secondary_status(first, "Pending")
     assert "warning" in first.log()
-    rig.restart()
-    rig.tell(running, "finish")
+    harness.restart()
+    harness.tell(running, "finish")
     second.wait()
     assert first.describe()["TrainingEndTime"] <= second.describe()["TrainingStartTime"]
-    assert_ran_once(rig, first)
+    assert_ran_once(harness, first)
 
 
 @pytest.mark.slow
-def test_a_kill_while_downloading(new_rig, tmp_path):
+def test_a_kill_while_downloading(new_harness, tmp_path):
     python, gate = tmp_path / "python", tmp_path / "gate"
     python.write_text(
         cleandoc(f"""
@@ -89,27 +95,27 @@ def test_a_kill_while_downloading(new_rig, tmp_path):
         """)
     )
     python.chmod(0o755)
-    rig = new_rig(f'[runtimes.slow]\npython = "{python}"')
+    harness = new_harness(f'[runtimes.slow]\npython = "{python}"')
     try:
-        job = rig.start(COUNT + SAVE, image="slow", **UNCHECKED)
-        wait_for(lambda: list(rig.server.home.glob("work/1/1/code.tar.gz")))
+        job = harness.start(COUNT + SAVE, image="slow", **UNCHECKED)
+        wait_for(lambda: list(harness.server.home.glob("work/1/1/code.tar.gz")))
         assert job.describe()["SecondaryStatus"] == "Downloading"
-        rig.restart()
+        harness.restart()
     finally:
         gate.touch()
-    assert_ran_once(rig, job)
+    assert_ran_once(harness, job)
 
 
 @pytest.mark.slow
-def test_a_kill_while_uploading(new_rig):
-    rig = new_rig()
-    job = rig.start(COUNT + "say('trained'); until('finish')\n" + SAVE)
-    rig.hear(job, "trained")
-    with packing_held(rig):
-        rig.tell(job, "finish")
-        await_phase(job, "Uploading")
-        rig.restart()
-    assert_ran_once(rig, job)
+def test_a_kill_while_uploading(new_harness):
+    harness = new_harness()
+    job = harness.start(COUNT + "say('trained'); until('finish')\n" + SAVE)
+    harness.hear(job, "trained")
+    with packing_held(harness):
+        harness.tell(job, "finish")
+        await_secondary_status(job, "Uploading")
+        harness.restart()
+    assert_ran_once(harness, job)
 
 
 ON_SIGTERM = """
@@ -121,51 +127,51 @@ until("finish")
 
 
 @pytest.mark.slow
-def test_a_kill_while_stopping(new_rig):
-    rig = new_rig()
-    job = rig.start(ON_SIGTERM + COUNT + SAVE)
-    rig.hear(job, "listening")
-    rig.trainer.sagemaker.stop_training_job(TrainingJobName=job.name)
-    rig.restart()
-    rig.hear(job, "signalled")
-    rig.tell(job, "finish")
-    assert_ran_once(rig, job, "Stopped")
+def test_a_kill_while_stopping(new_harness):
+    harness = new_harness()
+    job = harness.start(ON_SIGTERM + COUNT + SAVE)
+    harness.hear(job, "listening")
+    harness.trainer.sagemaker.stop_training_job(TrainingJobName=job.name)
+    harness.restart()
+    harness.hear(job, "signalled")
+    harness.tell(job, "finish")
+    assert_ran_once(harness, job, "Stopped")
 
 
 @pytest.mark.slow
-def test_a_kill_during_a_spot_interruption(new_rig):
-    rig = new_rig()
-    job = rig.start(ON_SIGTERM + SAVE, **SPOT)
-    rig.hear(job, "listening")
-    await_phase(job, "Training")
-    rig.server.cli("interrupt", job.name)
-    rig.server.kill()
-    rig.hear(job, "signalled")
-    rig.tell(job, "finish")
-    rig.server.start()
+def test_a_kill_during_a_spot_interruption(new_harness):
+    harness = new_harness()
+    job = harness.start(ON_SIGTERM + SAVE, **SPOT)
+    harness.hear(job, "listening")
+    await_secondary_status(job, "Training")
+    harness.server.cli("interrupt", job.name)
+    harness.server.kill()
+    harness.hear(job, "signalled")
+    harness.tell(job, "finish")
+    harness.server.start()
     assert job.wait().files() == {"weights": WEIGHTS}
-    assert (rig.runs(job), job.phases.count("Interrupted")) == (2, 1)
-    rig.await_tidy()
+    assert (harness.runs(job), job.secondary_statuses.count("Interrupted")) == (2, 1)
+    harness.await_tidy()
 
 
 @pytest.mark.slow
-def test_max_run_and_its_grace_period_hold_with_no_server(new_rig):
-    rig = new_rig("[limits]\nstop_grace_seconds = 1")
-    job = rig.start(COUNT + SAVE + ON_SIGTERM, StoppingCondition={"MaxRuntimeInSeconds": 10})
-    rig.hear(job, "listening")
-    rig.server.kill()
-    await_gone(rig.job_processes())
-    rig.server.start()
-    assert_ran_once(rig, job, "Stopped")
+def test_max_run_and_its_grace_period_hold_with_no_server(new_harness):
+    harness = new_harness("[limits]\nstop_grace_seconds = 1")
+    job = harness.start(COUNT + SAVE + ON_SIGTERM, StoppingCondition={"MaxRuntimeInSeconds": 10})
+    harness.hear(job, "listening")
+    harness.server.kill()
+    await_gone(harness.job_processes())
+    harness.server.start()
+    assert_ran_once(harness, job, "Stopped")
     assert job.describe()["SecondaryStatus"] == "MaxRuntimeExceeded"
 
 
-def test_what_a_server_died_before_removing_is_removed_by_the_next(new_rig):
-    rig = new_rig()
-    rig.start("pass").wait()
-    rig.await_tidy()
-    rig.server.kill()
+def test_what_a_server_died_before_removing_is_removed_by_the_next(new_harness):
+    harness = new_harness()
+    harness.start("pass").wait()
+    harness.await_tidy()
+    harness.server.kill()
     for folder in ("work/1/1/hosts", "work/probe-abc"):
-        (rig.server.home / folder).mkdir(parents=True)
-    rig.server.start()
-    rig.await_tidy()
+        (harness.server.home / folder).mkdir(parents=True)
+    harness.server.start()
+    harness.await_tidy()

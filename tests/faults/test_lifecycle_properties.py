@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 from botocore.exceptions import ClientError
-from faults.rig import SPOT, await_phase, numbered
-from support.jobs import ENDED, Job, refusal
+from faults.harness import await_secondary_status, numbered
+from support.jobs import ENDED, SPOT, Job, refusal
 from support.server import wait_for, workspace_of
 
 LIMIT, STEPS = 2, 25
@@ -30,8 +30,8 @@ class Expected:
 
 
 class Machine:
-    def __init__(self, rig, seed):
-        self.rig, self.random = rig, random.Random(seed)
+    def __init__(self, harness, seed):
+        self.harness, self.random = harness, random.Random(seed)
         self.running, self.waiting, self.ended = [], [], []
 
     def step(self):
@@ -48,42 +48,42 @@ class Machine:
     def create(self, _):
         spot, retries = self.random.random() < 0.5, self.random.randrange(2)
         retry = {"RetryStrategy": {"MaximumRetryAttempts": retries}} if retries else {}
-        job = self.rig.start(SCRIPT, **(SPOT if spot else {}), **retry)
+        job = self.harness.start(SCRIPT, **(SPOT if spot else {}), **retry)
         self.waiting.append(Expected(job, spot, retries))
 
     def finish(self, each):
         word, status = self.random.choice([("succeed", "Completed"), ("fail", "Failed")])
-        self.rig.tell(each.job, word)
+        self.harness.tell(each.job, word)
         self.end(each, status)
 
     def finish_unseen(self, each):
-        self.rig.server.kill()
+        self.harness.server.kill()
         self.finish(each)
-        self.rig.server.start()
+        self.harness.server.start()
 
     def stop(self, each):
-        self.rig.trainer.sagemaker.stop_training_job(TrainingJobName=each.job.name)
+        self.harness.trainer.sagemaker.stop_training_job(TrainingJobName=each.job.name)
         self.end(each, "Stopped")
 
     def interrupt(self, each):
-        self.rig.server.cli("interrupt", each.job.name)
+        self.harness.server.cli("interrupt", each.job.name)
         self.requeue(each)
 
     def lose_supervisor(self, each):
         def is_its(supervisor):
             return each.job.name in (workspace_of(supervisor) / "plan.json").read_text()
 
-        next(filter(is_its, self.rig.supervisors())).kill()
+        next(filter(is_its, self.harness.supervisors())).kill()
         if each.spot or each.retries:
             each.retries -= not each.spot
             self.requeue(each)
         else:
             each.job.wait("Failed")
-            self.rig.server.cli("retry-upload", each.job.name, check=False)
+            self.harness.server.cli("retry-upload", each.job.name, check=False)
             self.end(each, "Failed")
 
     def delete(self, each):
-        self.rig.trainer.sagemaker.delete_training_job(TrainingJobName=each.job.name)
+        self.harness.trainer.sagemaker.delete_training_job(TrainingJobName=each.job.name)
         self.ended.remove(each)
         with pytest.raises(ClientError):
             each.job.describe()
@@ -103,17 +103,19 @@ class Machine:
             self.running[-1].runs += 1
         for each in self.running:
             each.job.wait_for_line(f"line {each.runs}")
-            await_phase(each.job, "Training")
+            await_secondary_status(each.job, "Training")
         for each in self.waiting:
-            await_phase(each.job, "Pending")
+            await_secondary_status(each.job, "Pending")
         for each in self.ended:
             self.check_ended(each)
         for each in self.running + self.waiting + self.ended:
-            assert self.rig.runs(each.job) == each.runs
+            assert self.harness.runs(each.job) == each.runs
             assert numbered(each.job) == list(range(1, each.runs + 1))
-            phases = each.job.phases
-            assert phases[: len(each.phases)] == each.phases, "its history was rewritten"
-            each.phases = phases
+            phases = each.job.secondary_statuses
+            assert phases[: len(each.secondary_statuses)] == each.secondary_statuses, (
+                "its history was rewritten"
+            )
+            each.secondary_statuses = phases
 
     def check_ended(self, each):
         wait_for(lambda: each.job.describe()["TrainingJobStatus"] in ENDED)
@@ -128,11 +130,11 @@ class Machine:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_jobs_do_as_the_model_says(new_rig, seed):
-    machine = Machine(new_rig(f"[limits]\nmax_running_jobs = {LIMIT}"), seed)
+def test_jobs_do_as_the_model_says(new_harness, seed):
+    machine = Machine(new_harness(f"[limits]\nmax_running_jobs = {LIMIT}"), seed)
     for _ in range(STEPS):
         machine.step()
     for each in machine.waiting + machine.running:
         machine.stop(each)
     machine.check()
-    machine.rig.await_tidy()
+    machine.harness.await_tidy()

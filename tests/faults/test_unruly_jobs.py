@@ -4,7 +4,7 @@ from inspect import cleandoc
 
 import psutil
 import pytest
-from faults.rig import await_gone, numbered
+from faults.harness import await_gone, numbered
 from support.jobs import LOG_GROUP
 
 BESIDE = cleandoc("""
@@ -15,17 +15,17 @@ BESIDE = cleandoc("""
 
 
 @pytest.fixture
-def rig(new_rig):
+def harness(new_harness):
     """Each test has a neighbour, which runs throughout and then must finish as usual."""
-    rig = new_rig("[limits]\nstop_grace_seconds = 1")
-    neighbour = rig.start(BESIDE)
-    rig.hear(neighbour, "up")
-    rig.neighbours_processes = set(rig.job_processes())
-    yield rig
-    rig.tell(neighbour, "go")
+    harness = new_harness("[limits]\nstop_grace_seconds = 1")
+    neighbour = harness.start(BESIDE)
+    harness.hear(neighbour, "up")
+    harness.neighbours_processes = set(harness.job_processes())
+    yield harness
+    harness.tell(neighbour, "go")
     assert neighbour.wait().files() == {"w": b""}
     assert numbered(neighbour) == list(range(99))
-    rig.await_tidy()
+    harness.await_tidy()
 
 
 def last_lines(job, limit):
@@ -41,7 +41,7 @@ def peak_memory(server):
         return int(status.read().partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def test_binary_output_is_kept_as_text_and_hides_no_error(rig):
+def test_binary_output_is_kept_as_text_and_hides_no_error(harness):
     script = """
 import random
 sys.stdout.buffer.write(bytes(range(256)) + random.Random(1).randbytes(2**18) + b"\\n")
@@ -49,24 +49,24 @@ sys.stdout.buffer.write(b"cut \\xe2\\x82\\nwhole \\xe2\\x82\\xac\\0\\n")
 sys.stdout.flush()
 raise KeyError("label")
 """
-    job = rig.start(script).wait("Failed")
+    job = harness.start(script).wait("Failed")
     assert {"cut \ufffd", "whole €\0"} <= set(job.lines())
     assert "KeyError: 'label'" in job.reason
-    assert "whole €" in rig.server.cli("logs", job.name).stdout
+    assert "whole €" in harness.server.cli("logs", job.name).stdout
 
 
 @pytest.mark.slow
-def test_one_line_of_100_mb_arrives_in_pieces_and_is_never_held_whole(rig):
-    before = peak_memory(rig.server)
-    job = rig.start("print('~' * 10**8); raise KeyError('label')").wait("Failed")
+def test_one_line_of_100_mb_arrives_in_pieces_and_is_never_held_whole(harness):
+    before = peak_memory(harness.server)
+    job = harness.start("print('~' * 10**8); raise KeyError('label')").wait("Failed")
     assert "KeyError: 'label'" in job.reason
-    assert peak_memory(rig.server) - before < 10**8
+    assert peak_memory(harness.server) - before < 10**8
     pieces = [len(line) for line in job.lines() if line.startswith("~")]
     assert (sum(pieces), max(pieces)) == (10**8, 2**18)
 
 
 @pytest.mark.slow
-def test_a_flood_of_lines_holds_up_no_other_job(rig):
+def test_a_flood_of_lines_holds_up_no_other_job(harness):
     script = """
 number = 0
 while not told("enough"):
@@ -75,24 +75,24 @@ while not told("enough"):
     time.sleep(0.01)
 (model / "count").write_text(str(number))
 """
-    job = rig.start(script)
-    rig.hear(job, "runs")
-    rig.start("pass").wait()
-    rig.tell(job, "enough")
+    job = harness.start(script)
+    harness.hear(job, "runs")
+    harness.start("pass").wait()
+    harness.tell(job, "enough")
     count = int(job.wait().files()["count"])
     assert numbered(job) == list(range(count))
 
 
 @pytest.mark.slow
-def test_millions_of_empty_lines_take_little_memory(rig):
-    before = peak_memory(rig.server)
-    job = rig.start("print('\\n' * 3_000_000 + 'the last')").wait()
-    assert peak_memory(rig.server) - before < 10**8
+def test_millions_of_empty_lines_take_little_memory(harness):
+    before = peak_memory(harness.server)
+    job = harness.start("print('\\n' * 3_000_000 + 'the last')").wait()
+    assert peak_memory(harness.server) - before < 10**8
     assert "the last" in last_lines(job, 10)
 
 
 @pytest.mark.slow
-def test_daemons_that_ignore_sigterm_and_hold_the_log_open_go_with_the_job(rig):
+def test_daemons_that_ignore_sigterm_and_hold_the_log_open_go_with_the_job(harness):
     script = """
 import signal
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -104,10 +104,10 @@ for number in range(5):
         sleep_forever()
 until("never")
 """
-    job = rig.start(script)
+    job = harness.start(script)
     for number in range(5):
-        rig.hear(job, f"daemon{number}")
-    started = set(rig.job_processes()) - rig.neighbours_processes
+        harness.hear(job, f"daemon{number}")
+    started = set(harness.job_processes()) - harness.neighbours_processes
     assert sum(p.status() != psutil.STATUS_ZOMBIE and p.name()[:6] == "python" for p in started) > 5
     job.stop()
     await_gone(started)

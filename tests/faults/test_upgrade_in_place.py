@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from faults.rig import await_gone
+from faults.harness import await_gone
 from support.server import REPOSITORY, wait_for
 
 FIRST_RELEASE = "e055c9e"
@@ -40,54 +40,54 @@ def install_first_release(folder):
     subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
 
 
-def checkpoints_in(rig):
-    return {"CheckpointConfig": {"S3Uri": rig.trainer.uri("checkpoints")}}
+def checkpoints_in(harness):
+    return {"CheckpointConfig": {"S3Uri": harness.trainer.uri("checkpoints")}}
 
 
-def test_jobs_of_the_first_release_outlive_an_upgrade(new_rig, tmp_path):
+def test_jobs_of_the_first_release_outlive_an_upgrade(new_harness, tmp_path):
     install_first_release(tmp_path)
-    rig = new_rig(LIMITS, environment={"PYTHONPATH": str(tmp_path / "src")})
-    plain = rig.start(SAVES_A_MODEL)
-    checkpointed = rig.start(SAVES_A_CHECKPOINT_TOO, **checkpoints_in(rig))
-    stopped = rig.start("(model / 'm').write_text('x'); say('up'); until('never')")
-    too_large = rig.start(STALLS_THEN_GROWS)
+    harness = new_harness(LIMITS, environment={"PYTHONPATH": str(tmp_path / "src")})
+    plain = harness.start(SAVES_A_MODEL)
+    checkpointed = harness.start(SAVES_A_CHECKPOINT_TOO, **checkpoints_in(harness))
+    stopped = harness.start("(model / 'm').write_text('x'); say('up'); until('never')")
+    too_large = harness.start(STALLS_THEN_GROWS)
     jobs = (plain, checkpointed, stopped, too_large)
     for job in jobs:
-        rig.hear(job, "up")
-    plans = list(rig.server.home.glob("work/*/*/plan.json"))
+        harness.hear(job, "up")
+    plans = list(harness.server.home.glob("work/*/*/plan.json"))
     assert [json.loads(plan.read_text())["version"] for plan in plans] == [1] * len(jobs)
 
-    rig.server.kill()
+    harness.server.kill()
     install_working_tree(tmp_path)
-    rig.server.start()
+    harness.server.start()
     for job in jobs:
-        rig.tell(job, "finish")
+        harness.tell(job, "finish")
 
     for job in (plain.wait(), checkpointed.wait(), stopped.stop()):
         assert job.files() == {"m": b"x"}
-        assert "Failed" not in job.phases and "retry-upload" not in job.log()
-        assert rig.runs(job) == 1
-    assert rig.trainer.get("checkpoints/last") == b"c"
+        assert "Failed" not in job.secondary_statuses and "retry-upload" not in job.log()
+        assert harness.runs(job) == 1
+    assert harness.trainer.get("checkpoints/last") == b"c"
     too_large.wait_for_line("Nothing has been printed for")
-    rig.tell(too_large, "grow")
+    harness.tell(too_large, "grow")
     assert "out of memory" in too_large.wait("Failed").reason
-    rig.await_tidy()
+    harness.await_tidy()
 
 
-def test_a_supervisor_reads_none_of_the_package_once_its_hosts_run(new_rig, tmp_path):
+def test_a_supervisor_reads_none_of_the_package_once_its_hosts_run(new_harness, tmp_path):
     install_working_tree(tmp_path)
-    rig = new_rig(environment={"PYTHONPATH": str(tmp_path / "src")})
-    job = rig.start(SAVES_A_CHECKPOINT_TOO, **checkpoints_in(rig))
-    rig.hear(job, "up")
-    (supervisor,) = rig.supervisors()
+    harness = new_harness(environment={"PYTHONPATH": str(tmp_path / "src")})
+    job = harness.start(SAVES_A_CHECKPOINT_TOO, **checkpoints_in(harness))
+    harness.hear(job, "up")
+    (supervisor,) = harness.supervisors()
     wait_for(lambda: any("isal" in each.path for each in supervisor.memory_maps()))  # its last
 
-    rig.server.kill()
+    harness.server.kill()
     shutil.rmtree(tmp_path / "src")
-    rig.tell(job, "finish")
+    harness.tell(job, "finish")
     await_gone([supervisor])
     install_working_tree(tmp_path)
-    rig.server.start()
+    harness.server.start()
 
     assert job.wait().files() == {"m": b"x"}
-    assert rig.trainer.get("checkpoints/last") == b"c"
+    assert harness.trainer.get("checkpoints/last") == b"c"

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from aws_protocol.wire import refused
 from support.explaining import explain
 from support.jobs import UNCHECKED, unique
+from support.wire import refused
 
 SAVE = "Path('/opt/ml/model/weights').write_text('trained')"
 
@@ -46,12 +46,12 @@ def role(trainer):
 
 @pytest.mark.parametrize("checked", [{}, UNCHECKED], ids=["checked", "unchecked"])
 def test_each_denial_names_the_statement_that_ends_it(server, trainer, role, checked):
-    sealed = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": unique("key")}
-    trainer.s3.put_object(Bucket=trainer.bucket, Key="data/a", Body=b"a", **sealed)
+    encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": unique("key")}
+    trainer.s3.put_object(Bucket=trainer.bucket, Key="data/a", Body=b"a", **encryption)
     role.grant(allow("logs:*"))
     channels, denied = [trainer.channel("train", "data/")], []
     request = trainer.request(SAVE, RoleArn=role.arn, InputDataConfig=channels, **checked)
-    request["OutputDataConfig"]["KmsKeyId"] = sealed["SSEKMSKeyId"]
+    request["OutputDataConfig"]["KmsKeyId"] = encryption["SSEKMSKeyId"]
     for _ in range(5):
         job = trainer.submit(request | {"TrainingJobName": unique("job")}).wait("Failed")
         assert job.reason.startswith("ClientError: access-denied: ") and role.arn in job.reason

@@ -11,7 +11,7 @@ from support.jobs import UNCHECKED, Trainer
 from trainshed.core.injected_paths import HOOKS_VARIABLE, INJECTED_FOLDER
 
 
-def test_a_real_image_gets_no_stand_ins(new_server, tmp_path):
+def test_a_real_image_gets_no_shims(new_server, tmp_path):
     command = ["/bin/sh", "-c", "echo real image: $TRAINSHED_REAL_IMAGE"]
     archive = save_image(tmp_path / "image.tar", Entrypoint=command)
     trainer = Trainer(new_server(f'[runtimes.bare]\narchive = "{archive}"'))

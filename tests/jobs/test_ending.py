@@ -1,4 +1,4 @@
-"""A stop, max_run and `rm --force` end a job in every phase, and nothing is lost."""
+"""A stop, max_run and `rm --force` end a job at every stage, and nothing is lost."""
 
 import os
 import threading
@@ -80,7 +80,7 @@ def test_max_run_ends_a_job_whose_model_would_take_hours_to_pack(server, trainer
     limit = {"MaxRuntimeInSeconds": 3}
     script = f"import signal; signal.signal(15, signal.SIG_IGN){HUGE_MODEL}"
     job = trainer.start(script, StoppingCondition=limit).wait("Stopped")
-    assert job.phases[-1] == "MaxRuntimeExceeded"
+    assert job.secondary_statuses[-1] == "MaxRuntimeExceeded"
     assert "max_run ran out before the upload could finish" in job.log()
     assert kept_files(server, job, "huge")
     server.cli("rm", "--force", job.name)
@@ -107,14 +107,14 @@ def test_rm_force_waits_neither_for_the_grace_period_nor_for_packing(server, tra
 def test_a_stop_ends_a_job_while_its_source_is_unpacked(server, trainer):
     job = start_unpacking_for_ever(trainer)
     wait_for(lambda: list(server.home.glob("work/[0-9]*/*/hosts/*/root/opt/ml/code/data")))
-    assert "Training" not in job.stop().phases
+    assert "Training" not in job.stop().secondary_statuses
 
 
 @pytest.mark.one_machine
 def test_max_run_ends_a_job_while_its_source_is_unpacked(trainer):
     job = start_unpacking_for_ever(trainer, StoppingCondition={"MaxRuntimeInSeconds": 1})
-    assert job.wait("Stopped").phases[-1] == "MaxRuntimeExceeded"
-    assert "Training" not in job.phases
+    assert job.wait("Stopped").secondary_statuses[-1] == "MaxRuntimeExceeded"
+    assert "Training" not in job.secondary_statuses
 
 
 @pytest.mark.one_machine
@@ -123,11 +123,15 @@ def test_a_download_that_hangs_is_ended_by_a_stop_and_by_max_wait(new_server, si
     code = {"HyperParameters": {"sagemaker_submit_directory": '"s3://silent/code.tar.gz"'}}
     job = trainer.start("pass", **code)
     wait_for(silent_bucket.asked.is_set)
-    assert job.stop().phases == ["Starting", "Stopping", "Stopped"]  # it was in pre-flight
+    assert job.stop().secondary_statuses == [
+        "Starting",
+        "Stopping",
+        "Stopped",
+    ]  # it was in pre-flight
     limits = {"MaxRuntimeInSeconds": 1, "MaxWaitTimeInSeconds": 2}
     spot = {"EnableManagedSpotTraining": True, "StoppingCondition": limits}
     job = trainer.start("pass", **code, **spot, **UNCHECKED)
-    assert job.wait("Stopped").phases[-2:] == ["Downloading", "MaxWaitTimeExceeded"]
+    assert job.wait("Stopped").secondary_statuses[-2:] == ["Downloading", "MaxWaitTimeExceeded"]
     assert "max_wait ran out while the inputs and the runtime were being" in job.log()
 
 

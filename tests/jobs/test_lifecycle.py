@@ -43,7 +43,7 @@ def test_a_job_trains_and_its_artifacts_reach_s3(trainer):
         ("Uploading", "Uploading generated training model"),
         ("Completed", "Training job completed"),
     ]
-    assert job.phases[:2] == ["Starting", "Downloading"]
+    assert job.secondary_statuses[:2] == ["Starting", "Downloading"]
     model = trainer.uri(f"out/{job.name}/output/model.tar.gz")
     assert described["ModelArtifacts"]["S3ModelArtifacts"] == model
     assert described["CreationTime"] <= described["TrainingStartTime"]
@@ -82,7 +82,7 @@ def test_stop_sends_sigterm_and_uploads_what_the_script_saves(trainer):
         sleep_forever()
     """
     job = trainer.start(script).wait_for_line().stop()
-    assert job.phases[-3:] == ["Stopping", "Uploading", "Stopped"]
+    assert job.secondary_statuses[-3:] == ["Stopping", "Uploading", "Stopped"]
     assert job.files() == {"weights": b"trained"}
     assert refusal(job.stop) == (
         "ValidationException: The request was rejected because the training job is in status "
@@ -127,9 +127,9 @@ def test_jobs_past_the_limit_wait_their_turn_in_order(new_server):
     first = trainer.start("sleep_forever()").wait_for_line()
     second, third, fourth = (trainer.start("pass") for _ in range(3))
     wait_for(lambda: fourth.describe()["SecondaryStatus"] == "Pending")
-    assert "Training" not in third.stop().phases
+    assert "Training" not in third.stop().secondary_statuses
     first.stop()
-    assert "Pending" in second.wait().phases
+    assert "Pending" in second.wait().secondary_statuses
     assert second.describe()["TrainingEndTime"] <= fourth.wait().describe()["TrainingStartTime"]
 
 
@@ -180,7 +180,7 @@ def test_a_dead_supervisor_is_an_internal_error_which_is_retried(new_server):
         job.wait_for_line(times=attempt)
         os.kill(supervisor_of(server).pid, signal.SIGKILL)
     assert job.wait("Failed").reason.startswith("InternalServerError: ")
-    assert job.phases.count("Restarting") == 1
+    assert job.secondary_statuses.count("Restarting") == 1
     wait_for(lambda: not processes_with(marker))
 
 
@@ -232,7 +232,7 @@ def test_the_work_folder_may_be_a_link(new_server, tmp_path):
 def test_a_failing_script_is_not_retried(trainer):
     retry = {"MaximumRetryAttempts": 3}
     job = trainer.run("sys.exit(1)", status="Failed", RetryStrategy=retry)
-    assert job.phases.count("Training") == 1
+    assert job.secondary_statuses.count("Training") == 1
 
 
 def test_an_ended_job_leaves_no_folder(new_server):

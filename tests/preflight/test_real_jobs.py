@@ -49,14 +49,14 @@ def test_a_doomed_job_ends_before_it_runs(server, trainer, case):
     ((finding, place),) = case.expected
     cause = finding.removeprefix("error ")
     job = submit(trainer, case).wait("Failed")
-    assert "Training" not in job.phases
+    assert "Training" not in job.secondary_statuses
     assert job.reason.startswith(f"ClientError: {cause}: ")
     assert f"({place})" in job.reason
     assert "TRAINSHED_PREFLIGHT" in job.log()
     assert explain(server, job.name)[0]["location"] == place
     # pip would spend a while on trying again.
     unchecked = merged(UNCHECKED, {"Environment": {"PIP_RETRIES": "0"}})
-    assert "Training" in submit(trainer, case, **unchecked).wait("Failed").phases
+    assert "Training" in submit(trainer, case, **unchecked).wait("Failed").secondary_statuses
 
 
 @cases("really_completes")
@@ -93,7 +93,7 @@ def test_a_warning_opens_the_log_and_the_job_still_runs(server, trainer):
 def test_a_doomed_job_does_not_wait_for_its_turn(new_server):
     trainer = Trainer(new_server("[limits]\nmax_running_jobs = 1\n"))
     running = trainer.start("sleep_forever()").wait_for_line()
-    assert "Pending" not in trainer.run("import absent", "Failed").phases
+    assert "Pending" not in trainer.run("import absent", "Failed").secondary_statuses
     running.stop()
     trainer.run("pass")
 
@@ -102,7 +102,7 @@ def test_the_predicted_arguments_are_those_that_the_script_gets(trainer):
     values = given(n="1e3", a="true", none="null", xs='[1, "a"]', d='{"b": 1, "a": 2}', s="bare")
     argv = trainer.run("report(argv=sys.argv[1:])", **values).reported()["argv"]
     script = f"if sys.argv[1:] == {argv!r}: import absent"
-    assert "Training" not in trainer.run(script, "Failed", **values).phases
+    assert "Training" not in trainer.run(script, "Failed", **values).secondary_statuses
 
 
 def test_nothing_of_the_script_is_executed(trainer, tmp_path):

@@ -34,9 +34,12 @@ while not os.path.exists({gate!r}):
 
 OTHER_PROCESS = """
 import sys, threading, msgspec, pathlib
-from trainshed.runtimes.build import *
-shelf, recipe = Shelf(pathlib.Path(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Recipe)
-ensure_built(shelf, shelf.slot("images", recipe.name), recipe, print, threading.Event())
+from trainshed.runtimes.build import ensure_built
+from trainshed.runtimes.cache import RuntimeCache
+from trainshed.runtimes.recipe import Recipe
+cache = RuntimeCache(pathlib.Path(sys.argv[1]))
+recipe = msgspec.json.decode(sys.argv[2], type=Recipe)
+ensure_built(cache, cache.entry("images", recipe.name), recipe, print, threading.Event())
 """
 
 

@@ -25,7 +25,7 @@ WORKER_CPUS, WORKER_MEMORY = 2, 8 * 2**30
 _HOLD = ["sh", "-c", "echo ready; exec cat"]
 _OWN_PROCESSES = ["--pid", "--fork", "--kill-child", "--mount-proc"]
 # Run in the head's network, with a listener from ours, so that tests can reach a server there.
-_DOOR = """
+_PORT_FORWARDER = """
 import socket, sys
 from trainshed.supervisor.network.relay import accept_forever, forward
 listener = socket.socket(fileno=int(sys.argv[1]))
@@ -130,7 +130,7 @@ class RayCluster:
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
         }
         self.network = self._network(["unshare", "--map-root-user", "--net"])
-        self.network.run(f"ip link add hub up type bridge; ip address add {HEAD}/24 dev hub")
+        self.network.run(f"ip link add br0 up type bridge; ip address add {HEAD}/24 dev br0")
         self.head = self._node(HEAD, self.network)
         self.workers = [self._worker(f"10.99.0.{number + 2}") for number in range(workers)]
 
@@ -146,7 +146,7 @@ class RayCluster:
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         port, fd = listener.getsockname()[1], listener.fileno()
         with listener:
-            command = [*self.network.enter, sys.executable, "-c", _DOOR, str(fd)]
+            command = [*self.network.enter, sys.executable, "-c", _PORT_FORWARDER, str(fd)]
             self._stack.enter_context(
                 subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[fd])
             )
@@ -169,12 +169,12 @@ class RayCluster:
         return next(node for node in self.workers if node.address == listed["nodes"][host])
 
     def _worker(self, address):
-        network, cable = (
+        network, veth = (
             self._network([*self.network.enter, "unshare", "--net"]),
             f"to{address[-1]}",
         )
         self.network.run(
-            f"ip link add {cable} up master hub type veth peer eth0 netns {network.pid}"
+            f"ip link add {veth} up master br0 type veth peer eth0 netns {network.pid}"
         )
         network.run(f"ip address add {address}/24 dev eth0; ip link set eth0 up")
         return self._node(address, network)

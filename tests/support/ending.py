@@ -6,7 +6,7 @@ import tarfile
 from support.server import wait_for
 
 DEPTH = 1500
-# Packing this takes hours, and it takes no room.
+# Packing this takes hours, and it takes no disk space.
 HUGE_MODEL = """
 with open("/opt/ml/model/huge", "wb") as huge:
     huge.write(b"start"); huge.seek(2**40); huge.write(b"end"); huge.truncate(2**41)

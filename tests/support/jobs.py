@@ -14,6 +14,7 @@ LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 ROLE = "arn:aws:iam::123456789012:role/Trainer"
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
 ENDED = ("Completed", "Failed", "Stopped")
+SPOT = {"EnableManagedSpotTraining": True, "StoppingCondition": {"MaxWaitTimeInSeconds": 3600}}
 UNCHECKED = {"Environment": {"TRAINSHED_PREFLIGHT": "off"}}  # for jobs that must fail as they run
 
 # Every test script starts with this. `report` leaves values for `Job.reported`.
@@ -139,7 +140,7 @@ class Job:
         return self.describe().get("FailureReason")
 
     @property
-    def phases(self):
+    def secondary_statuses(self):
         return [step["Status"] for step in self.describe()["SecondaryStatusTransitions"]]
 
     def wait(self, status="Completed"):

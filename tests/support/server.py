@@ -31,7 +31,7 @@ def wait_for(condition, timeout=120):
 
 
 def workspace_of(supervisor):
-    """None while it is a spare."""
+    """Returns the folder of the supervisor's attempt, or None while it is idle."""
     with suppress(OSError):
         log = Path(f"/proc/{supervisor.pid}/fd/2").readlink()
         return None if log == Path("/dev/null") else log.parent

@@ -393,7 +393,7 @@ def trainer_with_smdistributed():
 
 @scenario
 def synchronised_batch_norm():
-    """Plain PyTorch has it only for GPUs, so its stand-in is one process with the whole batch."""
+    """PyTorch has it only for GPUs, so the reference is one process with the whole batch."""
 
     def train(model, wrapped, share):
         optimizer = torch.optim.SGD(model.parameters(), 0.1)

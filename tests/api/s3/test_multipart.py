@@ -4,7 +4,7 @@ import random
 import zlib
 
 import pytest
-from aws_protocol.wire import refused
+from support.wire import refused
 
 PARTS = [random.Random(0).randbytes(5 << 20), b"the end"]
 WHOLE = b"".join(PARTS)

@@ -1,5 +1,5 @@
 import pytest
-from aws_protocol.wire import client, refused, send, send_signed
+from support.wire import client, refused, send, send_signed
 
 
 @pytest.fixture

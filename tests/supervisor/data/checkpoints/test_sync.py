@@ -1,9 +1,8 @@
 import pytest
-from support.jobs import Trainer, refusal, unique
+from support.jobs import SPOT, unique
 from support.server import wait_for
 
 FOLDER = 'os.chdir("/opt/ml/checkpoints")\n'
-SPOT = {"EnableManagedSpotTraining": True, "StoppingCondition": {"MaxWaitTimeInSeconds": 3600}}
 # Blocks until the test puts an object of that name.
 GATE = """
 import boto3
@@ -97,14 +96,6 @@ def test_checkpoints_wait_for_a_bucket_that_is_made_late(trainer):
     assert trainer.s3.head_object(Bucket=bucket, Key="saved/a")["ContentLength"] == 0
 
 
-def test_a_stop_during_an_interruption_uploads_the_model(new_server):
-    trainer = Trainer(new_server("[limits]\nstop_grace_seconds = 5"))
-    script = "import signal; signal.signal(15, lambda *_: print('told'))\n"
-    job = trainer.start(script + "Path('/opt/ml/model/w').touch(); sleep_forever()", **SPOT)
-    trainer.server.cli("interrupt", job.wait_for_line().name)
-    assert job.wait_for_line("told").stop().files() == {"w": b""}
-
-
 def test_an_interrupted_job_resumes_from_its_checkpoint_on_an_empty_disk(trainer):
     script = """
 import signal
@@ -120,56 +111,11 @@ sleep_forever()
     job = trainer.start(FOLDER + script, **options(trainer), **SPOT).wait_for_line()
     trainer.server.cli("interrupt", job.name)
     assert job.wait().reported() == {"step": "41", "scratch": False}
-    assert job.phases[2:7] == ["Training", "Interrupted", "Starting", "Downloading", "Training"]
+    assert job.secondary_statuses[2:7] == [
+        "Training",
+        "Interrupted",
+        "Starting",
+        "Downloading",
+        "Training",
+    ]
     assert list(job.files()) == ["final"]
-
-
-def test_only_a_spot_job_can_be_interrupted(trainer):
-    job = trainer.start("sleep_forever()").wait_for_line()
-    assert "use_spot_instances" in trainer.server.cli("interrupt", job.name, check=False).stderr
-    job.stop()
-
-
-def test_max_wait_counts_the_time_spent_waiting(new_server):
-    trainer = Trainer(new_server("[limits]\nmax_running_jobs = 1"))
-    limits = {"MaxRuntimeInSeconds": 1, "MaxWaitTimeInSeconds": 1}
-    spot = {"EnableManagedSpotTraining": True, "StoppingCondition": limits}
-    assert trainer.run("sleep_forever()", "Stopped", **spot).phases[-1] == "MaxWaitTimeExceeded"
-    trainer.start("sleep_forever()")
-    assert trainer.run("pass", "Stopped", **spot).phases[1:] == ["Pending", "MaxWaitTimeExceeded"]
-
-
-def test_tensorboard_logs_reach_s3_while_still_open(trainer):
-    script = (
-        "file = open('/opt/ml/output/tensorboard/events', 'w'); print(1, file=file, flush=True)"
-    )
-    config = {"S3OutputPath": trainer.uri("boards")}
-    job = trainer.start(f"{script}\nsleep_forever()", TensorBoardOutputConfig=config)
-    key = f"boards/{job.name}/tensorboard-output/events"
-    wait_for(lambda: trainer.keys(key) and trainer.get(key) == b"1\n")
-    job.stop()
-
-
-def test_a_warm_pool_hands_its_cache_to_the_next_matching_job(new_server):
-    trainer = Trainer(new_server())
-    script = """
-        cache = Path(os.environ["SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"])
-        report(path=cache, had=len(os.listdir(cache)))
-        (cache / os.environ["TRAINING_JOB_NAME"]).touch()
-    """
-
-    def run(**changes):
-        return trainer.run(script, ResourceConfig={"KeepAlivePeriodInSeconds": 600, **changes})
-
-    first = run()
-    assert first.describe()["WarmPoolStatus"]["Status"] == "Available"
-    assert "warm pool" in refusal(trainer.sagemaker.delete_training_job, TrainingJobName=first.name)
-    assert run(VolumeSizeInGB=31).reported()["had"] == 0
-    second = run()
-    assert second.reported() == {"path": "/opt/ml/sagemaker/warmpoolcache", "had": 1}
-    assert first.describe()["WarmPoolStatus"]["ReusedByJob"] == second.name
-    release = {"KeepAlivePeriodInSeconds": 0}
-    trainer.sagemaker.update_training_job(TrainingJobName=second.name, ResourceConfig=release)
-    ended = trainer.sagemaker.list_training_jobs(WarmPoolStatusEquals="Terminated")
-    assert [job["TrainingJobName"] for job in ended["TrainingJobSummaries"]] == [second.name]
-    assert run().reported()["had"] == 0

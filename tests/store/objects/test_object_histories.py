@@ -38,7 +38,7 @@ class ObjectHistories(RuleBasedStateMachine):
         self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.open()
         self.store.buckets.create("b", "us-east-1")
-        arn = self.store.keyring.provide(S3_KEY, "us-east-1").arn
+        arn = self.store.kms_keys.provide(S3_KEY, "us-east-1").arn
         self.attributes = {False: Attributes(), True: Attributes({"SSEKMSKeyId": arn})}
         self.objects = {}  # key: content
         self.uploads = {}  # id: (upload, {number: content})
@@ -46,16 +46,16 @@ class ObjectHistories(RuleBasedStateMachine):
 
     def open(self):
         self.database = Database(self.folder / "index.db")
-        keyring = KmsKeyStore(self.database, lambda: self.folder / "key")
-        self.store = ObjectStore(self.database, self.folder / "objects", keyring)
+        kms_keys = KmsKeyStore(self.database, lambda: self.folder / "key")
+        self.store = ObjectStore(self.database, self.folder / "objects", kms_keys)
 
     def teardown(self):
         self.database.close()
         self.cleanup.close()
 
-    @rule(key=KEYS, content=CONTENTS, sealed=st.booleans(), refused=st.booleans())
-    def put(self, key, content, sealed, refused):
-        attributes, check = self.attributes[sealed], refuse if refused else None
+    @rule(key=KEYS, content=CONTENTS, is_encrypted=st.booleans(), refused=st.booleans())
+    def put(self, key, content, is_encrypted, refused):
+        attributes, check = self.attributes[is_encrypted], refuse if refused else None
         outcome = pytest.raises(Refused) if refused else nullcontext()
         with outcome, self.store.write([content], attributes) as blob:
             self.store.collect_garbage()  # which must spare a file that has no row yet
@@ -63,15 +63,15 @@ class ObjectHistories(RuleBasedStateMachine):
             self.objects[key] = content
 
     @precondition(lambda self: self.objects)
-    @rule(which=PICKS, key=KEYS, sealed=st.booleans(), source_goes=st.booleans())
-    def copy(self, which, key, sealed, source_goes):
+    @rule(which=PICKS, key=KEYS, is_encrypted=st.booleans(), source_goes=st.booleans())
+    def copy(self, which, key, is_encrypted, source_goes):
         source, file = self.store.open("b", pick(self.objects, which))
         content = self.objects[source.key]
         self.readers.append((self.cleanup.enter_context(file), content))
         if source_goes:
             self.delete([source.key])
-        with self.store.copy(source, file, self.attributes[sealed]) as blob:
-            self.store.put("b", key, blob, self.attributes[sealed], etag=source.etag)
+        with self.store.copy(source, file, self.attributes[is_encrypted]) as blob:
+            self.store.put("b", key, blob, self.attributes[is_encrypted], etag=source.etag)
         self.objects[key] = content
 
     @rule(keys=st.lists(KEYS, max_size=2))
@@ -79,9 +79,9 @@ class ObjectHistories(RuleBasedStateMachine):
         self.store.delete_many("b", keys)
         self.objects = {key: content for key, content in self.objects.items() if key not in keys}
 
-    @rule(key=KEYS, sealed=st.booleans())
-    def start_upload(self, key, sealed):
-        upload = self.store.uploads.start("b", key, self.attributes[sealed])
+    @rule(key=KEYS, is_encrypted=st.booleans())
+    def start_upload(self, key, is_encrypted):
+        upload = self.store.uploads.start("b", key, self.attributes[is_encrypted])
         self.uploads[upload.id] = upload, {}
 
     @precondition(lambda self: self.uploads)

@@ -9,7 +9,6 @@ import psutil
 from support.jobs import Trainer, unique
 from support.server import wait_for, workspace_of
 
-SPOT = {"EnableManagedSpotTraining": True, "StoppingCondition": {"MaxWaitTimeInSeconds": 3600}}
 # The count of runs is kept outside the log, which is itself under test.
 PRELUDE = """\
 shared, name = Path(os.environ["SM_CHANNEL_SHARED"]), os.environ["TRAINING_JOB_NAME"]
@@ -22,7 +21,7 @@ def until(word):
 """
 
 
-class Rig:
+class FaultHarness:
     """Reaches its jobs without the server, so it works while that is down."""
 
     def __init__(self, new_server, folder, config="", **options):
@@ -52,14 +51,14 @@ class Rig:
         self.server.kill()
         self.server.start()
 
-    def supervisors(self, spare=False):
+    def supervisors(self, idle=False):
         home = self.server.base_environment["TRAINSHED_HOME"]
         return [
             process
             for process in psutil.process_iter()
             if "trainshed.supervisor" in (words := _command(process))
             and any(word.startswith(f"{home}/") for word in words)
-            and spare == (workspace_of(process) is None)
+            and idle == (workspace_of(process) is None)
         ]
 
     def job_processes(self):
@@ -84,8 +83,8 @@ class Rig:
         assert f"{home}/" not in Path(f"/proc/{self.server.pid}/mounts").read_text()
 
 
-def await_phase(job, phase):
-    wait_for(lambda: job.describe()["SecondaryStatus"] == phase)
+def await_secondary_status(job, status):
+    wait_for(lambda: job.describe()["SecondaryStatus"] == status)
 
 
 def await_gone(processes):
@@ -102,9 +101,9 @@ def numbered(job):
 
 
 @contextmanager
-def packing_held(rig):
+def packing_held(harness):
     """Whoever opens a leased file to write it must wait, for up to 45 s."""
-    (outbox,) = rig.server.home.glob("work/[0-9]*/*/outbox")
+    (outbox,) = harness.server.home.glob("work/[0-9]*/*/outbox")
     (outbox / "model.tar.gz").touch()
     with (outbox / "model.tar.gz").open("rb") as archive:
         fcntl.fcntl(archive, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would end the tests

@@ -4,10 +4,7 @@ import psutil
 import pytest
 from support.jobs import Trainer
 
-from trainshed.config import Limits
 from trainshed.core.instances import catalogue
-from trainshed.core.plan import Gpu
-from trainshed.jobs.queue import Queue
 
 SMALL = '[instance_types."ml.m5.large"]\nmemory = "256MiB"\n'
 GROW = cleandoc("""
@@ -103,13 +100,3 @@ def test_the_catalogue_has_every_type_that_botocore_knows(server):
     assert set(model.shape_for("TrainingInstanceType").enum) - catalogue().keys() == set()
     p3 = catalogue()["ml.p3.16xlarge"]
     assert (p3.vcpus, p3.memory_bytes >> 30, p3.gpus) == (64, 488, 8)
-
-
-def test_a_gpu_goes_to_one_job_at_a_time_and_holds_up_no_cpu_job():
-    gpus = [Gpu(f"GPU-{number}", number, "card") for number in range(3)]
-    queue = Queue(gpus, default_max_jobs=9)
-    for job, wanted in enumerate([2, 2, 1, 0]):
-        queue.join(job, None, wanted, Limits())
-    assert [queue.wait(job, deadline=0) for job in range(4)] == [gpus[:2], None, None, []]
-    queue.leave(0)
-    assert [queue.wait(job, deadline=0) for job in (1, 2)] == [gpus[:2], gpus[2:]]

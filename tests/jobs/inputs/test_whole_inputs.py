@@ -1,9 +1,6 @@
-"""A job gets all of its own data and none of another user's, or it doesn't run."""
-
-import json
+"""A job gets all of its data, or it doesn't run."""
 
 import pytest
-from support.jobs import Trainer, unique
 
 from trainshed.client import daemon
 from trainshed.client.transfers import Transfers
@@ -13,24 +10,6 @@ from trainshed.injected._trainshed.local_mode.file_transfer import FileTransfer
 from trainshed.injected._trainshed.local_mode.folders import data_files
 from trainshed.store.layout import Home
 from trainshed.supervisor.data.pipe_mode import PipeFeeder
-
-
-def test_a_warm_pool_goes_only_to_a_job_of_the_same_user(new_server):
-    server = new_server()
-    user = json.loads(server.cli("keys", "add", unique("user"), "--json").stdout)
-    owner, other = Trainer(server), Trainer(server)
-    other.sagemaker = server.client("sagemaker", user["access_key"], user["secret_key"])
-    script = """
-        cache = Path(os.environ["SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"])
-        report(found=os.listdir(cache))
-        (cache / "kept").touch()
-    """
-    options = {
-        "RoleArn": f"arn:aws:iam::123456789012:role/{unique('role')}",
-        "ResourceConfig": {"KeepAlivePeriodInSeconds": 60},
-    }
-    found = [each.run(script, **options).reported()["found"] for each in (owner, other, owner)]
-    assert found == [[], [], ["kept"]]
 
 
 def test_the_one_host_that_runs_pytorchxla_gets_every_shard(trainer):

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from aws_protocol.wire import client, refused, send_signed
 from botocore.exceptions import ClientError
+from support.wire import client, refused, send_signed
 
 CONTENT = b"123456789"
 # The CRCs are the check values that define each algorithm.

@@ -5,13 +5,13 @@ import random
 import sqlite3
 
 import pytest
-from aws_protocol.wire import refused
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ResponseStreamingError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.jobs import Trainer, unique
 from support.server import Server
+from support.wire import refused
 
 from trainshed.store.database import MIGRATIONS, Database
 from trainshed.store.objects import encryption
@@ -46,7 +46,7 @@ SIZES = st.sampled_from([0, 1, 16384, MIB - 1, MIB, MIB + 1, 2 * MIB, 2 * MIB + 
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(SIZES, st.integers(0, 3 * MIB), st.integers(0, 3 * MIB), st.integers(1, 2 * MIB))
-def test_any_range_of_a_sealed_file_reads_back(size, start, length, block):
+def test_any_range_of_an_encrypted_file_reads_back(size, start, length, block):
     content, key, block = random.Random(size).randbytes(size), encryption.new_key(), max(block, 999)
     blocks = (content[at : at + block] for at in range(0, size, block))
     file = encryption.EncryptedFile(
@@ -116,7 +116,7 @@ def test_a_disabled_key_refuses_until_it_is_enabled(trainer):
     ):
         job = trainer.run("pass", "Failed", **options)
         assert job.reason.startswith("ClientError: access-denied") and "is disabled" in job.reason
-        assert "Training" not in job.phases
+        assert "Training" not in job.secondary_statuses
     kms.enable_key(KeyId=key)
     assert trainer.get("data/a") == b"a"
     assert kms.decrypt(CiphertextBlob=blob, EncryptionContext={"for": "us"})["Plaintext"] == b"b"

@@ -1,5 +1,5 @@
 import pytest
-from aws_protocol.wire import refused, send_signed
+from support.wire import refused, send_signed
 
 KEYS = ["a", "a b/1", "a b/2", "a/1", "a/2/x", "a/3", "b+", "c/", "\uffee", "😀"]
 

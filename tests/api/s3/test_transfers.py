@@ -7,8 +7,8 @@ import sys
 
 import psutil
 import pytest
-from aws_protocol.wire import answer_of, connect, refused, send_signed, signed, stored_files
 from support.server import wait_for
+from support.wire import answer_of, connect, refused, send_signed, signed, stored_files
 
 SDK_SCRIPT = """
 import sagemaker
