@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from trainshed.backends.ray.backend import RayBackend
+from trainshed.backends.base import Backend
+from trainshed.backends.cluster.backend import ClusterBackend
+from trainshed.backends.local import LocalBackend
 from trainshed.controllers.endpoints.controller import EndpointController
 from trainshed.controllers.tuning.controller import TuningController
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.executor.local import LocalExecutor
-from trainshed.jobs.backend import Backend, LocalBackend
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.gc import tidy_after_crash
 from trainshed.jobs.prepare.node import NodePreparer
@@ -30,7 +31,8 @@ class App:
         self,
         store: Store,
         address: Address,
-        cluster: RayBackend | None,
+        executor: LocalExecutor,
+        cluster: ClusterBackend | None,
         to_spec: Callable[[dict[str, Any], str], JobSpec],
     ) -> None:
         self.store = store
@@ -39,15 +41,12 @@ class App:
         self.cluster = cluster
         self.runtimes = Runtimes(store.home.runtimes, store.home.tools)
         self.warm_pools = WarmPools(store)
-        executor = LocalExecutor(store.home, prefork=cluster is None)
         backend: Backend = cluster or LocalBackend(
             NodePreparer(store.home, executor, self.runtimes, address)
         )
-        queue = Queue(backend.gpus, backend.default_max_jobs)
+        queue = Queue(backend.capacity.gpus, backend.capacity.default_max_jobs)
         self.jobs = JobService(
-            JobDependencies(
-                store, executor, backend, address, self.runtimes, queue, self.warm_pools
-            )
+            JobDependencies(store, backend, address, self.runtimes, queue, self.warm_pools)
         )
         tidy_after_crash(store)
         self.jobs.recover()

@@ -1,1 +1,1 @@
-"""The back ends that run a job's hosts on other machines."""
+"""Where a job's hosts run: on this machine, or on a cluster. `base.py` has the interface."""

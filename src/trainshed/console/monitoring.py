@@ -10,8 +10,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
+from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.cluster.overview import overview
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 from trainshed.core.job import SecondaryStatus, Status
 from trainshed.store.job_search import JobQuery
@@ -30,7 +30,7 @@ class _Unsigned(Route):
         return (Match.NONE, {}) if signed else super().matches(scope)
 
 
-def monitoring_routes(jobs: JobStore, cluster: RayBackend | None) -> list[Route]:
+def monitoring_routes(jobs: JobStore, cluster: ClusterBackend | None) -> list[Route]:
     def health(request: Request) -> Response:
         jobs.exists("")  # the database answers
         return PlainTextResponse("ok\n")
@@ -44,7 +44,7 @@ def monitoring_routes(jobs: JobStore, cluster: RayBackend | None) -> list[Route]
 
 
 @cache
-def _registry(jobs: JobStore, cluster: RayBackend | None) -> "CollectorRegistry":
+def _registry(jobs: JobStore, cluster: ClusterBackend | None) -> "CollectorRegistry":
     from prometheus_client import CollectorRegistry, ProcessCollector
 
     ProcessCollector(registry=(registry := CollectorRegistry()))
@@ -55,7 +55,7 @@ def _registry(jobs: JobStore, cluster: RayBackend | None) -> "CollectorRegistry"
 class _Collector:
     """Reports the numbers of jobs and nodes, and the cluster's resources, to Prometheus."""
 
-    def __init__(self, jobs: JobStore, cluster: RayBackend | None) -> None:
+    def __init__(self, jobs: JobStore, cluster: ClusterBackend | None) -> None:
         self._jobs = jobs
         self._cluster = cluster
 

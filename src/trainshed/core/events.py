@@ -38,6 +38,12 @@ class Preparing(Struct, tag="preparing"):
     message: str
 
 
+class RuntimeReady(Struct, tag="runtime"):
+    """Every node has the job's runtime."""
+
+    prefix: str  # its folder on the first node
+
+
 class TrainingBegan(Struct, tag="training"):
     pass
 
@@ -233,6 +239,7 @@ class Finished(Struct, tag="finished"):
 Event = (
     Started
     | Preparing
+    | RuntimeReady
     | TrainingBegan
     | Healthy
     | Output

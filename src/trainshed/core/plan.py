@@ -45,6 +45,22 @@ class PipeInput(Struct, frozen=True, tag="pipe"):
     shuffle_seed: int | None
 
 
+class HostInputs(Struct):
+    """The channels of one host."""
+
+    channels: list[FolderInput | PipeInput] = []
+    mounts: list[Mount] = []
+    volume_bytes: int = 0
+    channel_bytes: dict[str, int] = {}
+
+
+class Staged(Struct, frozen=True):
+    """Where an attempt's inputs are, once they have been put in its workspace."""
+
+    hosts: dict[str, HostInputs]
+    code_archive: str | None
+
+
 class Gpu(Struct, frozen=True):
     uuid: str
     minor: int  # N in /dev/nvidiaN

@@ -1,6 +1,5 @@
-"""What only the machine that a host is on can say about it."""
+"""Looks into the hosts that run on this machine."""
 
-from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -16,17 +15,14 @@ from trainshed.supervisor.monitor.usage import ProcessTree
 from trainshed.supervisor.sandbox.namespaces import identity_of
 from trainshed.supervisor.stacks import stack_of
 
-
-class Question(Struct, frozen=True):
-    stacks: bool = False
-    paths: dict[str, str] = {}  # each with the host that couldn't find it
-    cwd: str = "/"
-    invocation: InvokeRequest | None = None
+STACKS_AT_ONCE = 4
 
 
 class HostProcess(Struct, frozen=True):
+    """A host's launcher, from which all its other processes descend."""
+
     pid: int
-    machine: str
+    machine: str  # identifies the process namespace in which `pid` counts
 
 
 class ProcessStack(Struct, frozen=True):
@@ -35,60 +31,45 @@ class ProcessStack(Struct, frozen=True):
     stack: Stack
 
 
-class Answer(Struct):
-    launchers: dict[str, HostProcess] = {}  # of the hosts that are running
-    stacks: list[ProcessStack] = []
-    lookups: list[Lookup] = []
-    inference: InvokeResponse | None = None
+class LocalHosts:
+    """Reaches the processes and disks of an attempt's hosts on this machine."""
 
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
 
-Ask = Callable[[Question], Answer]
+    def locate(self) -> dict[str, HostProcess]:
+        """Returns the launcher of each host that is running."""
+        launchers = {}
+        for folder in self._workspace.hosts.glob("algo-*"):
+            with suppress(FileNotFoundError, ValueError):
+                pid = int(self._workspace.host(folder.name).pid.read_text())
+                launchers[folder.name] = HostProcess(pid, identity_of("pid"))
+        return launchers
 
+    def dump_stacks(self) -> list[ProcessStack]:
+        """Returns the stack of each Python process that a launcher has started."""
 
-def answer(workspace: Workspace, question: Question) -> Answer:
-    if question.invocation:
-        return Answer(inference=invoke(workspace, question.invocation))
-    found = Answer()
-    for folder in workspace.hosts.glob("algo-*"):
-        with suppress(FileNotFoundError, ValueError):
-            pid = int(workspace.host(folder.name).pid.read_text())
-            found.launchers[folder.name] = HostProcess(pid, identity_of("pid"))
-    if question.stacks:
-        found.stacks = _stacks(workspace, found.launchers)
-    if question.paths and workspace.plan.exists():
-        plan = json.decode(workspace.plan.read_bytes(), type=Plan)
-        disks = {host.name: HostDisk(host, workspace) for host in plan.hosts}
-        found.lookups = [
-            look_up(path, question.cwd, host, disks) for path, host in question.paths.items()
+        def dump(process: tuple[str, int]) -> ProcessStack | None:
+            host, pid = process
+            stack = stack_of(pid, self._workspace.host(host))
+            return ProcessStack(host, pid, stack) if stack else None
+
+        processes = [
+            (host, pid)
+            for host, launcher in self.locate().items()
+            for pid in ProcessTree().pids(launcher.pid)[1:]
         ]
-    return found
+        with ThreadPoolExecutor(STACKS_AT_ONCE) as pool:
+            return [found for found in pool.map(dump, processes) if found]
 
+    def find_paths(self, paths: dict[str, str], cwd: str) -> list[Lookup]:
+        """Looks on the hosts' disks for paths, each given with the host that couldn't find it."""
+        if not self._workspace.plan.exists():
+            return []
+        plan = json.decode(self._workspace.plan.read_bytes(), type=Plan)
+        disks = {host.name: HostDisk(host, self._workspace) for host in plan.hosts}
+        return [look_up(path, cwd, host, disks) for path, host in paths.items()]
 
-def combined(answers: Iterable[Answer]) -> Answer:
-    whole, lookups = Answer(), dict[str, Lookup]()
-    for each in answers:
-        whole.launchers |= each.launchers
-        whole.inference = whole.inference or each.inference
-        whole.stacks += each.stacks
-        for lookup in each.lookups:
-            other = lookups.get(lookup.path, Lookup(lookup.path, []))
-            # The node of the host that asked has also looked around.
-            fuller = lookups[lookup.path] = (
-                other if other.nearest_folder or other.similar else lookup
-            )
-            fuller.present_on = sorted([*other.present_on, *lookup.present_on])
-    whole.lookups = list(lookups.values())
-    return whole
-
-
-def _stacks(workspace: Workspace, launchers: dict[str, HostProcess]) -> list[ProcessStack]:
-    processes = [
-        (host, pid) for host, at in launchers.items() for pid in ProcessTree().pids(at.pid)[1:]
-    ]
-    with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda each: stack_of(each[1], workspace.host(each[0])), processes)
-        return [
-            ProcessStack(*each, stack)
-            for each, stack in zip(processes, found, strict=True)
-            if stack
-        ]
+    def invoke(self, request: InvokeRequest) -> InvokeResponse:
+        """Sends one request to the model of an endpoint's instance."""
+        return invoke(self._workspace, request)

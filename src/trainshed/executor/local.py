@@ -133,6 +133,17 @@ class LocalExecutor:
             for fd in fds:
                 os.close(fd)
 
+    def start_packing(
+        self,
+        workspace: Workspace,
+        stopped_for: StopReason | None = None,
+        limit: tuple[float, StopReason] | None = None,
+    ) -> LocalAttemptHandle:
+        """Starts a supervisor that runs no host, and packs what the hosts left in the workspace."""
+        plan = json.decode(workspace.plan.read_bytes(), type=Plan)
+        plan = structs.replace(plan, upload_only=True, stopped_for=stopped_for, packing_limit=limit)
+        return self.start(workspace, plan)
+
     def find(self, workspace: Workspace) -> LocalAttemptHandle | None:
         if not workspace.notify_fifo.exists():
             return None

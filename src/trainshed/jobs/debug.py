@@ -6,7 +6,7 @@ from msgspec import structs
 
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
-from trainshed.executor.inspection import HostProcess, ProcessStack, Question
+from trainshed.executor.inspection import HostProcess, ProcessStack
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.service import JobService
 
@@ -18,17 +18,17 @@ def locate(jobs: JobService, job: Job, host: str) -> HostProcess | None:
     names = [each.name for each in job.spec.hosts]
     if host not in names:
         raise BadRequest(f"{job.spec.name} has no host {host}, only {', '.join(names)}.")
-    return jobs.ask(job, Question()).launchers.get(host)
+    return None if job.state.status.ended else jobs.hosts(job).locate().get(host)
 
 
 def stacks(jobs: JobService, job: Job) -> list[ProcessStack]:
-    answer = jobs.ask(job, Question(stacks=True))
-    if not answer.launchers:
+    hosts = jobs.hosts(job)
+    if job.state.status.ended or not hosts.locate():
         raise WrongStatus(
             f"{job.spec.name} is {job.state.secondary_status}, so it has no processes."
         )
     order = [host.name for host in job.spec.hosts]
-    return sorted(answer.stacks, key=lambda process: order.index(process.host))
+    return sorted(hosts.dump_stacks(), key=lambda process: order.index(process.host))
 
 
 def create_debug_job(jobs: JobService, job: Job, owner: str | None) -> str:

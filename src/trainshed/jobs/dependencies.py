@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from trainshed.backends.base import Backend
 from trainshed.core.errors import Problem
-from trainshed.executor.local import LocalExecutor
-from trainshed.jobs.backend import Backend
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.warm_pools import WarmPools
 from trainshed.runtimes.provider import Runtimes
@@ -15,7 +14,6 @@ from trainshed.store.store import Store
 @dataclass(frozen=True)
 class JobDependencies:
     store: Store
-    executor: LocalExecutor
     backend: Backend
     address: Address
     runtimes: Runtimes

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from msgspec import json, structs
+from msgspec import structs
 
+from trainshed.backends.base import AttemptContext, AttemptHandle, Reservation
 from trainshed.config import Config, load_config
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.events import Fault, Stage, StopReason
 from trainshed.core.findings import Cause, Severity
 from trainshed.core.job import EndReason, Job, JobState, SecondaryStatus, Status
-from trainshed.core.plan import Gpu, Plan
+from trainshed.core.plan import Gpu
 from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.render import describe
-from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.errors import ExceedsCapacity
@@ -36,9 +36,9 @@ from trainshed.jobs.inputs.staging import Staging
 from trainshed.jobs.monitor.event_consumer import EventConsumer
 from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
 from trainshed.jobs.pending import PendingTimer
-from trainshed.jobs.prepare import preflight
+from trainshed.jobs.prepare import allocation, preflight
 from trainshed.jobs.prepare.cancellation import unless_cancelled
-from trainshed.jobs.prepare.node import AttemptContext, ProgressThrottle
+from trainshed.jobs.prepare.node import ProgressThrottle
 from trainshed.jobs.time_limits import preparation_limit
 from trainshed.jobs.writer import JobWriter
 from trainshed.preflight.run import PreflightReport
@@ -71,7 +71,7 @@ class Runner:
         self._cancelled = threading.Event()
         self._ran_out: StopReason | None = None  # the limit that cancelled its preparation
         self._hurried = threading.Event()
-        self._handle = self._find(job)
+        self._handle = dependencies.backend.recover(job, self._workspace(job))
         self._in_line = False
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
         if job.state.status is Status.STOPPING:
@@ -105,11 +105,6 @@ class Runner:
 
     def join(self) -> None:
         self._thread.join()
-
-    def _find(self, job: Job) -> AttemptHandle | None:
-        if job.state.attempt.upload_only:
-            return self._dependencies.executor.find(self._workspace(job))
-        return self._dependencies.backend.recover(job, self._workspace(job))
 
     def _run(self, on_done: Callable[["Runner"], None]) -> None:
         try:
@@ -187,10 +182,7 @@ class Runner:
     def _launch(self, job: Job, workspace: Workspace) -> AttemptHandle:
         try:
             if job.state.attempt.upload_only:
-                self._dependencies.backend.await_files(job, self._cancelled)
-                plan = json.decode(workspace.plan.read_bytes(), type=Plan)
-                plan = structs.replace(plan, upload_only=True, stopped_for=None, packing_limit=None)
-                return self._dependencies.executor.start(workspace, plan)
+                return self._dependencies.backend.retry_upload(workspace, self._cancelled)
             return self._start(job, workspace)
         except StartAborted:
             raise
@@ -253,7 +245,7 @@ class Runner:
             with self._within_time_limits(job):
                 self._preflight(job, config, listings)
         began = time.monotonic()
-        gpus = self._await_turn(job, config)
+        gpus, reservation = self._await_turn(job, config)
         if time.monotonic() - began > FRESH_SECONDS:
             listings = Listings(self._dependencies.store, job.spec)
         with self._writer.commit() as state:
@@ -273,7 +265,13 @@ class Runner:
             context = AttemptContext(
                 job, config, workspace, gpus, staged, pool, report, self._cancelled
             )
-            return self._dependencies.backend.start(context, self._writer)
+            prepared = reservation.prepare(context)
+            for text in prepared.notices:
+                self._writer.log_notice(text)
+            with self._writer.commit() as state:
+                state.attempt.runtime_prefix = prepared.runtime_prefix
+                state.attempt.nodes = dict(prepared.nodes)
+            return prepared.start()
 
     def _show_progress(self, message: str) -> None:
         with self._writer.commit() as state:
@@ -308,11 +306,12 @@ class Runner:
     def _join_line(self, job: Job, config: Config) -> None:
         wanted = 0
         with suppress(UserError):  # the config has changed since; preparing the job will say so
-            wanted = self._dependencies.backend.gpus_wanted(job.spec, config)
+            available = len(self._dependencies.backend.capacity.gpus)
+            wanted = allocation.gpus_wanted(job.spec, config, available)
         self._dependencies.queue.join(job.id, job.spec.owner, wanted, config.limits)
         self._in_line = True
 
-    def _await_turn(self, job: Job, config: Config) -> list[Gpu]:
+    def _await_turn(self, job: Job, config: Config) -> tuple[list[Gpu], Reservation]:
         queue, pending = self._dependencies.queue, PendingTimer(job, self._writer, self._cancelled)
         if not self._in_line:
             self._join_line(job, config)
@@ -323,10 +322,10 @@ class Runner:
             if gpus is None:
                 with suppress(UserError):  # half edited. Raising a limit frees waiting jobs.
                     queue.set_limits(load_config(self._dependencies.store.home.config).limits)
-        self._dependencies.backend.reserve(job, config, pending.report)
+        reservation = self._dependencies.backend.reserve(job, config, pending.report)
         if self._cancelled.is_set():
             raise StartAborted(Outcome(EndReason.STOPPED))
-        return gpus
+        return gpus, reservation
 
     def _with_sudden_death_noted(self, workspace: Workspace) -> Job:
         job = self._dependencies.store.jobs.by_id(self.job_id)
@@ -366,11 +365,11 @@ class Runner:
         job = self._dependencies.store.jobs.by_id(job.id)
         workspace, denials = self._workspace(job), self._dependencies.denials
         logs = self._dependencies.store.logs
-        ask = partial(self._dependencies.backend.inspect, job, workspace)
+        access = self._dependencies.backend.hosts(workspace)
         failure_report = build_failure_report(
-            job, outcome, logs, workspace, ask, denials.pop(job.id, None)
+            job, outcome, logs, workspace, access, denials.pop(job.id, None)
         )
-        self._dependencies.backend.release(job)
+        self._dependencies.backend.release(job, workspace)
         if outcome.reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
             # A host that was cut off, and runs on, must not write beside the next attempt's.
             self._dependencies.store.jobs.replace_keys(job.id, new_keys())

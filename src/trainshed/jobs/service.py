@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trainshed.backends.base import HostAccess
 from trainshed.config import Config, load_config
 from trainshed.core.errors import Problem
 from trainshed.core.events import StopReason
@@ -16,7 +17,6 @@ from trainshed.core.job import Job, SecondaryStatus, Status
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.diagnose import diagnose
-from trainshed.executor.inspection import Answer, Question
 from trainshed.jobs import admission, state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.dry_run import DryRunSessions
@@ -53,7 +53,8 @@ class JobService:
         """Raises if it could never run."""
         config = load_config(self._home.config)
         admission.admit(spec, config, self._dependencies.store.objects)
-        self._dependencies.backend.admit(spec, config)
+        if limitation := self._dependencies.backend.sandbox_error(config):
+            admission.refuse_if_sandbox_needed(spec, config, limitation)
         return config
 
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
@@ -128,14 +129,10 @@ class JobService:
             warnings += [each for each in state.preflight_warnings if each.cause not in causes]
         return [*findings, *warnings]
 
-    def ask(self, job: Job, question: Question) -> Answer:
-        """Of the machines that its hosts are on."""
+    def hosts(self, job: Job) -> HostAccess:
+        """Gives access to the hosts of a job that hasn't ended."""
         workspace = Workspace(self._home.attempt_folder(job.id, job.state.attempt.number))
-        return (
-            Answer()
-            if job.state.status.ended
-            else self._dependencies.backend.inspect(job, workspace, question)
-        )
+        return self._dependencies.backend.hosts(workspace)
 
     def note_denial(self, job: Job, denial: Problem) -> None:
         """Remembers a request that the job's role was denied, to explain a later failure."""

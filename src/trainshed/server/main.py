@@ -18,14 +18,15 @@ from trainshed.api import cloudwatch, iam, internal, kms, logs, s3, sagemaker, s
 from trainshed.app import App
 from trainshed.aws_protocol.app import build_app
 from trainshed.aws_protocol.header_limit import HeaderLimitProtocol
+from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.cluster.routes import node_route
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.backends.ray.driver_client import RayDriverClient
 from trainshed.config import CurrentConfig
 from trainshed.console.app import console_routes
 from trainshed.console.monitoring import monitoring_routes
 from trainshed.core.errors import UserError
+from trainshed.executor.local import LocalExecutor
 from trainshed.external_buckets.routing import RoutedStore
 from trainshed.job_kinds.training.spec import to_spec
 from trainshed.server.callers import Callers
@@ -57,12 +58,13 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         options = _options_for(store, options, previous)
         listening = listen(options, previous)
         address, cluster = listening.address, None
+        executor = LocalExecutor(home, prefork=not options.ray)
         if options.ray:
             registry = NodeRegistry(RayDriverClient(options.ray, home.ray_log), address, settings)
             name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
-            cluster = RayBackend(store, registry, name, own_certificate(options))
+            cluster = ClusterBackend(store, executor, registry, name, own_certificate(options))
         write_address(home, address)
-        app = App(store, address, cluster, to_spec)
+        app = App(store, address, executor, cluster, to_spec)
         services = [
             sagemaker.service.bind(app),
             sagemaker.invoke_endpoint.service.bind(app),

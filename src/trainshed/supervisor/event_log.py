@@ -4,7 +4,9 @@ import os
 import threading
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec import json
 
@@ -13,7 +15,23 @@ from trainshed.util.full_disk import is_disk_full
 from trainshed.util.units import MIB
 
 MAX_BACKLOG_BYTES = 16 * MIB
+BATCH_BYTES = 2 * MIB
 RETRY_SECONDS = 0.2
+
+
+def read_lines(path: Path, offset: int) -> list[bytes]:
+    """Reads a batch of an event log's lines from `offset`, and leaves a half-written one unread."""
+    with suppress(FileNotFoundError):
+        if path.stat().st_size > offset:
+            with path.open("rb") as event_log:
+                event_log.seek(offset)
+                return whole_lines(event_log)
+    return []
+
+
+def whole_lines(event_log: BinaryIO) -> list[bytes]:
+    """Reads up to the first half-written line, whose end might otherwise pass for a line."""
+    return list(takewhile(lambda line: line.endswith(b"\n"), event_log.readlines(BATCH_BYTES)))
 
 
 class EventLog:

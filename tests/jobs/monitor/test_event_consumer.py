@@ -1,6 +1,6 @@
 import io
 
-from trainshed.jobs.monitor.event_consumer import whole_lines
+from trainshed.supervisor.event_log import whole_lines
 
 
 class BeingWritten(io.RawIOBase):

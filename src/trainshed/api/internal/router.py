@@ -8,7 +8,7 @@ from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError
 from trainshed.aws_protocol.service import OWN_SERVICE, Handler, Reply, Request, Service
-from trainshed.backends.ray.backend import RayBackend
+from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
 from trainshed.jobs.ownership import NotOwner
@@ -23,7 +23,7 @@ class InternalContext:
     app: App
     jobs: JobService
     store: Store
-    cluster: RayBackend | None
+    cluster: ClusterBackend | None
     shut_down: Callable[[], None]
 
     def job(self, request: Request) -> Job:

@@ -12,7 +12,6 @@ from msgspec import Struct, field, json
 from trainshed.backends.cluster.messages import AgentBootstrap, NodeReady
 from trainshed.backends.cluster.placement import Node, Resources
 from trainshed.core.workspace import Workspace
-from trainshed.executor.inspection import Answer, Question
 from trainshed.supervisor.data.unpacking import unpack_host_folders
 from trainshed.util.files import write_atomically
 
@@ -50,7 +49,7 @@ class AgentSession:
         self.event_log = self.folder / "events.jsonl"
         self.heard = time.monotonic()
         self.lost = self.left = False
-        self.questions: dict[str, tuple[Question, Future[Answer]]] = {}
+        self.questions: dict[str, tuple[bytes, Future[bytes]]] = {}
         self._workspace = workspace
         self._changed = changed
         self._unpacking = threading.Lock()

@@ -10,16 +10,23 @@ from pathlib import Path
 
 from msgspec import Struct, field, json, structs
 
+from trainshed.backends.base import AttemptHandle
 from trainshed.backends.cluster.agent_session import AgentSession, NodeAssignment
 from trainshed.backends.cluster.messages import AgentCommands, NetworkMode
 from trainshed.core.errors import UserError
-from trainshed.core.events import Event, Fault, Finished, Packing, Stage, StopBegan, StopReason
+from trainshed.core.events import (
+    Event,
+    Fault,
+    Finished,
+    Packing,
+    RuntimeReady,
+    Stage,
+    StopBegan,
+    StopReason,
+)
 from trainshed.core.job import Attempt, Job
 from trainshed.core.plan import Peer, Plan, SandboxCapabilities
 from trainshed.core.workspace import Workspace
-from trainshed.executor.base import AttemptHandle
-from trainshed.executor.inspection import Answer, Question, combined
-from trainshed.executor.invoke import INVOCATION_SECONDS
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs.time_limits import preparation_limit, run_limit
 from trainshed.runtimes.errors import BuildCancelled
@@ -29,7 +36,7 @@ from trainshed.supervisor.packing_cutoff import PackingCutoff
 from trainshed.util.file_trees import remove_tree
 from trainshed.util.files import write_atomically
 
-LOOK_SECONDS, ANSWER_SECONDS, LEAVING_SECONDS = 1, 15, 10
+LOOK_SECONDS, LEAVING_SECONDS = 1, 10
 LEAST_SECONDS_TO_BEGIN = 30
 ABANDONING_SECONDS = 15  # for nodes to say that their hosts have ended
 GATHERING_SECONDS = 0.02  # for each node
@@ -169,20 +176,19 @@ class ClusterAttempt:
         if self._packer:
             self._packer.close()
 
-    def ask(self, question: Question) -> Answer:
+    def call_agents(self, question: bytes, patience: float) -> list[bytes]:
         key = secrets.token_hex(4)
         sessions = [p for p in self.sessions if p.has("begun") and not p.lost]
         for session in sessions:
             session.questions[key] = question, Future()
         self._announce()
-        patience = ANSWER_SECONDS + INVOCATION_SECONDS * bool(question.invocation)
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and not self._over:
             awaited = [session.questions[key][1] for session in sessions if not session.lost]
             if not wait(awaited, LOOK_SECONDS).not_done:
                 break
         replies = [session.questions.pop(key)[1] for session in sessions]
-        return combined(reply.result() for reply in replies if reply.done())
+        return [reply.result() for reply in replies if reply.done()]
 
     def end(self) -> None:
         """An encrypted job's plain files must be gone before it shows as ended."""
@@ -293,8 +299,7 @@ class ClusterAttempt:
             upload_only=True,
         )
         write_atomically(self.workspace.plan, json.encode(plan))
-        with self._store.jobs.edit(self.job.id) as state:
-            state.attempt.runtime_prefix = plan.runtime.prefix
+        self._record(RuntimeReady(plan.runtime.prefix))
         self._peers = sorted(
             (p for ready in ready_nodes for p in ready.peers), key=lambda p: order.index(p.host)
         )

@@ -7,8 +7,7 @@ from msgspec import Struct, field
 
 from trainshed.core.events import StopReason
 from trainshed.core.job import Job
-from trainshed.core.plan import Peer, Plan
-from trainshed.jobs.inputs.staging import Staged
+from trainshed.core.plan import Peer, Plan, Staged
 
 NODE_PATH = "/_node"  # no bucket can have this name
 PROTOCOL = 1

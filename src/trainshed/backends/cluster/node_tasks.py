@@ -12,12 +12,11 @@ from typing import Any
 
 from msgspec import structs
 
+from trainshed.backends.base import AttemptContext
 from trainshed.backends.cluster.disk_archive import add_folder
 from trainshed.backends.cluster.messages import InputFile, NetworkMode, NodeTask
 from trainshed.config import to_table
-from trainshed.core.plan import FolderInput
-from trainshed.jobs.inputs.staging import Staged
-from trainshed.jobs.prepare.node import AttemptContext
+from trainshed.core.plan import FolderInput, Staged
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.util.file_trees import walk_path
 from trainshed.util.units import MIB

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.cluster.placement import Node, Resources
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
 
 
@@ -26,7 +26,7 @@ class Overview(Struct, frozen=True):
     nodes: list[NodeRow]
 
 
-def overview(cluster: RayBackend | None) -> Overview:
+def overview(cluster: ClusterBackend | None) -> Overview:
     """Raises UserError if Ray can't be reached."""
     if cluster is None:
         raise UserError(

@@ -14,10 +14,9 @@ from starlette.routing import Route
 
 from trainshed.backends.cluster.agent_session import AgentSession
 from trainshed.backends.cluster.attempt import ClusterAttempt
+from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.cluster.messages import NODE_PATH
-from trainshed.backends.ray.backend import RayBackend
 from trainshed.core.errors import UserError
-from trainshed.executor.inspection import Answer
 from trainshed.store.objects.blobs import read_blocks
 from trainshed.util.full_disk import is_disk_full
 from trainshed.util.units import MIB
@@ -27,7 +26,7 @@ MAX_BODY_BYTES = 64 * MIB
 QUICK_BYTES = 65536
 
 
-def node_route(cluster: RayBackend) -> Route:
+def node_route(cluster: ClusterBackend) -> Route:
     async def endpoint(request: Request) -> Response:
         found = cluster.session_of(request.headers.get("authorization", "").removeprefix("Bearer "))
         if found is None:
@@ -138,14 +137,14 @@ def _question(
     cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
 ) -> Response:
     asked = session.questions.get(key)
-    return Response(json.encode(asked[0]) if asked else b"{}")
+    return Response(asked[0] if asked else b"")
 
 
 def _answer(
     cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
 ) -> Response:
     if (asked := session.questions.get(key)) and not asked[1].done():
-        asked[1].set_result(json.decode(body, type=Answer))
+        asked[1].set_result(body)
     return Response()
 
 

@@ -12,8 +12,7 @@ from trainshed.controllers.reconciler import Reconciler
 from trainshed.core.errors import UserError
 from trainshed.core.job import EndReason, Job, Status
 from trainshed.core.spec import JobKind, JobSpec
-from trainshed.executor.inspection import Question
-from trainshed.executor.invoke import NO_ANSWER, InvokeRequest, InvokeResponse
+from trainshed.executor.invoke import InvokeRequest, InvokeResponse
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.finish.failure_reason import ALGORITHM_ERROR_PREFIX
 from trainshed.jobs.service import JobService
@@ -107,8 +106,7 @@ class EndpointController:
         weights = list(variants.values()) if any(variants.values()) else None
         variant = variant or random.choices(list(variants), weights)[0]
         job = random.choice([job for instance, job in routes if instance.variant == variant])
-        inference = self._jobs.ask(job, Question(invocation=invocation)).inference
-        return job, inference or InvokeResponse(NO_ANSWER, b"The instance's node doesn't answer.")
+        return job, self._jobs.hosts(job).invoke(invocation)
 
     def _reconcile(self, name: str) -> None:
         wanted: list[EndpointInstance] = []

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from msgspec import json, structs
 
+from trainshed.backends.base import HostAccess
 from trainshed.core.events import HostExited
 from trainshed.core.evidence import (
     Evidence,
@@ -22,7 +23,6 @@ from trainshed.diagnosis.helpers import paths_in
 from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.excerpt import GAP
 from trainshed.diagnosis.parsing.log import read_entries
-from trainshed.executor.inspection import Ask, Question
 from trainshed.executor.missing_paths import DATA
 from trainshed.store.logs import LogStore
 from trainshed.util.units import GIB, MIB
@@ -35,7 +35,7 @@ def gather(
     job: Job,
     logs: LogStore,
     workspace: Workspace,
-    ask: Ask,
+    access: HostAccess,
     ending: FinalStatus,
     failure: HostExited | None,
     reasons: list[str],
@@ -56,7 +56,7 @@ def gather(
         plan = json.decode(workspace.plan.read_bytes(), type=Plan)
         evidence.local.own_image = plan.runtime.image is not None
         if failure:
-            _add_host_facts(evidence, evidence.local, job, plan, ask, failure.host)
+            _add_host_facts(evidence, evidence.local, job, plan, access, failure.host)
     return evidence
 
 
@@ -80,7 +80,7 @@ def log_entries(job: Job, logs: LogStore) -> list[LogEntry]:
 
 
 def _add_host_facts(
-    evidence: Evidence, local: LocalRunFacts, job: Job, plan: Plan, ask: Ask, name: str
+    evidence: Evidence, local: LocalRunFacts, job: Job, plan: Plan, access: HostAccess, name: str
 ) -> None:
     host = next(host for host in plan.hosts if host.name == name)
     type_name = next(host.instance_type for host in job.spec.hosts if host.name == name)
@@ -105,4 +105,4 @@ def _add_host_facts(
         # An image's own files aren't on the host's disk.
         if asker in hosts and (not plan.runtime.image or path.startswith(DATA))
     }
-    local.lookups = ask(Question(paths=paths, cwd=cwd)).lookups if paths else []
+    local.lookups = access.find_paths(paths, cwd) if paths else []

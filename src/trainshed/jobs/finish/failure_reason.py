@@ -3,6 +3,7 @@
 import logging
 from typing import NamedTuple
 
+from trainshed.backends.base import HostAccess
 from trainshed.core.errors import Problem
 from trainshed.core.events import HostExited
 from trainshed.core.evidence import FinalStatus
@@ -20,7 +21,6 @@ from trainshed.diagnosis.job_kind_advice import for_its_kind
 from trainshed.diagnosis.no_error import quote_failure_file
 from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.rule import all_rules
-from trainshed.executor.inspection import Ask
 from trainshed.jobs.finish.end_reason import Outcome
 from trainshed.jobs.finish.evidence import gather
 from trainshed.store.logs import LogStore
@@ -48,7 +48,7 @@ def build_failure_report(
     outcome: Outcome,
     logs: LogStore,
     workspace: Workspace,
-    ask: Ask,
+    access: HostAccess,
     denial: Problem | None,
 ) -> FailureReport:
     """Explains an ended attempt. `denial` is the last request that the job's role was refused."""
@@ -58,7 +58,7 @@ def build_failure_report(
         return _from_problem(outcome.problem, outcome.reason)
     if outcome.reason is EndReason.INTERRUPTED:
         return FailureReport([])
-    findings = _diagnosed(job, outcome, logs, workspace, ask)
+    findings = _diagnosed(job, outcome, logs, workspace, access)
     if denial and findings and findings[0].cause is Cause.ACCESS_DENIED:
         fix = denial.fix or findings[0].fix
         findings[0] = amended(
@@ -86,7 +86,7 @@ def _client_error(findings: list[Finding]) -> FailureReport:
 
 
 def _diagnosed(
-    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, ask: Ask
+    job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, access: HostAccess
 ) -> list[Finding]:
     failure = outcome.failure
     if job.spec.kind is JobKind.ENDPOINT and not failure:
@@ -99,7 +99,7 @@ def _diagnosed(
             reasons.append(failure.scripts_own_reason)
     try:
         ending = FinalStatus.FAILED if failure else ending
-        evidence = gather(job, logs, workspace, ask, ending, failure, reasons)
+        evidence = gather(job, logs, workspace, access, ending, failure, reasons)
         findings = diagnose(evidence)
         if ending is FinalStatus.COMPLETED:
             crashes = {exit_.host: exit_.crashes for exit_ in job.state.attempt.exits}

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from msgspec import DecodeError, json, structs
 
+from trainshed.backends.base import AttemptHandle
 from trainshed.core.events import CheckpointReady, Event, EventRecord, Fault, FileReady, Stage
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job
 from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.helpers import error as error_finding
-from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.finish.failure_reason import FAILURE_REASON_LIMIT
@@ -65,7 +65,7 @@ def give_up(
         _try(lambda: apply_last_events(handle))
         _try(lambda: _keep_announced_files(store, job.id, workspace, handle))
         _try(handle.close)
-    _try(lambda: dependencies.backend.release(job))
+    _try(lambda: dependencies.backend.release(job, workspace))
     _try(lambda: store.jobs.replace_keys(job.id, new_keys()))
     _try(lambda: _record_failure(dependencies, store.jobs.by_id(job.id), workspace, error))
     dependencies.queue.leave(job.id)

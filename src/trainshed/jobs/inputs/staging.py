@@ -12,11 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from msgspec import Struct
-
 from trainshed.config import Config
 from trainshed.core.findings import Cause
-from trainshed.core.plan import FolderInput, Mount, PipeInput, PipePart
+from trainshed.core.plan import FolderInput, HostInputs, Mount, PipeInput, PipePart, Staged
 from trainshed.core.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.core.workspace import Workspace
 from trainshed.jobs.errors import BadRequest
@@ -32,18 +30,6 @@ from trainshed.util.units import MIB, format_size
 
 LINKS_PER_BATCH = 5000
 DOWNLOADS = 8
-
-
-class HostInputs(Struct):
-    channels: list[FolderInput | PipeInput] = []
-    mounts: list[Mount] = []
-    volume_bytes: int = 0
-    channel_bytes: dict[str, int] = {}
-
-
-class Staged(Struct, frozen=True):
-    hosts: dict[str, HostInputs]
-    code_archive: str | None
 
 
 class Staging:

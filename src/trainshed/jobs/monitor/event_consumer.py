@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 from math import isfinite
 from pathlib import Path
-from typing import BinaryIO
 
 from msgspec import DecodeError, json
 
+from trainshed.backends.base import AttemptHandle
 from trainshed.core import events
 from trainshed.core.events import EventRecord, Fault, Stage, StopReason
 from trainshed.core.findings import Finding
@@ -19,7 +17,6 @@ from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.live import LiveChecks
 from trainshed.diagnosis.render import describe
 from trainshed.diagnosis.rules.collective_timeout import describe_stall, in_collective
-from trainshed.executor.base import AttemptHandle
 from trainshed.jobs import state_machine
 from trainshed.jobs.monitor.metrics import MetricReader, meter_values
 from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
@@ -27,9 +24,9 @@ from trainshed.jobs.monitor.uploader import Uploader
 from trainshed.jobs.writer import JobWriter
 from trainshed.store.metrics import WHOLE_JOB, Point
 from trainshed.store.store import Store
-from trainshed.util.units import MIB, format_duration, format_size
+from trainshed.supervisor.event_log import read_lines
+from trainshed.util.units import format_duration, format_size
 
-BATCH_BYTES = 2 * MIB
 _decode = json.Decoder(EventRecord).decode
 _STOP_NOTICES = {
     StopReason.REQUESTED: "Stopping, as asked.",
@@ -62,7 +59,7 @@ class EventConsumer:
         alive, event_logs = True, [self._workspace.event_log, *handle.node_event_logs]
         self._offsets += [0] * (len(event_logs) - len(self._offsets))
         while not self._finished:
-            if any(batches := list(map(_read, event_logs, self._offsets))):
+            if any(batches := _read_batches(event_logs, self._offsets)):
                 self._apply(batches)
             elif alive:
                 alive = handle.wait()
@@ -167,18 +164,14 @@ class EventConsumer:
             self._writer.log_notice(text, host)
 
 
-def _read(path: Path, offset: int) -> list[bytes]:
-    with suppress(FileNotFoundError):
-        if path.stat().st_size > offset:
-            with path.open("rb") as event_log:
-                event_log.seek(offset)
-                return whole_lines(event_log)
-    return []
+def _read_batches(event_logs: Sequence[Path], offsets: Sequence[int]) -> list[list[bytes]]:
+    """Reads a batch of lines from the workspace's event log, which is first, and from each node's.
 
-
-def whole_lines(event_log: BinaryIO) -> list[bytes]:
-    """A line that is half written may be finished as we read, and its end would pass for a line."""
-    return list(takewhile(lambda line: line.endswith(b"\n"), event_log.readlines(BATCH_BYTES)))
+    The workspace's events, such as Finished, follow from the nodes'. So they are read first, and
+    held back until the nodes' have all been applied.
+    """
+    own, *of_nodes = map(read_lines, event_logs, offsets)
+    return [[] if any(of_nodes) else own, *of_nodes]
 
 
 def _change_state(state: JobState, record: EventRecord) -> None:
@@ -195,6 +188,8 @@ def _change_state(state: JobState, record: EventRecord) -> None:
             attempt.serving = True
         case events.Preparing(message) if not attempt.training_started:
             state_machine.advance(state, SecondaryStatus.DOWNLOADING, message, record.at)
+        case events.RuntimeReady(prefix):
+            attempt.runtime_prefix = prefix
         case events.TrainingBegan() if not attempt.training_started:
             attempt.training_started = record.at
             state_machine.advance(state, SecondaryStatus.TRAINING, at=record.at)

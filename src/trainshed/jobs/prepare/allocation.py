@@ -1,6 +1,6 @@
 """What each host gets: its instance type as a ceiling, cut down to this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -62,8 +62,7 @@ def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
 
 def allocations(spec: JobSpec, config: Config, machine: Machine) -> dict[str, HostAllocation]:
     instances = {host.name: instance_type(host.instance_type, config) for host in spec.hosts}
-    # Launchers expect hosts to be alike, so GPUs are split evenly or not used.
-    gpus_each = len(machine.gpus) // max(sum(bool(i.gpus) for i in instances.values()), 1)
+    gpus_each = _gpus_each(instances.values(), len(machine.gpus))
     return {
         host: HostAllocation(
             instance,
@@ -73,6 +72,18 @@ def allocations(spec: JobSpec, config: Config, machine: Machine) -> dict[str, Ho
         )
         for host, instance in instances.items()
     }
+
+
+def gpus_wanted(spec: JobSpec, config: Config, available: int) -> int:
+    """Returns how many of the `available` GPUs the job's hosts take in all."""
+    instances = [instance_type(host.instance_type, config) for host in spec.hosts]
+    gpus_each = _gpus_each(instances, available)
+    return sum(min(instance.gpus, gpus_each) for instance in instances)
+
+
+def _gpus_each(instances: Iterable[InstanceType], available: int) -> int:
+    """Splits GPUs evenly among the hosts that want any, since launchers expect equal hosts."""
+    return available // max(sum(bool(instance.gpus) for instance in instances), 1)
 
 
 def differences(allocated: HostAllocation, machine: Machine) -> Sequence[str]:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainshed.core.plan import FolderInput, Mount
+from trainshed.core.plan import FolderInput, Mount, Staged
 from trainshed.core.runtime import Runtime
 from trainshed.core.spec import JobSpec
-from trainshed.jobs.inputs.staging import Staged
 from trainshed.runtimes.image_uri import parse_image
 from trainshed.runtimes.tools import provide_mpi
 

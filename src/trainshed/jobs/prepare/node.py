@@ -1,19 +1,14 @@
 """Gets one machine ready for its hosts of an attempt, and makes their plan. Safe to do again."""
 
-import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-from trainshed.config import Config
-from trainshed.core.job import Job
-from trainshed.core.plan import Gpu, Plan
-from trainshed.core.workspace import Workspace
+from trainshed.backends.base import AttemptContext
+from trainshed.core.plan import Plan
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
 from trainshed.jobs.admission import refuse_if_sandbox_needed
-from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import allocation
 from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.launchers import launcher_needs
@@ -42,20 +37,6 @@ class ProgressThrottle:
         if now >= self._next:
             self._next = now + min(2 + (now - self._began) / 5, 20)
             self._show(f"{doing}: {progress}")
-
-
-@dataclass(frozen=True)
-class AttemptContext:
-    """An attempt whose turn has come, and whose inputs are in its workspace."""
-
-    job: Job
-    config: Config
-    workspace: Workspace
-    gpus: list[Gpu]
-    staged: Staged
-    pool: Path | None
-    report: ProgressThrottle
-    cancelled: threading.Event
 
 
 @dataclass(frozen=True)

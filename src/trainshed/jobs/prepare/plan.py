@@ -18,11 +18,11 @@ from trainshed.core.plan import (
     PortForward,
     Reserves,
     SandboxCapabilities,
+    Staged,
 )
 from trainshed.core.runtime import Runtime
 from trainshed.core.spec import ML_ROOT, Host, JobKind, JobSpec
 from trainshed.executor.base import Machine
-from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import model_hub_cache
 from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.config_files import config_files

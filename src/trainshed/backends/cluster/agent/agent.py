@@ -19,6 +19,7 @@ from trainshed.backends.cluster.agent.server_client import (
     ServerClient,
 )
 from trainshed.backends.cluster.agent.upload import NodeUploader
+from trainshed.backends.cluster.host_calls import reply_to
 from trainshed.backends.cluster.messages import (
     AgentBootstrap,
     AgentCommands,
@@ -30,7 +31,7 @@ from trainshed.core.errors import UserError
 from trainshed.core.events import Event, Fault, Output, Preparing, Stage, notice
 from trainshed.core.plan import MultiNodeNetwork, Plan
 from trainshed.core.workspace import Workspace
-from trainshed.executor.inspection import Question, answer
+from trainshed.executor.inspection import LocalHosts
 from trainshed.executor.local import LocalAttemptHandle, LocalExecutor
 from trainshed.jobs.prepare.node import ProgressThrottle
 from trainshed.runtimes.errors import BuildCancelled
@@ -205,8 +206,8 @@ class NodeAgent:
             self._answering.submit(self._answer, key)
 
     def _answer(self, key: str) -> None:
-        question = json.decode(self._client.call("question", key=key), type=Question)
-        self._client.call("answer", json.encode(answer(self._workspace, question)), key=key)
+        if call := self._client.call("question", key=key):
+            self._client.call("answer", reply_to(call, LocalHosts(self._workspace)), key=key)
 
 
 def _claim(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import psutil
 from msgspec import json, structs
 
+from trainshed.backends.base import AttemptContext
 from trainshed.backends.cluster.agent.capabilities import find_wireguard
 from trainshed.backends.cluster.agent.download import InputCache, fetch
 from trainshed.backends.cluster.agent.server_client import ServerClient
@@ -15,13 +16,12 @@ from trainshed.backends.cluster.messages import NetworkMode, NodeTask
 from trainshed.config import Config, from_table, load_config
 from trainshed.core.errors import UserError
 from trainshed.core.job import SecondaryStatus
-from trainshed.core.plan import FolderInput, Peer, Plan, Tunnel
+from trainshed.core.plan import FolderInput, Peer, Plan, Staged, Tunnel
 from trainshed.core.workspace import Workspace
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
-from trainshed.jobs.inputs.staging import Staged
 from trainshed.jobs.prepare import allocation
-from trainshed.jobs.prepare.node import AttemptContext, NodePreparer, ProgressThrottle
+from trainshed.jobs.prepare.node import NodePreparer, ProgressThrottle
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home

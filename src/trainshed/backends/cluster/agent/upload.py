@@ -14,7 +14,7 @@ from trainshed.backends.cluster.agent.server_client import ServerClient
 from trainshed.backends.cluster.disk_archive import add_folder
 from trainshed.core.events import CheckpointReady, EventRecord, FileReady
 from trainshed.core.workspace import Workspace
-from trainshed.jobs.monitor.event_consumer import whole_lines
+from trainshed.supervisor.event_log import read_lines
 from trainshed.util.units import MIB
 
 BLOCK_BYTES = 8 * MIB
@@ -31,8 +31,8 @@ class NodeUploader:
         self._lock = threading.Lock()
 
     def upload_events(self) -> None:
-        with self._lock, self._workspace.event_log.open("rb") as event_log:
-            while event_log.seek(self._offset) >= 0 and (lines := whole_lines(event_log)):
+        with self._lock:
+            while lines := read_lines(self._workspace.event_log, self._offset):
                 names = [file.name for line in lines for file in _announced_files(line)]
                 # All are taken first, or a job that saves fast would outdate each set half-way.
                 paths = [self._workspace.take_from_outbox(name) for name in names]

@@ -6,11 +6,21 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec import DecodeError, json
 
+from trainshed.backends.base import (
+    AttemptContext,
+    AttemptHandle,
+    Capacity,
+    HostAccess,
+    PreparedAttempt,
+    Reservation,
+)
 from trainshed.backends.cluster.agent_session import AgentSession, HostPlacement, NodeAssignment
 from trainshed.backends.cluster.attempt import ClusterAttempt, ClusterAttemptState
+from trainshed.backends.cluster.host_calls import RemoteHosts
 from trainshed.backends.cluster.messages import AgentBootstrap, NetworkMode
 from trainshed.backends.cluster.node_tasks import task_for
 from trainshed.backends.cluster.nodes import NodeRegistry
@@ -18,14 +28,11 @@ from trainshed.backends.ray.driver_client import RayUnreachable
 from trainshed.backends.ray.placement_groups import Reservations, needs_tunnel
 from trainshed.config import Config
 from trainshed.core.job import Job
-from trainshed.core.plan import Gpu
-from trainshed.core.spec import JobSpec
 from trainshed.core.workspace import Workspace
-from trainshed.executor.inspection import Answer, Question, answer
+from trainshed.executor.base import SandboxLimitation
+from trainshed.executor.inspection import LocalHosts
 from trainshed.executor.local import LocalAttemptHandle, LocalExecutor
 from trainshed.jobs.errors import BadRequest
-from trainshed.jobs.prepare.node import AttemptContext
-from trainshed.jobs.writer import JobWriter
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.store import Store
 from trainshed.util.files import write_atomically
@@ -41,17 +48,21 @@ _NOTICES = {
 }
 
 
-class RayBackend:
-    gpus: Sequence[Gpu] = ()  # Ray hands them out
-    default_max_jobs = math.inf
+class ClusterBackend:
+    capacity = Capacity(gpus=(), default_max_jobs=math.inf)
 
     def __init__(
-        self, store: Store, registry: NodeRegistry, name: str, certificate: str | None
+        self,
+        store: Store,
+        executor: LocalExecutor,
+        registry: NodeRegistry,
+        name: str,
+        certificate: str | None,
     ) -> None:
         self.registry = registry
         self.cluster_attempts: dict[int, ClusterAttempt] = {}
         self._store = store
-        self._executor = LocalExecutor(store.home)
+        self._executor = executor
         self._certificate = certificate
         self._reservations = Reservations(registry, name)
         self._placed: dict[
@@ -76,20 +87,20 @@ class RayBackend:
         found[1].heard = time.monotonic()
         return found
 
-    def admit(self, spec: JobSpec, config: Config) -> None:
-        pass  # what a node can do is known only once there is one
+    def sandbox_error(self, config: Config) -> SandboxLimitation | None:
+        if config.sandbox.mode == "off":
+            return self._executor.sandbox_error(config.sandbox)
+        return None
 
-    def gpus_wanted(self, spec: JobSpec, config: Config) -> int:
-        return 0
-
-    def reserve(self, job: Job, config: Config, waiting: Callable[[str], None]) -> None:
+    def reserve(self, job: Job, config: Config, waiting: Callable[[str], None]) -> Reservation:
         placements, gpus = self._reservations.reserve(job, config, waiting)
         while not (choice := self._choose_network_mode(job, config, placements)):
             waiting("another job has the network of one of its nodes, and there is no wireguard-go")
             time.sleep(LOOK_SECONDS)
         self._placed[job.id] = placements, gpus, *choice
+        return self
 
-    def start(self, context: AttemptContext, writer: JobWriter) -> ClusterAttempt:
+    def prepare(self, context: AttemptContext) -> PreparedAttempt:
         job, workspace = context.job, context.workspace
         placements, gpus, network_mode, why = self._placed.pop(job.id)
         assignments = []
@@ -113,25 +124,24 @@ class RayBackend:
             )
             write_atomically(workspace.nodes / str(number) / "order.json", json.encode(task))
         workspace.outbox.mkdir()
-        writer.log_notice(
-            "Placed "
-            + ", ".join(f"{placement.host} on {placement.node.address}" for placement in placements)
-            + "."
-        )
+        nodes = {placement.host: placement.node.address for placement in placements}
+        notices = [f"Placed {', '.join(f'{host} on {node}' for host, node in nodes.items())}."]
         if network_mode in _NOTICES:
-            writer.log_notice(_NOTICES[network_mode].format(why))
-        with writer.commit() as state:
-            state.attempt.nodes = {
-                placement.host: placement.node.address for placement in placements
-            }
+            notices.append(_NOTICES[network_mode].format(why))
         attempt_state = ClusterAttemptState(
             assignments, network_mode, context.config.cluster.node_timeout_seconds
         )
+        start = partial(self._start, job, workspace, attempt_state)
+        return PreparedAttempt(start, notices, nodes=nodes)
+
+    def _start(
+        self, job: Job, workspace: Workspace, attempt_state: ClusterAttemptState
+    ) -> ClusterAttempt:
         write_atomically(workspace.cluster_attempt, json.encode(attempt_state))
         return self._take_up(job, workspace, attempt_state)
 
     def recover(self, job: Job, workspace: Workspace) -> ClusterAttempt | LocalAttemptHandle | None:
-        if not workspace.cluster_attempt.exists():
+        if job.state.attempt.upload_only or not workspace.cluster_attempt.exists():
             return self._executor.find(workspace)  # a server without --ray may have started it
         self._reservations.keep(job)
         return self._take_up(
@@ -140,11 +150,13 @@ class RayBackend:
             json.decode(workspace.cluster_attempt.read_bytes(), type=ClusterAttemptState),
         )
 
-    def inspect(self, job: Job, workspace: Workspace, question: Question) -> Answer:
-        cluster_attempt = self.cluster_attempts.get(job.id)
-        return cluster_attempt.ask(question) if cluster_attempt else answer(workspace, question)
+    def hosts(self, workspace: Workspace) -> HostAccess:
+        for cluster_attempt in list(self.cluster_attempts.values()):
+            if cluster_attempt.workspace.path == workspace.path:
+                return RemoteHosts(cluster_attempt.call_agents)
+        return LocalHosts(workspace)
 
-    def release(self, job: Job) -> None:
+    def release(self, job: Job, workspace: Workspace) -> None:
         if cluster_attempt := self.cluster_attempts.pop(job.id, None):
             if cluster_attempt.attempt_state.delivering:
                 self._delivering[job.id] = cluster_attempt
@@ -154,9 +166,11 @@ class RayBackend:
         self._direct.pop(job.id, None)
         self._reservations.release(job)
 
-    def await_files(self, job: Job, cancelled: threading.Event) -> None:
-        if cluster_attempt := self._delivering.get(job.id):
-            cluster_attempt.await_delivery(cancelled)
+    def retry_upload(self, workspace: Workspace, cancelled: threading.Event) -> AttemptHandle:
+        for cluster_attempt in list(self._delivering.values()):
+            if cluster_attempt.workspace.path == workspace.path:
+                cluster_attempt.await_delivery(cancelled)
+        return self._executor.start_packing(workspace)
 
     def _dismiss(self, cluster_attempt: ClusterAttempt) -> None:
         """Tells the nodes that the attempt is over, upon which they delete their part of it."""
@@ -180,7 +194,7 @@ class RayBackend:
                 ):
                     cluster_attempt = self._take_up(job, Workspace(file.parent), attempt_state)
                     cluster_attempt.close()
-                    self.release(job)
+                    self.release(job, cluster_attempt.workspace)
 
     def _end_deliveries(self) -> None:
         """Lets go of the nodes that have sent everything, or whose job has been deleted."""
