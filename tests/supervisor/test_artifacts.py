@@ -5,7 +5,7 @@ import pytest
 from support.jobs import Trainer, unique
 
 from trainshed.core.events import Packing
-from trainshed.jobs.monitor.event_consumer import upload_message
+from trainshed.jobs.monitor.state_changes import upload_message
 
 MODEL = 'os.chdir(os.environ["SM_MODEL_DIR"])\n'
 

@@ -1,4 +1,4 @@
-"""Who may run now: first come, first served, with each GPU given to one job."""
+"""Decides which jobs may run now."""
 
 import math
 import threading
@@ -11,6 +11,8 @@ from trainshed.util.units import count
 
 
 class Queue:
+    """Admits jobs in the order that they came, within the limits, and gives each GPU to one."""
+
     def __init__(self, gpus: Sequence[Gpu], default_max_jobs: float) -> None:
         self._default_max_jobs = default_max_jobs
         self._gpus = gpus
@@ -23,20 +25,26 @@ class Queue:
         self._running: dict[int, list[Gpu]] = {}
 
     def exempt(self, job_id: int) -> None:
-        """From the limits on running jobs, as an endpoint is, since it never ends."""
+        """Exempts a job that never ends, such as an endpoint's, from the limits on jobs."""
         self._exempt.add(job_id)
 
     def occupy(self, job_id: int, owner: str | None, gpus: list[Gpu]) -> None:
-        """For a job that was running before this server started."""
+        """Counts a job that was already running when this server started."""
         with self._lock:
             self._running[job_id], self._owners[job_id] = gpus, owner
 
     def join(self, job_id: int, owner: str | None, gpus: int, limits: Limits) -> None:
+        """Puts a job at the back of the queue."""
         with self._lock:
             self._waiting[job_id], self._owners[job_id] = gpus, owner
             self._turns[job_id] = threading.Event()
             self.set_limits(limits)
             self._admit()
+
+    def has(self, job_id: int) -> bool:
+        """Says whether the job has joined, and hasn't left since."""
+        with self._lock:
+            return job_id in self._owners
 
     def set_limits(self, limits: Limits) -> None:
         limit = limits.max_running_jobs or self._default_max_jobs
@@ -47,7 +55,7 @@ class Queue:
                 self._admit()
 
     def wait(self, job_id: int, deadline: float) -> list[Gpu] | None:
-        """The job's GPUs once its turn has come; None if it left, or at the deadline."""
+        """Waits for the job's turn and returns its GPUs, or None if the wait ends without one."""
         if turn := self._turns.get(job_id):
             turn.wait(deadline - time.time())
         with self._lock:
@@ -58,12 +66,13 @@ class Queue:
             return self._limit_in_the_way(job_id) or "other jobs or endpoints have the GPUs"
 
     def withdraw(self, job_id: int) -> None:
-        """Gives up a place in the line, but not a turn that has begun."""
+        """Ends a job's wait. A job that is already running keeps its slot."""
         with self._lock:
             self._end_wait(job_id)
             self._admit()
 
     def leave(self, job_id: int) -> None:
+        """Frees the job's slot and GPUs, or its place in the queue."""
         with self._lock:
             self._running.pop(job_id, None)
             self.withdraw(job_id)

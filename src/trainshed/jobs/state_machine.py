@@ -1,10 +1,10 @@
-"""The state machine: every change of a job's status, with AWS's wording."""
+"""Makes every change to a job's status, with AWS's wording."""
 
 import time
 
 from msgspec import structs
 
-from trainshed.core.events import Stage, StopReason
+from trainshed.core.events import Stage
 from trainshed.core.job import (
     Attempt,
     EndReason,
@@ -47,6 +47,7 @@ _ENDINGS = {
 
 
 def new_state(spec: JobSpec) -> JobState:
+    """Returns the state of a job that has just been created."""
     now = time.time()
     state = JobState(created=now, modified=now)
     if spec.keep_alive_seconds:
@@ -58,7 +59,7 @@ def new_state(spec: JobSpec) -> JobState:
 def enter(
     state: JobState, secondary_status: SecondaryStatus, message: str = "", at: float | None = None
 ) -> None:
-    """As on AWS, a new message within a phase replaces the old one."""
+    """Moves the job to a secondary status. If it has that one, only the message changes."""
     message = message or MESSAGES[secondary_status]
     state.modified = at = max(at or time.time(), state.modified)
     if state.transitions and state.secondary_status is secondary_status:
@@ -72,7 +73,7 @@ def enter(
 def advance(
     state: JobState, secondary_status: SecondaryStatus, message: str = "", at: float | None = None
 ) -> None:
-    """A step towards training, which a job that is being stopped no longer shows."""
+    """Moves the job a step towards training, unless it is being stopped."""
     if state.status is Status.IN_PROGRESS:
         enter(state, secondary_status, message, at)
 
@@ -85,14 +86,14 @@ def begin_stop(state: JobState) -> None:
 def end_attempt(
     state: JobState, spec: JobSpec, reason: EndReason, failure_reason: str | None, at: float
 ) -> None:
-    """Ends the job, or readies its next attempt."""
+    """Ends the job, or readies its next attempt if the reason calls for one."""
     attempt = state.attempt
     if attempt.training_started and not attempt.upload_only:
         state.trained_seconds += max(at - attempt.training_started, 0)
-    again = state.status is Status.IN_PROGRESS and not attempt.upload_only
-    if again and reason is EndReason.INTERRUPTED:
+    may_restart = not attempt.upload_only
+    if may_restart and reason is EndReason.INTERRUPTED:
         _next_attempt(state, SecondaryStatus.INTERRUPTED, at)
-    elif again and reason is EndReason.INTERNAL_ERROR and state.retries < spec.max_retries:
+    elif may_restart and reason is EndReason.INTERNAL_ERROR and state.retries < spec.max_retries:
         state.retries += 1
         _next_attempt(state, SecondaryStatus.RESTARTING, at)
     else:
@@ -100,9 +101,8 @@ def end_attempt(
 
 
 def begin_upload_again(state: JobState) -> None:
+    """Reopens an ended job for `retry-upload`, with an attempt that only packs and uploads."""
     previous = state.attempt
-    if previous.stop_reason is StopReason.INTERRUPTED:  # a job that has ended doesn't start again
-        previous.stop_reason = StopReason.REQUESTED
     state.attempt = Attempt(
         previous.number,
         training_started=previous.training_started,

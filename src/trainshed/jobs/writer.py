@@ -12,7 +12,10 @@ from trainshed.store.store import Store
 
 
 class JobWriter:
-    """Belongs to the job's runner, which is the only writer of its log."""
+    """Buffers a job's log lines and metric points until its next change of state.
+
+    It belongs to the job's runner, which is the only writer of the job's log.
+    """
 
     def __init__(self, store: Store, job: Job) -> None:
         self._store = store
@@ -21,7 +24,7 @@ class JobWriter:
         self.points: list[Point] = []
 
     def log_notice(self, text: str, host: str | None = None) -> None:
-        """A line of our own, by default in the first host's log."""
+        """Adds lines of trainshed's own to a host's log, by default the first host's."""
         printable = text.encode(errors="replace").decode()
         lines = self.lines[host or self._job.spec.hosts[0].name]
         lines += [(time.time(), notice(line)) for line in printable.splitlines()]
@@ -32,6 +35,10 @@ class JobWriter:
 
     @contextmanager
     def commit(self) -> Iterator[JobState]:
+        """Yields the job's state to change, then commits it with what is buffered.
+
+        The block runs inside a database transaction, so it must do no I/O.
+        """
         lines, points = self.lines, self.points
         self.discard()
         streams = {stream.name: stream for stream in self._store.logs.streams_of(self._job.id)}

@@ -26,9 +26,10 @@ from trainshed.core.events import (
 )
 from trainshed.core.job import Attempt, Job
 from trainshed.core.plan import Peer, Plan, SandboxCapabilities
+from trainshed.core.stopping import prevailing_stop
 from trainshed.core.workspace import Workspace
 from trainshed.executor.local import LocalExecutor
-from trainshed.jobs.time_limits import preparation_limit, run_limit
+from trainshed.jobs.time_limits import run_limit, runtime_limit
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.store import Store
 from trainshed.supervisor.event_log import EventLog
@@ -85,7 +86,7 @@ class ClusterAttempt:
         self._peers: list[Peer] | None = None
         self._collect = attempt_state.delivering
         self._ended = self._over = False
-        self._preparation_limit = preparation_limit(job)
+        self._runtime_limit = runtime_limit(job)
         self._cutoff: PackingCutoff | None = None
         self._stopped_before_packing: StopReason | None = None
         self._packer: AttemptHandle | None = executor.find(workspace)
@@ -121,10 +122,9 @@ class ClusterAttempt:
 
     def stop(self, reason: StopReason) -> None:
         with self._lock:
-            if self.attempt_state.stop is not reason and (
-                not self.attempt_state.stop or reason is StopReason.REQUESTED
-            ):
-                self.attempt_state.stop = reason
+            prevailing = prevailing_stop(self.attempt_state.stop, reason)
+            if prevailing is not self.attempt_state.stop:
+                self.attempt_state.stop = prevailing
                 self._change_attempt_state()
             if self._packer:
                 self._packer.stop(reason)
@@ -209,9 +209,10 @@ class ClusterAttempt:
         broken = any(fault.stage is Stage.SETUP for fault in attempt.faults)
         if attempt.stop_reason or broken or not all(each.succeeded for each in attempt.exits):
             self.stop(attempt.stop_reason or StopReason.PEER_FAILED)
-        deadline, limit = self._preparation_limit
-        if not attempt.training_started and time.time() > deadline:
-            self.stop(limit)
+        if self._runtime_limit and not attempt.training_started:
+            deadline, limit = self._runtime_limit
+            if time.time() > deadline:
+                self.stop(limit)
         applied = attempt.node_offsets or [0] * len(self.sessions)
         if not all(
             session.lost or (session.has("finished") and session.event_log_bytes() == offset)

@@ -1,4 +1,4 @@
-"""An ended attempt's findings, and the FailureReason that carries the first of them."""
+"""Builds an ended attempt's findings, and the FailureReason that carries the first of them."""
 
 import logging
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from trainshed.store.logs import LogStore
 
 ALGORITHM_ERROR_PREFIX = "AlgorithmError: "
 FAILURE_REASON_LIMIT = 1024
-LEAST_ROOM_FOR_FINDING = 200
+LEAST_FINDING_LENGTH = 200
 _PREFIXES = {
     EndReason.INTERNAL_ERROR: "InternalServerError",
     EndReason.NO_CAPACITY: "CapacityError",
@@ -79,10 +79,17 @@ def build_failure_report(
     return FailureReport(findings, _algorithm_error(outcome.failure, findings[0]))
 
 
+def revised_report(report: FailureReport, outcome: Outcome) -> FailureReport:
+    """Fits a report to the outcome that a stop has brought about since it was built."""
+    if outcome.problem:
+        return _from_problem(outcome.problem, outcome.reason)
+    return FailureReport(report.findings)
+
+
 def _client_error(findings: list[Finding]) -> FailureReport:
     prefix = "ClientError: "
-    room = FAILURE_REASON_LIMIT - len(prefix)
-    return FailureReport(findings, prefix + render.failure_reason(findings[0], room))
+    available = FAILURE_REASON_LIMIT - len(prefix)
+    return FailureReport(findings, prefix + render.failure_reason(findings[0], available))
 
 
 def _diagnosed(
@@ -132,9 +139,11 @@ def _algorithm_error(failure: HostExited, finding: Finding) -> str:
     code = failure.code if failure.signal is None else 128 + failure.signal
     head = ALGORITHM_ERROR_PREFIX
     tail = f", exit code: {code}"
-    room = FAILURE_REASON_LIMIT - len(head) - len(tail)
-    own = failure.scripts_own_reason[:room]
-    if own and (room - len(own) < LEAST_ROOM_FOR_FINDING or finding == quote_failure_file(failure)):
+    available = FAILURE_REASON_LIMIT - len(head) - len(tail)
+    own = failure.scripts_own_reason[:available]
+    if own and (
+        available - len(own) < LEAST_FINDING_LENGTH or finding == quote_failure_file(failure)
+    ):
         return head + own + tail
     own += "\n" if own else ""
-    return head + own + render.failure_reason(finding, room - len(own)) + tail
+    return head + own + render.failure_reason(finding, available - len(own)) + tail

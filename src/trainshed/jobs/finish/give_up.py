@@ -1,7 +1,6 @@
 """Fails a job that the server can't follow any further, and keeps all of its files."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from msgspec import DecodeError, json, structs
 
 from trainshed.backends.base import AttemptHandle
-from trainshed.core.events import CheckpointReady, Event, EventRecord, Fault, FileReady, Stage
+from trainshed.core.events import Event, EventRecord, Fault, Stage, StopReason
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job
 from trainshed.core.spec import JobKind
@@ -21,8 +20,8 @@ from trainshed.jobs import state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.finish.failure_reason import FAILURE_REASON_LIMIT
 from trainshed.jobs.monitor.event_consumer import EventConsumer
-from trainshed.jobs.monitor.upload_cutoff import UploadCutoff
 from trainshed.jobs.monitor.uploader import Uploader
+from trainshed.jobs.stop_signal import StopSignal
 from trainshed.jobs.writer import JobWriter
 from trainshed.store.server_files import new_keys
 from trainshed.store.store import Store
@@ -45,14 +44,13 @@ def give_up(
 
     Whatever broke may break any of these steps, so each is tried whether or not the last worked.
     """
-    store = dependencies.store
+    store, at_once = dependencies.store, StopSignal()
+    at_once.cancel(StopReason.REQUESTED)
+    at_once.hurried.set()
 
     def apply_last_events(handle: AttemptHandle) -> None:
         current = store.jobs.by_id(job.id)
-        at_once = threading.Event()
-        at_once.set()
-        cutoff = UploadCutoff(current, stopped=at_once, hurried=at_once)
-        EventConsumer(current, workspace, JobWriter(store, current), store, cutoff).follow(handle)
+        EventConsumer(current, workspace, JobWriter(store, current), store, at_once).follow(handle)
 
     def say_why() -> None:
         writer, ended = JobWriter(store, job), store.jobs.by_id(job.id)
@@ -78,20 +76,15 @@ def _keep_announced_files(
 ) -> None:
     """Notes the checkpoints and outputs in events that couldn't be applied, for `retry-upload`."""
     job = store.jobs.by_id(job_id)
-    uploader = Uploader(job, workspace, store, logger.warning)
+    uploader = Uploader(job, workspace, store, StopSignal(), logger.warning)
     offsets = chain([job.state.attempt.event_log_offset], job.state.attempt.node_offsets, repeat(0))
     for event_log, offset in zip(
         (workspace.event_log, *handle.node_event_logs), offsets, strict=False
     ):
         for event in _events_from(event_log, offset):
-            match event:
-                case FileReady(artifact=False):
-                    uploader.add([event])
-                case CheckpointReady(files, removed):
-                    uploader.add(files, removed)
+            uploader.queue(event)
     with store.jobs.edit(job_id) as state:
-        state.attempt.unsent = uploader.unsent
-        state.attempt.held_deletes = uploader.pending_deletes
+        uploader.save(state, last_chance=False)
 
 
 def _events_from(event_log: Path, offset: int) -> Iterator[Event]:
@@ -127,7 +120,7 @@ def _record_failure(
 
 
 def _try(step: Callable[[], object]) -> None:
-    """Waits out a full disk. Any other error is logged."""
+    """Runs one step, waiting out a full disk. Any other error is only logged."""
     while True:
         try:
             step()

@@ -8,29 +8,30 @@ from contextlib import suppress
 
 from msgspec import DecodeError, json
 
-from trainshed.core.job import EndReason, Job
+from trainshed.core.job import EndReason
 from trainshed.core.plan import PLAN_VERSION, Plan
 from trainshed.core.workspace import Workspace
 from trainshed.jobs import state_machine
-from trainshed.jobs.finish.end_reason import decide_end_reason
+from trainshed.jobs.finish.end_reason import Ending
 from trainshed.jobs.writer import JobWriter
 
 
-def is_needed(job: Job, workspace: Workspace) -> bool:
+def is_needed(ending: Ending, workspace: Workspace) -> bool:
     """Returns whether an older supervisor's packing broke, in the job's last attempt."""
-    fault = job.state.attempt.upload_fault
+    fault = ending.job.state.attempt.upload_fault
     if fault is None or fault.bad_input or fault.cut_short_by:
         return False
-    if decide_end_reason(job).reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
+    if ending.outcome.reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
         return False
     with suppress(FileNotFoundError, DecodeError):
         return json.decode(workspace.plan.read_bytes(), type=Plan).version < PLAN_VERSION
     return False
 
 
-def prepare(job: Job, workspace: Workspace, writer: JobWriter) -> None:
+def prepare(ending: Ending, workspace: Workspace, writer: JobWriter) -> None:
     """Turns the attempt into one that only uploads. Its supervisor must have exited."""
     workspace.event_log.unlink(missing_ok=True)
-    workspace.empty_outbox(keep={file.name for file in job.state.attempt.unsent})
+    workspace.empty_outbox(keep={file.name for file in ending.job.state.attempt.unsent})
     with writer.commit() as state:
+        ending.save(state)
         state_machine.begin_repack(state)

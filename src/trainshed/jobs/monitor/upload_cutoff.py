@@ -1,6 +1,5 @@
-"""Lets a stop end a job whose artifacts are slow to reach S3, as when its bucket is remote."""
+"""Lets a stop end a job whose files are slow to reach S3, as when its bucket is remote."""
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import wait
 
@@ -8,17 +7,17 @@ from trainshed.core.errors import Problem
 from trainshed.core.events import Fault, Stage, StopReason
 from trainshed.core.job import Job
 from trainshed.jobs.prepare.cancellation import POLL_SECONDS, in_background
+from trainshed.jobs.stop_signal import StopSignal
 from trainshed.jobs.time_limits import preparation_limit
 from trainshed.supervisor.packing_cutoff import PackingCutoff
 
 
 class UploadCutoff:
-    """Gives the upload of one attempt's artifacts as much time as their packing had."""
+    """Gives a series of uploads as much time as packing has, counted from the first of them."""
 
-    def __init__(self, job: Job, stopped: threading.Event, hurried: threading.Event) -> None:
+    def __init__(self, job: Job, stop: StopSignal) -> None:
         self._job = job
-        self._stopped = stopped
-        self._hurried = hurried
+        self._stop = stop
         self._cutoff: PackingCutoff | None = None
 
     def run(
@@ -41,8 +40,8 @@ class UploadCutoff:
         return Fault.cut_short(reason)
 
     def _reason_to_give_up(self, cutoff: PackingCutoff) -> StopReason | None:
-        if self._stopped.is_set():
+        if self._stop.cancelled.is_set():
             cutoff.stop(StopReason.REQUESTED)
-        if self._hurried.is_set():
+        if self._stop.hurried.is_set():
             cutoff.hurry()
         return cutoff.reason_to_give_up()

@@ -1,7 +1,6 @@
-"""What jobs download from model hubs is kept for later ones."""
+"""Keeps what jobs download from model hubs for later jobs."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +23,10 @@ _FOLDERS = (
 def passed_token(
     spec: JobSpec, settings: ModelHubsConfig, environ: Mapping[str, str]
 ) -> dict[str, str]:
-    """As variables. It is the token of whoever runs the server, so other users' jobs get none."""
+    """Returns the variables that give the job the server's token, if it should have that.
+
+    It is the token of whoever runs the server, so other users' jobs get none.
+    """
     if not settings.pass_token or spec.owner or _token_in(spec.environment):
         return {}
     token = server_token(environ)
@@ -36,13 +38,13 @@ def server_token(environ: Mapping[str, str]) -> str | None:
     return _token_in(environ) or _saved_token(environ)
 
 
-def cache_mounts(spec: JobSpec, root: Path, environment: Mapping[str, str]) -> list[Mount]:
-    """The hub's library falls back on its cache when refused, so each token has its own."""
+def cache_folder(spec: JobSpec, root: Path, environment: Mapping[str, str]) -> Path:
+    """Returns the job's cache. Each token has its own, as a refused download falls back on it."""
     whose = spec.owner, _token_in(environment), environment.get("HF_ENDPOINT")
-    cache = root / hashlib.sha256(repr(whose).encode()).hexdigest()[:16]
-    for name in _FOLDERS:
-        (cache / name).mkdir(parents=True, exist_ok=True)
-    os.utime(cache)  # `gc` goes by when it was last used
+    return root / hashlib.sha256(repr(whose).encode()).hexdigest()[:16]
+
+
+def cache_mounts(cache: Path) -> list[Mount]:
     return [Mount(str(cache / name), f"/root/.cache/{name}", writable=True) for name in _FOLDERS]
 
 

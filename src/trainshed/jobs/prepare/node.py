@@ -1,5 +1,6 @@
 """Gets one machine ready for its hosts of an attempt, and makes their plan. Safe to do again."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,15 +10,11 @@ from trainshed.core.plan import Plan
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
 from trainshed.jobs.admission import refuse_if_sandbox_needed
-from trainshed.jobs.prepare import allocation
 from trainshed.jobs.prepare.allocation import HostAllocation
+from trainshed.jobs.prepare.facts import PlanFacts, read_surroundings
 from trainshed.jobs.prepare.launchers import launcher_needs
-from trainshed.jobs.prepare.plan import (
-    CPU_FALLBACK_NOTICE,
-    Planner,
-    network_notices,
-    process_count_notices,
-)
+from trainshed.jobs.prepare.notices import notices_for
+from trainshed.jobs.prepare.plan import make_plan
 from trainshed.jobs.prepare.runtime import provide_runtime
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
@@ -26,7 +23,7 @@ from trainshed.store.server_files import Address
 
 
 class ProgressThrottle:
-    """The SDKs print a line for each new message, so long work speaks ever less often."""
+    """Shows long work's progress ever less often, as the SDKs print a line for each message."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
@@ -41,6 +38,8 @@ class ProgressThrottle:
 
 @dataclass(frozen=True)
 class NodePreparer:
+    """Runs the steps of preparation that belong on the machine that has the hosts."""
+
     home: Home
     executor: LocalExecutor
     runtimes: Runtimes
@@ -52,53 +51,51 @@ class NodePreparer:
         allocations: Mapping[str, HostAllocation],
         node_interface: str | None = None,
     ) -> tuple[Plan, list[str]]:
-        """With what the log must say of how the hosts differ from AWS's."""
-        spec, config, watchers = (
-            context.job.spec,
-            context.config,
-            (context.report, context.cancelled),
+        """Returns the plan for these hosts, and the notices for the job's log.
+
+        Each step is safe to do again. It raises BuildCancelled if the job is stopped.
+        """
+        spec, config = context.job.spec, context.config
+        report, cancelled = context.report, context.cancelled
+
+        # Find out what the sandbox can do here.
+        capabilities, limitation = self.executor.sandbox_capabilities(
+            config.sandbox, report, cancelled
         )
-        sandbox_capabilities, limitation = self.executor.sandbox_capabilities(
-            config.sandbox, *watchers
-        )
-        if limitation and not sandbox_capabilities.bubblewrap:
+        if limitation and not capabilities.bubblewrap:
             refuse_if_sandbox_needed(spec, config, limitation)
-        runtime = provide_runtime(self.runtimes, spec.image, config, bool(context.gpus), *watchers)
-        planner = Planner(
+
+        # Build or fetch the runtime, and whatever else the job's launcher needs.
+        uses_gpu = bool(context.gpus)
+        runtime = provide_runtime(self.runtimes, spec.image, config, uses_gpu, report, cancelled)
+        launcher = launcher_needs(spec, runtime, context.staged, self.home.tools, report, cancelled)
+        if cancelled.is_set():
+            raise BuildCancelled
+
+        # Gather the remaining facts, and plan.
+        own_network = capabilities.bubblewrap is not None and not node_interface
+        facts = PlanFacts(
             job=context.job,
+            config=config,
             home=self.home,
             address=self.address,
-            config=config,
             machine=self.executor.machine(),
             allocations=allocations,
             gpus=context.gpus,
-            runtime=runtime,
-            sandbox_capabilities=sandbox_capabilities,
-            launcher=launcher_needs(spec, runtime, context.staged, self.home.tools, *watchers),
             staged=context.staged,
             pool=context.pool,
+            runtime=runtime,
+            launcher=launcher,
+            sandbox_capabilities=capabilities,
+            sandbox_limitation=limitation,
             node_interface=node_interface,
+            surroundings=read_surroundings(spec, config, self.home, allocations, own_network),
         )
-        if context.cancelled.is_set():
-            raise BuildCancelled
-        notices = [*([str(limitation)] if limitation else []), *_differences(planner)]
-        return planner.plan(), list(
-            dict.fromkeys(notices)
-        ) if context.job.state.attempt.number == 1 else []
+        planned = make_plan(facts)
 
-
-def _differences(planner: Planner) -> list[str]:
-    spec, notices = planner.job.spec, list[str]()
-    for host, allocated in planner.allocations.items():
-        notices += allocation.differences(allocated, planner.machine)
-        notices += [CPU_FALLBACK_NOTICE] if planner.falls_back_to_cpu(host) else []
-        notices += process_count_notices(spec, allocated)
-    notices += [*planner.runtime.notices, *planner.launcher.notices, *spec.notices]
-    notices += network_notices(spec, planner.config)
-    if spec.encrypt_inter_container_traffic and len(planner.allocations) == len(spec.hosts):
-        notices.append(
-            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
-        )
-    if spec.output_kms_key and planner.pool:
-        notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
-    return notices
+        # Make the caches that the plan mounts.
+        for folder in planned.folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        for cache in planned.caches:
+            os.utime(cache)  # `gc` goes by when it was last used
+        return planned.plan, notices_for(facts)

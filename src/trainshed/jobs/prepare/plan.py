@@ -1,99 +1,87 @@
-"""Turns a job, and what has been fetched for it, into the plan that a supervisor follows."""
+"""Turns the facts about an attempt into the plan that a supervisor follows. It does no I/O."""
 
-import os
-import socket
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from trainshed.config import Config
 from trainshed.core.injected_paths import HOOKS_VARIABLE, PORT_VARIABLE
-from trainshed.core.job import Job
-from trainshed.core.plan import (
-    Gpu,
-    HostPlan,
-    Mount,
-    Plan,
-    PortForward,
-    Reserves,
-    SandboxCapabilities,
-    Staged,
-)
-from trainshed.core.runtime import Runtime
+from trainshed.core.plan import Gpu, HostPlan, Mount, Plan, PortForward, Reserves
 from trainshed.core.spec import ML_ROOT, Host, JobKind, JobSpec
-from trainshed.executor.base import Machine
 from trainshed.jobs.prepare import model_hub_cache
 from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.config_files import config_files
-from trainshed.jobs.prepare.launchers import LauncherNeeds
+from trainshed.jobs.prepare.facts import PlanFacts
 from trainshed.jobs.prepare.proxy_env import ProxyEnvironment
 from trainshed.runtimes.image_uri import parse_image
-from trainshed.store.layout import Home
-from trainshed.store.server_files import LOOPBACK, Address, derived_secret
+from trainshed.store.server_files import LOOPBACK, derived_secret
 
 WARM_POOL_CACHE = f"{ML_ROOT}/sagemaker/warmpoolcache"
 SERVING_GRACE_SECONDS = 10
 SDK_DRIVERS_CHANNEL = "sm_drivers"
-PER_GPU_LAUNCHERS = ("torch_distributed", "pytorch_ddp", "distributed_dataparallel")
 CPU_FALLBACK_VARIABLE = "TRAINSHED_CPU_FALLBACK"
-CPU_FALLBACK_NOTICE = (
-    "With no GPU for it, CUDA devices become the CPU, NCCL becomes gloo, and models train in "
-    "float32 instead of fp16 or bf16; torch.cuda.is_available() stays False. "
-    f"Switch this off with {CPU_FALLBACK_VARIABLE}=off."
-)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Planner:
-    job: Job
-    home: Home
-    address: Address
-    config: Config
-    machine: Machine
-    allocations: Mapping[str, HostAllocation]
-    gpus: list[Gpu]
-    runtime: Runtime
-    sandbox_capabilities: SandboxCapabilities
-    launcher: LauncherNeeds
-    staged: Staged
-    pool: Path | None
-    node_interface: str | None  # set when the hosts are on their nodes' own network
+class Planned(NamedTuple):
+    """A plan, and what must be done on disk before a supervisor follows it."""
+
+    plan: Plan
+    folders: set[Path]  # they outlast the job, and must exist
+    caches: set[Path]  # to be marked as used, which keeps them from `gc`
+
+
+class _KeptFolder(NamedTuple):
+    variable: str  # it tells the job where the folder is
+    outside: Path
+    inside: str
+
+
+def make_plan(facts: PlanFacts) -> Planned:
+    """Plans the attempt's hosts on one machine. The same facts always give the same plan."""
+    planner = _Planner(facts)
+    return Planned(planner.plan(), planner.folders, planner.caches)
+
+
+def falls_back_to_cpu(spec: JobSpec, allocated: HostAllocation) -> bool:
+    """Says whether PyTorch's CUDA calls go to the CPU, on a GPU host that gets no GPU."""
+    wanted = spec.environment.get(CPU_FALLBACK_VARIABLE, "").lower() != "off"
+    uses_torch = parse_image(spec.image).framework in ("pytorch", None)
+    return wanted and uses_torch and allocated.instance.gpus > 0 and allocated.gpus == 0
+
+
+class _Planner:
+    """Builds one plan, and collects the folders and caches that it names."""
+
+    def __init__(self, facts: PlanFacts) -> None:
+        self._facts = facts
+        self._spec = facts.job.spec
+        self._internet = facts.config.no_internet_reason(self._spec) is None
+        self._sandboxed = facts.sandbox_capabilities.bubblewrap is not None
+        self._api_url = facts.address.url
+        if facts.surroundings.own_network:
+            self._api_url = f"http://{LOOPBACK}:{facts.address.port}"
+        self.folders: set[Path] = set()
+        self.caches: set[Path] = set()
 
     def plan(self) -> Plan:
-        spec, limits = self.job.spec, self.config.limits
+        facts, spec, limits = self._facts, self._spec, self._facts.config.limits
         image = parse_image(spec.image)
-        private = [self.home.path, Path.home()]
-        settings = (
-            ProxyEnvironment(os.environ, self._own_network, private) if self._internet else None
-        )
-        api = PortForward(self.address.port, self.address.reachable_host, self.address.port)
-        forwards = {route.port: route for route in [*(settings.forwards if settings else ()), api]}
-        gpus = iter(self.gpus)
         return Plan(
-            attempt=self.job.state.attempt.number,
-            hosts=[
-                self._host(
-                    host, [next(gpus) for _ in range(self.allocations[host.name].gpus)], settings
-                )
-                for host in spec.hosts
-                if host.name in self.allocations
-            ],
-            runtime=self.runtime,
+            attempt=facts.job.state.attempt.number,
+            hosts=self._hosts(),
+            runtime=facts.runtime,
             framework="huggingface" if spec.serving and image.huggingface else image.framework,
-            sandbox_capabilities=self.sandbox_capabilities,
+            sandbox_capabilities=facts.sandbox_capabilities,
             command=self._command(),
-            code_archive=None if self.runtime.image else self.staged.code_archive,
-            requirements_cache=str(self.home.requirements_cache) if self._cacheable() else None,
-            hidden_paths=list(map(str, private)),
-            endpoint=None if spec.network_isolation else self._endpoint,
-            forwards=[] if spec.network_isolation else list(forwards.values()),
+            code_archive=None if facts.runtime.image else facts.staged.code_archive,
+            requirements_cache=self._requirements_cache(),
+            hidden_paths=list(map(str, facts.surroundings.private_folders)),
+            endpoint=None if spec.network_isolation else self._api_url,
+            forwards=[] if spec.network_isolation else self._forwards(),
             internet=self._internet,
             synced_folders=spec.synced_folders,
             output=spec.output,
             compress_output=spec.compress_output,
-            run_seconds=spec.max_run_seconds - self.job.state.trained_seconds,
-            wait_deadline=self.job.wait_deadline,
+            run_seconds=spec.max_run_seconds - facts.job.state.trained_seconds,
+            wait_deadline=facts.job.wait_deadline,
             grace_seconds=self._grace_seconds(),
             stall_seconds=spec.max_run_seconds if spec.serving else limits.stall_seconds,
             packs=spec.uploads_model,
@@ -105,86 +93,72 @@ class Planner:
                 int(limits.keep_free_memory),
                 int(limits.keep_free_disk),
                 limits.max_processes,
-                str(self.home.memory_usage_dir),
+                str(facts.home.memory_usage_dir),
             ),
         )
 
-    def falls_back_to_cpu(self, host: str) -> bool:
-        allocated, spec = self.allocations[host], self.job.spec
-        wanted = spec.environment.get(CPU_FALLBACK_VARIABLE, "").lower() != "off"
-        uses_torch = parse_image(spec.image).framework in ("pytorch", None)
-        return wanted and uses_torch and allocated.instance.gpus > 0 and allocated.gpus == 0
-
-    @property
-    def _internet(self) -> bool:
-        return self.config.no_internet_reason(self.job.spec) is None
-
-    @property
-    def _sandboxed(self) -> bool:
-        return self.sandbox_capabilities.bubblewrap is not None
-
-    @property
-    def _own_network(self) -> bool:
-        return self._sandboxed and not self.node_interface
-
-    @property
-    def _endpoint(self) -> str:
-        return f"http://{LOOPBACK}:{self.address.port}" if self._own_network else self.address.url
+    def _forwards(self) -> list[PortForward]:
+        """Returns the ports of this machine that the hosts reach. The API's overrides a proxy's."""
+        address, proxy = self._facts.address, self._facts.surroundings.proxy
+        by_port = {forward.port: forward for forward in proxy.forwards} if proxy else {}
+        by_port[address.port] = PortForward(address.port, address.reachable_host, address.port)
+        return list(by_port.values())
 
     def _command(self) -> list[str] | None:
-        spec, image = self.job.spec, self.runtime.image
+        spec, image = self._spec, self._facts.runtime.image
         if image is None or (spec.command and spec.replaces_entry_point):
             return spec.command
-        usual = (
-            image.arguments
-            if spec.kind is JobKind.PROCESSING
-            else ["serve" if spec.serving else "train"]
-        )
-        return [*image.entry_point, *(spec.command or usual)]
+        if spec.command:
+            return [*image.entry_point, *spec.command]
+        if spec.kind is JobKind.PROCESSING:
+            return [*image.entry_point, *image.arguments]
+        return [*image.entry_point, "serve" if spec.serving else "train"]
 
     def _grace_seconds(self) -> float:
-        spec, usual = self.job.spec, self.config.limits.stop_grace_seconds
-        return (
-            0
-            if spec.sample_run or spec.debug_shell
-            else min(usual, SERVING_GRACE_SECONDS)
-            if spec.serving
-            else usual
-        )
+        usual = self._facts.config.limits.stop_grace_seconds
+        if self._spec.sample_run or self._spec.debug_shell:
+            return 0
+        return min(usual, SERVING_GRACE_SECONDS) if self._spec.serving else usual
 
-    def _cacheable(self) -> bool:
-        spec = self.job.spec
+    def _requirements_cache(self) -> str | None:
+        """Returns the cache of installed requirements, if the job's can be kept there."""
+        facts, spec = self._facts, self._spec
         installs = spec.command is None and (spec.entry_point or "").endswith(".py")
-        layered = self.sandbox_capabilities.overlays and self.runtime.writable_by_overlay
-        return installs and layered and self._internet and spec.uploads_model
+        layered = facts.sandbox_capabilities.overlays and facts.runtime.writable_by_overlay
+        if installs and layered and self._internet and spec.uploads_model:
+            return str(facts.home.requirements_cache)
+        return None
 
-    def _host(self, host: Host, gpus: list[Gpu], settings: ProxyEnvironment | None) -> HostPlan:
-        spec = self.job.spec
-        allocated = self.allocations[host.name]
-        staged = self.staged.hosts[host.name]
-        mounts = [*staged.mounts, *self.launcher.mounts]
-        environment = self._identity(host, gpus) | self.launcher.environment
-        for variable, folder, target in self._kept_folders(host):
-            folder.mkdir(parents=True, exist_ok=True)
-            mounts.append(Mount(str(folder), target, writable=True))
-            environment[variable] = target if self._sandboxed else str(folder)
-        if settings:
-            mounts += settings.mounts
-            environment |= settings.variables
-            environment |= model_hub_cache.passed_token(spec, self.config.hubs, os.environ)
+    def _hosts(self) -> list[HostPlan]:
+        free_gpus, plans = iter(self._facts.gpus), []
+        for host in self._spec.hosts:
+            if allocated := self._facts.allocations.get(host.name):
+                gpus = [next(free_gpus) for _ in range(allocated.gpus)]
+                plans.append(self._host(host, allocated, gpus))
+        return plans
+
+    def _host(self, host: Host, allocated: HostAllocation, gpus: list[Gpu]) -> HostPlan:
+        facts, spec, proxy = self._facts, self._spec, self._facts.surroundings.proxy
+        staged = facts.staged.hosts[host.name]
+        mounts = [*staged.mounts, *facts.launcher.mounts]
+        environment = self._host_variables(host, allocated, gpus) | facts.launcher.environment
+        for kept in self._kept_folders(host):
+            self.folders.add(kept.outside)
+            mounts.append(Mount(str(kept.outside), kept.inside, writable=True))
+            environment[kept.variable] = kept.inside if self._sandboxed else str(kept.outside)
+        if proxy:
+            mounts += proxy.mounts
+            environment |= proxy.variables | facts.surroundings.hub_token
         else:
-            environment["PIP_RETRIES"] = "1"  # only that one comes with no pause
-        environment |= {} if spec.network_isolation else self._api_access()
+            environment["PIP_RETRIES"] = "1"  # pip's first retry is the only one with no pause
+        if not spec.network_isolation:
+            environment |= self._api_variables()
         environment |= spec.environment
-        if self._internet and self.config.hubs.cache:
-            mounts += model_hub_cache.cache_mounts(spec, self.home.hub_cache, environment)
-        if self._internet:
-            peers = [member.name for member in spec.hosts]
-            peers += [] if self._own_network else [self.address.reachable_host]
-            theirs = [spec.environment.get(name) for name in ("no_proxy", "NO_PROXY")]
-            ours = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-            direct = ",".join(filter(None, ["localhost", LOOPBACK, *peers, ours, *theirs]))
-            environment |= {"no_proxy": direct, "NO_PROXY": direct}
+        if self._internet and facts.config.hubs.cache:
+            mounts += self._hub_mounts(environment)
+        if proxy:
+            environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), self._no_proxy(proxy))
+        usual_interface = "eth0" if self._sandboxed else "lo"
         return HostPlan(
             name=host.name,
             memory_bytes=allocated.instance.memory_bytes,
@@ -195,17 +169,19 @@ class Planner:
             gpus=gpus,
             inputs=staged.channels,
             mounts=mounts,
-            config_files=config_files(
-                spec, host, self.node_interface or ("eth0" if self._sandboxed else "lo")
-            ),
+            config_files=config_files(spec, host, facts.node_interface or usual_interface),
             environment=environment,
-            path_folders=self.launcher.path_folders,
+            path_folders=facts.launcher.path_folders,
         )
 
-    def _identity(self, host: Host, gpus: list[Gpu]) -> dict[str, str]:
-        spec, cpus = self.job.spec, self.allocations[host.name].cpus
-        hooks = ["endpoint", "job", *self.launcher.hooks]
-        hooks += ["cpu", "precision"] if self.falls_back_to_cpu(host.name) else []
+    def _host_variables(
+        self, host: Host, allocated: HostAllocation, gpus: list[Gpu]
+    ) -> dict[str, str]:
+        """Returns the variables that tell a host which job it is in, and what it may use."""
+        facts, spec = self._facts, self._spec
+        hooks = ["endpoint", "job", *facts.launcher.hooks]
+        if falls_back_to_cpu(spec, allocated):
+            hooks += ["cpu", "precision"]
         environment = {
             f"{spec.kind.upper()}_JOB_NAME": spec.aws_name,
             f"{spec.kind.upper()}_JOB_ARN": spec.arn,
@@ -213,77 +189,65 @@ class Planner:
             "AWS_EC2_METADATA_DISABLED": "true",
             HOOKS_VARIABLE: ",".join(dict.fromkeys(hooks)),
         }
-        if self.runtime.image:
-            environment["TRAINSHED_REAL_IMAGE"] = "1"  # which keeps our stand-ins off its sys.path
+        if facts.runtime.image:
+            environment["TRAINSHED_REAL_IMAGE"] = "1"  # which keeps our shims off its sys.path
         # Hosts share the machine's cores, and threads that outnumber them spin against each other.
-        threads = max(min(cpus, self.machine.cpus // len(self.allocations)), 1)
-        if threads < self.machine.cpus:
+        threads = max(min(allocated.cpus, facts.machine.cpus // len(facts.allocations)), 1)
+        if threads < facts.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
         # So do trials that run side by side.
         if (spec.parent or "").endswith(JobKind.TUNING.key("")):
             environment["OMP_WAIT_POLICY"] = "PASSIVE"
-        if spec.serving:
-            environment[PORT_VARIABLE] = "8080" if self._own_network else str(_free_port())
-        if self.node_interface:
-            environment["TRAINSHED_PEER_TOKEN"] = derived_secret(self.job.keys, "peers")
-        if self.machine.gpus and not self._sandboxed:
+        if port := facts.surroundings.serving_ports.get(host.name):
+            environment[PORT_VARIABLE] = str(port)
+        if facts.node_interface:
+            environment["TRAINSHED_PEER_TOKEN"] = derived_secret(facts.job.keys, "peers")
+        if facts.machine.gpus and not self._sandboxed:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in gpus)
         elif gpus:
             environment["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in gpus)
         return environment
 
-    def _api_access(self) -> dict[str, str]:
+    def _api_variables(self) -> dict[str, str]:
+        keys = self._facts.job.keys
         return {
-            "AWS_ENDPOINT_URL": self._endpoint,
-            "AWS_ACCESS_KEY_ID": self.job.keys.access_key,
-            "AWS_SECRET_ACCESS_KEY": self.job.keys.secret_key,
+            "AWS_ENDPOINT_URL": self._api_url,
+            "AWS_ACCESS_KEY_ID": keys.access_key,
+            "AWS_SECRET_ACCESS_KEY": keys.secret_key,
             # TensorFlow has an S3 client of its own.
-            "S3_ENDPOINT": self._endpoint,
+            "S3_ENDPOINT": self._api_url,
             "S3_USE_HTTPS": "0",
         }
 
-    def _kept_folders(self, host: Host) -> list[tuple[str, Path, str]]:
-        """What outlasts the job: the variable that names it, and its paths outside and inside."""
-        compiled, folders = self.home.compile_cache / self.runtime.identity, []
-        if self._internet:  # a folder that jobs share would be a way to reach one another
-            with suppress(FileNotFoundError):
-                os.utime(compiled)  # `gc` goes by when it was last used
+    def _no_proxy(self, proxy: ProxyEnvironment) -> str:
+        """Lists what a host reaches without a proxy: itself, its peers and the API."""
+        direct = ["localhost", LOOPBACK, *(host.name for host in self._spec.hosts)]
+        if not self._facts.surroundings.own_network:
+            direct.append(self._facts.address.reachable_host)
+        jobs_own = [self._spec.environment.get(name) for name in ("no_proxy", "NO_PROXY")]
+        return ",".join(filter(None, [*direct, proxy.no_proxy, *jobs_own]))
+
+    def _hub_mounts(self, environment: dict[str, str]) -> list[Mount]:
+        cache = model_hub_cache.cache_folder(self._spec, self._facts.home.hub_cache, environment)
+        mounts = model_hub_cache.cache_mounts(cache)
+        self.caches.add(cache)
+        self.folders.update(Path(mount.source) for mount in mounts)
+        return mounts
+
+    def _kept_folders(self, host: Host) -> list[_KeptFolder]:
+        """Returns the host's caches that outlast the job, besides the model hubs'."""
+        home, pool, folders = self._facts.home, self._facts.pool, []
+        if self._internet:  # else a folder that jobs share would let them reach one another
+            compiled = home.compile_cache / self._facts.runtime.identity
+            self.caches.add(compiled)
             folders = [
-                ("TORCHINDUCTOR_CACHE_DIR", compiled / "inductor", "/var/cache/inductor"),
-                ("XLA_PERSISTENT_CACHE_PATH", compiled / "xla", "/var/cache/xla"),
-                ("PIP_CACHE_DIR", self.home.pip_cache, "/var/cache/pip"),
+                _KeptFolder(
+                    "TORCHINDUCTOR_CACHE_DIR", compiled / "inductor", "/var/cache/inductor"
+                ),
+                _KeptFolder("XLA_PERSISTENT_CACHE_PATH", compiled / "xla", "/var/cache/xla"),
+                _KeptFolder("PIP_CACHE_DIR", home.pip_cache, "/var/cache/pip"),
             ]
-        if self.pool:
+        if pool:
             variable = "SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"
-            folders.append((variable, self.pool / host.name, WARM_POOL_CACHE))
+            folders.append(_KeptFolder(variable, pool / host.name, WARM_POOL_CACHE))
         return folders
-
-
-def _free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def process_count_notices(spec: JobSpec, allocated: HostAllocation) -> list[str]:
-    """Says so when a launcher starts fewer processes than on AWS, which changes the batch size."""
-    here, there = max(allocated.gpus, 1), allocated.instance.gpus
-    chosen = "sagemaker_mpi_num_of_processes_per_host" in spec.hyperparameters
-    if here >= there or chosen or not any(map(spec.enables, PER_GPU_LAUNCHERS)):
-        return []
-    return [
-        f"Each host runs {here} of the {there} processes that it would on AWS, one for each GPU. "
-        "The global batch is smaller by the same factor."
-    ]
-
-
-def network_notices(spec: JobSpec, config: Config) -> list[str]:
-    if spec.network_isolation:
-        return ["Network isolation: the job reaches its own hosts only, and has no credentials."]
-    if setting := config.no_internet_reason(spec):
-        return [f"VPC: {setting} has no internet, so the job reaches S3 and its own hosts only."]
-    if spec.subnets:
-        return [
-            "VPC: security groups have no effect here, and the job has internet. If its subnet has "
-            f'none, add [subnets."{spec.subnets[0]}"] with internet = false to config.toml.'
-        ]
-    return []

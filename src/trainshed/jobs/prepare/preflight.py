@@ -31,6 +31,7 @@ _ON_AWS = "if it is only on AWS, leave S3 out of the check with --skip-s3"
 
 
 def is_wanted(spec: JobSpec) -> bool:
+    """Says whether pre-flight should check the job before it runs."""
     switched_on = spec.environment.get(SWITCH, "").lower() != "off"
     return switched_on and spec.uploads_model and spec.sample_run is None
 
@@ -44,7 +45,10 @@ def examine(
     skip_s3: bool = False,
     source: Path | None = None,
 ) -> PreflightReport:
-    """`skip_s3` excuses what isn't in our S3, and `source` stands in for the job's code."""
+    """Runs pre-flight on a job.
+
+    `skip_s3` excuses what isn't in our S3. `source` is a folder to read in place of the job's code.
+    """
     spec, gathering = listings.spec, _Gathering(listings, on_aws, skip_s3)
     instances = {h.name: allocation.instance_type(h.instance_type, config) for h in spec.hosts}
     channels = {channel.name: gathering.channel(channel) for channel in spec.channels}
@@ -62,6 +66,7 @@ def examine(
 
 
 def shipped_code(listings: Listings) -> FileTree | None:
+    """Returns the job's source files, if they can be read from S3."""
     gathering = _Gathering(listings, on_aws=False, skip_s3=True)
     spec, names = listings.spec, (CODE_CHANNEL, DRIVERS_CHANNEL)
     holding = [
@@ -71,6 +76,8 @@ def shipped_code(listings: Listings) -> FileTree | None:
 
 
 class _Gathering:
+    """Reads a job's inputs for pre-flight, and notes what is wrong with them or skipped."""
+
     def __init__(self, listings: Listings, on_aws: bool, skip_s3: bool) -> None:
         self._listings = listings
         self._spec = listings.spec
@@ -145,7 +152,10 @@ class _Gathering:
         self._check_destination(spec.model_location, "output")
 
     def _check_destination(self, place: S3Location, what: str) -> None:
-        """Only a warning: the job may write nothing, and `retry-upload` can follow a fix."""
+        """Warns if the job couldn't write there.
+
+        It is no error, since the job may write nothing, and `retry-upload` can follow a fix.
+        """
         objects = self._listings.objects
         try:
             if objects.has_bucket(place.bucket):

@@ -1,4 +1,4 @@
-"""The server's package index, proxy and certificate settings, made to work inside a job."""
+"""Makes the server's package index, proxy and certificate settings work inside a job."""
 
 import os
 from collections.abc import Mapping
@@ -21,9 +21,14 @@ _FIRST_PROXY_PORT = 43129
 
 
 class ProxyEnvironment:
+    """Reads those settings, and holds the variables, mounts and forwards that they need.
+
+    No folder that holds a `private` one is shown to the job.
+    """
+
     def __init__(self, environ: Mapping[str, str], sandboxed: bool, private: list[Path]) -> None:
-        """No folder that holds a `private` one is shown to the job."""
         self.variables = {name: environ[name] for name in _VALUES if name in environ}
+        self.no_proxy = environ.get("no_proxy") or environ.get("NO_PROXY")
         self._sandboxed = sandboxed
         self._private = private
         self._mounts: dict[str, Mount] = {}

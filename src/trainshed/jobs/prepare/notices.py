@@ -1,0 +1,62 @@
+"""Says, for a job's log, how its hosts differ from those that it would have on AWS."""
+
+from trainshed.config import Config
+from trainshed.core.spec import JobSpec
+from trainshed.jobs.prepare import allocation
+from trainshed.jobs.prepare.allocation import HostAllocation
+from trainshed.jobs.prepare.facts import PlanFacts
+from trainshed.jobs.prepare.plan import CPU_FALLBACK_VARIABLE, falls_back_to_cpu
+
+PER_GPU_LAUNCHERS = ("torch_distributed", "pytorch_ddp", "distributed_dataparallel")
+CPU_FALLBACK_NOTICE = (
+    "With no GPU for it, CUDA devices become the CPU, NCCL becomes gloo, and models train in "
+    "float32 instead of fp16 or bf16; torch.cuda.is_available() stays False. "
+    f"Switch this off with {CPU_FALLBACK_VARIABLE}=off."
+)
+
+
+def notices_for(facts: PlanFacts) -> list[str]:
+    """Returns the notices that open the job's log. Attempts after the first have none."""
+    spec = facts.job.spec
+    if facts.job.state.attempt.number > 1:
+        return []
+    notices = [str(facts.sandbox_limitation)] if facts.sandbox_limitation else []
+    for allocated in facts.allocations.values():
+        notices += allocation.differences(allocated, facts.machine)
+        if falls_back_to_cpu(spec, allocated):
+            notices.append(CPU_FALLBACK_NOTICE)
+        notices += _process_count_notices(spec, allocated)
+    notices += [*facts.runtime.notices, *facts.launcher.notices, *spec.notices]
+    notices += _network_notices(spec, facts.config)
+    if spec.encrypt_inter_container_traffic and len(facts.allocations) == len(spec.hosts):
+        notices.append(
+            "Inter-container encryption is met: the hosts' traffic never leaves this machine."
+        )
+    if spec.output_kms_key and facts.pool:
+        notices.append("output_kms_key doesn't cover the warm pool's cache, which stays plain.")
+    return list(dict.fromkeys(notices))
+
+
+def _process_count_notices(spec: JobSpec, allocated: HostAllocation) -> list[str]:
+    """Says so when a launcher starts fewer processes than on AWS, which changes the batch size."""
+    here, there = max(allocated.gpus, 1), allocated.instance.gpus
+    chosen = "sagemaker_mpi_num_of_processes_per_host" in spec.hyperparameters
+    if here >= there or chosen or not any(map(spec.enables, PER_GPU_LAUNCHERS)):
+        return []
+    return [
+        f"Each host runs {here} of the {there} processes that it would on AWS, one for each GPU. "
+        "The global batch is smaller by the same factor."
+    ]
+
+
+def _network_notices(spec: JobSpec, config: Config) -> list[str]:
+    if spec.network_isolation:
+        return ["Network isolation: the job reaches its own hosts only, and has no credentials."]
+    if setting := config.no_internet_reason(spec):
+        return [f"VPC: {setting} has no internet, so the job reaches S3 and its own hosts only."]
+    if spec.subnets:
+        return [
+            "VPC: security groups have no effect here, and the job has internet. If its subnet has "
+            f'none, add [subnets."{spec.subnets[0]}"] with internet = false to config.toml.'
+        ]
+    return []
