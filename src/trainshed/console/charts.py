@@ -19,6 +19,8 @@ Points = Sequence[tuple[float, float]]
 
 @dataclass(frozen=True)
 class Curve:
+    """One series of a chart, in the chart's coordinates."""
+
     label: str
     last: str
     points: list[tuple[float, float, str]]  # on the page, each with its reading
@@ -27,6 +29,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Chart:
+    """Everything that the template needs to draw one chart."""
+
     title: str
     note: str
     curves: list[Curve]

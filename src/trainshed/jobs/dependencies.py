@@ -1,4 +1,4 @@
-"""What all of a server's jobs share."""
+"""Defines the services that the job service passes to its runners."""
 
 from dataclasses import dataclass, field
 
@@ -13,11 +13,13 @@ from trainshed.store.store import Store
 
 @dataclass(frozen=True)
 class JobDependencies:
+    """Holds what all of a server's runners share. Only code in `jobs/` reads it."""
+
     store: Store
     backend: Backend
     address: Address
     runtimes: Runtimes
     queue: Queue
     warm_pools: WarmPools
-    # The last that each running job met, by its id. A reply to HEAD has no room for the words.
+    # Each running job's last IAM denial, by its id. It is kept because a 403 to HEAD has no body.
     denials: dict[int, Problem] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Keys with which CreateTrainingJob is only written down, for `check` and `forecast`."""
+"""Issues keys with which CreateTrainingJob is only recorded, for `check` and `forecast`."""
 
 import threading
 import time
@@ -12,6 +12,8 @@ MAX_REQUESTS = 1000
 
 
 class DryRunSession:
+    """Records the training requests that one launch script sends."""
+
     def __init__(self, user: str | None) -> None:
         self.user = user
         self.keys = new_keys()
@@ -26,7 +28,10 @@ class DryRunSession:
         self.requests.append((request, region))
 
     def hold_if_about(self, name: str | None) -> None:
-        """There is no true answer about a job that will never run, so the client gets none."""
+        """Blocks a client that asks about a recorded job until the dry run closes, then raises.
+
+        There is no true answer about a job that will never run.
+        """
         if any(request["TrainingJobName"] == name for request, _ in self.requests):
             self.awaited = name
             self.closed.wait(IDLE_SECONDS)
@@ -34,6 +39,8 @@ class DryRunSession:
 
 
 class DryRunSessions:
+    """Holds the open dry runs by their access keys, and closes those that are abandoned."""
+
     def __init__(self) -> None:
         self._open: dict[str, DryRunSession] = {}
 

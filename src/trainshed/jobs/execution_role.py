@@ -1,4 +1,4 @@
-"""What a job's role lets it do, and lets the service do for it."""
+"""Checks what a job's role allows the job to do, and the server to do for it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -21,7 +21,7 @@ from trainshed.store.store import Store
 
 
 def statements_of(roles: RoleStore, role_arn: str) -> list[Statement] | None:
-    """None if the role may do anything."""
+    """Returns the statements of a role's policies, or None if the role may do anything."""
     role = roles.find(role_arn.rpartition("/")[2])
     if role is None or not role.restricted:
         return None
@@ -39,7 +39,10 @@ def permissions_of(
 
 
 class ExecutionRole:
-    """Its methods raise Denied. It has the policies as they were when it was made."""
+    """Checks the server's reads and writes for a job against the job's role, and raises Denied.
+
+    It uses the policies as they were when it was made.
+    """
 
     def __init__(self, store: Store, spec: JobSpec) -> None:
         self._spec = spec
@@ -66,7 +69,7 @@ class ExecutionRole:
                 raise Denied.of(denial.within(f"{uri} exists, but is forbidden"))
 
     def write(self, destination: S3Location) -> Attributes:
-        """Returns how the object must be stored."""
+        """Checks that the role may write an object, and returns how it must be stored."""
         attributes, context = Attributes(), {}
         if reference := self._spec.output_kms_key:
             arn = self._kms_keys.provide(reference, self._spec.region).arn

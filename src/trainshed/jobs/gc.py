@@ -25,7 +25,10 @@ IDLE = timedelta(days=30)
 def collect_garbage(
     store: Store, runtimes: Runtimes, warm_pools: WarmPools, everything: bool, dry_run: bool
 ) -> dict[str, int]:
-    """Bytes freed, by kind. `everything` includes runtimes and caches in recent use."""
+    """Frees disk space, and returns the bytes freed by kind.
+
+    `everything` includes the runtimes and caches that are in recent use.
+    """
     home = store.home
     unfinished = store.jobs.unfinished()
     in_use = [job.state.attempt.runtime_prefix or "" for job in unfinished]
@@ -56,7 +59,10 @@ def collect_garbage(
 
 
 def tidy_after_crash(store: Store) -> None:
-    """In the background. What the database doesn't know of waits for `gc`: it may be a backup's."""
+    """Removes, in the background, the folders of ended jobs and of dead processes.
+
+    Folders that the database doesn't know wait for `gc`, since it may be a restored backup.
+    """
     home = store.home
     folders = [f for f in home.work.glob("[0-9]*") if _is_left_over(store, f, if_unknown=False)]
     threading.Thread(
@@ -65,7 +71,7 @@ def tidy_after_crash(store: Store) -> None:
 
 
 def _ownerless(home: Home) -> list[Path]:
-    """Scratch that is named after a process which has gone."""
+    """Lists the scratch files that are named after a process which has ended."""
     scratch = [*home.work.glob("probe-*"), *home.memory_usage_dir.glob("*")]
     owners = {path: path.name.removeprefix("probe-").partition("-")[0] for path in scratch}
     return [
@@ -74,7 +80,7 @@ def _ownerless(home: Home) -> list[Path]:
 
 
 def _remove_local_copies(store: Store, dry_run: bool) -> int:
-    """The code and inputs that `train` copied for jobs that have been deleted since."""
+    """Removes the code and inputs that `train` uploaded for jobs that have since been deleted."""
     if not store.objects.has_bucket(LOCAL_BUCKET):
         return 0
     used = set()

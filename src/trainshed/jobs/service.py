@@ -1,4 +1,4 @@
-"""All that can be done to a job. The API calls this, and nothing below it."""
+"""Offers everything that can be done to a job."""
 
 import threading
 from collections.abc import Mapping
@@ -46,11 +46,11 @@ class JobService:
         self._lock = threading.RLock()
 
     def recover(self) -> None:
-        """Takes up the jobs that an earlier server left."""
+        """Starts a runner for each job that an earlier server left unfinished."""
         self._run(self._jobs.unfinished())
 
     def admit(self, spec: JobSpec) -> Config:
-        """Raises if it could never run."""
+        """Raises UserError if the job could never run, and otherwise returns the config it read."""
         config = load_config(self._home.config)
         admission.admit(spec, config, self._dependencies.store.objects)
         if limitation := self._dependencies.backend.sandbox_error(config):
@@ -58,6 +58,7 @@ class JobService:
         return config
 
     def create(self, spec: JobSpec, request: dict[str, Any], tags: Mapping[str, str]) -> Job:
+        """Stores a job and starts its runner. Raises NameTaken if the name is in use."""
         config = self.admit(spec)
         with self._lock:
             if not self._jobs.exists(spec.name):
@@ -72,6 +73,7 @@ class JobService:
         return job
 
     def stop(self, name: str) -> None:
+        """Begins to stop a job. Raises WrongStatus unless it is in progress."""
         with self._lock:
             job = self._jobs.get(name)
             with self._jobs.edit(job.id) as state:
@@ -90,6 +92,7 @@ class JobService:
             runner.hurry()
 
     def interrupt(self, name: str) -> None:
+        """Interrupts a spot job, as AWS does when it takes the instances back."""
         job = self._jobs.get(name)
         if not job.spec.spot:
             raise WrongStatus(
@@ -111,7 +114,7 @@ class JobService:
         runner.signal(StopReason.INTERRUPTED)
 
     def explain(self, name: str) -> list[Finding]:
-        """Why it ended or, while it runs, what looks wrong so far."""
+        """Returns why a job ended or, while it runs, what looks wrong so far."""
         job = self._jobs.get(name)
         state, findings = job.state, job.state.findings
         if job.spec.kind is JobKind.ENDPOINT and not findings:
@@ -124,7 +127,7 @@ class JobService:
         if state.status.ended:  # a loss that stayed NaN is among the findings
             causes.add(Cause.NUMERIC_DIVERGENCE)
         warnings = [warning for warning in state.warnings if warning.cause not in causes]
-        if state.status is not Status.COMPLETED:  # else what they foresaw hasn't happened
+        if state.status is not Status.COMPLETED:  # else pre-flight's predictions were wrong
             causes |= {warning.cause for warning in warnings}
             warnings += [each for each in state.preflight_warnings if each.cause not in causes]
         return [*findings, *warnings]
@@ -139,7 +142,8 @@ class JobService:
         self._dependencies.denials[job.id] = denial
 
     def retry_upload(self, name: str) -> None:
-        self._await_tidying(name)
+        """Uploads again the results that an ended job failed to upload."""
+        self._await_cleanup(name)
         with self._lock:
             job = self._jobs.get(name)
             if not (job.state.status.ended and job.state.attempt.upload_fault):
@@ -152,8 +156,8 @@ class JobService:
             self._run([self._jobs.by_id(job.id)])
 
     def delete(self, name: str) -> None:
-        """Its record, logs and metrics go. What it put in S3 stays."""
-        self._await_tidying(name)
+        """Deletes an ended job's record, logs and metrics. What it put in S3 stays."""
+        self._await_cleanup(name)
         with self._lock:
             job = self._jobs.get(name)
             if not job.state.status.ended:
@@ -172,10 +176,11 @@ class JobService:
         remove_tree(self._home.pool_folder(job.id))
 
     def await_end(self, name: str) -> None:
+        """Waits until the job has ended and its runner has cleaned up."""
         if runner := self._runners.get(self._jobs.get(name).id):
             runner.join()
 
-    def _await_tidying(self, name: str) -> None:
+    def _await_cleanup(self, name: str) -> None:
         if self._jobs.get(name).state.status.ended:
             self.await_end(name)
 

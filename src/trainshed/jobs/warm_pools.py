@@ -12,6 +12,7 @@ from trainshed.store.store import Store
 
 
 def pool_status(state: JobState) -> str | None:
+    """Returns the status that SageMaker would give the job's warm pool, if it has one."""
     pool = state.warm_pool
     if pool is None:
         return None
@@ -23,12 +24,17 @@ def pool_status(state: JobState) -> str | None:
 
 
 class WarmPools:
+    """Passes a cache folder from an ended job to the next job with matching settings."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
 
     def claim(self, job: Job) -> Path | None:
-        """The job's cache folder: a matching pool's if one is waiting, else a new one if asked."""
+        """Returns the job's cache folder, taking over that of a matching pool if one is available.
+
+        It returns None if there is no such pool, and the job asks for none of its own.
+        """
         folder = self._store.home.pool_folder(job.id)
         if folder.exists():
             return folder
@@ -45,6 +51,7 @@ class WarmPools:
         return folder if job.spec.keep_alive_seconds else None
 
     def keep_for(self, job: Job, seconds: int) -> None:
+        """Changes how long the job's pool is kept after the job ends."""
         with self._lock, self._store.jobs.edit(job.id) as state:
             status = pool_status(state)
             if state.warm_pool is None or status not in ("InUse", "Available"):
@@ -56,6 +63,7 @@ class WarmPools:
                 state.warm_pool.released = state.modified
 
     def abandoned_folders(self) -> list[Path]:
+        """Lists the cache folders whose pools have expired."""
         with self._lock:
             if not (folders := list(self._store.home.warm_pools.glob("*"))):
                 return []

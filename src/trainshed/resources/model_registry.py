@@ -9,11 +9,15 @@ from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.errors import UserError
 from trainshed.store.resources import NoSuchResource, Resource, ResourceStore
 
-GROUP, PACKAGE = "model-package-group", "model-package"
+GROUP = "model-package-group"
+PACKAGE = "model-package"
 
 
 def key_of(name_or_arn: str) -> str:
-    """Names that differ only in letter case are the same. A version's is `group/number`."""
+    """Returns the name under which a package or a group is stored.
+
+    Names that differ only in letter case are the same. A version's is `group/number`.
+    """
     if not name_or_arn.startswith("arn:"):
         return name_or_arn.lower()
     if name_or_arn.split(":")[4:5] != [ACCOUNT_ID]:
@@ -25,6 +29,8 @@ def key_of(name_or_arn: str) -> str:
 
 
 class ModelPackages:
+    """Stores model packages and their groups, and numbers the versions in a group."""
+
     def __init__(self, resources: ResourceStore) -> None:
         self._resources = resources
         self._lock = threading.Lock()  # so that no version is added to a group that is going
@@ -43,12 +49,12 @@ class ModelPackages:
         return self._resources.all(PACKAGE, f"{group.name}/")
 
     def add(self, resource: Resource) -> None:
-        """A group, or a package that is in none."""
+        """Stores a group, or a package that is in no group."""
         resource.name = resource.name.lower()
         self._resources.add(resource)
 
     def add_version(self, group_name: str, package: Resource) -> Resource:
-        """Names and numbers it. A request that a client repeats adds nothing."""
+        """Stores a package as a group's next version. A request that is repeated adds nothing."""
         with self._lock:
             group, token = self.get(GROUP, group_name), package.request.get("ClientToken")
             for earlier in self.versions(group) if token else []:
@@ -77,7 +83,7 @@ class ModelPackages:
             self._resources.delete(GROUP, group.name)
 
     def containers(self, name: str, specification: str | None) -> list[dict[str, Any]]:
-        """To deploy."""
+        """Returns a package's containers, or raises UserError if it can't be deployed."""
         package = self.get(PACKAGE, name)
         request = package.request
         status = request.get("ModelApprovalStatus")

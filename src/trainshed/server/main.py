@@ -46,7 +46,10 @@ from trainshed.util.units import MIB
 
 
 def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address], None]) -> None:
-    """With no options, it is a plain local server, unless a cluster still has jobs."""
+    """Runs a server on a data folder until it is told to stop.
+
+    With no options it is a plain local server, unless a cluster still has jobs.
+    """
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     home.create()
     settings = CurrentConfig(home.config)
@@ -116,7 +119,10 @@ async def _serve_http(asgi_app: Starlette, listening: ServerSockets) -> None:
 def _options_for(
     store: Store, given: ServeOptions | None, previous: Address | None
 ) -> ServeOptions:
-    """Jobs that were meant for a cluster must not be run, or run again, on this machine."""
+    """Returns the options to serve with, keeping the cluster's while it has unfinished jobs.
+
+    Those jobs must not be run, or run again, on this machine.
+    """
     if not (previous and previous.options.ray and store.jobs.unfinished()):
         return given or ServeOptions()
     if given and not given.ray:
@@ -128,6 +134,7 @@ def _options_for(
 
 
 def _only_server(home: Home) -> AbstractContextManager[object]:
+    """Takes the lock that allows one server for a data folder, or raises UserError."""
     try:
         # Clients take the lock for an instant to see whether a server is up, hence the wait.
         return filelock.FileLock(home.server_lock).acquire(timeout=0.5)

@@ -22,18 +22,19 @@ PORTS = range(20000, 32000)
 
 @dataclass(frozen=True)
 class ServerSockets:
+    """The sockets that a server listens on, and the address that clients are given."""
+
     address: Address
     plain: socket.socket
     secure: socket.socket | None
 
 
 def listen(options: ServeOptions, previous: Address | None) -> ServerSockets:
+    """Opens the sockets, on the previous server's port unless the options name another."""
     _check(options)
-    port = (
-        previous.options.port or previous.port
-        if previous and options.port is None
-        else options.port
-    )
+    port = options.port
+    if port is None and previous:
+        port = previous.options.port or previous.port
     first = _bind(options.host, port)
     port = first.getsockname()[1]
     name = socket.gethostname() if options.host in ("0.0.0.0", "::") else options.host
@@ -52,7 +53,7 @@ def listen(options: ServeOptions, previous: Address | None) -> ServerSockets:
 
 
 def own_certificate(options: ServeOptions) -> str | None:
-    """The first in its file, which may hold the key as well."""
+    """Returns the first certificate in the server's file, without the key that may be there too."""
     if not options.tls_cert:
         return None
     text = Path(options.tls_cert).read_text(errors="replace")
@@ -62,6 +63,7 @@ def own_certificate(options: ServeOptions) -> str | None:
 
 
 def _check(options: ServeOptions) -> None:
+    """Raises UserError if the options can't work, or would send plain HTTP over a network."""
     if options.tls_key and not options.tls_cert:
         raise UserError("--tls-key goes with --tls-cert.")
     if options.url and not (

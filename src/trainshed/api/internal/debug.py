@@ -1,4 +1,4 @@
-"""For `shell` and `stack`."""
+"""Finds a job's processes and makes copies of ended jobs, for `shell` and `stack`."""
 
 import msgspec
 

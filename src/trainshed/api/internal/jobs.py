@@ -1,4 +1,4 @@
-"""For the commands about jobs and the server that AWS has no call for."""
+"""Handles the commands about jobs and the server for which AWS has no operation."""
 
 import heapq
 from itertools import islice
@@ -70,7 +70,7 @@ def summarise_job(request: Request, context: InternalContext) -> Reply:
 
 @operation("DescribeRequest")
 def describe_request(request: Request, context: InternalContext) -> Reply:
-    """With a name that is free for running it again."""
+    """Returns a job's request, and a name that is free for running it again."""
     job = context.job(request)
     return {
         "request": training_request(job),

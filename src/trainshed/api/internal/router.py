@@ -20,6 +20,8 @@ from trainshed.store.store import Store
 
 @dataclass(frozen=True)
 class InternalContext:
+    """Gives the handlers of our own operations the server's services."""
+
     app: App
     jobs: JobService
     store: Store
@@ -38,7 +40,7 @@ class InternalContext:
 
 
 def name_in(request: Request) -> str:
-    """No model of botocore's has checked our own requests."""
+    """Returns the request's `name` as text, since no botocore model validates these requests."""
     return str(request.get("name"))
 
 
@@ -48,6 +50,8 @@ service: Service[InternalContext] = Service(OWN_SERVICE)
 def operation(
     name: str, *, for_users: bool = True
 ) -> Callable[[Handler[InternalContext]], Handler[InternalContext]]:
+    """Registers a handler. A team's users may call it only if `for_users`."""
+
     def register(handler: Handler[InternalContext]) -> Handler[InternalContext]:
         @functools.wraps(handler)
         def guarded(request: Request, context: InternalContext) -> Reply:

@@ -1,4 +1,4 @@
-"""For `keys` and `nodes`."""
+"""Manages a team's users and lists the cluster's nodes, for `keys` and `nodes`."""
 
 import msgspec
 

@@ -18,7 +18,7 @@ _MAPS = {"Parameters": 300, "InputArtifacts": 60, "OutputArtifacts": 60}
 
 
 def _register(kind: str, title: str) -> None:
-    """What the three kinds have in common."""
+    """Registers the operations that experiments, trials and trial components have in common."""
     name, arn = f"{title}Name", f"{title}Arn"
 
     @operation(f"Create{title}", for_jobs=True, for_checks=True)

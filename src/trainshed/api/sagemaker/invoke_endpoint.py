@@ -1,4 +1,4 @@
-"""InvokeEndpoint."""
+"""Handles InvokeEndpoint, and gives a model server's errors AWS's form."""
 
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.app import App

@@ -28,7 +28,7 @@ _SORT_KEYS: dict[str, Literal["created", "name", "status"]] = {
 
 
 class Place(NamedTuple):
-    """Where an item stands in a listing."""
+    """An item's position in a listing, which orders values of mixed types."""
 
     rank: float  # of its type
     number: float
@@ -93,7 +93,7 @@ def page_of(request: Request, items: Sequence[Item]) -> tuple[list[Item], str | 
 def newest_first(
     request: Request, resources: Iterable[Resource]
 ) -> tuple[list[Resource], str | None]:
-    """Unless asked otherwise. For resources whose names are kept in lower case."""
+    """Returns one page of resources whose names are kept in lower case, by default newest first."""
     part, by_name = request.get("NameContains", "").lower(), request.get("SortBy") == "Name"
     page, token = page_in_order(
         request,
@@ -114,7 +114,10 @@ def created_within(request: Request, created: float) -> bool:
 
 
 def place(value: object, identity: str, missing: int = -1) -> Place:
-    """Numbers come before text. `missing` is -1 to put None before both, or 1 for after."""
+    """Returns the position of an item that is sorted by `value`.
+
+    Numbers come before text. `missing` is -1 to put None before both, or 1 to put it after.
+    """
     if isinstance(value, datetime):
         value = value.timestamp()
     if isinstance(value, int | float):
@@ -126,7 +129,10 @@ def place(value: object, identity: str, missing: int = -1) -> Place:
 def page_in_order(
     request: Request, items: Iterable[Item], place_of: Callable[[Item], Place]
 ) -> tuple[list[Item], str | None]:
-    """The token is a place and not a count, because the SDK deletes while it pages."""
+    """Returns one page of the sorted items, and the token for the next.
+
+    The token is a position and not a count, because the SDK deletes while it pages.
+    """
     descending = request.get("SortOrder") != "Ascending"
     placed = [(place_of(item), item) for item in items]
     if last := from_token(request.get("NextToken"), Place):

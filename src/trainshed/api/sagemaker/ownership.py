@@ -42,7 +42,7 @@ def _package(request: Request, app: App) -> Owned | None:
 
 
 def _checked_by_handler(request: Request, app: App) -> None:
-    """Only the handler knows how to find what these operations name."""
+    """Leaves the check to the handler, which alone can find what its operation names."""
 
 
 # By what follows the verb in an operation's name.
@@ -83,7 +83,10 @@ def owner_check(operation: str) -> Callable[[Request, App], None]:
 
 
 def _refuse_placeholders(member: object, name: str = "") -> None:
-    """An estimator that is attached to another user's job would otherwise train with them."""
+    """Raises BadRequest if a request holds the placeholder for a withheld value.
+
+    An estimator that is attached to another user's job would otherwise train with it.
+    """
     if isinstance(member, dict):
         for key, inner in member.items():
             _refuse_placeholders(inner, key)

@@ -1,10 +1,12 @@
-"""The parts of SageMaker that we lack, each with the nearest thing that works."""
+"""Lists the parts of SageMaker that trainshed lacks, each with the nearest thing that works."""
 
 import re
 from typing import NamedTuple
 
 
 class Feature(NamedTuple):
+    """A part of SageMaker that isn't offered, with the advice that its refusal gives."""
+
     name: str
     operations: str  # a regex, searched for in an operation's name or in a REST service's path
     instead: str

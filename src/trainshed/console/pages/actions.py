@@ -1,4 +1,4 @@
-"""Stopping a job, and running it again."""
+"""Stops a job, or runs it again."""
 
 import re
 

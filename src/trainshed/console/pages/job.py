@@ -1,4 +1,4 @@
-"""One job: why it failed, how it went, what it printed and used, and what it left."""
+"""Shows one job: why it failed, its progress, its log, its usage and its results."""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A window on a log of any length: searched, with progress bars folded and colours as classes."""
+"""Shows and searches part of a log of any length, with progress bars folded and colours kept."""
 
 import re
 import threading
