@@ -1,4 +1,4 @@
-"""`python -I -S _trainshed_launch.py SETTINGS CONTROL_FD REPORT_FD`: a host's first process."""
+"""Starts the launcher: `python -I -S _trainshed_launch.py SETTINGS CONTROL_FD REPORT_FD`."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`python -m trainshed.supervisor WORK`, which is told its workspace through standard input.
+"""Runs one attempt, as `python -m trainshed.supervisor WORK`. Standard input names the workspace.
 
 The argument is only for `ps`, to show whose it is.
 """
@@ -40,11 +40,12 @@ def main() -> None:
 
 
 def _await_assignment() -> tuple[Workspace, int, int]:
-    with socket.socket(fileno=os.dup(0)) as line:
+    """Waits to be sent a workspace and its two FIFOs, importing ahead while there is time."""
+    with socket.socket(fileno=os.dup(0)) as server_socket:
         for module in (late_imports.UNPACKING, late_imports.ARTIFACTS):
-            if not select.select([line], [], [], 0)[0]:
+            if not select.select([server_socket], [], [], 0)[0]:
                 import_module(module)
-        folder, fds, _, _ = socket.recv_fds(line, 8192, 3)
+        folder, fds, _, _ = socket.recv_fds(server_socket, 8192, 3)
     if not folder:
         sys.exit()
     notify_fd, control_fd, log_fd = fds

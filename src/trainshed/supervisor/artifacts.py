@@ -5,7 +5,7 @@ import stat
 import tarfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple, cast
 
@@ -61,7 +61,7 @@ class Artifacts:
         event_log: EventLog,
         check_stop: Callable[[int, int], None],
     ) -> None:
-        """`check_stop` is told the bytes done and the total, often, and raises to give up."""
+        """Takes `check_stop`, which is often told the bytes done and in all, and may raise."""
         self._plan = plan
         self._workspace = workspace
         self._event_log = event_log
@@ -253,7 +253,7 @@ class Artifacts:
 
 
 class _Sink:
-    """What tarfile writes to. Counts bytes, and keeps the disk busy while the CPU compresses."""
+    """Takes tarfile's writes, counts their bytes, and keeps the disk busy during compression."""
 
     def __init__(
         self, compressor: IO[bytes], file: BinaryIO, advance: Callable[[int], None]
@@ -272,8 +272,8 @@ class _Sink:
         self._advance(len(data))
         if self._position - self._written_back >= WRITE_BACK_BYTES:
             self._written_back = self._position
-            with suppress(AttributeError):  # starts write-back, so the final fsync is short
-                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            # This starts write-back, so that the final fsync is short.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _has_content(members: Mapping[str, ArtifactMember]) -> bool:

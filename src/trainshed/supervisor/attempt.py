@@ -1,4 +1,4 @@
-"""The steps of one attempt, in order. Those that few jobs need are imported late, for speed."""
+"""Runs the steps of one attempt in order. Those that few jobs need are imported late, for speed."""
 
 import os
 import threading
@@ -19,7 +19,7 @@ from trainshed.supervisor.host_group import HostGroup, SupervisorStopped
 from trainshed.supervisor.host_setup import RUNTIME_OVERLAY, HostCommand, HostSetup
 from trainshed.supervisor.monitor.disk_usage import largest_folders
 from trainshed.supervisor.monitor.limits import ResourceMonitor
-from trainshed.supervisor.monitor.usage import disk_free
+from trainshed.supervisor.monitor.usage import disk_free, require_process_lists
 from trainshed.supervisor.network.bridge import Network, NodeNetwork
 from trainshed.supervisor.sandbox.namespaces import become_root_of_new_user_namespace
 from trainshed.util.full_disk import is_disk_full
@@ -28,10 +28,12 @@ from trainshed.util.units import MIB
 if TYPE_CHECKING:
     from trainshed.supervisor.data.synced_folders import SyncedFolders
 
-LAST_WORDS_BYTES = 4 * MIB
+RESERVED_BYTES = 4 * MIB
 
 
 class AttemptSupervisor:
+    """Sets up an attempt's hosts, runs them and packs their results, recording events."""
+
     def __init__(
         self, plan: Plan, workspace: Workspace, event_log: EventLog, control_fd: int
     ) -> None:
@@ -48,7 +50,7 @@ class AttemptSupervisor:
         self._synced_folders: SyncedFolders | None = None
 
     def run(self) -> None:
-        with _room_kept(self._workspace.reserve):
+        with _disk_space_reserved(self._workspace.reserve):
             self._train_and_pack()
 
     def _train_and_pack(self) -> None:
@@ -89,7 +91,8 @@ class AttemptSupervisor:
         return stage is Stage.UPLOAD or disk_free(self._workspace.path) < MIB
 
     def _train(self) -> bool:
-        """Whether the user's program was started."""
+        """Sets up and runs the hosts, and returns whether the user's program was started."""
+        require_process_lists()
         self._connect()
         setups = [self._set_up(host, self._workspace.host(host.name)) for host in self._plan.hosts]
         for setup in setups:
@@ -108,10 +111,11 @@ class AttemptSupervisor:
             self._synced_folders = SyncedFolders(
                 self._plan, hosts, self._workspace, self._event_log
             )
-        self._host_group.run(hosts, self._attend)
+        self._host_group.run(hosts, self._run_host)
         return True
 
     def _connect(self) -> None:
+        """Builds the hosts' network, and the ways out of it that the plan allows."""
         bubblewrap = self._plan.sandbox_capabilities.bubblewrap
         multi_node_network = self._plan.multi_node_network
         if not bubblewrap:
@@ -152,6 +156,10 @@ class AttemptSupervisor:
         return requirements_layer(self._plan, code)
 
     def _provide_requirements(self, layer: Path) -> bool:
+        """Installs requirements.txt as a layer, unless it is cached.
+
+        Returns whether the job can go on.
+        """
         from trainshed.supervisor.sandbox.requirements import keep_layer
 
         first = self._plan.hosts[0]
@@ -162,9 +170,11 @@ class AttemptSupervisor:
             )
             return True
         setup = self._set_up(first, self._workspace.host("requirements"))
-        launch = setup.finish(self._proxy, None, requirements_only=True)
-        installer = self._host(first, setup.folder, launch)
-        (exit_,) = self._host_group.run([installer], lambda host: self._watch(host, input_bytes=0))
+        command = setup.finish(self._proxy, None, requirements_only=True)
+        installer = self._host(first, setup.folder, command)
+        (exit_,) = self._host_group.run(
+            [installer], lambda host: self._run_monitored(host, input_bytes=0)
+        )
         installer.release_mounts()
         if not exit_.succeeded or exit_.stopped_for:
             self._event_log.record(exit_)
@@ -172,11 +182,12 @@ class AttemptSupervisor:
         keep_layer(setup.folder.overlays / RUNTIME_OVERLAY / "upper", layer)
         return not self._host_group.stop_reason
 
-    def _host(self, plan: HostPlan, folder: HostFolder, launch: HostCommand) -> RunningHost:
+    def _host(self, plan: HostPlan, folder: HostFolder, command: HostCommand) -> RunningHost:
         namespace = self._network.namespaces.get(plan.name) if self._network else None
-        return RunningHost(plan, folder, launch, namespace, self._event_log)
+        return RunningHost(plan, folder, command, namespace, self._event_log)
 
-    def _attend(self, host: RunningHost) -> HostExited:
+    def _run_host(self, host: RunningHost) -> HostExited:
+        """Runs one host with its pipes and monitors, and records its exit."""
         self._start_pipes(host)
         server_monitor = None
         if self._plan.serving and not self._plan.debug_shell:
@@ -184,7 +195,7 @@ class AttemptSupervisor:
 
             server_monitor = ModelServerMonitor(host, self._plan, self._workspace, self._event_log)
         # Without overlays the inputs are copies on the host's disk, and are counted there.
-        exit_ = self._watch(
+        exit_ = self._run_monitored(
             host, host.plan.input_bytes if self._plan.sandbox_capabilities.overlays else 0
         )
         if server_monitor:
@@ -195,15 +206,13 @@ class AttemptSupervisor:
         self._event_log.record(exit_)
         return exit_
 
-    def _watch(self, host: RunningHost, input_bytes: int) -> HostExited:
-        watch = ResourceMonitor(host, self._plan, self._event_log, input_bytes)
+    def _run_monitored(self, host: RunningHost, input_bytes: int) -> HostExited:
+        monitor = ResourceMonitor(host, self._plan, self._event_log, input_bytes)
         exit_ = host.run()
-        late_limit_exceeded = watch.finish()
-        exit_.limit_exceeded, exit_.peak_disk = (
-            exit_.limit_exceeded or late_limit_exceeded,
-            watch.peak_disk,
-        )
-        exit_.model_checkpoints = watch.model_checkpoints
+        late_limit_exceeded = monitor.finish()
+        exit_.limit_exceeded = exit_.limit_exceeded or late_limit_exceeded
+        exit_.peak_disk = monitor.peak_disk
+        exit_.model_checkpoints = monitor.model_checkpoints
         if exit_.limit_exceeded and exit_.limit_exceeded.reason in (
             StopReason.VOLUME_FULL,
             StopReason.MACHINE_DISK,
@@ -224,10 +233,10 @@ class AttemptSupervisor:
 
 
 @contextmanager
-def _room_kept(path: Path) -> Iterator[None]:
-    """A job that fills the disk gives it back only once its end has been written down."""
-    with suppress(OSError, AttributeError), path.open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, LAST_WORDS_BYTES)
+def _disk_space_reserved(path: Path) -> Iterator[None]:
+    """Holds some disk space, to be freed if recording the attempt's end needs it."""
+    with suppress(OSError), path.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, RESERVED_BYTES)
     try:
         yield
     finally:
@@ -235,5 +244,6 @@ def _room_kept(path: Path) -> Iterator[None]:
 
 
 def _die_with(parent_pipe_fd: int) -> None:
+    """Exits this process as soon as the other end of the pipe closes."""
     os.read(parent_pipe_fd, 1)
     os._exit(1)

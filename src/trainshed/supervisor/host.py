@@ -1,4 +1,4 @@
-"""One host's launcher process, from its start to the facts of its exit."""
+"""Runs one host's launcher process, and gathers the facts of its exit."""
 
 import json
 import os
@@ -26,15 +26,19 @@ from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 
 FAILURE_FILE_BYTES = 4096
 # The launcher's control pipe. It also kills everything when the pipe closes, as it does if we die.
-TERMINATE, KILL, HEALTHY = b"T", b"K", b"H"
+TERMINATE = b"T"
+KILL = b"K"
+HEALTHY = b"H"
 
 
 class RunningHost:
+    """Starts a host's launcher, passes signals on to it, and reports how it exited."""
+
     def __init__(
         self,
         plan: HostPlan,
         folder: HostFolder,
-        launch: HostCommand,
+        command: HostCommand,
         namespace: NetworkNamespace | None,
         event_log: EventLog,
     ) -> None:
@@ -44,7 +48,7 @@ class RunningHost:
         self.pid: int | None = None  # the launcher's, while it runs
         self.peak_memory = self.peak_shm = 0
         self.before_signal: list[Callable[[], None]] = []
-        self._launch = launch
+        self._command = command
         self._namespace = namespace
         self._control_reader, self._control = os.pipe()
         self._stopped_for: StopReason | None = None
@@ -54,7 +58,7 @@ class RunningHost:
 
     @property
     def sandboxed(self) -> bool:
-        return bool(self._launch.sandbox)
+        return bool(self._command.sandbox)
 
     @property
     def exceeded_a_limit(self) -> bool:
@@ -67,14 +71,16 @@ class RunningHost:
         self._signal(KILL, reason)
 
     def mark_healthy(self) -> None:
-        """From now on the launcher starts the model's server again when it ends."""
+        """Tells the launcher to restart the model server from now on, whenever that ends."""
         with suppress(BrokenPipeError):
             os.write(self._control, HEALTHY)
 
     def new_socket(self) -> socket.socket:
+        """Returns a TCP socket in the host's network namespace."""
         return self._namespace.call(socket.socket) if self._namespace else socket.socket()
 
     def kill_for(self, limit_exceeded: LimitExceeded) -> None:
+        """Kills the host for exceeding a limit. Only the first such limit is reported."""
         if self._limit_exceeded is None:
             self._limit_exceeded, self._exceeded_a_limit_at = limit_exceeded, time.time()
             self.kill(limit_exceeded.reason)
@@ -84,17 +90,17 @@ class RunningHost:
             os.close(self._mounts_fd)
 
     def run(self) -> HostExited:
-        """Takes over the calling thread, which ends up inside the host's network namespace."""
+        """Runs the host to its exit. The calling thread stays in the host's network namespace."""
         if self._namespace:
             self._namespace.enter()
         output, output_writer = os.pipe()
         report, report_writer = os.pipe()
         info, info_writer = os.pipe()
-        sandbox = self._launch.sandbox and [*self._launch.sandbox, "--info-fd", str(info_writer)]
+        sandbox = self._command.sandbox and [*self._command.sandbox, "--info-fd", str(info_writer)]
         passed = [self._control_reader, report_writer]
         process = subprocess.Popen(
-            [*sandbox, *self._launch.launcher, *map(str, passed)],
-            env=self._launch.environment,
+            [*sandbox, *self._command.launcher, *map(str, passed)],
+            env=self._command.environment,
             cwd=self.folder.root,
             stdin=subprocess.DEVNULL,
             stdout=output_writer,
@@ -130,7 +136,7 @@ class RunningHost:
             os.write(self._control, command)
             self._stopped_for = self._stopped_for or reason
 
-    def _left_in(self, name: str) -> str | None:
+    def _read_output_file(self, name: str) -> str | None:
         with suppress(OSError), open_regular_file(self.folder.output / name) as file:
             return file.read(FAILURE_FILE_BYTES).decode(errors="replace")
         return None
@@ -150,8 +156,8 @@ class RunningHost:
             error_message=reported.get("error_message"),
             problem=convert(reported.get("problem"), Problem | None),
             command=reported.get("command"),
-            failure_file=self._left_in("failure"),
-            exit_message=self._left_in("message"),
+            failure_file=self._read_output_file("failure"),
+            exit_message=self._read_output_file("message"),
             crashes=read_crashes(self.folder) if status == 0 else [],
             last_lines=self.output.last_lines if status else [],
             peak_memory=self.peak_memory,

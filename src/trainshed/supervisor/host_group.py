@@ -32,6 +32,8 @@ _Message = StopReason | _Hurry | HostExited | Exception
 
 
 class HostGroup:
+    """Runs an attempt's hosts together, and applies stop commands and time limits to them."""
+
     def __init__(self, plan: Plan, event_log: EventLog, control_fd: int) -> None:
         self.stop_reason: StopReason | None = None
         self._plan = plan
@@ -48,7 +50,7 @@ class HostGroup:
         self._inbox.put(reason)
 
     def check_setup(self) -> None:
-        """Raises Stopped if the job should end. Call it often while hosts are being set up."""
+        """Raises SupervisorStopped if the job should end. Call it often while hosts are set up."""
         while not self._inbox.empty():
             if isinstance(reason := self._inbox.get(), StopReason):
                 self._begin_stop(reason, [])
@@ -59,7 +61,7 @@ class HostGroup:
             raise SupervisorStopped(self.stop_reason)
 
     def check_packing(self, done_bytes: int, total_bytes: int) -> None:
-        """Raises Stopped if packing should be cut short. Call it often once the hosts have run."""
+        """Raises SupervisorStopped if packing should be cut short. Call it often while packing."""
         cutoff = self._cutoff = self._cutoff or self._new_cutoff()
         while not self._inbox.empty():
             match self._inbox.get():
@@ -71,13 +73,15 @@ class HostGroup:
             raise SupervisorStopped(reason)
 
     def run(
-        self, hosts: Sequence[RunningHost], attend: Callable[[RunningHost], HostExited]
+        self, hosts: Sequence[RunningHost], run_host: Callable[[RunningHost], HostExited]
     ) -> list[HostExited]:
-        """`attend` sees one host through, in a thread of its own."""
+        """Calls `run_host` for each host in a thread of its own, and returns the exits in order."""
         self._limit = self._limit or self._nearest_limit(self._plan.run_seconds)
         running = {host.plan.name: host for host in hosts}
         for host in hosts:
-            threading.Thread(target=self._attend, args=(host, attend), daemon=True).start()
+            threading.Thread(
+                target=self._run_and_report, args=(host, run_host), daemon=True
+            ).start()
         late_imports.import_for(self._plan)
         exits = []
         while running:
@@ -117,7 +121,7 @@ class HostGroup:
         return time.monotonic() + seconds, reason
 
     def _next_message(self, limit: tuple[float, StopReason]) -> _Message | None:
-        """None when the grace period is over."""
+        """Waits for a message or a time limit. Returns None when the grace period is over."""
         deadline, reason = (self._kill_at, None) if self.stop_reason else limit
         timeout = None if deadline == float("inf") else max(deadline - time.monotonic(), 0)
         with suppress(Empty):
@@ -141,9 +145,11 @@ class HostGroup:
             if reason is not StopReason.PEER_FAILED or not host.output.first_recent_traceback():
                 host.terminate(reason)
 
-    def _attend(self, host: RunningHost, attend: Callable[[RunningHost], HostExited]) -> None:
+    def _run_and_report(
+        self, host: RunningHost, run_host: Callable[[RunningHost], HostExited]
+    ) -> None:
         try:
-            self._inbox.put(attend(host))
+            self._inbox.put(run_host(host))
         except Exception as error:
             self._inbox.put(error)
 

@@ -12,6 +12,7 @@ from trainshed.core.plan import FolderInput, HostPlan, Plan
 from trainshed.core.spec import ML_ROOT, Serving
 from trainshed.core.sts_redirect import STS_RULES_FILE, sts_rules
 from trainshed.core.workspace import HostFolder, Workspace
+from trainshed.injected._trainshed.launcher.settings import LauncherSettings
 from trainshed.supervisor.network.bridge import Network, NodeNetwork
 from trainshed.supervisor.sandbox.bubblewrap import IMAGE_ROOT, Sandbox
 from trainshed.supervisor.sandbox.nvidia import DRIVER_FOLDER, driver_files
@@ -19,19 +20,25 @@ from trainshed.supervisor.sandbox.venv import make_chained_venv
 from trainshed.util.file_trees import copy_tree
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-INJECTED, VENV, BOTOCORE_DATA = "/opt/trainshed", "/opt/venv", "/opt/botocore"
+INJECTED = "/opt/trainshed"
+VENV = "/opt/venv"
+BOTOCORE_DATA = "/opt/botocore"
 GPU_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/dxg")
 RUNTIME_OVERLAY = "runtime"
 
 
 @dataclass(frozen=True)
 class HostCommand:
+    """Holds the command line that starts a host."""
+
     sandbox: list[str]  # empty for a plain process
     launcher: list[str]
     environment: dict[str, str]  # the launcher's own; the job's is in its settings
 
 
 class HostSetup:
+    """Lays out one host's disk and sandbox. Call `add_inputs`, and then `finish`."""
+
     def __init__(
         self,
         plan: Plan,
@@ -40,7 +47,10 @@ class HostSetup:
         network: Network | NodeNetwork | None,
         check_stop: Callable[[], None],
     ) -> None:
-        """`check_stop` is called during long copies, and raises to give up."""
+        """Creates the host's folders.
+
+        `check_stop` is called during long copies, and raises to stop.
+        """
         self._check_stop = check_stop
         self._plan = plan
         self._host = host
@@ -84,6 +94,7 @@ class HostSetup:
     def finish(
         self, proxy: dict[str, str], layer: Path | None, requirements_only: bool = False
     ) -> HostCommand:
+        """Adds the runtime and mounts, writes the launcher's settings, and returns its command."""
         for mount in self._host.mounts:
             self._bind(mount.source, mount.target, mount.writable)
         image = self._plan.runtime.image
@@ -98,24 +109,24 @@ class HostSetup:
                 assigned = (f"/dev/nvidia{gpu.minor}" for gpu in self._host.gpus)
                 self._sandbox.add_devices([*GPU_DEVICES, *assigned])
             self._sandbox.hide(self._plan.hidden_paths)
-        settings = {
-            "base": self._container_path(ML_ROOT),
-            "closed_folder": None if self._sandbox else ML_ROOT,
-            "command": self._plan.command,
-            "image": image and {"root": IMAGE_ROOT, "folder": image.working_folder},
-            "environment": self._environment(python, injected, proxy),
-            "framework": self._plan.framework,
-            "cpus": self._host.cpus,
-            "gpus": len(self._host.gpus),
-            "requirements_installed": layer is not None,
-            "requirements_only": requirements_only,
-            "idle": self._plan.debug_shell,
-            "sandboxed": self._sandbox is not None,
-            "runs_sdk_drivers": self._plan.runs_sdk_drivers,
-            "serves": self._plan.serving is not None,
-        }
+        settings = LauncherSettings(
+            base=self._container_path(ML_ROOT),
+            closed_folder=None if self._sandbox else ML_ROOT,
+            command=self._plan.command,
+            image={"root": IMAGE_ROOT, "folder": image.working_folder} if image else None,
+            environment=self._environment(python, injected, proxy),
+            framework=self._plan.framework,
+            cpus=self._host.cpus,
+            gpus=len(self._host.gpus),
+            requirements_installed=layer is not None,
+            requirements_only=requirements_only,
+            idle=self._plan.debug_shell,
+            sandboxed=self._sandbox is not None,
+            runs_sdk_drivers=self._plan.runs_sdk_drivers,
+            serves=self._plan.serving is not None,
+        )
         settings_file = "/run/trainshed.json"
-        self.folder.outside(settings_file).write_text(json.dumps(settings))
+        self.folder.outside(settings_file).write_text(settings.to_json())
         return HostCommand(
             self._sandbox.command() if self._sandbox else [],
             [
@@ -129,7 +140,7 @@ class HostSetup:
         )
 
     def _add_model(self, channel: FolderInput, serving: Serving) -> None:
-        """A transform job's input reaches the model in requests, and not as files."""
+        """Puts the model on the host. A transform job's other input reaches it in requests."""
         if channel.channel == "model" and serving.packed:
             from trainshed.supervisor.data.unpacking import unpack_model
 
@@ -154,7 +165,7 @@ class HostSetup:
             copy_tree(channel.folder, target, self._check_stop)
 
     def _add_image(self, sandbox: Sandbox) -> str:
-        """Returns the launcher's interpreter, which is our own."""
+        """Makes the image the sandbox's root, and returns the launcher's interpreter: our own."""
         root = self._plan.runtime.prefix
         if self._plan.sandbox_capabilities.overlays:
             sandbox.overlay([root], "/", RUNTIME_OVERLAY)
@@ -171,7 +182,7 @@ class HostSetup:
         return os.path.realpath(sys._base_executable)  # type: ignore[attr-defined, no-any-return]
 
     def _add_runtime(self, layer: Path | None) -> str:
-        """Returns the job's interpreter."""
+        """Makes the runtime visible and writable, and returns the job's interpreter."""
         runtime = self._plan.runtime
         for path in runtime.visible_paths:
             self._bind(path, path)
@@ -224,14 +235,13 @@ class HostSetup:
         environment |= self._plan.runtime.environment | proxy | self._host.environment
         if self._plan.runtime.image and self._host.gpus:
             for name, folder in (("LD_LIBRARY_PATH", "lib64"), ("PATH", "bin")):
-                environment[name] = f"{environment.get(name, '')}:{DRIVER_FOLDER}/{folder}".lstrip(
-                    ":"
-                )
+                extended = f"{environment.get(name, '')}:{DRIVER_FOLDER}/{folder}"
+                environment[name] = extended.lstrip(":")
         environment["PYTHONPATH"] = ":".join(
             filter(None, (injected, environment.get("PYTHONPATH")))
         )
         return environment
 
     def _container_path(self, path: str) -> str:
-        """What the job calls a path of its disk."""
+        """Returns the path by which the job reaches this path of its disk."""
         return path if self._sandbox else str(self.folder.outside(path))

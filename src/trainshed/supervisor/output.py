@@ -21,6 +21,8 @@ TRACEBACK = "Traceback (most recent call last)"
 
 
 class OutputReader:
+    """Reads a host's output and records it as lines. It keeps the last few for diagnosis."""
+
     def __init__(self, host: str, event_log: EventLog) -> None:
         self._host = host
         self._event_log = event_log
@@ -34,11 +36,12 @@ class OutputReader:
         return [line.rpartition("\r")[2][:2000] for line in self._last_lines]
 
     def first_recent_traceback(self) -> float | None:
+        """Returns when the host printed the first of its recent tracebacks, if it has any."""
         since = time.time() - RECENT_TRACEBACK_SECONDS
         return next((at for at in list(self._tracebacks) if at > since), None)
 
     def read_to_end(self, fd: int) -> None:
-        with suppress(AttributeError, OSError):  # so that our pause below never holds the job up
+        with suppress(OSError):  # a larger pipe, so that the pause below never holds the job up
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, MIB)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         end_of_output = select.poll()

@@ -27,7 +27,7 @@ class PackingCutoff:
     def __init__(
         self, stopped_for: StopReason | None, limit: tuple[float, StopReason] | None
     ) -> None:
-        """`limit` is when `max_run` or `max_wait` runs out, by `time.time()`, and which it is."""
+        """Takes `limit` as the `time.time()` when `max_run` or `max_wait` runs out, and which."""
         self._began = time.monotonic()
         self._stopped_for = stopped_for
         self._ends_at = math.inf

@@ -20,13 +20,14 @@ from trainshed.core.events import Frame, Stack
 from trainshed.core.workspace import HostFolder
 from trainshed.supervisor.safe_files import open_regular_file
 
-MAX_PROCESSES, MAX_FRAMES = 32, 60
-PATIENCE_SECONDS = 10
+MAX_PROCESSES = 32
+MAX_FRAMES = 60
+TIMEOUT_SECONDS = 10
 _RANK = re.compile(rb"(?:^|\0)(?:RANK|OMPI_COMM_WORLD_RANK)=(\d{1,9})\0")
 
 
 def users_stacks(pids: Sequence[int], folder: HostFolder) -> list[Stack]:
-    """Of the processes that run the user's code: not launchers, and not loaders' workers."""
+    """Returns the stacks of the user's processes, leaving out launchers and loaders' workers."""
     stacks = filter(None, (stack_of(pid, folder) for pid in pids[1 : MAX_PROCESSES + 1]))
     return [
         stack
@@ -39,13 +40,13 @@ def users_stacks(pids: Sequence[int], folder: HostFolder) -> list[Stack]:
 
 
 def stack_of(pid: int, folder: HostFolder) -> Stack | None:
-    """None if it isn't Python, or we may not look."""
+    """Returns the main thread's stack, or None if the process isn't Python or can't be read."""
     spy = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         rank = _RANK.search(Path(f"/proc/{pid}/environ").read_bytes())
         command = [spy, "dump", "--nonblocking", "--json", "--full-filenames", "--pid", str(pid)]
         threads = json.loads(
-            subprocess.run(command, capture_output=True, timeout=PATIENCE_SECONDS).stdout
+            subprocess.run(command, capture_output=True, timeout=TIMEOUT_SECONDS).stdout
         )
         # The main thread is the one that began with a module, and the last if that is unclear.
         main = [t for t in threads if t["frames"] and t["frames"][-1]["name"] != "_bootstrap"]

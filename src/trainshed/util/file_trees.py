@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
 
 class Cursor:
-    """An open folder that can move down into a subfolder and back up, never through a link."""
+    """Holds a folder open, and moves down into subfolders and back up, never through a link."""
 
     def __init__(self, top_fd: int) -> None:
         self.fd = os.open(".", FOLDER_FLAGS, dir_fd=top_fd)

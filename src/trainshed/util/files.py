@@ -1,12 +1,8 @@
-"""File operations that must cope with crashes, and with whatever a job left behind."""
+"""Writes files so that a crash never leaves half of one."""
 
 import os
 import tempfile
 from pathlib import Path
-
-from trainshed.util.file_trees import remove_tree, tree_size
-
-__all__ = ["remove_tree", "tree_size", "write_atomically"]
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,4 +1,4 @@
-"""How the system and SQLite say that a disk is full."""
+"""Recognises the errors by which the system and SQLite say that a disk is full."""
 
 import errno
 

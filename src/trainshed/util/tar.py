@@ -1,4 +1,4 @@
-"""Reading a tar archive that somebody else made."""
+"""Reads untrusted tar archives within bounds of memory and time."""
 
 import re
 import tarfile
@@ -33,7 +33,7 @@ _EXTENDED_SIZE = re.compile(rb"(?:^|\n)\d+ size=(\d+)\n")
 
 
 class BoundedMember(tarfile.TarInfo):
-    """For `tarfile.open(tarinfo=...)`, which otherwise reads a name of any size into memory."""
+    """Bounds a member's name and attributes. Pass it as `tarfile.open(tarinfo=...)`."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
         if self.type in _EXTENSIONS and self.size > MAX_HEADER_BYTES:
@@ -45,7 +45,7 @@ class BoundedMember(tarfile.TarInfo):
 
 
 def is_archive(path: Path) -> bool:
-    """`tarfile.is_tarfile`, which reads the first member's name, with the bound."""
+    """Does what `tarfile.is_tarfile` does, with a bound on the first member's name."""
     try:
         tarfile.open(path, tarinfo=BoundedMember).close()
     except tarfile.TarError:

@@ -1,4 +1,4 @@
-"""Text that must fit."""
+"""Shortens text and lists to fit a limit."""
 
 from collections.abc import Sequence
 

@@ -1,9 +1,12 @@
-"""Sizes and durations as people write and read them."""
+"""Parses and formats sizes, durations and counts for people."""
 
 import re
 from collections.abc import Mapping
 
-KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
+KIB = 2**10
+MIB = 2**20
+GIB = 2**30
+TIB = 2**40
 GB = 1000**3
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
@@ -36,7 +39,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_hosts(counts: Mapping[str, int]) -> str:
-    """From how many there are of each instance type."""
+    """Describes hosts, given how many there are of each instance type."""
     return ", ".join(f"{n} x {name}" if n > 1 else name for name, n in counts.items())
 
 

@@ -1,4 +1,7 @@
-"""The ids of the causes that the launcher can report. Each is one of the server's `Cause`s."""
+"""Lists the ids of the causes that the launcher can report.
+
+Each is one of the server's `Cause`s.
+"""
 
 BAD_ARGUMENTS = "bad-arguments"
 BAD_DATA = "bad-data"

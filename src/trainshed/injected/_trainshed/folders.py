@@ -33,6 +33,22 @@ def files_below(root: str, too_deep: "list[str]") -> "Iterator[str]":
                 unread.append(entry.path)
 
 
+def walk_folders(root: str) -> "Iterator[tuple[str, list[str]]]":
+    """Yields each readable folder at or below `root`, with the names of its files.
+
+    Like `os.walk`, it enters no link and reads no file's status.
+    """
+    unread = [root]
+    while unread:
+        folder = unread.pop()
+        try:
+            entries = list(os.scandir(folder))
+            unread += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        except OSError:
+            continue
+        yield folder, [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+
+
 def make_folders(folder: str) -> None:
     """Makes the folder at an absolute path, and those of its parents that are missing."""
     missing = []

@@ -95,11 +95,11 @@ class Outbox:
     def hand_over(
         self, folder: SyncedFolder, files: Iterable[tuple[str, str]], removed: Collection[str] = ()
     ) -> None:
-        """Announces the last files of hosts that have ended, without needing room for copies.
+        """Announces the last files of hosts that have ended, with no need of space for copies.
 
         If that fails, the attempt gets a fault that keeps its disks for `repeat_failed_hand_overs`.
         """
-        self._workspace.reserve.unlink(missing_ok=True)  # even links need a little room
+        self._workspace.reserve.unlink(missing_ok=True)  # even links need a little space
         self._hand_over(HandOver(folder, sorted(files), sorted(removed)))
 
     def repeat_failed_hand_overs(self) -> None:

@@ -1,4 +1,4 @@
-"""Pipe mode: a channel streamed through one FIFO for each epoch."""
+"""Implements Pipe mode, which streams a channel through one FIFO for each epoch."""
 
 import gzip
 import io
@@ -23,6 +23,8 @@ RECORD_IO_MAGIC = 0xCED7230A
 
 
 class PipeFeeder:
+    """Writes a channel's records to each epoch's FIFO, as the job opens it."""
+
     def __init__(
         self, channel: PipeInput, folder: Path, on_bad_data: Callable[[str], None]
     ) -> None:

@@ -51,6 +51,7 @@ class _Outside(Exception):
 def unpack_code(
     archive: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None]
 ) -> None:
+    """Unpacks a job's source archive, with errors that name the estimator's arguments."""
     try:
         unpack(archive, folder, max_bytes, check_stop, "The source archive", "/opt/ml/code")
     except ArchiveTooLarge as error:
@@ -69,7 +70,10 @@ def unpack_code(
 def unpack_model(
     channel: Path, folder: Path, max_bytes: int, check_stop: Callable[[], None]
 ) -> None:
-    """A key is also a prefix of longer ones, which come into the channel beside it."""
+    """Unpacks the archive in a model's channel.
+
+    That is the file with the shortest name, since its key is also a prefix of any others.
+    """
     archive = min(channel.iterdir(), key=lambda path: len(path.name))
     if not (archive.is_file() and is_archive(archive)):
         raise UserError(

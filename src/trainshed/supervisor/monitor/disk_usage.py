@@ -1,4 +1,4 @@
-"""What takes up a host's disk."""
+"""Measures what takes up a host's disk."""
 
 import re
 import stat
@@ -15,7 +15,7 @@ _NUMBERED_SAVE = re.compile(r"(?i)(?:^|/)[^/]{0,80}?(?:checkpoint|ckpt|epoch|ste
 
 
 def model_contents(folder: HostFolder) -> tuple[int, int]:
-    """Its bytes, and how many numbered saves it holds."""
+    """Returns the model folder's size in bytes, and how many numbered checkpoints it holds."""
     size, saves = 0, set()
     for entry in islice(_files(folder.model), MAX_MODEL_ENTRIES):
         size += entry.status.st_size

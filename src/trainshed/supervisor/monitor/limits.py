@@ -17,7 +17,8 @@ from trainshed.supervisor.monitor.disk_usage import model_contents
 from trainshed.util.units import GIB, MIB
 
 FASTEST_GROWTH = 4 * GIB  # a second; decides how soon to look again
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+SHORTEST_PAUSE = 0.01
+LONGEST_PAUSE = 0.1
 CLOSE_PAUSE = 0.001
 SAMPLE_SECONDS = 5
 USAGE_FILE_SECONDS = 1
@@ -25,6 +26,8 @@ NEGLIGIBLE_BYTES = 64 * MIB  # ending a host this small would do the machine no 
 
 
 class ResourceMonitor:
+    """Samples a host's resource use, kills it when it exceeds a limit, and reports stalls."""
+
     def __init__(self, host: RunningHost, plan: Plan, event_log: EventLog, inputs: int) -> None:
         self._host = host
         self._reserves = reserves = plan.reserves
@@ -40,10 +43,7 @@ class ResourceMonitor:
         self._memory = self._written = 0
         self._cpu_seconds = self._sampled_cpu_seconds = 0.0
         self._sampled_at = time.monotonic()
-        watchers = [
-            self._watch_disk,
-            *([self._watch_processes, self._watch_silence] if usage.AVAILABLE else []),
-        ]
+        watchers = (self._watch_disk, self._watch_processes, self._watch_silence)
         self._threads = [threading.Thread(target=watcher, daemon=True) for watcher in watchers]
         for thread in self._threads:
             thread.start()
@@ -73,7 +73,7 @@ class ResourceMonitor:
                 self._sample()
 
     def _check_memory(self, pids: list[int]) -> float:
-        """Returns how long it is safe not to look."""
+        """Enforces the memory limits, and returns the seconds until the next check is due."""
         limit, began = self._host.plan.memory_bytes, time.monotonic()
         shm_bytes = usage.shm_used(pids[0]) if self._host.sandboxed else 0
         spare = usage.machine_memory_available() - self._reserves.memory_bytes
@@ -111,7 +111,7 @@ class ResourceMonitor:
         )
 
     def _watch_silence(self) -> None:
-        """Reports once for each silence, when two looks find the same stacks."""
+        """Reports a stall once for each silence, when two readings find the same stacks."""
         reported, before = 0.0, None
         while not self._done.wait(pause := min(self._stall_seconds / 4, SAMPLE_SECONDS)):
             heard = self._host.output.last_heard
@@ -133,7 +133,10 @@ class ResourceMonitor:
             before = None if before else (stacks, cpu_seconds)
 
     def _is_largest(self, used: int) -> bool:
-        """When the machine runs short only the largest host goes, so every host posts its size."""
+        """Publishes this host's memory use, and returns whether it is the machine's largest.
+
+        When the machine runs short, only the largest host is killed.
+        """
         now, usage_dir = time.time(), self._usage_file.parent
         usage_dir.mkdir(exist_ok=True)
         # Posted as the length of a sparse file, which changes atomically and needs no disk.
@@ -156,10 +159,10 @@ class ResourceMonitor:
         measure_at = time.monotonic() + (not self._closely)
         while not self._done.wait(LONGEST_PAUSE):
             free, began = usage.disk_free(folder), time.monotonic()
-            room = self._host.plan.disk_bytes - self._input_bytes - self._written
+            volume_left = self._host.plan.disk_bytes - self._input_bytes - self._written
             short = free < self._reserves.disk_bytes
             # Walking the folder is slow, so the disk's free space tells us when it is worth it.
-            if not (short or free_when_measured - free > room or began > measure_at):
+            if not (short or free_when_measured - free > volume_left or began > measure_at):
                 continue
             limit_exceeded = self._measure_volume()
             # The log isn't on the volume, but it is on the machine's disk.

@@ -1,4 +1,4 @@
-"""Readings of a process tree and of the machine, from /proc."""
+"""Reads the resource use of a process tree and of the machine, from /proc."""
 
 import os
 import stat
@@ -6,14 +6,30 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from trainshed.core.errors import UserError
+from trainshed.core.findings import Cause
 from trainshed.core.plan import Gpu
 from trainshed.util.file_trees import walk_path
 from trainshed.util.units import KIB
 
-AVAILABLE = os.path.exists("/proc/thread-self/children")
+CHILDREN_FILE = "/proc/thread-self/children"
+
+
+def require_process_lists() -> None:
+    """Refuses a kernel that doesn't list a process's children, where no limit could be enforced."""
+    if not os.path.exists(CHILDREN_FILE):
+        raise UserError(
+            f"This machine has no {CHILDREN_FILE}, so trainshed can't find a job's processes, to "
+            "limit their memory or to stop them",
+            fix="Use a Linux kernel built with CONFIG_PROC_CHILDREN.",
+            cause=Cause.SERVICE_ERROR,
+            only_here=True,
+        )
 
 
 class ProcessTree:
+    """Lists a process and its descendants, and caches the list until a new process starts."""
+
     def __init__(self) -> None:
         self._pids: list[int] = []
         self._newest_pid = b""
@@ -31,12 +47,12 @@ class ProcessTree:
 
 
 def memory_estimate(pids: Iterable[int], shm_bytes: int) -> int:
-    """Cheap, but counts pages shared after a fork once for each process."""
+    """Estimates memory use cheaply. Pages shared after a fork count once for each process."""
     return _memory(pids, "status", b"RssAnon:", b"RssShmem:", shm_bytes)
 
 
 def memory_exact(pids: Iterable[int], shm_bytes: int) -> int:
-    """Takes about 10 ms a GiB."""
+    """Measures memory use, counting shared pages once. It takes about 10 ms a GiB."""
     return _memory(pids, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:", shm_bytes)
 
 
@@ -51,7 +67,7 @@ def shm_used(sandboxed_pid: int) -> int:
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """Includes children that have ended and been waited for."""
+    """Sums the CPU time of these processes and of the children that they have waited for."""
     fields = (_read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15] for pid in pids)
     return sum(int(ticks) for times in fields for ticks in times) / os.sysconf("SC_CLK_TCK")
 
@@ -72,7 +88,7 @@ def disk_used(path: Path) -> int:
 
 
 def gpu_percentages(gpus: Sequence[Gpu]) -> tuple[float | None, float | None]:
-    """Utilisation and memory, each summed over the GPUs."""
+    """Returns the utilisation and the memory use, each summed over the GPUs."""
     if not gpus:
         return None, None
     import pynvml

@@ -1,4 +1,4 @@
-"""A namespace per host on a private bridge, and the ways out of it."""
+"""Gives each host a network namespace on a private bridge, and adds the ways out of it."""
 
 import os
 import socket
@@ -13,17 +13,22 @@ from trainshed.supervisor.network.relay import accept_forever, forward, proxy
 from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 
 # Addresses here hide the same ones outside, so this is a range that few networks use.
-SUBNET, PREFIX = "10.251.0.0", 22
-GATEWAY, NAME_SERVER = "10.251.0.2", "10.251.0.3"  # where slirp4netns puts them
+SUBNET = "10.251.0.0"
+PREFIX = 22
+# where slirp4netns puts them
+GATEWAY = "10.251.0.2"
+NAME_SERVER = "10.251.0.3"
 ROUTER = "10.251.0.1"
 INTERFACE = "eth0"
-BRIDGE, TAP = "bridge", "tap"
-MTU, TUNNEL_MTU = 65520, 1420
+BRIDGE = "bridge"
+TAP = "tap"
+MTU = 65520
+TUNNEL_MTU = 1420
 PROXY_PORT = 43128
 
 
 class NodeNetwork:
-    """The node's own, for a host whose peers are on other nodes."""
+    """Leaves a host on its node's own network, from which it reaches peers on other nodes."""
 
     def __init__(self, peers: Sequence[Peer]) -> None:
         self.namespaces: dict[str, NetworkNamespace] = {}
@@ -35,6 +40,8 @@ class NodeNetwork:
 
 
 class Network:
+    """Joins the hosts' namespaces with a bridge. It has no way out until one is added."""
+
     def __init__(
         self, hosts: Sequence[str], multi_node_network: MultiNodeNetwork | None = None
     ) -> None:
@@ -63,9 +70,7 @@ class Network:
         return _etc_files(host, self.addresses, resolver)
 
     def add_tunnel(self, tunnel: Tunnel, bubblewrap: str, folder: Path) -> None:
-        """The bridge namespace routes between its bridge and WireGuard, and has no other way
-        out.
-        """
+        """Routes traffic for hosts on other nodes through WireGuard, in the bridge namespace."""
         from trainshed.supervisor.network.wireguard import DEVICE, start_wireguard
 
         far = {self.addresses[p.host]: p for p in self._peers if p.host not in self.namespaces}
@@ -83,12 +88,13 @@ class Network:
         self._serve(route.port, partial(forward, address=(route.to_host, route.to_port)))
 
     def add_proxy(self) -> dict[str, str]:
-        """Returns the variables that point programs at it."""
+        """Starts an HTTP proxy, and returns the variables that point the hosts at it."""
         self._serve(PROXY_PORT, proxy)
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
         return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
 
     def add_gateway(self, slirp: str) -> None:
+        """Gives the hosts outbound access through slirp4netns."""
         ready, ready_writer = os.pipe()
         parent_pipe, _held_until_we_exit = os.pipe()
         subprocess.Popen(

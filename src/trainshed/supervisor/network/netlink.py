@@ -1,4 +1,4 @@
-"""The few rtnetlink requests that a job's network takes.
+"""Makes the few rtnetlink requests that a job's network takes.
 
 Importing pyroute2 would double a job's start time, and `ip` is missing from many containers.
 """
@@ -10,19 +10,37 @@ import struct
 
 from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 
-RTM_NEWLINK, RTM_NEWADDR, RTM_NEWROUTE = 16, 20, 24
-NLM_F_REQUEST, NLM_F_ACK, NLM_F_CREATE = 0x1, 0x4, 0x400
-IFLA_IFNAME, IFLA_MTU, IFLA_MASTER, IFLA_LINKINFO, IFLA_NET_NS_FD = 3, 4, 10, 18, 28
-IFLA_INFO_KIND, IFLA_INFO_DATA, VETH_INFO_PEER = 1, 2, 1
-IFLA_AF_SPEC, IFLA_INET_CONF, IPV4_DEVCONF_FORWARDING = 26, 1, 1
-IFA_LOCAL, RTA_DST, RTA_OIF, RTA_GATEWAY = 2, 1, 4, 5
-RT_TABLE_MAIN, RTPROT_BOOT, RTN_UNICAST, RTN_UNREACHABLE = 254, 3, 1, 7
+RTM_NEWLINK = 16
+RTM_NEWADDR = 20
+RTM_NEWROUTE = 24
+NLM_F_REQUEST = 0x1
+NLM_F_ACK = 0x4
+NLM_F_CREATE = 0x400
+IFLA_IFNAME = 3
+IFLA_MTU = 4
+IFLA_MASTER = 10
+IFLA_LINKINFO = 18
+IFLA_NET_NS_FD = 28
+IFLA_INFO_KIND = 1
+IFLA_INFO_DATA = 2
+VETH_INFO_PEER = 1
+IFLA_AF_SPEC = 26
+IFLA_INET_CONF = 1
+IPV4_DEVCONF_FORWARDING = 1
+IFA_LOCAL = 2
+RTA_DST = 1
+RTA_OIF = 4
+RTA_GATEWAY = 5
+RT_TABLE_MAIN = 254
+RTPROT_BOOT = 3
+RTN_UNICAST = 1
+RTN_UNREACHABLE = 7
 IFF_UP = 0x1
 SIOCGIFINDEX = 0x8933
 
 
 class Links:
-    """The interfaces and routes of one namespace."""
+    """Configures the interfaces and routes of one network namespace."""
 
     def __init__(self, namespace: NetworkNamespace) -> None:
         self._socket = namespace.call(lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW))
@@ -42,7 +60,10 @@ class Links:
         self._request(RTM_NEWLINK, _link(name))
 
     def attach_to_bridge(self, name: str, bridge: str, mtu: int) -> None:
-        """A bridge drops, without a word, any frame that is too large for a port."""
+        """Makes an interface a bridge's port.
+
+        The bridge silently drops frames larger than `mtu`.
+        """
         settings = _number(IFLA_MTU, mtu) + _number(IFLA_MASTER, self._index(bridge))
         self._request(RTM_NEWLINK, _link(name) + settings)
 
@@ -51,7 +72,7 @@ class Links:
         self._request(RTM_NEWADDR, header + _address(IFA_LOCAL, address))
 
     def forward_from(self, name: str) -> None:
-        """Not by /proc/sys, which is read-only in many containers."""
+        """Turns on IP forwarding for an interface. Many containers make /proc/sys read-only."""
         setting = _attribute(IFLA_INET_CONF, _number(IPV4_DEVCONF_FORWARDING, 1))
         settings = _attribute(IFLA_AF_SPEC, _attribute(socket.AF_INET, setting))
         self._request(RTM_NEWLINK, _link(name) + settings)

@@ -27,7 +27,7 @@ def accept_forever(listener: socket.socket, handle: Callable[[socket.socket], No
 
 def forward(client: socket.socket, address: tuple[str, int]) -> None:
     with socket.create_connection(address) as server:
-        _join(client, server)
+        _relay_both_ways(client, server)
 
 
 def proxy(client: socket.socket) -> None:
@@ -57,7 +57,7 @@ def proxy(client: socket.socket) -> None:
             lines = [f"{method} {path} {version}", *kept, "Connection: close", "", ""]
             server.sendall("\r\n".join(lines).encode("latin-1"))
         server.sendall(body)
-        _join(client, server)
+        _relay_both_ways(client, server)
 
 
 def _connect_outward(host: str, port: int) -> socket.socket:
@@ -74,17 +74,17 @@ def _connect_outward(host: str, port: int) -> socket.socket:
     raise failure
 
 
-def _join(client: socket.socket, server: socket.socket) -> None:
+def _relay_both_ways(client: socket.socket, server: socket.socket) -> None:
     for end in (client, server):
         end.settimeout(None)
         end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    upstream = threading.Thread(target=_pour, args=(client, server), daemon=True)
-    upstream.start()
-    _pour(server, client)
-    upstream.join()
+    sender = threading.Thread(target=_copy_until_closed, args=(client, server), daemon=True)
+    sender.start()
+    _copy_until_closed(server, client)
+    sender.join()
 
 
-def _pour(source: socket.socket, sink: socket.socket) -> None:
+def _copy_until_closed(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(BUFFER_BYTES):
             sink.sendall(data)

@@ -1,4 +1,4 @@
-"""wireguard-go in the bridge namespace, which has no route out, so we carry its packets."""
+"""Runs wireguard-go in the bridge namespace, and relays its packets, as that has no route out."""
 
 import os
 import socket
@@ -16,35 +16,38 @@ from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 DEVICE = "wg0"
 PORT = 51820  # inside the bridge namespace
 BUFFER_BYTES = 4 * 2**20
-PATIENCE_SECONDS = 30
+START_TIMEOUT_SECONDS = 30
 
 Endpoint = tuple[str, int]
 
 
 def start_wireguard(
     tunnel: Tunnel,
-    far: Mapping[str, Peer],
+    remote_hosts: Mapping[str, Peer],
     bridge_namespace: NetworkNamespace,
     bubblewrap: str,
     folder: Path,
 ) -> None:
-    """`far` has the hosts on other nodes, by their addresses in the job."""
+    """Starts the tunnel to `remote_hosts`, which are keyed by their addresses in the job."""
     outside = socket.socket(fileno=tunnel.socket_fd)
-    stand_ins = {
-        (peer.address, peer.port): bridge_namespace.call(_stand_in) for peer in far.values()
+    peer_sockets = {
+        (peer.address, peer.port): bridge_namespace.call(_new_peer_socket)
+        for peer in remote_hosts.values()
     }
     settings = [f"private_key={tunnel.private_key}", f"listen_port={PORT}"]
-    for (address, port), stand_in in stand_ins.items():
-        there = {ip: p for ip, p in far.items() if (p.address, p.port) == (address, port)}
+    for (address, port), peer_socket in peer_sockets.items():
+        there = {ip: p for ip, p in remote_hosts.items() if (p.address, p.port) == (address, port)}
         settings += [
             f"public_key={next(iter(there.values())).public_key}",
-            f"endpoint=127.0.0.1:{stand_in.getsockname()[1]}",
+            f"endpoint=127.0.0.1:{peer_socket.getsockname()[1]}",
             *(f"allowed_ip={ip}/32" for ip in there),
         ]
         threading.Thread(
-            target=_carry_out, args=(stand_in, outside, (address, port)), daemon=True
+            target=_relay_out, args=(peer_socket, outside, (address, port)), daemon=True
         ).start()
-    threading.Thread(target=_carry_in, args=(_roomy(outside), stand_ins), daemon=True).start()
+    threading.Thread(
+        target=_relay_in, args=(_with_large_buffer(outside), peer_sockets), daemon=True
+    ).start()
     _configure(_launch(tunnel.program, bridge_namespace, bubblewrap, folder), folder, settings)
 
 
@@ -67,13 +70,13 @@ def _launch(
         process.wait()
 
     threading.Thread(target=parent, daemon=True).start()
-    return started.get(timeout=PATIENCE_SECONDS)
+    return started.get(timeout=START_TIMEOUT_SECONDS)
 
 
 def _configure(process: subprocess.Popen[bytes], folder: Path, settings: list[str]) -> None:
     # By way of a descriptor, since a socket's path may have only 107 bytes.
     path = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/wireguard/{DEVICE}.sock"
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + START_TIMEOUT_SECONDS
     with socket.socket(socket.AF_UNIX) as control:
         while control.connect_ex(path):
             if process.returncode is not None or time.monotonic() > deadline:
@@ -85,28 +88,28 @@ def _configure(process: subprocess.Popen[bytes], folder: Path, settings: list[st
             raise OSError(f"wireguard-go refused its settings: {reply.decode().strip()}")
 
 
-def _stand_in() -> socket.socket:
-    """What WireGuard takes for one other node."""
-    stand_in = _roomy(socket.socket(type=socket.SOCK_DGRAM))
-    stand_in.connect(("127.0.0.1", PORT))
-    return stand_in
+def _new_peer_socket() -> socket.socket:
+    """Returns a local UDP socket that WireGuard uses as the endpoint of one other node."""
+    peer_socket = _with_large_buffer(socket.socket(type=socket.SOCK_DGRAM))
+    peer_socket.connect(("127.0.0.1", PORT))
+    return peer_socket
 
 
-def _roomy(datagrams: socket.socket) -> socket.socket:
+def _with_large_buffer(datagrams: socket.socket) -> socket.socket:
     datagrams.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
     return datagrams
 
 
-def _carry_out(stand_in: socket.socket, outside: socket.socket, node: Endpoint) -> None:
+def _relay_out(peer_socket: socket.socket, outside: socket.socket, node: Endpoint) -> None:
     while True:
         with suppress(OSError):  # a lost packet, which the job's TCP sends again
             while True:
-                outside.sendto(stand_in.recv(2048), node)
+                outside.sendto(peer_socket.recv(2048), node)
 
 
-def _carry_in(outside: socket.socket, stand_ins: Mapping[Endpoint, socket.socket]) -> None:
+def _relay_in(outside: socket.socket, peer_sockets: Mapping[Endpoint, socket.socket]) -> None:
     while True:
         with suppress(OSError, KeyError):
             while True:
                 packet, sender = outside.recvfrom(2048)
-                stand_ins[sender].send(packet)
+                peer_sockets[sender].send(packet)

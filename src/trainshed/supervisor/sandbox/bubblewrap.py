@@ -1,4 +1,4 @@
-"""The bubblewrap command that shows a host its own disk and little else."""
+"""Builds the bubblewrap command that shows a host its own disk and little else."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +14,8 @@ IMAGE_ROOT = "/image"
 
 
 class Sandbox:
+    """Collects a host's mounts, and turns them into a bubblewrap command."""
+
     def __init__(
         self,
         bubblewrap: str,
@@ -51,7 +53,7 @@ class Sandbox:
             self.bind_for_launcher(source, target)
 
     def bind_for_launcher(self, source: str, target: str) -> None:
-        """And so to the job, unless that has an image."""
+        """Mounts a path read-only for the launcher. A job with no image of its own sees it too."""
         if source == target:
             self._visible.append(PurePosixPath(source))
             # Already there by way of a link such as /lib -> usr/lib.
@@ -60,11 +62,11 @@ class Sandbox:
         self._mounts[target] = ["--ro-bind", source, target]
 
     def pin(self, folder: Path) -> None:
-        """Makes it a mount point, as on AWS, so that the job can't swap it for a link."""
+        """Makes a folder a mount point, as on AWS, so that the job can't swap it for a link."""
         self.bind(str(folder), self._folder.inside(folder), writable=True)
 
     def overlay(self, layers: Sequence[str], target: str, name: str) -> None:
-        """Lowest layer first. Writes land on the host's disk and never in a layer."""
+        """Mounts `layers`, lowest first. Writes land on the host's disk and never in a layer."""
         upper, work = (self._folder.overlays / name / part for part in ("upper", "work"))
         upper.mkdir(parents=True)
         work.mkdir()
@@ -85,6 +87,7 @@ class Sandbox:
                 self.bind(str(source), target)
 
     def hide(self, paths: Iterable[str]) -> None:
+        """Covers each of these paths that the job could otherwise see with an empty folder."""
         for path in map(PurePosixPath, paths):
             if any(folder in path.parents for folder in self._visible):
                 cover = self._folder.outside(str(path))

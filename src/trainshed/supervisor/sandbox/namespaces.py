@@ -1,4 +1,4 @@
-"""User and network namespaces, which Python 3.11 has no calls for."""
+"""Creates and enters user and network namespaces, which Python 3.11 has no calls for."""
 
 import ctypes
 import os
@@ -18,7 +18,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def become_root_of_new_user_namespace() -> None:
-    """Must come before this process starts any thread."""
+    """Moves this process into a new user namespace. Call it before starting any thread."""
     uid, gid = os.geteuid(), os.getegid()
     _check(_libc.unshare(CLONE_NEWUSER))
     Path("/proc/self/setgroups").write_text("deny")
@@ -27,7 +27,7 @@ def become_root_of_new_user_namespace() -> None:
 
 
 class NetworkNamespace:
-    """A thread that enters one can't come back, so each visit is made by a thread of its own."""
+    """Creates a network namespace, and runs code in it. A thread that enters can't come back."""
 
     def __init__(self) -> None:
         def create() -> int:
@@ -40,7 +40,7 @@ class NetworkNamespace:
         _check(_libc.setns(self.fd, CLONE_NEWNET))
 
     def call(self, function: Callable[[], Result]) -> Result:
-        """A socket made this way stays in the namespace, whichever thread uses it."""
+        """Runs a function in a new thread in the namespace. A socket that it makes stays there."""
 
         def visit() -> Result:
             self.enter()
@@ -71,12 +71,9 @@ def _check(status: int) -> None:
 
 
 def identity_of(kind: str) -> str:
-    """Processes have the same one if they are in one namespace of this kind, on one machine."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{os.readlink(f'/proc/self/ns/{kind}')}"
-    except OSError:  # not Linux
-        return os.uname().nodename
+    """Returns an id that only processes in the same namespace of this kind and machine share."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}/{os.readlink(f'/proc/self/ns/{kind}')}"
 
 
 def join_sandbox(pid: int) -> None:

@@ -1,4 +1,4 @@
-"""The NVIDIA driver's own files, which no image has: they must match the machine's kernel."""
+"""Finds the NVIDIA driver's files, which no image has since they must match the kernel."""
 
 import shutil
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _LIBRARIES = ("libcuda.so*", "libnvidia-*.so*")
 
 
 def driver_files() -> Iterator[tuple[str, str]]:
-    """Each with its place in the image."""
+    """Yields each of the driver's files, with the path that it gets in the image."""
     for place in _PLACES:
         for library in (found for pattern in _LIBRARIES for found in Path(place).glob(pattern)):
             if library.exists():

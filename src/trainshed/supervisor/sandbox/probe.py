@@ -1,4 +1,4 @@
-"""Tries what a supervisor does.
+"""Checks that this machine allows the namespaces and the sandbox that a supervisor makes.
 
 Run it as `python -m trainshed.supervisor.sandbox.probe [BWRAP FOLDER [overlay]]`.
 It exits with 0, or with the reason on standard error.

@@ -1,4 +1,4 @@
-"""A job's own venv, chained to a runtime that can't go under an overlay.
+"""Makes a job's own venv, chained to a runtime that can't go under an overlay.
 
 `python -m venv` would take longer than the rest of the job's start.
 """

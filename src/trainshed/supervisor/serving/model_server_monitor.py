@@ -1,4 +1,4 @@
-"""Stands by a host that serves a model: waits for it to answer, then brings it its requests."""
+"""Waits for a host's model server to answer, and then passes it its requests."""
 
 import http.client
 import os
@@ -22,7 +22,8 @@ from trainshed.supervisor.network.sockets import over, short_path
 from trainshed.supervisor.serving.transform.run import ModelRefused, Transform
 from trainshed.util.units import format_duration
 
-PAUSE_SECONDS, PING_SECONDS = 0.05, 2
+PAUSE_SECONDS = 0.05
+PING_SECONDS = 2
 RESTART_SECONDS = 50  # how long a request waits for a server that is starting again
 
 
@@ -31,6 +32,8 @@ class NeverHealthy(ModelRefused):
 
 
 class ModelServerMonitor:
+    """Health-checks a model server, then runs a transform job or opens it to invocations."""
+
     def __init__(
         self, host: RunningHost, plan: Plan, workspace: Workspace, event_log: EventLog
     ) -> None:
@@ -47,7 +50,7 @@ class ModelServerMonitor:
         self._thread.start()
 
     def conclude(self, exit_: HostExited) -> None:
-        """A server never ends by itself, so what we made of it is how its host went."""
+        """Puts the health check's or the transform's result in `exit_`, as a server never exits."""
         finished, failure = self._finished, self._failure
         self._host_ended.set()
         self._thread.join()
@@ -83,7 +86,7 @@ class ModelServerMonitor:
         while time.monotonic() < deadline and not self._host_ended.wait(PAUSE_SECONDS):
             with (
                 suppress(OSError, http.client.HTTPException),
-                closing(self._connect(patience=0)) as connection,
+                closing(self._connect(timeout=0)) as connection,
             ):
                 connection.request("GET", "/ping")
                 if (status := connection.getresponse().status) == http.HTTPStatus.OK:
@@ -105,11 +108,11 @@ class ModelServerMonitor:
         transform.run(Path(folder), self._plan.output)
 
     def _open_invoke_socket(self) -> None:
-        """The server gets connections to the model itself, so we are not in a request's way."""
+        """Hands out connections to the model, so that requests bypass the supervisor."""
 
-        def hand_over(visitor: socket.socket) -> None:
+        def hand_over(client: socket.socket) -> None:
             with closing(self._connect()) as connection:
-                socket.send_fds(visitor, [b"."], [connection.sock.fileno()])
+                socket.send_fds(client, [b"."], [connection.sock.fileno()])
 
         invoke_socket = socket.socket(socket.AF_UNIX)
         folder = os.open(self._workspace.path, os.O_RDONLY)
@@ -117,12 +120,12 @@ class ModelServerMonitor:
         invoke_socket.listen(256)
         accept_forever(invoke_socket, hand_over)
 
-    def _connect(self, patience: float = RESTART_SECONDS) -> http.client.HTTPConnection:
+    def _connect(self, timeout: float = RESTART_SECONDS) -> http.client.HTTPConnection:
         port = int(self._host.plan.environment[PORT_VARIABLE])
-        deadline = time.monotonic() + patience
-        while (line := self._host.new_socket()).connect_ex(("127.0.0.1", port)):
-            line.close()
+        deadline = time.monotonic() + timeout
+        while (connected := self._host.new_socket()).connect_ex(("127.0.0.1", port)):
+            connected.close()
             if time.monotonic() >= deadline or self._host_ended.wait(PAUSE_SECONDS):
                 raise ConnectionRefusedError("it isn't listening")
-        line.settimeout(PING_SECONDS)
-        return over(line)
+        connected.settimeout(PING_SECONDS)
+        return over(connected)

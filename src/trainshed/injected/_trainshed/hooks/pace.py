@@ -2,6 +2,9 @@
 
 While following logs, v2 looks at a job's status every 30 s, so an 8 s job takes 45 s. Inside the
 SDKs' waiting functions, and nowhere else, `time.sleep` is shortened and that timer is hurried.
+
+Each SDK release has only some of these functions, and one that is missed merely polls at AWS's
+pace, so a missing name is no error. tests/clients/test_polling.py lists those of the locked SDKs.
 """
 
 import functools

@@ -1,1 +1,1 @@
-"""A host's first process, which does the work of a SageMaker image's entry point."""
+"""Runs as a host's first process, and does the work of a SageMaker image's entry point."""

@@ -1,4 +1,4 @@
-"""Runs the commands of a job, saying each in the log and keeping the facts of a failure."""
+"""Runs a job's commands, logging each and keeping the facts of a failure."""
 
 import os
 import shlex
@@ -40,6 +40,8 @@ def say(text: str) -> None:
 
 
 class CommandRunner:
+    """Runs commands with the job's variables, and raises CommandError when one fails."""
+
     def __init__(self, init: Init, environment: "dict[str, str]", cwd: str) -> None:
         self.init = init
         self.environment = environment
@@ -59,7 +61,7 @@ class CommandRunner:
         variables: "list[dict[str, str]]",
         error_class: str = "ExecuteUserScriptError",
     ) -> None:
-        """One process for each set of variables. The first to fail ends the step."""
+        """Runs one process for each set of variables. The first to fail ends the step."""
         shown = " ".join(map(shlex.quote, [_short_name(command[0]), *command[1:]]))
         say(f"Running: {shown}" + (f" ({len(variables)} processes)" if variables[1:] else ""))
         running = {self.start_helper(command, each) for each in variables}
@@ -70,7 +72,10 @@ class CommandRunner:
                 raise CommandError(error_class, status, shown)
 
     def start_helper(self, command: "list[str]", variables: "dict[str, str] | None" = None) -> int:
-        """A process that isn't announced, and is killed when the host ends."""
+        """Starts a process without logging it, and returns its id.
+
+        It is killed at the host's end.
+        """
         try:
             return self.init.start(command, {**self.environment, **(variables or {})}, self.cwd)
         except (OSError, ValueError) as error:
@@ -83,7 +88,10 @@ class CommandRunner:
             raise refuse(ENTRY_POINT_INVALID, f"Can't run {command[0]}: {reason}", fix) from error
 
     def _missing_interpreter(self, program: str) -> "str | None":
-        """Finds an interpreter that a #! line names in vain. The kernel blames the script."""
+        """Returns the interpreter that a #! line names, if it is missing.
+
+        The kernel's error names only the script.
+        """
         for folder in [self.cwd] if "/" in program else os.get_exec_path(self.environment):
             with suppress(OSError, ValueError), open(os.path.join(folder, program), "rb") as file:
                 line = file.readline(256).decode(errors="replace").rstrip("\n")

@@ -1,4 +1,4 @@
-"""The user's entry point: its kind, what it needs installed, and the command that runs it."""
+"""Finds the kind of the user's entry point, what it needs installed, and its command."""
 
 import os
 import re
@@ -8,11 +8,15 @@ from ..causes import ENTRY_POINT_INVALID
 from .commands import CommandRunner, refuse
 from .training_env import TrainingEnvironment
 
-SCRIPT, PACKAGE, COMMAND = "script", "package", "command"
+SCRIPT = "script"
+PACKAGE = "package"
+COMMAND = "command"
 _ENTRY_POINT = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._+-]*(/[A-Za-z0-9._+-]+)*")
 
 
 class UserProgram:
+    """Checks, installs and builds the command for a script, a package or an executable."""
+
     def __init__(self, training_env: TrainingEnvironment) -> None:
         self.name = str(training_env.training["user_entry_point"] or "")
         self.arguments = training_env.arguments()
@@ -35,7 +39,7 @@ class UserProgram:
             os.chmod(os.path.join(self._folder, self.name), 0o777)
 
     def python_target(self) -> "list[str]":
-        """What follows `python` for a script or a package."""
+        """Returns the arguments that make `python` run the script or the package."""
         return ["-m", re.sub(r"\.py$", "", self.name)] if self.kind == PACKAGE else [self.name]
 
     def command(self) -> "list[str]":
@@ -45,16 +49,26 @@ class UserProgram:
         return ["/bin/sh", "-c", 'exec "$0" "$@"', f"./{self.name}", *self.arguments]
 
     def _copy_code(self, source: str) -> None:
-        """An archive has been unpacked for us; a folder in the sandbox hasn't been copied."""
+        """Copies code that lies elsewhere in the sandbox.
+
+        The supervisor has unpacked any archive.
+        """
         if os.listdir(self._folder) or source == self._folder or not os.path.exists(source):
             return
         import shutil
 
-        if os.path.isdir(source):
-            os.rmdir(self._folder)
-            shutil.copytree(source, self._folder)
-        else:
+        if not os.path.isdir(source):
             shutil.copy(source, self._folder)
+            return
+        os.rmdir(self._folder)
+        try:
+            shutil.copytree(source, self._folder)
+        except RecursionError:
+            raise refuse(
+                ENTRY_POINT_INVALID,
+                f"The folders in {source} are nested too deeply to copy",
+                "Nest them less deeply, or give the code as a .tar.gz file.",
+            ) from None
 
     def _check_name(self) -> None:
         if not self.name:

@@ -1,9 +1,8 @@
-"""Parent to everything that a host runs: reaps it, passes a stop on, and leaves nothing behind."""
+"""Acts as a host's init process."""
 
 import os
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 
@@ -15,6 +14,8 @@ class Stopped(Exception):
 
 
 class Init:
+    """Starts and reaps a host's processes, passes a stop on to them, and leaves none behind."""
+
     def __init__(self, control_fd: int) -> None:
         self.stopping = self.was_healthy = False
         self._terminated: set[int] = set()
@@ -22,13 +23,13 @@ class Init:
         self._ended: dict[int, int] = {}
         # Kept so that `subprocess` doesn't reap them behind our back.
         self._started: list[subprocess.Popen[bytes]] = []
-        if os.getpid() != 1 and sys.platform == "linux":
+        if os.getpid() != 1:
             import ctypes
 
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("800")  # if the kernel must kill something, it should be the job
-        threading.Thread(target=self._obey, args=(control_fd,), daemon=True).start()
+        threading.Thread(target=self._follow_commands, args=(control_fd,), daemon=True).start()
 
     def start(self, command: "list[str]", environment: "dict[str, str]", cwd: str) -> int:
         with self._lock:
@@ -41,7 +42,7 @@ class Init:
         self.wait_for_any({pid})
 
     def wait_for_any(self, pids: "set[int]") -> "tuple[int, int]":
-        """Which one ended, and its exit code or minus the signal."""
+        """Waits for one to end, and returns its id and its exit code or minus its signal."""
         while pids.isdisjoint(self._ended):
             self._reap()
         pid = next(pid for pid in self._ended if pid in pids)
@@ -54,7 +55,7 @@ class Init:
         return [pid for pid in orphans if os.waitpid(pid, os.WNOHANG)[0] == 0]
 
     def finish(self) -> None:
-        """After a stop, what a dead wrapper leaves behind gets its turn; otherwise it is killed."""
+        """Kills and reaps what is left. After a stop, it waits for those processes instead."""
         with suppress(ChildProcessError):
             while self.stopping or self._signal_children(signal.SIGKILL):
                 self._reap()
@@ -66,7 +67,7 @@ class Init:
         if self.stopping:
             self._terminate()
 
-    def _obey(self, control_fd: int) -> None:
+    def _follow_commands(self, control_fd: int) -> None:
         for command in iter(lambda: os.read(control_fd, 1), b""):
             if command == b"H":
                 self.was_healthy = True
@@ -98,8 +99,5 @@ class Init:
         return bool(children)
 
     def _children(self) -> "list[int]":
-        try:
-            with open(f"/proc/self/task/{os.getpid()}/children") as children:
-                return [int(pid) for pid in children.read().split()]
-        except OSError:  # not Linux
-            return [process.pid for process in self._started[-1:] if process.pid not in self._ended]
+        with open(f"/proc/self/task/{os.getpid()}/children") as children:
+            return [int(pid) for pid in children.read().split()]

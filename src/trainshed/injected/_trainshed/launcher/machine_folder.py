@@ -9,7 +9,6 @@ import ctypes
 import os
 import stat
 import struct
-import sys
 from contextlib import suppress
 
 from ..causes import INVALID_REQUEST
@@ -43,9 +42,7 @@ def keep_out_of(folder: str) -> None:
 
 
 def _allow_all_except(folder: str) -> None:
-    """Landlock has only rules that allow, so all that lies beside the way to `folder` gets one."""
-    if sys.platform != "linux":
-        raise OSError(0, "this isn't Linux")
+    """Allows every sibling of `folder` and of its ancestors, as Landlock has no rule to deny."""
     libc = ctypes.CDLL(None, use_errno=True)
     handled = struct.pack("=Q", FOLDER_RIGHTS)
     ruleset = _checked(libc.syscall(CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))

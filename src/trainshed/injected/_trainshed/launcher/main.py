@@ -15,30 +15,28 @@ from .entry_point import UserProgram
 from .init import Init, Stopped
 from .leftovers import check_leftovers
 from .serve import serve, serving_command
+from .settings import LauncherSettings
 from .training_env import TrainingEnvironment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .path_mapping import PathMapping
 
 
 def main(settings_file: str, control_fd: str, report_fd: str) -> None:
-    with open(settings_file) as file:
-        settings = json.load(file)
+    settings = LauncherSettings.read(settings_file)
     init = Init(int(control_fd))
-    report: dict[str, Any] = {"status": 0}
+    report: dict[str, object] = {"status": 0}
     try:
-        if settings.get("closed_folder"):
+        if settings.closed_folder:
             from .machine_folder import keep_out_of  # ctypes is slow to import
 
-            keep_out_of(settings["closed_folder"])
-        if settings.get("image"):
-            _enter_image(**settings["image"])
-        if settings.get("idle"):
+            keep_out_of(settings.closed_folder)
+        if settings.image:
+            _enter_image(**settings.image)
+        if settings.idle:
             _idle(init, settings)
-        elif settings.get("serves"):
+        elif settings.serves:
             serve(init, settings)
         else:
             _run_noting_crashes(init, settings)
@@ -51,15 +49,15 @@ def main(settings_file: str, control_fd: str, report_fd: str) -> None:
     os._exit(0)
 
 
-def _run_noting_crashes(init: Init, settings: "dict[str, Any]") -> None:
+def _run_noting_crashes(init: Init, settings: LauncherSettings) -> None:
     """Runs the job's command or script, and has any of its processes that crashes noted."""
-    path = f"{settings['base']}/output/{crash_file.FILE_NAME}"
-    settings["environment"][crash_file.PATH_VARIABLE] = path
+    path = f"{settings.base}/output/{crash_file.FILE_NAME}"
+    settings.environment[crash_file.PATH_VARIABLE] = path
     watch = SignalWatch(path)
     try:
-        if settings["command"]:
-            CommandRunner(init, settings["environment"], os.getcwd()).run(settings["command"], "")
-            check_leftovers(init, [f"{settings['base']}/model", f"{settings['base']}/processing"])
+        if settings.command:
+            CommandRunner(init, settings.environment, os.getcwd()).run(settings.command, "")
+            check_leftovers(init, [f"{settings.base}/model", f"{settings.base}/processing"])
         else:
             _train(init, settings)
     finally:
@@ -67,32 +65,35 @@ def _run_noting_crashes(init: Init, settings: "dict[str, Any]") -> None:
 
 
 def _enter_image(root: str, folder: str) -> None:
-    """Nothing can be imported after this, since our Python stays outside."""
+    """Changes root to the image. Nothing can be imported afterwards, as our Python is outside."""
     os.chroot(root)
     os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
 
 
-def _idle(init: Init, settings: "dict[str, Any]") -> None:
-    """Gets as far as the job did, short of its program. `trainshed shell` waits for the name."""
-    runner = CommandRunner(init, settings["environment"], os.getcwd())
-    drivers_code = f"{settings['base']}/input/data/code"
-    if settings.get("serves"):
+def _idle(init: Init, settings: LauncherSettings) -> None:
+    """Sets the host up short of running its program, and waits.
+
+    `trainshed shell` looks for a process named trainshed-idle.
+    """
+    runner = CommandRunner(init, settings.environment, os.getcwd())
+    drivers_code = f"{settings.base}/input/data/code"
+    if settings.serves:
         with suppress(CommandError):
             runner.environment["TRAINSHED_COMMAND"] = " ".join(
                 map(shlex.quote, serving_command(runner, settings))
             )
-    elif not settings["command"]:
-        training_env = _enter_contract(settings)
+    elif not settings.command:
+        training_env = _export_training_environment(settings)
         runner.cwd = training_env.code_dir
         if _is_built_in(training_env, settings):
             runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, built_in.COMMAND))
         else:
             _prepare_program(training_env, runner, settings)
     else:
-        runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings["command"]))
-    if settings.get("runs_sdk_drivers") and not settings.get("image"):
-        _enter_contract(settings)
+        runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, settings.command))
+    if settings.runs_sdk_drivers and not settings.image:
+        _export_training_environment(settings)
         runner.cwd = drivers_code if os.path.isdir(drivers_code) else runner.cwd
     init.wait(
         runner.start_helper(["/bin/sh", "-c", "while sleep 3600; do :; done", "trainshed-idle"])
@@ -100,69 +101,70 @@ def _idle(init: Init, settings: "dict[str, Any]") -> None:
 
 
 def _prepare_program(
-    training_env: TrainingEnvironment, runner: CommandRunner, settings: "dict[str, Any]"
+    training_env: TrainingEnvironment, runner: CommandRunner, settings: LauncherSettings
 ) -> None:
     with suppress(CommandError):  # that may be what the shell is wanted for
         program = UserProgram(training_env)
         runner.environment["TRAINSHED_COMMAND"] = " ".join(map(shlex.quote, program.command()))
-        _arrange_places(settings)
+        _map_paths(settings)
         program.install(runner, requirements_installed=False)
 
 
-def _enter_contract(settings: "dict[str, Any]") -> TrainingEnvironment:
-    environment = settings["environment"]
-    training_env = TrainingEnvironment(
-        settings["base"], settings["cpus"], settings["gpus"], environment
-    )
+def _export_training_environment(settings: LauncherSettings) -> TrainingEnvironment:
+    """Adds the SM_* variables and the code folder to the job's environment."""
+    environment = settings.environment
+    training_env = TrainingEnvironment(settings.base, settings.cpus, settings.gpus, environment)
     environment.update(training_env.variables())
     environment["PYTHONPATH"] = f"{training_env.code_dir}:{environment['PYTHONPATH']}"
     return training_env
 
 
-def _is_built_in(training_env: TrainingEnvironment, settings: "dict[str, Any]") -> bool:
-    return settings["framework"] == "xgboost" and not training_env.training["user_entry_point"]
+def _is_built_in(training_env: TrainingEnvironment, settings: LauncherSettings) -> bool:
+    return settings.framework == "xgboost" and not training_env.training["user_entry_point"]
 
 
-def _train(init: Init, settings: "dict[str, Any]") -> None:
-    training_env = _enter_contract(settings)
-    runner = CommandRunner(init, settings["environment"], training_env.code_dir)
+def _train(init: Init, settings: LauncherSettings) -> None:
+    training_env = _export_training_environment(settings)
+    runner = CommandRunner(init, settings.environment, training_env.code_dir)
     if _is_built_in(training_env, settings):
         built_in.launch(training_env, runner)
         return
     program = UserProgram(training_env)
-    program.install(runner, settings["requirements_installed"])
-    if settings["requirements_only"]:
+    program.install(runner, settings.requirements_installed)
+    if settings.requirements_only:
         return
-    places = _arrange_places(settings)
+    path_mapping = _map_paths(settings)
     try:
-        distributions.launch(program, training_env, runner, settings["framework"])
-        check_leftovers(init, [f"{settings['base']}/model", *(places.outs if places else [])])
+        distributions.launch(program, training_env, runner, settings.framework)
+        check_leftovers(
+            init, [f"{settings.base}/model", *(path_mapping.outs if path_mapping else [])]
+        )
     finally:
-        if places:
-            _keep_saved(places)
+        if path_mapping:
+            _keep_saved(path_mapping)
 
 
-def _keep_saved(places: "PathMapping") -> None:
+def _keep_saved(path_mapping: "PathMapping") -> None:
     from .path_mapping import PathsTooLong
 
     try:
-        places.keep_saved()
+        path_mapping.keep_saved()
     except PathsTooLong as error:
         fix = "Save them in fewer nested folders, or in the folder that SM_MODEL_DIR names."
         raise refuse(MODEL_NOT_SAVED, str(error), fix) from error
 
 
-def _arrange_places(settings: "dict[str, Any]") -> "PathMapping | None":
+def _map_paths(settings: LauncherSettings) -> "PathMapping | None":
     """Links the paths that `trainshed train` was given to the job's channels and model folder."""
-    if "TRAINSHED_PLACES" not in settings["environment"]:
+    if "TRAINSHED_PLACES" not in settings.environment:
         return None
     from .path_mapping import PathMapping
 
-    given = json.loads(settings["environment"]["TRAINSHED_PLACES"])
-    if not settings.get("sandboxed"):  # other paths are then the machine's own
+    given = json.loads(settings.environment["TRAINSHED_PLACES"])
+    if not settings.sandboxed:  # other paths are then the machine's own
         given["inputs"] = {p: to for p, to in given["inputs"].items() if _is_below(p)}
         given["outs"] = list(filter(_is_below, given["outs"]))
-    return PathMapping(settings["base"], **given)
+    return PathMapping(settings.base, **given)
 
 
 def _is_below(path: str) -> bool:

@@ -10,7 +10,7 @@ import stat
 import time
 from contextlib import suppress
 
-from ..folders import files_below, make_folders
+from ..folders import files_below, make_folders, walk_folders
 
 
 class PathsTooLong(Exception):
@@ -92,7 +92,7 @@ class PathMapping:
         """Finds new files by their times, since an input may have too many to list beforehand."""
         saved = []
         for root in self._input_folders:
-            for folder, _, files in os.walk(root):
+            for folder, files in walk_folders(root):
                 if os.path.getmtime(folder) < self._began or "__pycache__" in folder:
                     continue
                 for path in (os.path.join(folder, name) for name in files):

@@ -7,16 +7,14 @@ import time
 from ..causes import ENTRY_POINT_INVALID, SCRIPT_ERROR
 from .commands import CommandError, CommandRunner, refuse, warn
 from .init import Init
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .settings import LauncherSettings
 
 PAUSE_SECONDS = 1
 
 
-def serve(init: Init, settings: "dict[str, Any]") -> None:
-    runner = CommandRunner(init, settings["environment"], os.getcwd())
+def serve(init: Init, settings: LauncherSettings) -> None:
+    """Runs the model server, and restarts it when it dies if it has once been healthy."""
+    runner = CommandRunner(init, settings.environment, os.getcwd())
     command = serving_command(runner, settings)
     while True:
         began = time.monotonic()
@@ -35,16 +33,16 @@ def serve(init: Init, settings: "dict[str, Any]") -> None:
         time.sleep(max(began + PAUSE_SECONDS - time.monotonic(), 0))
 
 
-def serving_command(runner: CommandRunner, settings: "dict[str, Any]") -> "list[str]":
-    """Installs what it needs."""
-    if settings["command"]:
-        return list(settings["command"])
-    base = settings["base"]
+def serving_command(runner: CommandRunner, settings: LauncherSettings) -> "list[str]":
+    """Installs the model's requirements, and returns the command that serves it."""
+    if settings.command:
+        return list(settings.command)
+    base = settings.base
     named = runner.environment.get("SAGEMAKER_SUBMIT_DIRECTORY") or "/opt/ml/model/code"
     code = f"{base}/code" if named.startswith("s3://") else named.replace("/opt/ml", base, 1)
     runner.cwd = code if os.path.isdir(code) else f"{base}/model"
     if os.path.isfile(f"{code}/requirements.txt"):
         pip = [sys.executable, "-m", "pip", "install", "-r", "requirements.txt"]
         runner.run(pip, "InstallRequirementsError")
-    framework = settings["framework"] or "none"
+    framework = settings.framework or "none"
     return [sys.executable, "-m", "_trainshed.model_server", framework, f"{base}/model", code]

@@ -1,4 +1,4 @@
-"""The SM_* variables and the arguments that AWS's training toolkit gives a script."""
+"""Builds the SM_* variables and the arguments that AWS's training toolkit gives a script."""
 
 import json
 import os
@@ -41,6 +41,8 @@ EXPORTED = (
 
 
 class TrainingEnvironment:
+    """Reads /opt/ml/input/config. `training` holds what SM_TRAINING_ENV does."""
+
     def __init__(self, base: str, cpus: int, gpus: int, environment: "dict[str, str]") -> None:
         self.code_dir = f"{base}/code"
         config_dir = f"{base}/input/config"
@@ -141,7 +143,7 @@ def _cluster(resources: "dict[str, Any]", framework: "dict[str, Any]") -> "dict[
 
 
 def read_decoded(folder: str) -> "dict[str, Any]":
-    """The hyperparameters."""
+    """Returns the hyperparameters, each decoded from JSON where it can be."""
     return {k: _decode(v) for k, v in read_config(folder, "hyperparameters.json").items()}
 
 

@@ -1,5 +1,6 @@
 """model.tar.gz and output.tar.gz as local mode leaves them, which isn't quite as AWS does."""
 
+import errno
 import json
 import os
 import tarfile
@@ -55,6 +56,22 @@ def unpack(archive: str, root: str, name: str) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             if _stamp(os.path.join(folder, member)) == stamp:
                 os.unlink(os.path.join(folder, member))
+    try:
+        files = _extract(archive, folder)
+    except (RecursionError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+            raise
+        raise RuntimeError(
+            f"{archive} is whole, but its folders are nested too deeply to unpack into {folder}. "
+            "Have the script save its files in fewer nested folders."
+        ) from None
+    record[name] = {member: _stamp(os.path.join(folder, member)) for member in files}
+    with open(record_path, "w") as file:
+        json.dump(record, file)
+
+
+def _extract(archive: str, folder: str) -> "list[str]":
+    """Unpacks an archive, and returns the names of its members that aren't folders."""
     with tarfile.open(archive) as tar:
         if hasattr(tarfile, "tar_filter"):
             members = tar.getmembers()
@@ -62,10 +79,7 @@ def unpack(archive: str, root: str, name: str) -> None:
         else:
             members = [each for each in tar if each.isfile() or each.isdir()]
             tar.extractall(folder, members)
-    files = [each.name for each in members if not each.isdir()]
-    record[name] = {member: _stamp(os.path.join(folder, member)) for member in files}
-    with open(record_path, "w") as file:
-        json.dump(record, file)
+    return [each.name for each in members if not each.isdir()]
 
 
 def _stamp(path: str) -> "list[int]":

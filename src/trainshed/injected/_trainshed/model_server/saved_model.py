@@ -7,6 +7,7 @@ import re
 import traceback
 from importlib import import_module
 
+from ..folders import walk_folders
 from .handlers import ModelLoadError
 from .messages import ModelRequest, Response
 
@@ -26,7 +27,7 @@ class SavedModels:
     def __init__(self, model_dir: str) -> None:
         self._folders: dict[str, dict[int, str]] = {}
         self._loaded: dict[str, _SavedModel] = {}
-        for folder, _, files in sorted(os.walk(model_dir)):
+        for folder, files in sorted(walk_folders(model_dir)):
             parent, version = os.path.split(folder)
             if "saved_model.pb" in files and version.isdigit():
                 self._folders.setdefault(os.path.basename(parent), {})[int(version)] = folder

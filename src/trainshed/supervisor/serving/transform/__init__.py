@@ -1,1 +1,1 @@
-"""A transform job: files are cut into requests, and the replies put together in order."""
+"""Runs a transform job: cuts files into requests, and joins the replies in order."""

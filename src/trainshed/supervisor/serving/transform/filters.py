@@ -1,4 +1,4 @@
-"""DataProcessing: what of a record the model sees, and what is kept of it and the prediction."""
+"""Implements a transform job's DataProcessing: InputFilter, JoinSource and OutputFilter."""
 
 import csv
 import io
@@ -14,6 +14,8 @@ from trainshed.supervisor.serving.transform.records import Record
 
 
 class Filters:
+    """Selects what the model sees of a record, and what is kept of it and its prediction."""
+
     def __init__(self, batch: TransformConfig) -> None:
         self._batch = batch
         self._input, self._output = parse_path(batch.input_filter), parse_path(batch.output_filter)

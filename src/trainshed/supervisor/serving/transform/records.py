@@ -31,6 +31,7 @@ def records_of(file: IO[bytes], split: str, limit: int) -> Iterator[Record]:
 
 
 def gathered(records: Iterable[Record], limit: int) -> Iterator[list[Record]]:
+    """Groups records into requests of at most `limit` bytes."""
     group: list[Record] = []
     size = 0
     for record in records:

@@ -45,6 +45,8 @@ class ModelRefused(Exception):
 
 
 class Transform:
+    """Sends each input file to a model server in requests, and announces the output files."""
+
     def __init__(
         self, batch: TransformConfig, connect: Connect, outbox: Path, host: str, event_log: EventLog
     ) -> None:
@@ -67,7 +69,7 @@ class Transform:
         self._single = strategy.lower().startswith("single") or batch.split == "None"
 
     def run(self, folder: Path, output: S3Location) -> None:
-        """As on AWS, a file that fails has no output, and the others are still done."""
+        """Transforms each file. As on AWS, one that fails has no output, and the rest are done."""
         files, done = sorted(path for path in folder.rglob("*") if path.is_file()), 0
         failures: list[Exception] = []
         with ThreadPoolExecutor(self._concurrency) as pool:
