@@ -1,4 +1,4 @@
-"""Which objects a channel holds, and where in its folder each one goes."""
+"""Lists the objects that a channel holds, and where in its folder each one goes."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -38,6 +38,7 @@ class Item(NamedTuple):
 
 
 def channel_items(objects: ObjectStore, channel: Channel, source: S3Source) -> list[Item]:
+    """Lists a channel's items. Raises BadRequest if it has none, or its manifest is bad."""
     if source.s3_data_type is S3DataType.PREFIX:
         items = items_under(objects, source.location, channel.mode is InputMode.FAST_FILE)
         if not items:
@@ -55,7 +56,10 @@ def channel_items(objects: ObjectStore, channel: Channel, source: S3Source) -> l
 
 
 def items_under(objects: ObjectStore, prefix: S3Location, whole_folder: bool) -> list[Item]:
-    """S3 prefixes are plain text: `data/train` also matches `data/train-2/a`."""
+    """Lists the objects under a prefix, each with its path in the channel's folder.
+
+    S3 prefixes are plain text: `data/train` also matches `data/train-2/a`, unless `whole_folder`.
+    """
     folder = prefix.key if prefix.key.endswith("/") or not prefix.key else f"{prefix.key}/"
     parent = prefix.key[: prefix.key.rfind("/") + 1]
     return [
@@ -97,6 +101,7 @@ def as_files(items: Iterable[Item], field: str) -> list[Item]:
 
 
 def file_system_folder(channel: Channel, source: FileSystemSource, config: Config) -> Path:
+    """Returns the local folder that stands for a channel on EFS or FSx."""
     field = f'InputDataConfig, channel "{channel.name}"'
     if source.id not in config.file_systems:
         raise BadRequest(
@@ -150,6 +155,7 @@ def _listed_object(objects: ObjectStore, location: S3Location) -> ObjectFile:
 
 
 def _nothing_found(objects: ObjectStore, channel: Channel, prefix: S3Location) -> BadRequest:
+    """Makes the error for an empty channel, with the likeliest reason as its fix."""
     if not objects.has_bucket(prefix.bucket):
         advice = advice_on_missing(prefix.bucket) or (
             "The bucket doesn't exist in trainshed, which has its own S3. To read a real one, name "

@@ -1,4 +1,4 @@
-"""The two kinds of file that list a channel's objects."""
+"""Parses manifests and augmented manifests, the files that list a channel's objects."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ _LONGEST_URI = len("s3://") + 63 + len("/") + 1024
 
 
 def parse_manifest(text: str) -> Iterator[tuple[S3Location, str]]:
-    """Each listed object, with its key as the manifest gives it."""
+    """Yields each listed object, with its key as the manifest gives it."""
     # Counted before parsing, since a value takes many times the memory of its text.
     if sum(map(text.count, ",[{")) > MAX_ENTRIES:
         raise UserError(
@@ -38,7 +38,7 @@ def parse_manifest(text: str) -> Iterator[tuple[S3Location, str]]:
 def parse_augmented_manifest(
     text: str, attributes: Sequence[str]
 ) -> Iterator[list[S3Location | str]]:
-    """For each line, the attributes' values: an object to stream, or the text itself."""
+    """Yields each line's values of the attributes: an object to stream, or the text itself."""
     if text.count("\n") > MAX_ENTRIES:
         raise UserError(f"it has more than {MAX_ENTRIES:,} lines; use several channels")
     for number, line in enumerate(text.split("\n"), start=1):

@@ -1,4 +1,4 @@
-"""A job's objects, listed once for all the steps that need them."""
+"""Lists a job's objects once, for all the steps that need them."""
 
 from functools import cache
 from typing import BinaryIO
@@ -15,6 +15,8 @@ from trainshed.store.store import Store
 
 
 class Listings:
+    """Lists and opens a job's inputs, with the permissions of its execution role."""
+
     def __init__(self, store: Store, spec: JobSpec) -> None:
         self.objects = store.objects
         self.execution_role = ExecutionRole(store, spec)
@@ -23,7 +25,10 @@ class Listings:
         self.sampler = cache(self._sampler)
 
     def items(self, channel: Channel) -> list[Item]:
-        """Raises UserError if they are missing or forbidden. A file system's channel has none."""
+        """Returns all of a channel's items. A file system's channel has none.
+
+        It raises UserError if they are missing or forbidden.
+        """
         if channel.name not in self._items and isinstance(source := channel.source, S3Source):
             items = channels.channel_items(self.objects, channel, source)
             if source.s3_data_type is S3DataType.PREFIX:
@@ -34,11 +39,12 @@ class Listings:
         return self._items.get(channel.name, [])
 
     def for_job(self, channel: Channel) -> list[Item]:
+        """Returns the items that the job gets: all, or a share for a forecast's sample run."""
         sample_run = self.spec.sample_run
         return self.sampler().take(channel.name, sample_run) if sample_run else self.items(channel)
 
     def checkpoints(self) -> list[Item]:
-        """A forecast's runs have none, since their folder is new."""
+        """Lists the checkpoints to restore before the job starts."""
         folder = next((each for each in self.spec.synced_folders if each.checkpoints), None)
         if folder is None:
             return []
@@ -47,6 +53,7 @@ class Listings:
         return self._readable(channels.as_files(found, "CheckpointConfig.S3Uri"))
 
     def code_object(self) -> ObjectFile | None:
+        """Returns the job's source archive, or None if its code isn't in S3."""
         uri = self.spec.source_uri or ""
         if not uri.startswith("s3://"):
             return None

@@ -13,7 +13,8 @@ from trainshed.store.objects.blobs import read_blocks
 from trainshed.store.objects.types import ObjectFile
 from trainshed.util.units import MIB, format_size
 
-MANY_FILES, FEWEST_FILES = 40, 8
+MANY_FILES = 40
+FEWEST_FILES = 8
 FEWEST_LINES = 200
 _TABLES = (".csv", ".tsv")
 _LINES = (*_TABLES, ".jsonl", ".ndjson", ".json", ".txt", ".libsvm", ".data", "")
@@ -31,7 +32,10 @@ _line_counts: dict[ObjectFile, int] = {}
 
 
 class Sampler:
-    """Code and models stay whole. So does data that can be cut neither way."""
+    """Cuts a job's channels down to the share that a forecast's sample run reads.
+
+    Code and models stay whole. So does data that can be cut neither by files nor by lines.
+    """
 
     def __init__(self, channels: Mapping[str, Sequence[Item]], open_: Open) -> None:
         self._channels = channels
@@ -55,6 +59,7 @@ class Sampler:
         self.total_bytes = sum(i.size for unit in (*units, *self._by_lines.values()) for i in unit)
 
     def problem(self) -> str | None:
+        """Says why the job's data can't be sampled, if most of it can't be cut."""
         if self.total_bytes > sum(item.size for item in self._uncut):
             return None
         if not self._uncut:
@@ -66,16 +71,19 @@ class Sampler:
         )
 
     def share_taken(self, sample_run: SampleRun) -> float:
+        """Returns the fraction of the bytes that can be cut which the run really gets."""
         taken = (item for name in self._channels for item in self._taken(name, sample_run).values())
         return sum(item.size for item in taken if item) / self.total_bytes
 
     def take(self, channel: str, sample_run: SampleRun) -> list[Item]:
+        """Returns the channel's items for one sample run."""
         taken = self._taken(channel, sample_run)
         kept = [item for each in self._channels[channel] if (item := taken.get(id(each), each))]
         paths = {item.path for item in kept}
         return [self._with_shards_of(item, paths) for item in kept]
 
     def _sort_out(self, channel: str, suffix: str, files: list[Item], least: int) -> None:
+        """Decides whether a few files of one type are cut by lines, by files or not at all."""
         texts = [item for item in files if suffix in _LINES and item.size >= least]
         long = [item for item in texts if self._has_many_lines(item, suffix)]
         if long or len(files) < FEWEST_FILES:
@@ -85,7 +93,7 @@ class Sampler:
             self._series[channel].append([[item] for item in files])
 
     def _taken(self, channel: str, sample_run: SampleRun) -> dict[int, Item | None]:
-        """By the id of each item that can be cut: what is left of it."""
+        """Returns what is left of each item that can be cut, by the item's id."""
         taken: dict[int, Item | None] = {}
         for units in self._series[channel]:
             taken |= {id(item): None for unit in units for item in unit}
@@ -128,7 +136,7 @@ class Sampler:
         return position
 
     def _record_boundary(self, stored: ObjectFile, most: int) -> int:
-        """The last end of a line within `most` bytes, and outside a table's quotes."""
+        """Finds the last end of a line within `most` bytes, and outside a table's quotes."""
         quote = b'"' if stored.key.lower().endswith(_TABLES) else b"\0"
         quotes, last = 0, b""
         with self._open(stored) as file:
@@ -143,7 +151,7 @@ class Sampler:
         return ends[0] if ends else 0  # a stray quote, as in 5"
 
     def _with_shards_of(self, item: Item, paths: set[str]) -> Item:
-        """A dataset that Hugging Face's save_to_disk wrote names its shards in state.json."""
+        """Drops the missing shards from the state.json of a saved Hugging Face dataset."""
         if basename(item.path) != "state.json" or item.size > MIB:
             return item
         folder = item.path.removesuffix("state.json")
@@ -155,6 +163,8 @@ class Sampler:
 
 
 def _data(items: Sequence[Item]) -> list[Item]:
+    """Returns the items that aren't part of a saved model or a vocabulary."""
+
     def folders_with(*endings: str) -> set[str]:
         return {dirname(item.path) for item in items if item.path.endswith(endings)}
 
@@ -164,7 +174,7 @@ def _data(items: Sequence[Item]) -> list[Item]:
 
 
 def _paired(files: list[Item]) -> list[list[Item]]:
-    """Files of one stem go together, as an image does with its mask or its labels."""
+    """Groups files of one stem, such as an image and its mask or its labels."""
     units: dict[str, list[Item]] = defaultdict(list)
     for item in files:
         units[splitext(basename(item.path))[0]].append(item)
@@ -173,7 +183,7 @@ def _paired(files: list[Item]) -> list[list[Item]]:
 
 
 def _spread(things: Sequence[T], count: int) -> list[T]:
-    """Evenly, so that each folder or class keeps its share."""
+    """Picks things at even intervals, so that each folder or class keeps its share."""
     return [things[index * len(things) // count] for index in range(count)]
 
 

@@ -33,6 +33,8 @@ DOWNLOADS = 8
 
 
 class Staging:
+    """Stages one attempt's code, channels and checkpoints."""
+
     def __init__(
         self,
         listings: Listings,
@@ -51,7 +53,8 @@ class Staging:
         self.code_archive: str | None = None
 
     def stage(self, config: Config) -> Staged:
-        self._check_room(config)
+        """Puts all inputs in the workspace, and returns which of them each host gets."""
+        self._check_free_space(config)
         self._stage_code()
         for channel in self._spec.channels:
             hosts = [host.name for host in self._spec.hosts if channel.reaches(host)]
@@ -67,16 +70,16 @@ class Staging:
         self._stage_checkpoints()
         return Staged(self.hosts, self.code_archive)
 
-    def _check_room(self, config: Config) -> None:
+    def _check_free_space(self, config: Config) -> None:
         """Refuses copies that would fill the disk, since that would end other jobs too."""
         items = (item for each in self._spec.channels for item in self._listings.for_job(each))
         files = (part for item in items for part in item.parts if not isinstance(part, str))
         needed = self._objects.bytes_to_copy(files)
-        room = max(shutil.disk_usage(self._workspace.path).free - config.limits.keep_free_disk, 0)
-        if needed > room:
+        free = max(shutil.disk_usage(self._workspace.path).free - config.limits.keep_free_disk, 0)
+        if needed > free:
             raise BadRequest(
                 f"The job needs a copy of {format_size(needed)} from a folder bucket, and the disk "
-                f"that holds trainshed's data has room for {format_size(room)}",
+                f"that holds trainshed's data has room for {format_size(free)}",
                 fix=(
                     "Make room, or read the folder in place: name it under [file_systems] in "
                     "config.toml, and pass a FileSystemInput."
@@ -91,7 +94,7 @@ class Staging:
             self.code_archive = str(self._workspace.code_archive)
 
     def _find_code_in_channels(self) -> None:
-        """An isolated job can't fetch from S3, so the SDK passes its archive as a channel."""
+        """Finds the source archive of an isolated job, which the SDK passes as a channel."""
         first = self.hosts[self._spec.hosts[0].name]
         folders = {mount.target: mount.source for mount in first.mounts}
         for channel in first.channels:

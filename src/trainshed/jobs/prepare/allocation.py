@@ -1,4 +1,4 @@
-"""What each host gets: its instance type as a ceiling, cut down to this machine."""
+"""Works out what each host gets: its instance type, cut down to this machine."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from trainshed.util.units import TIB, count, format_size
 
 @dataclass(frozen=True)
 class HostAllocation:
+    """The CPUs, GPUs and disk that one host gets."""
+
     instance: InstanceType
     cpus: int
     gpus: int
@@ -23,6 +25,7 @@ class HostAllocation:
 
 
 def instance_type(name: str, config: Config) -> InstanceType:
+    """Returns an instance type's size, with the overrides in config.toml."""
     known = _whole_machine(name) if name in LOCAL_TYPES else catalogue().get(name)
     known, override = known or by_its_name(name), config.instance_types.get(name)
     if known is None:
@@ -39,7 +42,7 @@ def instance_type(name: str, config: Config) -> InstanceType:
 
 
 def _whole_machine(name: str) -> InstanceType:
-    """Docker sets no limits, so only what protects the machine's memory and disk applies."""
+    """Describes a type of local mode, where Docker sets no limits, as this whole machine."""
     machine = this_machine()
     # With no GPU here it still wants one, which a node may have or the CPU stand in for.
     gpus = max(len(machine.gpus), 1) if name == "local_gpu" else 0
@@ -47,7 +50,7 @@ def _whole_machine(name: str) -> InstanceType:
 
 
 def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
-    """Types in common use that lose no GPU, the smallest first."""
+    """Lists the types in common use that have no fewer GPUs, the smallest first."""
     families = {like.family, *(("g4dn", "g5", "p4d", "p5") if like.gpus else ("m5", "c5", "r5"))}
     names = (name for name, each in catalogue().items() if each.family in families)
     suitable = [
@@ -61,6 +64,7 @@ def alternatives(like: InstanceType, config: Config) -> list[InstanceType]:
 
 
 def allocations(spec: JobSpec, config: Config, machine: Machine) -> dict[str, HostAllocation]:
+    """Returns each host's share of the machine."""
     instances = {host.name: instance_type(host.instance_type, config) for host in spec.hosts}
     gpus_each = _gpus_each(instances.values(), len(machine.gpus))
     return {
@@ -87,7 +91,7 @@ def _gpus_each(instances: Iterable[InstanceType], available: int) -> int:
 
 
 def differences(allocated: HostAllocation, machine: Machine) -> Sequence[str]:
-    """A line for the log when the host is less than its instance type."""
+    """Returns a line for the log if the host gets less than its instance type has."""
     instance = allocated.instance
     pairs = []
     if allocated.cpus < instance.vcpus:

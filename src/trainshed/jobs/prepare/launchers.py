@@ -1,4 +1,4 @@
-"""What a job's framework and launcher need from outside its runtime."""
+"""Provides what a job's framework and launcher need from outside its runtime."""
 
 import threading
 from collections.abc import Callable
@@ -28,6 +28,8 @@ _OPEN_MPI = {
 
 @dataclass
 class LauncherNeeds:
+    """What a launcher adds to each host's plan, and to the job's log."""
+
     hooks: list[str] = field(default_factory=list)
     mounts: list[Mount] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
@@ -43,6 +45,7 @@ def launcher_needs(
     progress: Callable[[str], None],
     cancelled: threading.Event,
 ) -> LauncherNeeds:
+    """Works out what the job's launcher needs, and fetches Open MPI if that is among it."""
     needs, image = LauncherNeeds(), parse_image(spec.image)
     if runtime.image:  # it brings its own
         return needs
@@ -88,7 +91,7 @@ def _add_xla(spec: JobSpec, needs: LauncherNeeds) -> None:
 
 
 def _uses_mpi_driver(staged: Staged) -> bool:
-    """SDK v3 names its launcher only in the script that it uploads."""
+    """Says whether the script that SDK v3 uploads runs MPI. The request doesn't say."""
     for channel in next(iter(staged.hosts.values())).channels:
         script = Path(channel.folder, "sm_train.sh") if isinstance(channel, FolderInput) else None
         if channel.channel == "sm_drivers" and script and script.is_file():

@@ -10,6 +10,7 @@ from trainshed.runtimes.provider import Runtimes, RuntimeUnavailable
 
 
 def runs_as_it_is(image: str, config: Config) -> bool:
+    """Says whether the job runs in the image itself, and not in a Python environment."""
     found = config.mapping_for(image)
     if image.startswith(LOCAL_PYTHON):
         return False
@@ -24,6 +25,7 @@ def provide_runtime(
     progress: Callable[[str], None],
     cancelled: threading.Event,
 ) -> Runtime:
+    """Returns the image's runtime, and blocks while that is built or fetched."""
     if runs_as_it_is(image, config):
         found = config.mapping_for(image)
         archive, keep_free = found and found[1].archive, config.limits.keep_free_disk
@@ -35,6 +37,7 @@ def provide_runtime(
 def contents_of(
     runtimes: Runtimes, image: str, config: Config, on_aws: bool
 ) -> InstalledPackages | None:
+    """Returns the packages in the image's runtime, or None if that isn't known."""
     if runs_as_it_is(image, config):
         return None
     try:
