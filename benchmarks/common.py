@@ -42,7 +42,7 @@ def copy_job(server: Server, name: str, times: int) -> None:
     records = JobStore(database)
     job = records.get(name)
     for number in range(times):
-        spec = structs.replace(job.spec, name=f"copy-{number}")
+        spec = structs.replace(job.spec, aws_name=f"copy-{number}")
         records.add(spec, job.request, new_keys(), job.state, {})
     database.close()
 

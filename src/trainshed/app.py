@@ -9,6 +9,7 @@ from trainshed.backends.local import LocalBackend
 from trainshed.controllers.endpoints.controller import EndpointController
 from trainshed.controllers.tuning.controller import TuningController
 from trainshed.core.job import Job
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs.dependencies import JobDependencies
@@ -61,12 +62,12 @@ class App:
             *self.resources.all(JobKind.TUNING),
         ):
             if not resource.ended:
-                self._enqueue(JobKind(resource.kind).key(resource.name))
+                self._enqueue(ResourceRef(resource.kind, resource.name))
 
     def _tell(self, job: Job) -> None:
         if job.spec.parent:
             self._enqueue(job.spec.parent)
 
-    def _enqueue(self, key: str) -> None:
-        name, _, kind = key.partition(".")
-        (self.endpoints if kind == JobKind.ENDPOINT else self.tuning).reconciler.enqueue(name)
+    def _enqueue(self, parent: ResourceRef) -> None:
+        controller = self.endpoints if parent.kind == JobKind.ENDPOINT else self.tuning
+        controller.reconciler.enqueue(parent.name)

@@ -1,6 +1,7 @@
 """What trainshed itself finds wrong is reported from its fields, whatever its words are."""
 
 import runpy
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -15,6 +16,7 @@ from trainshed.core.spec import JobKind
 from trainshed.diagnosis.diagnose import diagnose
 from trainshed.diagnosis.parsing.log import read_log
 from trainshed.diagnosis.problems import finding_for
+from trainshed.job_kinds.registry import KINDS
 
 
 def test_an_errors_words_decide_neither_its_cause_nor_where_its_fix_starts():
@@ -51,7 +53,9 @@ def test_the_launcher_names_only_causes_that_exist():
 
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'rows.csv'"
 NO_MODULE = "ModuleNotFoundError: No module named 'cv2'"
-PROCESSING = JobTraits(JobKind.PROCESSING, input_paths=("/opt/ml/processing/in",))
+PROCESSING = KINDS[JobKind.PROCESSING].advice(
+    SimpleNamespace(channels=[SimpleNamespace(path="/opt/ml/processing/in")])
+)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,7 @@ PROCESSING = JobTraits(JobKind.PROCESSING, input_paths=("/opt/ml/processing/in",
         (NO_FILE, JobTraits(), False, "os.environ['SM_CHANNEL_NAME']"),
         (NO_FILE, JobTraits(), True, "/opt/ml/input/data/NAME"),
         (NO_FILE, PROCESSING, True, "/opt/ml/processing/in"),
-        (NO_FILE, JobTraits(JobKind.ENDPOINT, serves=True), False, "model.tar.gz"),
+        (NO_FILE, JobTraits(serves=True), False, "model.tar.gz"),
         (NO_MODULE, JobTraits(), True, "opencv-python-headless to the image"),
         (NO_MODULE, PROCESSING, False, "only a FrameworkProcessor has a source_dir"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from trainshed.core.job import Status
-from trainshed.core.spec import JobKind
+from trainshed.core.spec import JobKind, ProcessingDetails
 from trainshed.job_kinds.training.spec import to_spec
 from trainshed.jobs.state_machine import new_state
 from trainshed.store import job_search
@@ -55,8 +55,9 @@ def test_searches_agree_with_a_filter_while_jobs_come_and_go(tmp_path, monkeypat
     chance, records, jobs = random.Random(few), JobStore(Database(tmp_path / "db")), []
     usual = to_spec(REQUEST, "us-east-1")
     for number in range(150):
-        kind = chance.choice([JobKind.TRAINING] * 5 + [JobKind.PROCESSING])
-        spec = structs.replace(usual, name=kind.key(f"{chance.choice(['Bert', 'bert'])}-{number}"))
+        details = chance.choice([usual.details] * 5 + [ProcessingDetails(job_config={})])
+        name = f"{chance.choice(['Bert', 'bert'])}-{number}"
+        spec = structs.replace(usual, aws_name=name, details=details)
         state = new_state(spec)
         state.created, state.modified = chance.randrange(100), chance.randrange(100)
         state.status = chance.choice(CHOICES["status"])

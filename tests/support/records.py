@@ -1,13 +1,14 @@
 """Builds job records in memory, for tests of code that does no I/O."""
 
 from trainshed.core.job import Attempt, Credentials, Job, JobState, Status
-from trainshed.core.spec import Host, JobSpec, S3Location
+from trainshed.core.spec import Host, JobSpec, S3Location, TrainingDetails
 
 
 def job_record(status=Status.IN_PROGRESS, attempt=None, retries=0, **settings):
     """Returns a training job with two hosts, created at time 0. `settings` change its spec."""
     usual = {
-        "name": "job",
+        "aws_name": "job",
+        "details": TrainingDetails(),
         "arn": "arn:aws:sagemaker:us-east-1:123456789012:training-job/job",
         "region": "us-east-1",
         "role_arn": "arn:aws:iam::123456789012:role/Trainer",

@@ -7,7 +7,6 @@ from msgspec import Struct, field
 from trainshed.core.events import Frame, HostExited, Stalled
 from trainshed.core.findings import Finding
 from trainshed.core.instances import InstanceType
-from trainshed.core.spec import JobKind, JobSpec
 
 
 class ParsedException(Struct):
@@ -96,14 +95,9 @@ class LocalRunFacts(Struct, kw_only=True):
 class JobTraits(Struct, frozen=True):
     """What decides how a fix is worded. A log alone is taken to be a training job's."""
 
-    kind: JobKind = JobKind.TRAINING
     serves: bool = False  # it runs a model's server, as an endpoint or a transform job does
-    input_paths: tuple[str, ...] = ()  # where a processing job's inputs are put
-
-    @classmethod
-    def of(cls, spec: JobSpec) -> "JobTraits":
-        paths = tuple(channel.path for channel in spec.channels if channel.path)
-        return cls(spec.kind, bool(spec.serving), paths)
+    input_fix: str = ""  # replaces the advice to read from a channel, which only training has
+    requirements_note: str = ""  # follows the advice to change requirements.txt
 
 
 class Evidence(Struct):

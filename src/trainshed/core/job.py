@@ -1,5 +1,6 @@
 """A job's record: what was asked, and how far it has come."""
 
+import time
 from enum import StrEnum
 from typing import Any
 
@@ -106,6 +107,15 @@ class WarmPool(Struct):
             return None
         return self.retained_since + self.keep_alive_seconds
 
+    @property
+    def status(self) -> str:
+        """Returns SageMaker's WarmPoolStatus as it is now."""
+        if self.reused_by:
+            return "Reused"
+        if self.retained_since is None and self.released is None:
+            return "InUse"
+        return "Available" if (self.available_until or 0) > time.time() else "Terminated"
+
 
 class FinalMetric(Struct):
     value: float
@@ -137,6 +147,10 @@ class JobState(Struct):
     @property
     def secondary_status(self) -> SecondaryStatus:
         return self.transitions[-1].secondary_status
+
+    @property
+    def pool_status(self) -> str | None:
+        return self.warm_pool.status if self.warm_pool else None
 
 
 class Credentials(Struct, frozen=True):

@@ -1,8 +1,11 @@
-"""What the user asked for, free of any API's spelling."""
+"""Defines a job's spec: what the user asked for, apart from how any API spells it."""
 
 from enum import StrEnum
+from typing import ClassVar
 
 from msgspec import Struct, field
+
+from trainshed.core.resource_ref import ResourceRef
 
 ML_ROOT = "/opt/ml"
 DATA_ROOT = f"{ML_ROOT}/input/data"
@@ -11,6 +14,8 @@ REMOTE_FUNCTION_CHANNEL = "sagemaker_remote_function_bootstrap"
 
 
 class JobKind(StrEnum):
+    """Lists the kinds of job that `ls` shows. `job_kinds/` defines those that have hosts."""
+
     TRAINING = "training"
     PROCESSING = "processing"
     TRANSFORM = "transform"
@@ -18,11 +23,16 @@ class JobKind(StrEnum):
     TUNING = "tuning"  # each of its trials is a training job
 
     def key(self, name: str) -> str:
-        """On AWS each kind has names of its own, and none has a dot."""
+        """Returns the id that commands show and take for the job of this kind and name.
+
+        On AWS each kind has names of its own. None has a dot, so two ids never clash.
+        """
         return name if self is JobKind.TRAINING else f"{name}.{self}"
 
 
 class S3Location(Struct, frozen=True):
+    """Names an object or a folder in S3. `location / name` goes into the folder."""
+
     bucket: str
     key: str
 
@@ -69,6 +79,8 @@ class FileSystemSource(Struct, frozen=True, tag="file-system"):
 
 
 class Channel(Struct, frozen=True):
+    """Describes one named input of a job."""
+
     name: str
     source: S3Source | FileSystemSource
     mode: InputMode = InputMode.FILE
@@ -79,6 +91,7 @@ class Channel(Struct, frozen=True):
     path: str | None = None  # in the job, if not the usual one
 
     def reaches(self, host: "Host") -> bool:
+        """Says whether the host gets this channel."""
         groups = self.source.groups if isinstance(self.source, S3Source) else []
         return not groups or host.group in groups
 
@@ -140,13 +153,50 @@ class SampleRun(Struct, frozen=True):
 
     @property
     def share(self) -> float:
+        """Returns the part of the data that this run is to get."""
         return self.largest_share * self.step / self.steps
 
 
+class TrainingDetails(Struct, frozen=True, kw_only=True, tag="training"):
+    """Holds the settings that only a training job has."""
+
+    kind: ClassVar[JobKind] = JobKind.TRAINING
+    hyperparameters: dict[str, str] = {}
+    metrics: list[MetricDefinition] = []
+    compress_output: bool = True
+
+
+class ProcessingDetails(Struct, frozen=True, kw_only=True, tag="processing"):
+    """Holds the settings that only a processing job has."""
+
+    kind: ClassVar[JobKind] = JobKind.PROCESSING
+    job_config: dict[str, object]  # the content of processingjobconfig.json
+
+
+class TransformDetails(Struct, frozen=True, kw_only=True, tag="transform"):
+    """Holds the settings that only a transform job has."""
+
+    kind: ClassVar[JobKind] = JobKind.TRANSFORM
+    serving: Serving  # with its `batch`
+
+
+class EndpointDetails(Struct, frozen=True, kw_only=True, tag="endpoint"):
+    """Holds the settings that only an instance of an endpoint has."""
+
+    kind: ClassVar[JobKind] = JobKind.ENDPOINT
+    serving: Serving  # with its `variant`
+    number: int = 1  # tells it from the endpoint's other instances, past and present
+
+
+KindDetails = TrainingDetails | ProcessingDetails | TransformDetails | EndpointDetails
+
+
 class JobSpec(Struct, frozen=True, kw_only=True):
-    name: str  # see JobKind.key
-    kind: JobKind = JobKind.TRAINING
-    parent: str | None = None  # the key of its endpoint or tuning job
+    """Describes a job of any kind. What only one kind has is in `details`."""
+
+    aws_name: str  # for an endpoint's instance, the endpoint's name
+    details: KindDetails
+    parent: ResourceRef | None = None  # the endpoint or tuning job that it was started for
     arn: str
     region: str
     role_arn: str
@@ -155,16 +205,13 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     volume_bytes: int
     output: S3Location  # the folder that gets model.tar.gz
     max_run_seconds: int
-    compress_output: bool = True
     command: list[str] | None = None  # None: the image's own launcher runs `entry_point`
     replaces_entry_point: bool = True  # False: `command` is only arguments for the image's own
     entry_point: str | None = field(default=None, name="program")
     source_uri: str | None = field(default=None, name="code")  # an S3 URI, or a path in the sandbox
-    hyperparameters: dict[str, str] = {}
     environment: dict[str, str] = {}
     channels: list[Channel] = []
     synced_folders: list[SyncedFolder] = []
-    metrics: list[MetricDefinition] = []
     network_isolation: bool = field(default=False, name="isolated")
     encrypt_inter_container_traffic: bool = field(default=False, name="encrypts_traffic")
     subnets: list[str] = []
@@ -177,16 +224,39 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     keep_alive_seconds: int = 0
     pool_key: str = ""  # jobs with equal keys can share a warm pool
     notices: list[str] = []  # settings that are accepted but have no effect here
-    serving: Serving | None = None
-    extra_config: dict[str, object] = {}  # files in /opt/ml/config
     owner: str | None = None  # None: whoever runs the server
     sample_run: SampleRun | None = field(default=None, name="trial")
     # It only waits for a shell, and nothing that it writes is kept.
     debug_shell: bool = field(default=False, name="idle")
 
     @property
-    def aws_name(self) -> str:
-        return self.name.partition(".")[0]
+    def kind(self) -> JobKind:
+        return self.details.kind
+
+    @property
+    def name(self) -> str:
+        """Returns the job's id, which is unique among all kinds: `a`, `a.endpoint-2` and so on."""
+        key = self.kind.key(self.aws_name)
+        return f"{key}-{self.details.number}" if isinstance(self.details, EndpointDetails) else key
+
+    @property
+    def serving(self) -> Serving | None:
+        """Returns how the job serves a model, or None if its kind serves none."""
+        if isinstance(self.details, TransformDetails | EndpointDetails):
+            return self.details.serving
+        return None
+
+    @property
+    def hyperparameters(self) -> dict[str, str]:
+        return self._training.hyperparameters
+
+    @property
+    def metrics(self) -> list[MetricDefinition]:
+        return self._training.metrics
+
+    @property
+    def compress_output(self) -> bool:
+        return self._training.compress_output
 
     @property
     def result_folders(self) -> list[S3Location]:
@@ -196,14 +266,17 @@ class JobSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def uploads_model(self) -> bool:
-        return self.kind is JobKind.TRAINING and not self.debug_shell
+        """Says whether /opt/ml/model is packed and uploaded when the job ends."""
+        return isinstance(self.details, TrainingDetails) and not self.debug_shell
 
     @property
     def is_remote_function(self) -> bool:
+        """Says whether the job runs a function that has the SDK's `@remote` decorator."""
         return any(channel.name == REMOTE_FUNCTION_CHANNEL for channel in self.channels)
 
     @property
     def expects_model(self) -> bool:
+        """Says whether the job should be warned about if it saves no model."""
         return self.uploads_model and not self.is_remote_function
 
     @property
@@ -211,5 +284,10 @@ class JobSpec(Struct, frozen=True, kw_only=True):
         return self.output / ("model.tar.gz" if self.compress_output else "model")
 
     def enables(self, feature: str) -> bool:
-        """Whether SDK v2 has switched on a launcher or the compiler, which it does this way."""
+        """Says whether SDK v2 has switched on a launcher or the compiler, by a hyperparameter."""
         return self.hyperparameters.get(f"sagemaker_{feature}_enabled", "").lower() == "true"
+
+    @property
+    def _training(self) -> TrainingDetails:
+        """Returns the training settings, which are empty for the other kinds."""
+        return self.details if isinstance(self.details, TrainingDetails) else TrainingDetails()

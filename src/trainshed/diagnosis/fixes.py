@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from trainshed.core.evidence import Evidence
-from trainshed.core.spec import JobKind
 
 LOAD_FROM_MODEL_DIR = "load it from model_dir, which holds only what is in model.tar.gz"
 _TOOLKIT = re.compile(r"sagemaker[-_](training|containers)|SM_TRAINING_ENV")
@@ -27,13 +26,12 @@ def fix_for(evidence: Evidence, usual: str, variants: FixVariants) -> str:
     job = evidence.job
     if variants.reads_channel and job.serves:
         return LOAD_FROM_MODEL_DIR
-    if variants.reads_channel and job.kind is not JobKind.TRAINING:
-        paths = ", ".join(job.input_paths) or "none"
-        return f"read from an input's destination; this job's are: {paths}"
+    if variants.reads_channel and job.input_fix:
+        return job.input_fix
     if variants.bare_image and has_bare_image(evidence):
         return variants.bare_image
-    if variants.edits_requirements and job.kind is JobKind.PROCESSING:
-        return f"{usual}\nonly a FrameworkProcessor has a source_dir"
+    if variants.edits_requirements and job.requirements_note:
+        return f"{usual}\n{job.requirements_note}"
     return usual
 
 

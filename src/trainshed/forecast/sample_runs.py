@@ -104,12 +104,12 @@ def _redirected(spec: JobSpec, sample_run: SampleRun) -> JobSpec:
 
     return structs.replace(
         spec,
-        name=name,
+        aws_name=name,
         arn=spec.arn.removesuffix(spec.name) + name,
         sample_run=sample_run,
         output=scratch / "job/output",
         synced_folders=folders,
-        hyperparameters=moved(spec.hyperparameters),
+        details=structs.replace(spec.details, hyperparameters=moved(spec.hyperparameters)),
         environment=moved(spec.environment),
         channels=[
             structs.replace(channel, source=structs.replace(channel.source, writable=False))

@@ -9,6 +9,7 @@ from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.errors import BadRequest
 from trainshed.core.spec import ML_ROOT, Host, S3Location
 
+TUNING_ARN = "hyper-parameter-tuning-job"  # the resource type in a tuning job's ARN
 DEFAULT_MAX_RUN_SECONDS = 86_400
 MAX_DESTINATION_BYTES = 900
 MAX_HOSTS = 10_000

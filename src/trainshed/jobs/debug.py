@@ -5,7 +5,6 @@ import secrets
 from msgspec import structs
 
 from trainshed.core.job import Job
-from trainshed.core.spec import JobKind
 from trainshed.executor.inspection import HostProcess, ProcessStack
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.service import JobService
@@ -33,15 +32,13 @@ def stacks(jobs: JobService, job: Job) -> list[ProcessStack]:
 
 def create_debug_job(jobs: JobService, job: Job, owner: str | None) -> str:
     """With the same image, code, channels and checkpoints, on new disks. Returns its name."""
-    kind = JobKind.TRAINING if job.spec.uploads_model else JobKind.PROCESSING
-    name = kind.key(f"trainshed-shell-{secrets.token_hex(4)}")
+    name = f"trainshed-shell-{secrets.token_hex(4)}"
     spec = structs.replace(
         job.spec,
-        name=name,
+        aws_name=name,
         arn=job.spec.arn.removesuffix(job.spec.aws_name) + name,
         debug_shell=True,
         parent=None,
-        kind=kind,
         owner=owner,
         output=job.spec.output / name,
         max_run_seconds=IDLE_SECONDS,
@@ -51,4 +48,4 @@ def create_debug_job(jobs: JobService, job: Job, owner: str | None) -> str:
         pool_key=name,
     )
     jobs.create(spec, job.request, {})
-    return name
+    return spec.name

@@ -1,7 +1,6 @@
 """Finds what last went wrong in an endpoint that is still up."""
 
 from trainshed.core.events import notice
-from trainshed.core.evidence import JobTraits
 from trainshed.core.findings import Cause, Finding, Severity
 from trainshed.core.job import Job
 from trainshed.diagnosis.diagnose import diagnose
@@ -10,6 +9,7 @@ from trainshed.diagnosis.job_kind_advice import for_its_kind
 from trainshed.diagnosis.parsing.lines import TRACEBACK
 from trainshed.diagnosis.parsing.log import read_entries
 from trainshed.diagnosis.parsing.own_findings import findings_in_log
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.finish.evidence import log_entries
 from trainshed.store.logs import LogStore
 
@@ -25,7 +25,7 @@ def latest_request_error(job: Job, logs: LogStore) -> list[Finding]:
         if TRACEBACK in text:
             note = "this is the latest request to fail; the endpoint stayed up"
             evidence = read_entries(entries[start:], [])
-            evidence.job = JobTraits.of(job.spec)
+            evidence.job = kind_of(job.spec).advice(job.spec)
             return [
                 amended(for_its_kind(finding, evidence), note, severity=Severity.WARNING)
                 for finding in diagnose(evidence)[:1]

@@ -1,4 +1,4 @@
-"""Jobs by what people type: a name, the start of one, or `last`."""
+"""Finds jobs by what people type: an id, a name, the start of one, or `last`."""
 
 import re
 from difflib import get_close_matches
@@ -15,19 +15,18 @@ MAX_NAME = 63
 
 
 class JobNameResolver:
+    """Turns what a user typed into a job's id, such as `a`, `a.processing` or `a.tuning`."""
+
     def __init__(self, records: JobStore, resources: ResourceStore) -> None:
         self._resources = resources
         self._records = records
 
     def resolve(self, typed: str, user: str | None) -> str:
+        """Returns the id of the job that `typed` most likely means, or raises UserError."""
         if self._records.exists(typed):
             return typed
-        tuning = typed.removesuffix(JobKind.TUNING.key(""))
-        if self._resources.find(JobKind.TUNING, tuning):
-            return JobKind.TUNING.key(tuning)
-        whole_endpoint = typed.endswith(JobKind.ENDPOINT.key(""))
-        if of_other_kinds := self._records.names(f"{typed}{'-' if whole_endpoint else '.'}", 1):
-            return of_other_kinds[0]
+        if by_kind := self._of_other_kinds(typed):
+            return next(iter(by_kind.values()))
         if typed == LAST:
             jobs = (job for job in self._records.scan(JobQuery()) if job.spec.owner == user)
             if newest := next(
@@ -35,8 +34,9 @@ class JobNameResolver:
             ):
                 return newest.spec.name
             raise UserError("You have no jobs yet.")
-        matches = self._records.names(typed, 6) if typed else []
-        if len({match.partition(".")[0] for match in matches}) > 1:
+        found = self._records.starting_with(typed, 6) if typed else []
+        matches = [job_id for job_id, _ in found]
+        if len({aws_name for _, aws_name in found}) > 1:
             listed = ", ".join(matches[:5]) + (" and more" if matches[5:] else "")
             raise UserError(f"{typed!r} is the start of several jobs' names: {listed}.")
         if not matches:
@@ -49,7 +49,7 @@ class JobNameResolver:
             return typed
         by_kind = self._of_other_kinds(typed)
         if len(by_kind) > 1:
-            ids = " or ".join(by_kind)
+            ids = " or ".join(sorted(by_kind))
             raise UserError(f"Several kinds of job are named {typed!r}.", fix=f"Give {ids}.")
         if by_kind:
             return next(iter(by_kind.values()))
@@ -64,19 +64,19 @@ class JobNameResolver:
         return newest
 
     def _of_other_kinds(self, typed: str) -> dict[str, str]:
-        """Maps each id that `typed` can mean to its job, for an endpoint the newest instance."""
+        """Maps each id that `typed` can mean to its job, for an endpoint the newest instance.
+
+        A tuning job comes first, and then the newest job.
+        """
         name = typed.partition(".")[0]
         found = {}
-        for kind in (JobKind.PROCESSING, JobKind.TRANSFORM):
-            if self._records.exists(kind.key(name)):
-                found[kind.key(name)] = kind.key(name)
         if self._resources.find(JobKind.TUNING, name):
             found[JobKind.TUNING.key(name)] = JobKind.TUNING.key(name)
-        if instances := self._records.names(f"{JobKind.ENDPOINT.key(name)}-", 1):
-            found[JobKind.ENDPOINT.key(name)] = instances[0]
+        found |= {kind.key(name): job for kind, job in self._records.named(name).items()}
         return {key: job for key, job in found.items() if typed in (name, key)}
 
     def advice(self, typed: str) -> str:
+        """Suggests jobs with similar names."""
         names, wanted = self._records.names("", 2000), typed.lower()[:MAX_NAME]
         near = [name for name in names if wanted in name.lower()][:3]
         starts = {name.lower()[: len(wanted) + 1]: name for name in reversed(names)}
@@ -84,6 +84,7 @@ class JobNameResolver:
         return f"Did you mean {' or '.join(near)}?" if near else "`trainshed ls` lists them."
 
     def next_after(self, name: str) -> str:
+        """Returns a free name for a rerun of the job."""
         stem = re.sub(r"-rerun-\d+$", "", name)
         endings = (f"-rerun-{number}" for number in count(1))
         names = (stem[: MAX_NAME - len(ending)].rstrip("-") + ending for ending in endings)

@@ -161,7 +161,7 @@ class Experiments:
                 entities: list[tuple[Resource, int | None]] = []
                 links: list[Link] = []
                 for job in jobs:
-                    if is_tracked(job.spec):
+                    if is_tracked(job):
                         self._adopt(job, entities, links)
                 self.lineage.add(entities, links, adopted=jobs[-1].id)
             yield

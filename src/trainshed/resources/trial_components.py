@@ -4,15 +4,17 @@ import math
 from typing import Any
 
 from trainshed.core.job import Job
-from trainshed.core.spec import Channel, JobKind, JobSpec, S3Source
-from trainshed.util.units import GIB
+from trainshed.job_kinds.base import Artifact
+from trainshed.job_kinds.registry import kind_of
 
-TRACKED = (JobKind.TRAINING, JobKind.PROCESSING, JobKind.TRANSFORM)
 MAX_MESSAGE = 1024
 
 
-def is_tracked(spec: JobSpec) -> bool:
-    return spec.kind in TRACKED and not (spec.sample_run or spec.debug_shell)
+def is_tracked(job: Job) -> bool:
+    """Says whether the job gets a trial component."""
+    if job.spec.sample_run or job.spec.debug_shell:
+        return False
+    return kind_of(job.spec).lineage(job) is not None
 
 
 def component_name(job_name: str, kind: str) -> str:
@@ -26,13 +28,8 @@ def settings_of(job: Job) -> dict[str, Any]:
         "SageMaker.InstanceType": spec.hosts[0].instance_type,
         "SageMaker.InstanceCount": len(spec.hosts),
     }
-    if spec.kind is JobKind.TRANSFORM:
-        parameters["SageMaker.ModelName"] = job.request["ModelName"]
-        parameters["SageMaker.ModelPrimary.Image"] = spec.image
-    else:
-        parameters["SageMaker.ImageUri"] = spec.image
-        parameters["SageMaker.VolumeSizeInGB"] = spec.volume_bytes // GIB
-    inputs, outputs = _artifacts(job)
+    lineage = kind_of(spec).lineage(job)
+    assert lineage, "Only a tracked job has a trial component."
     return {
         "TrialComponentName": name,
         "DisplayName": job.request.get("ExperimentConfig", {}).get(
@@ -40,10 +37,10 @@ def settings_of(job: Job) -> dict[str, Any]:
         ),
         "Source": {"SourceArn": spec.arn, "SourceType": f"SageMaker{spec.kind.title()}Job"},
         "Parameters": {
-            key: _parameter(value) for key, value in (parameters | spec.hyperparameters).items()
+            key: _parameter(value) for key, value in (parameters | lineage.parameters).items()
         },
-        "InputArtifacts": inputs,
-        "OutputArtifacts": outputs,
+        "InputArtifacts": _artifacts(lineage.inputs),
+        "OutputArtifacts": _artifacts(lineage.outputs),
     }
 
 
@@ -54,7 +51,7 @@ def with_progress(settings: dict[str, Any], job: Job) -> dict[str, Any]:
         outputs["SageMaker.ModelArtifact"] = {"Value": str(job.spec.model_location)}
     message = (
         f"Status: {state.status}, secondary status: "
-        f"{job.secondary_status_name(state.secondary_status)}"
+        f"{kind_of(job.spec).secondary_status_name(state.secondary_status)}"
     )
     message += f", failure reason: {state.failure_reason}" if state.failure_reason else "."
     return settings | {
@@ -75,33 +72,8 @@ def _parameter(value: str | int) -> dict[str, str | float]:
     return {"StringValue": str(value)}
 
 
-def _artifacts(job: Job) -> tuple[dict[str, Any], dict[str, Any]]:
-    spec, request = job.spec, job.request
-    if spec.kind is JobKind.TRAINING:
-        return {channel.name: _input(channel) for channel in spec.channels}, {
-            "SageMaker.Checkpoints" if folder.checkpoints else "SageMaker.TensorBoardOutput": (
-                _artifact(str(folder.destination))
-            )
-            for folder in spec.synced_folders
-        }
-    if spec.kind is JobKind.PROCESSING:
-        outputs = request.get("ProcessingOutputConfig", {}).get("Outputs", [])
-        return {
-            each["InputName"]: _artifact(each["S3Input"]["S3Uri"])
-            for each in request.get("ProcessingInputs", [])
-        }, {each["OutputName"]: _artifact(each["S3Output"]["S3Uri"]) for each in outputs}
-    given, output = request["TransformInput"], request["TransformOutput"]
-    uri = given["DataSource"]["S3DataSource"]["S3Uri"]
-    return {"SageMaker.TransformInput": _artifact(uri, given.get("ContentType"))}, {
-        "SageMaker.TransformOutput": _artifact(output["S3OutputPath"], output.get("Accept"))
+def _artifacts(artifacts: dict[str, Artifact]) -> dict[str, dict[str, str]]:
+    return {
+        name: {"Value": uri} | ({"MediaType": media_type} if media_type else {})
+        for name, (uri, media_type) in artifacts.items()
     }
-
-
-def _input(channel: Channel) -> dict[str, str]:
-    source = channel.source
-    place = source.location if isinstance(source, S3Source) else f"{source.id}:{source.directory}"
-    return _artifact(str(place), channel.content_type)
-
-
-def _artifact(value: str, media_type: str | None = None) -> dict[str, str]:
-    return {"Value": value} | ({"MediaType": media_type} if media_type else {})

@@ -1,5 +1,6 @@
-"""SQLite in WAL mode, upgraded by the numbered scripts in `migrations/`."""
+"""SQLite in WAL mode, upgraded by the numbered files in `migrations/`."""
 
+import runpy
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -39,7 +40,7 @@ class Database:
                 "TRAINSHED_HOME to another folder."
             ) from None
         self._writing = threading.Lock()
-        self._migrate(path, sorted(migrations.glob("*.sql")))
+        self._migrate(path, sorted([*migrations.glob("*.sql"), *migrations.glob("*.py")]))
         self._reader = _connect(path)
         self._reading = threading.Lock()
 
@@ -86,9 +87,27 @@ class Database:
                 f"{len(scripts)}). Upgrade trainshed, or set TRAINSHED_HOME to another folder."
             )
         for number, script in enumerate(scripts[version:], start=version + 1):
-            self._writer.executescript(
-                f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT;"
-            )
+            try:
+                self._apply(script, number)
+            except sqlite3.Error as error:
+                raise UserError(
+                    f"{path} can't be upgraded to format {number} ({error}). It is still in "
+                    f"format {number - 1}, and nothing is lost."
+                ) from error
+
+    def _apply(self, script: Path, number: int) -> None:
+        """Runs an SQL script, or a Python script's `upgrade`, and sets the version with it."""
+        # A migration may rewrite every row, which needn't fit in memory.
+        self._writer.execute("PRAGMA cache_spill = ON")
+        with self._writer:
+            if script.suffix == ".sql":
+                self._writer.executescript(f"BEGIN IMMEDIATE; {script.read_text()}")
+            else:
+                self._writer.execute("BEGIN IMMEDIATE")
+                runpy.run_path(str(script))["upgrade"](self._writer)
+            self._writer.execute(f"PRAGMA user_version = {number}")
+        self._writer.execute("PRAGMA cache_spill = OFF")
+        self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _connect(path: Path) -> sqlite3.Connection:

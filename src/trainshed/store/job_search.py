@@ -33,9 +33,8 @@ class JobQuery:
         """Returns the SQL conditions for the filters that are set, and their parameters."""
         filters: dict[str, object] = {
             "status = ?": self.status,
-            "instr(name, '.') = ?": 0 if self.kind is JobKind.TRAINING else None,
-            "instr(name, '.' || ?)": None if self.kind is JobKind.TRAINING else self.kind,
-            "instr(substr(name, 1, instr(name || '.', '.') - 1), ?)": self.name_contains,
+            "+kind = ?": self.kind,  # the plus keeps SQLite from preferring the index on kind
+            "instr(aws_name, ?)": self.name_contains,
             "instr(lower(name), lower(?))": self.name_resembles,
             **self.times(),
         }
@@ -107,13 +106,12 @@ class JobSearch:
         """Returns fewer than `FEW` ids that include every match, or None if no single condition
         narrows the search that far.
         """
-        kind = None if query.kind in (None, JobKind.TRAINING) else f".{query.kind}"
-        for part in filter(None, (query.name_contains, query.name_resembles, kind)):
+        for part in filter(None, (query.name_contains, query.name_resembles)):
             if len(ids := self._names.containing(part, FEW)) < FEW:
                 return ids
-        for condition, time in query.times().items():
-            if time is not None:
+        for condition, value in {"kind = ?": query.kind, **query.times()}.items():
+            if value is not None:
                 sql = f"SELECT id FROM jobs WHERE {condition} LIMIT ?"
-                if len(rows := self._database.query(sql, (time, FEW))) < FEW:
+                if len(rows := self._database.query(sql, (value, FEW))) < FEW:
                     return [row[0] for row in rows]
         return None

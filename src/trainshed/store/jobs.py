@@ -10,7 +10,7 @@ from msgspec import Struct, json
 
 from trainshed.core.job import Credentials, Job, JobState, Status
 from trainshed.core.resource_ref import ResourceRef
-from trainshed.core.spec import JobSpec
+from trainshed.core.spec import JobKind, JobSpec
 from trainshed.store.changes import JOB, Change, ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.job_search import JobQuery, JobSearch, Position
@@ -22,22 +22,21 @@ SCAN_PAGE = 32
 
 
 class NameTaken(Exception):
-    pass
+    """A job or a resource of this kind has the name already. The argument is the name."""
 
 
 class NoSuchJob(Exception):
-    pass
+    """The job doesn't exist. The argument is its id or its row's number."""
 
 
 class TooManyTags(Exception):
-    pass
+    """A job or a resource would have more than `MAX_TAGS` tags."""
 
 
 class _Parentage(Struct):
     """The part of a stored JobSpec that a change carries."""
 
-    name: str
-    parent: str | None = None
+    parent: ResourceRef | None = None
 
 
 class JobStore:
@@ -63,17 +62,17 @@ class JobStore:
         """
         with self._database.transaction() as transaction:
             added = transaction.execute(
-                "INSERT INTO jobs (name, access_key, secret_key, status, created, modified,"
-                " state, spec, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                "INSERT INTO jobs (name, kind, aws_name, access_key, secret_key, status, created,"
+                " modified, state, spec, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT (name) DO NOTHING",
                 (
-                    *(spec.name, keys.access_key, keys.secret_key),
+                    *(spec.name, spec.kind, spec.aws_name, keys.access_key, keys.secret_key),
                     *(state.status, state.created, state.modified),
                     *map(json.encode, (state, spec, request)),
                 ),
             )
             if not added.rowcount or added.lastrowid is None:
-                raise NameTaken(spec.name)
+                raise NameTaken(spec.aws_name)
             job = Job(added.lastrowid, spec, request, keys, state)
             change = _change_to(transaction, job.id)
             _put_tags(transaction, job.id, tags)
@@ -156,6 +155,20 @@ class JobStore:
         sql = f"SELECT name FROM {source} ORDER BY id DESC LIMIT ?2"
         return [row[0] for row in self._database.query(sql, (prefix, limit))]
 
+    def named(self, aws_name: str) -> dict[JobKind, str]:
+        """Maps each kind that has jobs of this name to the id of its newest, newest first."""
+        sql = "SELECT kind, name FROM jobs WHERE aws_name = ? ORDER BY id DESC"
+        newest: dict[JobKind, str] = {}
+        for kind, name in self._database.query(sql, [aws_name]):
+            newest.setdefault(JobKind(kind), name)
+        return newest
+
+    def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:
+        """Lists the id and the name of each job whose id starts with `prefix`, newest first."""
+        sql = "SELECT name, aws_name FROM jobs WHERE name BETWEEN ?1 AND ?1 || char(1114111)"
+        rows = self._database.query(f"{sql} ORDER BY id DESC LIMIT ?2", (prefix, limit))
+        return [(name, aws_name) for name, aws_name in rows]
+
     def delete(self, job_id: int) -> None:
         with self._database.transaction() as transaction:
             change = _change_to(transaction, job_id)
@@ -196,11 +209,11 @@ class JobStore:
 
 
 def _change_to(transaction: sqlite3.Connection, job_id: int) -> Change:
-    row = transaction.execute("SELECT spec FROM jobs WHERE id = ?", (job_id,)).fetchone()
+    row = transaction.execute("SELECT name, spec FROM jobs WHERE id = ?", (job_id,)).fetchone()
     if row is None:
         raise NoSuchJob(job_id)
     job = json.decode(row["spec"], type=_Parentage)
-    return Change(ResourceRef(JOB, job.name), ResourceRef.from_key(job.parent))
+    return Change(ResourceRef(JOB, row["name"]), job.parent)
 
 
 def _pool_until(state: JobState) -> float | None:

@@ -10,7 +10,7 @@ from support.records import job_record
 from trainshed.config import Config
 from trainshed.core.plan import HostInputs, SandboxCapabilities, Staged
 from trainshed.core.runtime import Runtime
-from trainshed.core.spec import Serving
+from trainshed.core.spec import EndpointDetails, Serving
 from trainshed.executor.base import Machine
 from trainshed.jobs.prepare.allocation import allocations
 from trainshed.jobs.prepare.facts import PlanFacts, read_surroundings
@@ -24,7 +24,7 @@ SYSTEM_MODULES = {"posix", "io", "_io", "socket", "_socket", "time"}
 JOBS = {
     "training": {"entry_point": "train.py"},
     "isolated": {"network_isolation": True},
-    "serving": {"serving": Serving(packed=True, startup_seconds=60)},
+    "serving": {"details": EndpointDetails(serving=Serving(packed=True, startup_seconds=60))},
 }
 
 

@@ -10,10 +10,7 @@ from msgspec import structs
 
 from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.api.sagemaker import (
-    describe,
     endpoints,
-    processing_jobs,
-    transform_jobs,
     tuning_jobs,
 )
 from trainshed.api.sagemaker.ownership import viewer_of
@@ -21,6 +18,8 @@ from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.tuning.state import TuningJob
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind, S3Source
+from trainshed.job_kinds.registry import kind_of
+from trainshed.job_kinds.training.describe import description
 from trainshed.jobs.errors import WrongStatus
 from trainshed.store.resources import NoSuchResource
 
@@ -29,9 +28,7 @@ from trainshed.store.resources import NoSuchResource
 def describe_job(request: Request, context: InternalContext) -> Reply:
     """As if it were a training job."""
     job = context.shown_job(request)
-    return _plain(
-        describe.description(job if job.spec.kind is JobKind.TRAINING else _as_training(job))
-    )
+    return _plain(description(job if job.spec.kind is JobKind.TRAINING else _as_training(job)))
 
 
 @operation("DescribeAsAws")
@@ -41,11 +38,7 @@ def describe_as_aws(request: Request, context: InternalContext) -> Reply:
         endpoint := context.store.resources.find(JobKind.ENDPOINT, job.spec.aws_name)
     ):
         return _plain(endpoints.description(viewer_of(request).resource(endpoint)))
-    own = {
-        JobKind.PROCESSING: processing_jobs.description,
-        JobKind.TRANSFORM: transform_jobs.description,
-    }.get(job.spec.kind)
-    return _plain(own(job)) if own else describe_job(request, context)
+    return _plain(kind_of(job.spec).describe(job))
 
 
 @operation("DescribeTuning")

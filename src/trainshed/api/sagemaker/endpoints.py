@@ -1,27 +1,29 @@
 """Endpoints and their configurations."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from msgspec import structs
 
-from trainshed.api.sagemaker.describe import moment
 from trainshed.api.sagemaker.listing import new_resource, page_of_resources
-from trainshed.api.sagemaker.models import MODEL, STARTUP_SECONDS, serving_spec
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.endpoints.controller import EndpointInstance, endpoint_state
-from trainshed.core.spec import Host, JobKind
+from trainshed.core.spec import JobKind
 from trainshed.job_kinds import fields
+from trainshed.job_kinds.base import RequestContext
+from trainshed.job_kinds.endpoint_instance import SERVERLESS_TYPE
+from trainshed.job_kinds.registry import KINDS
 from trainshed.job_kinds.requests import refuse_repeats
+from trainshed.job_kinds.served_model import MODEL
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import Resource
-from trainshed.util.units import GIB
+from trainshed.util.timestamps import moment
 
 CONFIG = "endpoint-config"
-SERVERLESS_TYPE = "ml.m5.large"
 MAX_INSTANCES = 32
 
 
@@ -174,24 +176,9 @@ def _instances(
 def _instance(
     endpoint: Resource, variant: dict[str, Any], app: App, notices: list[str]
 ) -> EndpointInstance:
-    if "ModelName" not in variant or not {"InstanceType", "ServerlessConfig"} & variant.keys():
-        raise BadRequest("A variant needs a ModelName, and an InstanceType or a ServerlessConfig.")
-    spec = serving_spec(app.resources.get(MODEL, variant["ModelName"]))
-    assert spec.serving
-    startup = variant.get("ContainerStartupHealthCheckTimeoutInSeconds", STARTUP_SECONDS)
-    spec = structs.replace(
-        spec,
-        kind=JobKind.ENDPOINT,
-        parent=JobKind.ENDPOINT.key(endpoint.name),
-        arn=endpoint.arn,
-        owner=endpoint.owner,
-        hosts=[Host("algo-1", variant.get("InstanceType", SERVERLESS_TYPE))],
-        volume_bytes=variant.get("VolumeSizeInGB", 0) * GIB or spec.volume_bytes,
-        serving=structs.replace(
-            spec.serving, variant=variant["VariantName"], startup_seconds=startup
-        ),
-        notices=[*spec.notices, *notices],
-    )
+    context = RequestContext(endpoint.region, endpoint.owner, partial(app.resources.get, MODEL))
+    spec = KINDS[JobKind.ENDPOINT].to_spec(variant | {"EndpointName": endpoint.name}, context)
+    spec = structs.replace(spec, notices=[*spec.notices, *notices])
     return EndpointInstance(spec, variant.get("InitialVariantWeight", 1.0))
 
 

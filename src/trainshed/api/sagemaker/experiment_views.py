@@ -2,12 +2,13 @@
 
 import math
 
-from trainshed.api.sagemaker.describe import authorship, moment
+from trainshed.api.sagemaker.describe import authorship
 from trainshed.aws_protocol.service import Reply
 from trainshed.jobs.ownership import Viewer
 from trainshed.resources.experiments import COMPONENT, TITLES, Experiments
 from trainshed.resources.trial_components import with_progress
 from trainshed.store.resources import Resource
+from trainshed.util.timestamps import moment
 
 
 def description(entity: Resource) -> Reply:

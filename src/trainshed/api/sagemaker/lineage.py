@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 
-from trainshed.api.sagemaker.describe import authorship, moment
+from trainshed.api.sagemaker.describe import authorship
 from trainshed.api.sagemaker.listing import (
     created_within,
     new_resource,
@@ -22,6 +22,7 @@ from trainshed.resources.experiments import TITLES, name_of
 from trainshed.store.jobs import NameTaken
 from trainshed.store.lineage import Link, Relation
 from trainshed.store.resources import Resource
+from trainshed.util.timestamps import moment
 
 ARTIFACT = "artifact"
 MAX_PROPERTIES = 30

@@ -4,7 +4,7 @@ from typing import Any
 
 from trainshed.api.sagemaker.describe import authorship
 from trainshed.api.sagemaker.listing import new_resource, newest_first, refuse_other_accounts
-from trainshed.api.sagemaker.models import MODEL, containers_of, require_model_data
+from trainshed.api.sagemaker.models import require_model_data
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, operation
 from trainshed.app import App
@@ -13,6 +13,7 @@ from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.errors import UserError
 from trainshed.job_kinds import fields
 from trainshed.job_kinds.requests import refuse_repeats
+from trainshed.job_kinds.served_model import MODEL, containers_of
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.resources import NoSuchResource, Resource
 

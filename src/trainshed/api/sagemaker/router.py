@@ -57,7 +57,7 @@ def operation(
                 # The model lists ResourceNotFound, but this is what AWS sends and clients expect.
                 raise invalid("Requested resource not found.") from None
             except NameTaken as error:
-                raise _name_taken(name, str(error).partition(".")[0]) from None
+                raise _name_taken(name, str(error)) from None
             except TooManyTags:
                 raise invalid(f"A resource can have at most {MAX_TAGS} tags.") from None
             except UserError as error:

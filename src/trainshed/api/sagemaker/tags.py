@@ -1,13 +1,13 @@
 from collections.abc import Iterable, Mapping
 
 from trainshed.api.pagination import from_token, to_token
-from trainshed.api.sagemaker.describe import TUNING_ARN
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.requests import TUNING_ARN
 from trainshed.resources.experiments import COMPONENT, TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags

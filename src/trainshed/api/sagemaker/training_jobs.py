@@ -1,29 +1,24 @@
-from trainshed.api.sagemaker.describe import description, summary
-from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
-from trainshed.api.sagemaker.ownership import viewer_of
+"""Handles the operations on training jobs."""
+
+from trainshed.api.sagemaker import any_job
+from trainshed.api.sagemaker.listing import page_of_jobs
 from trainshed.api.sagemaker.router import operation
 from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds.training.spec import to_spec
-from trainshed.jobs.warm_pools import pool_status
+from trainshed.job_kinds.training.describe import summary
 
 
 @operation("CreateTrainingJob")
 def create_training_job(request: Request, app: App) -> Reply:
-    tags = tags_of(request)
-    app.experiments.admit(request.get("ExperimentConfig", {}))
-    job = app.jobs.create(
-        to_spec(request.params, request.region, owner=request.caller.user), request.params, tags
-    )
-    return {"TrainingJobArn": job.spec.arn}
+    return any_job.create(JobKind.TRAINING, request, app)
 
 
 @operation("DescribeTrainingJob", for_jobs=True)
 def describe_training_job(request: Request, app: App) -> Reply:
-    return description(viewer_of(request).job(app.store.jobs.get(request["TrainingJobName"])))
+    return any_job.describe(JobKind.TRAINING, request, app)
 
 
 @operation("ListTrainingJobs", for_jobs=True)
@@ -32,7 +27,7 @@ def list_training_jobs(request: Request, app: App) -> Reply:
 
     def wanted(job: Job) -> bool:
         plan_matches = plan in (None, job.request["ResourceConfig"].get("TrainingPlanArn"))
-        return plan_matches and pool in (None, pool_status(job.state))
+        return plan_matches and pool in (None, job.state.pool_status)
 
     page, token = page_of_jobs(request, app.store.jobs, JobKind.TRAINING, wanted)
     return {"TrainingJobSummaries": [summary(job) for job in page], "NextToken": token}
@@ -40,14 +35,12 @@ def list_training_jobs(request: Request, app: App) -> Reply:
 
 @operation("StopTrainingJob", for_jobs=True)
 def stop_training_job(request: Request, app: App) -> Reply:
-    app.jobs.stop(request["TrainingJobName"])
-    return {}
+    return any_job.stop(JobKind.TRAINING, request, app)
 
 
 @operation("DeleteTrainingJob")
 def delete_training_job(request: Request, app: App) -> Reply:
-    app.jobs.delete(request["TrainingJobName"])
-    return {}
+    return any_job.delete(JobKind.TRAINING, request, app)
 
 
 @operation("UpdateTrainingJob")

@@ -1,7 +1,6 @@
 import time
 from collections import Counter
 
-from trainshed.api.sagemaker.describe import TUNING_ARN, moment
 from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
@@ -11,8 +10,9 @@ from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.findings import Cause
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds.requests import job_arn
+from trainshed.job_kinds.requests import TUNING_ARN, job_arn
 from trainshed.store.resources import Resource
+from trainshed.util.timestamps import moment
 
 _NAME = "HyperParameterTuningJobName"
 

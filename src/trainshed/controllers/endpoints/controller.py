@@ -11,8 +11,10 @@ from msgspec import Struct, field, structs
 from trainshed.controllers.reconciler import Reconciler
 from trainshed.core.errors import UserError
 from trainshed.core.job import EndReason, Job, Status
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.executor.invoke import InvokeRequest, InvokeResponse
+from trainshed.job_kinds.endpoint_instance import variant_of, with_number
 from trainshed.jobs.errors import BadRequest, WrongStatus
 from trainshed.jobs.finish.failure_reason import ALGORITHM_ERROR_PREFIX
 from trainshed.jobs.service import JobService
@@ -30,7 +32,7 @@ class EndpointInstance(Struct):
 
     @property
     def variant(self) -> str:
-        return self.spec.serving.variant if self.spec.serving else ""
+        return variant_of(self.spec)
 
 
 class EndpointState(Struct):
@@ -139,7 +141,10 @@ class EndpointController:
     def _stop_instances(self, name: str, but: Sequence[EndpointInstance]) -> None:
         names = {each.spec.name for each in but}
         for job in self._store.jobs.unfinished():
-            if job.spec.parent == JobKind.ENDPOINT.key(name) and job.spec.name not in names:
+            if (
+                job.spec.parent == ResourceRef(JobKind.ENDPOINT, name)
+                and job.spec.name not in names
+            ):
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
 
@@ -167,10 +172,8 @@ class EndpointController:
                 continue
             state.current.remove(instance)
             if instance.has_served and isinstance(job, Job) and job.state.status is Status.FAILED:
-                name = next(self._free_names(endpoint.name, [*state.current, *state.pending]))
-                state.current.append(
-                    EndpointInstance(structs.replace(instance.spec, name=name), instance.weight)
-                )
+                spec = self._numbered(instance.spec, [*state.current, *state.pending])
+                state.current.append(EndpointInstance(spec, instance.weight))
                 self.reconciler.enqueue(endpoint.name)
             elif not state.current and endpoint.status == "InService":
                 endpoint.status, endpoint.failure_reason = "OutOfService", reason
@@ -192,15 +195,20 @@ class EndpointController:
     def _admitted(self, name: str, instances: Sequence[EndpointInstance]) -> list[EndpointInstance]:
         for instance in instances:
             self._jobs.admit(instance.spec)
-        return [
-            EndpointInstance(structs.replace(each.spec, name=key), each.weight)
-            for each, key in zip(instances, self._free_names(name, []), strict=False)
-        ]
+        numbered: list[EndpointInstance] = []
+        for each in instances:
+            numbered.append(EndpointInstance(self._numbered(each.spec, numbered), each.weight))
+        return numbered
 
-    def _free_names(self, name: str, taken: Sequence[EndpointInstance]) -> Iterator[str]:
-        keys = (f"{JobKind.ENDPOINT.key(name)}-{number}" for number in count(1))
+    def _numbered(self, spec: JobSpec, taken: Sequence[EndpointInstance]) -> JobSpec:
+        """Gives an instance the lowest number that no job and none of `taken` has."""
         planned = {each.spec.name for each in taken}
-        return (key for key in keys if key not in planned and not self._store.jobs.exists(key))
+        candidates = (with_number(spec, number) for number in count(1))
+        return next(
+            each
+            for each in candidates
+            if each.name not in planned and not self._store.jobs.exists(each.name)
+        )
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[tuple[Resource, EndpointState]]:
@@ -220,7 +228,7 @@ def _why_gone(job: Job | str) -> str | None:
         return None
     if not (reason := job.state.failure_reason):
         return f"{job.spec.name} was stopped."
-    variant = job.spec.serving.variant if job.spec.serving else ""
+    variant = variant_of(job.spec)
     lead = (
         f"The primary container for production variant {variant} did not pass the ping health check"
     )

@@ -15,6 +15,7 @@ from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.findings import Cause, Finding, Severity
 from trainshed.core.job import Job, Status
+from trainshed.core.resource_ref import ResourceRef
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.diagnosis.helpers import amended
 from trainshed.diagnosis.problems import finding_for
@@ -125,7 +126,7 @@ class TuningController:
                         trial.status, trial.ended = "Stopped", tuning.ended
                 tuning.state = msgspec.to_builtins(tuning_job)
         for job in self._store.jobs.unfinished():
-            if job.spec.parent == JobKind.TUNING.key(name):
+            if job.spec.parent == ResourceRef(JobKind.TUNING, name):
                 with suppress(WrongStatus, NoSuchJob):
                     self._jobs.stop(job.spec.name)
 
@@ -156,7 +157,9 @@ class TuningController:
             raise UserError(f"{trial.name} was deleted before the tuning job had seen its end.")
         request = _request(tuning_job, trial)
         spec = self._to_spec(request, tuning.region)
-        spec = structs.replace(spec, owner=tuning.owner, parent=JobKind.TUNING.key(tuning.name))
+        spec = structs.replace(
+            spec, owner=tuning.owner, parent=ResourceRef(JobKind.TUNING, tuning.name)
+        )
         return self._jobs.create(spec, request, tuning.tags)
 
     def _add_trials(self, name: str, tuning_job: TuningJob) -> bool:

@@ -13,6 +13,7 @@ from trainshed.core.spec import (
     JobSpec,
     MetricDefinition,
     SyncedFolder,
+    TrainingDetails,
 )
 from trainshed.job_kinds import fields
 from trainshed.job_kinds.requests import (
@@ -59,7 +60,12 @@ def to_spec(
     code = _text(hyperparameters, "sagemaker_submit_directory")
     code = code or environment.get("SAGEMAKER_SUBMIT_DIRECTORY")
     spec = JobSpec(
-        name=name,
+        aws_name=name,
+        details=TrainingDetails(
+            hyperparameters=hyperparameters,
+            metrics=_metrics(algorithm, hyperparameters, bool(program or command)),
+            compress_output=output.get("CompressionType") != "NONE",
+        ),
         arn=job_arn(region, name),
         region=region,
         role_arn=request["RoleArn"],
@@ -68,16 +74,13 @@ def to_spec(
         volume_bytes=(resources.get("VolumeSizeInGB") or DEFAULT_VOLUME_GB) * GIB,
         output=read_destination(output["S3OutputPath"], "OutputDataConfig.S3OutputPath")
         / f"{name}/output",
-        compress_output=output.get("CompressionType") != "NONE",
         command=command,
         replaces_entry_point=bool(algorithm.get("ContainerEntrypoint")),
         entry_point=None if command else program,
         source_uri=None if command else code,
-        hyperparameters=hyperparameters,
         environment=environment,
         channels=channels,
         synced_folders=_synced_folders(request),
-        metrics=_metrics(algorithm, hyperparameters, bool(program or command)),
         network_isolation=request.get("EnableNetworkIsolation", False),
         encrypt_inter_container_traffic=request.get("EnableInterContainerTrafficEncryption", False),
         subnets=request.get("VpcConfig", {}).get("Subnets", []),

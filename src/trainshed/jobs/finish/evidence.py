@@ -11,7 +11,6 @@ from trainshed.core.evidence import (
     FinalStatus,
     IncidentKind,
     JobSettings,
-    JobTraits,
     LocalRunFacts,
 )
 from trainshed.core.instances import InstanceType, catalogue
@@ -24,6 +23,7 @@ from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.excerpt import GAP
 from trainshed.diagnosis.parsing.log import read_entries
 from trainshed.executor.missing_paths import DATA
+from trainshed.job_kinds.registry import kind_of
 from trainshed.store.logs import LogStore
 from trainshed.util.units import GIB, MIB
 
@@ -42,7 +42,7 @@ def gather(
 ) -> Evidence:
     evidence = read_entries(log_entries(job, logs), reasons)
     evidence.ending, evidence.own_findings = ending, []
-    evidence.job = JobTraits.of(job.spec)
+    evidence.job = kind_of(job.spec).advice(job.spec)
     evidence.settings = JobSettings(
         volume_gb=job.spec.volume_bytes // GIB,
         max_run_seconds=job.spec.max_run_seconds,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from trainshed.core.injected_paths import HOOKS_VARIABLE, PORT_VARIABLE
 from trainshed.core.plan import Gpu, HostPlan, Mount, Plan, PortForward, Reserves
 from trainshed.core.spec import ML_ROOT, Host, JobKind, JobSpec
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.prepare import model_hub_cache
 from trainshed.jobs.prepare.allocation import HostAllocation
-from trainshed.jobs.prepare.config_files import config_files
 from trainshed.jobs.prepare.facts import PlanFacts
 from trainshed.jobs.prepare.proxy_env import ProxyEnvironment
 from trainshed.runtimes.image_uri import parse_image
@@ -169,7 +169,9 @@ class _Planner:
             gpus=gpus,
             inputs=staged.channels,
             mounts=mounts,
-            config_files=config_files(spec, host, facts.node_interface or usual_interface),
+            config_files=kind_of(spec).config_files(
+                spec, host, facts.node_interface or usual_interface
+            ),
             environment=environment,
             path_folders=facts.launcher.path_folders,
         )
@@ -196,7 +198,7 @@ class _Planner:
         if threads < facts.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
         # So do trials that run side by side.
-        if (spec.parent or "").endswith(JobKind.TUNING.key("")):
+        if spec.parent and spec.parent.kind == JobKind.TUNING:
             environment["OMP_WAIT_POLICY"] = "PASSIVE"
         if port := facts.surroundings.serving_ports.get(host.name):
             environment[PORT_VARIABLE] = str(port)

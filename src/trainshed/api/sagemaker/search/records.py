@@ -5,12 +5,9 @@ from functools import cache
 from typing import Any
 
 from trainshed.api.sagemaker import (
-    describe,
     endpoints,
     experiment_views,
     model_packages,
-    processing_jobs,
-    transform_jobs,
     tuning_jobs,
 )
 from trainshed.app import App
@@ -18,17 +15,13 @@ from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.ownership import Viewer
 from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TRIAL, name_of
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.job_search import JobQuery
 from trainshed.store.resources import Resource
 
-_JOBS: dict[JobKind, Callable[[Job], Reply]] = {
-    JobKind.TRAINING: describe.description,
-    JobKind.PROCESSING: processing_jobs.description,
-    JobKind.TRANSFORM: transform_jobs.description,
-}
 _RESOURCES: dict[str, tuple[str, Callable[[Resource], Reply]]] = {
     "ModelPackage": (PACKAGE, model_packages.description),
     "ModelPackageGroup": (GROUP, model_packages.group_description),
@@ -86,7 +79,7 @@ def _equalities(expression: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
 
 def _job(job: Job, app: App, viewer: Viewer) -> Reply:
     tags = viewer.tags(job, app.store.jobs.tags(job.id))
-    return _JOBS[job.spec.kind](viewer.job(job)) | _tags(tags)
+    return kind_of(job.spec).describe(viewer.job(job)) | _tags(tags)
 
 
 def _trial(trial: Resource, app: App, viewer: Viewer) -> Reply:

@@ -1,0 +1,144 @@
+"""Defines the batch transform job."""
+
+import re
+
+from msgspec import structs
+
+from trainshed.core.errors import BadRequest
+from trainshed.core.job import Job
+from trainshed.core.jsonpath import parse_path
+from trainshed.core.spec import (
+    Channel,
+    JobKind,
+    JobSpec,
+    S3DataType,
+    S3Location,
+    S3Source,
+    Serving,
+    TransformConfig,
+    TransformDetails,
+)
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.base import Artifact, Json, KindDefinition, Lineage, RequestContext
+from trainshed.job_kinds.requests import job_arn, read_destination, read_hosts, read_location
+from trainshed.job_kinds.served_model import STARTUP_SECONDS, ServedModel
+
+MAX_PAYLOAD_MB = 100
+FIELDS = fields.table_of(
+    "TransformJobName ModelName MaxConcurrentTransforms ModelClientConfig MaxPayloadInMB Tags "
+    "BatchStrategy Environment TransformInput TransformOutput DataProcessing "
+    "TransformResources.InstanceType TransformResources.InstanceCount ExperimentConfig",
+    echoed={"TransformResources.TransformAmiVersion": "the job runs on your own machines"},
+    refused={
+        "DataCaptureConfig": "there is no Model Monitor",
+        "TransformResources.VolumeKmsKeyId": "a running job's disk isn't encrypted; remove it",
+    },
+)
+
+
+class TransformKind(KindDefinition):
+    """Starts a model's server, sends it the input's records, and uploads its answers."""
+
+    kind = JobKind.TRANSFORM
+    image_argument = "serve"
+
+    def to_spec(self, request: Json, context: RequestContext) -> JobSpec:
+        notices, batch = fields.review(request, FIELDS), _batch(request)
+        name, output = request["TransformJobName"], request["TransformOutput"]
+        records = _input_channel(request["TransformInput"]["DataSource"]["S3DataSource"])
+        environment = _batch_variables(batch) | request.get("Environment", {})
+        model = ServedModel(context.find_model(request["ModelName"]), environment)
+        spec = model.spec(
+            aws_name=name,
+            arn=job_arn(context.region, name, "transform-job"),
+            owner=context.owner,
+            hosts=read_hosts(request["TransformResources"]),
+            details=TransformDetails(serving=Serving(model.packed, STARTUP_SECONDS, batch=batch)),
+        )
+        return structs.replace(
+            spec,
+            output=read_destination(output["S3OutputPath"], "TransformOutput.S3OutputPath"),
+            output_kms_key=output.get("KmsKeyId") or None,
+            channels=[*spec.channels, records],
+            notices=[*spec.notices, *notices],
+        )
+
+    def result_folders(self, spec: JobSpec) -> list[S3Location]:
+        return [spec.output]
+
+    def lineage(self, job: Job) -> Lineage:
+        given, output = job.request["TransformInput"], job.request["TransformOutput"]
+        source = Artifact(given["DataSource"]["S3DataSource"]["S3Uri"], given.get("ContentType"))
+        destination = Artifact(output["S3OutputPath"], output.get("Accept"))
+        return Lineage(
+            parameters={
+                "SageMaker.ModelName": job.request["ModelName"],
+                "SageMaker.ModelPrimary.Image": job.spec.image,
+            },
+            inputs={"SageMaker.TransformInput": source},
+            outputs={"SageMaker.TransformOutput": destination},
+        )
+
+
+def _input_channel(source: Json) -> Channel:
+    if source["S3DataType"] not in (S3DataType.PREFIX, S3DataType.MANIFEST):
+        raise BadRequest(f"TransformInput: S3DataType {source['S3DataType']} is not supported.")
+    location = read_location(source["S3Uri"], "TransformInput: S3Uri")
+    return Channel("input", S3Source(location, S3DataType(source["S3DataType"]), sharded=True))
+
+
+def _batch_variables(batch: TransformConfig) -> dict[str, str]:
+    """Returns the environment variables that tell the model's server about the job."""
+    given = {
+        "SAGEMAKER_BATCH": "true",
+        "SAGEMAKER_MAX_PAYLOAD_IN_MB": batch.max_payload_mb,
+        "SAGEMAKER_MAX_CONCURRENT_TRANSFORMS": batch.concurrency,
+        "SAGEMAKER_BATCH_STRATEGY": batch.strategy
+        and batch.strategy.upper().replace("RECORD", "_RECORD"),
+    }
+    return {key: str(value) for key, value in given.items() if value is not None}
+
+
+def _batch(request: Json) -> TransformConfig:
+    """Reads how records are split, sent and joined, and refuses settings that contradict."""
+    given, output = request["TransformInput"], request["TransformOutput"]
+    processing, client = request.get("DataProcessing", {}), request.get("ModelClientConfig", {})
+    batch = TransformConfig(
+        content_type=given.get("ContentType"),
+        accept=output.get("Accept"),
+        gzip=given.get("CompressionType") == "Gzip",
+        split=given.get("SplitType", "None"),
+        strategy=request.get("BatchStrategy"),
+        max_payload_mb=request.get("MaxPayloadInMB"),
+        concurrency=request.get("MaxConcurrentTransforms"),
+        ends_lines=output.get("AssembleWith") == "Line",
+        input_filter=processing.get("InputFilter") or "$",
+        output_filter=processing.get("OutputFilter") or "$",
+        joins=processing.get("JoinSource") == "Input",
+        timeout_seconds=client.get("InvocationsTimeoutInSeconds", 600),
+        retries=client.get("InvocationsMaxRetries", 3),
+    )
+    if (batch.max_payload_mb or 1) * (batch.concurrency or 1) > MAX_PAYLOAD_MB:
+        raise BadRequest(
+            f"MaxConcurrentTransforms times MaxPayloadInMB may be at most {MAX_PAYLOAD_MB}."
+        )
+    headers = f"{batch.content_type}{batch.accept}"
+    if not (headers.isascii() and headers.isprintable()):
+        raise BadRequest("ContentType and Accept may hold only printable ASCII.")
+    reshapes_input = bool(parse_path(batch.input_filter))
+    reshapes_output = bool(parse_path(batch.output_filter)) or batch.joins
+    if batch.max_payload_mb == 0 and (batch.split != "None" or reshapes_input or reshapes_output):
+        raise BadRequest(
+            "MaxPayloadInMB of 0 streams whole files, with no SplitType or DataProcessing."
+        )
+    if (reshapes_input or reshapes_output) and not re.search(
+        "csv|json", batch.content_type or "", re.IGNORECASE
+    ):
+        raise BadRequest("DataProcessing needs a ContentType of CSV, JSON or JSON Lines.")
+    if reshapes_output and batch.split == "Line" and not batch.ends_lines:
+        raise BadRequest(
+            "To filter or join the output of SplitType Line, AssembleWith must be Line too."
+        )
+    if batch.joins and batch.accept != batch.content_type:
+        raise BadRequest("To join with the input, Accept must be the same as ContentType.")
+    return batch
