@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 
 from trainshed.core.events import HostExited, StopBegan, StopReason
 from trainshed.core.plan import Plan
+from trainshed.core.stopping import prevailing_stop
 from trainshed.supervisor import late_imports
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.host import RunningHost
@@ -129,13 +130,12 @@ class HostGroup:
         return reason
 
     def _begin_stop(self, reason: StopReason, hosts: Sequence[RunningHost]) -> None:
-        if self.stop_reason is StopReason.INTERRUPTED and reason is StopReason.REQUESTED:
-            self.stop_reason = reason  # there will be no next attempt, so this one must upload
+        earlier = self.stop_reason
+        self.stop_reason = prevailing_stop(earlier, reason)
+        if self.stop_reason is not earlier:
             self._event_log.record(StopBegan(reason))
-        if self.stop_reason:
-            return
-        self.stop_reason = reason
-        self._event_log.record(StopBegan(reason))
+        if earlier:
+            return  # the hosts have been signalled, and their grace period runs
         grace = self._plan.grace_seconds
         if reason is StopReason.PEER_FAILED:
             grace = min(grace, PEER_GRACE_SECONDS)
