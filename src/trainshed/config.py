@@ -1,4 +1,4 @@
-"""`$TRAINSHED_HOME/config.toml`."""
+"""Reads `$TRAINSHED_HOME/config.toml`."""
 
 import tomllib
 from contextlib import suppress
@@ -18,7 +18,7 @@ Positive = Annotated[int, Meta(ge=1)]
 
 
 class Size(int):
-    """Bytes, written as text with a unit."""
+    """Holds a number of bytes, which the file gives as text with a unit."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -110,6 +110,8 @@ class ClusterConfig(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
+    """Holds the whole of config.toml."""
+
     runtimes: dict[str, RuntimeMapping] = {}
     instance_types: dict[str, InstanceOverride] = {}
     file_systems: dict[str, FileSystem] = {}
@@ -123,11 +125,11 @@ class Config(Section, frozen=True):
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def mapping_for(self, image: str) -> tuple[str, RuntimeMapping] | None:
-        """With the glob that matched."""
+        """Returns the first glob under [runtimes] that matches an image, and its mapping."""
         return next((item for item in self.runtimes.items() if fnmatchcase(image, item[0])), None)
 
     def source_of(self, bucket: str) -> BucketSource | None:
-        """None if it is our own."""
+        """Returns where an external bucket's objects are, or None for a bucket of our own."""
         named = (source for glob, source in self.buckets.items() if fnmatchcase(bucket, glob))
         source, examples = next(named, None), self.example_buckets
         if source is None and examples.read and holds_examples(bucket):
@@ -136,14 +138,14 @@ class Config(Section, frozen=True):
         return source
 
     def no_internet_reason(self, spec: JobSpec) -> str | None:
-        """The setting that leaves the job no internet. AWS may put it in any of its subnets."""
+        """Names the setting that leaves a job no internet. AWS may use any of its subnets."""
         closed = (name for name in spec.subnets if self.subnets.get(name) == Subnet(internet=False))
         subnet = next((f"the subnet {name}" for name in closed), None)
         return "enable_network_isolation" if spec.network_isolation else subnet
 
 
 class CurrentConfig:
-    """For code that needs it on every request. While the file is invalid, the last one stands."""
+    """Rereads the config when its file changes. While that is invalid, the last one stands."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

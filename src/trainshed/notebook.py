@@ -1,4 +1,4 @@
-"""`trainshed.activate()` and `trainshed.explain()`, for a kernel that is already running."""
+"""Provides `trainshed.activate()` and `trainshed.explain()`, for a kernel that is running."""
 
 import gc
 import importlib
@@ -74,6 +74,8 @@ def activate(sdk: int | None = None) -> None:
 
 @dataclass
 class Explanation:
+    """Holds a job's findings, and displays them as text or, in a notebook, as HTML."""
+
     job: str
     status: str
     findings: list[Finding]
@@ -92,7 +94,7 @@ class Explanation:
             print(self)
 
     def _ipython_display_(self) -> None:
-        """As a cell's last expression it has just been shown."""
+        """Displays it, unless `explain()` has just done so in the same cell."""
         if self._shown_in_cell != _ipython().execution_count:
             self.show()
 
@@ -141,7 +143,10 @@ def _name_of(given: object) -> str:
 
 
 def _started_in_local_mode(given: object) -> str | None:
-    """There the SDK keeps no job that has failed, and a name may differ from the server's."""
+    """Returns the server's name for a job that the SDK's local mode started, if it is one.
+
+    In local mode the SDK keeps no job that has failed, and its names may differ from the server's.
+    """
     started: dict[str, str] = getattr(sys.modules.get("_trainshed.local_mode"), "STARTED", {})
     if "LOCAL" in str(getattr(given, "training_mode", "")):
         prefix = f"{getattr(given, 'base_job_name', '')}-".replace("_", "-")

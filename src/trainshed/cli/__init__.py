@@ -1,1 +1,1 @@
-"""The `trainshed` command."""
+"""Implements the `trainshed` command."""

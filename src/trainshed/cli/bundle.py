@@ -91,7 +91,10 @@ def _contents(
     if job := subject.description:
         reason = "\n".join(folded([LogEntry(job.get("FailureReason", ""))]))
         described = mask.record(_as_json(job | {"FailureReason": reason}))
-        contents |= {BUNDLE_JOB: _masked_strings(described, mask), "meters.json": subject.meters}
+        contents |= {
+            BUNDLE_JOB: _masked_strings(described, mask),
+            "meters.json": subject.utilization,
+        }
     return contents | {mask.text(name): mask.text(text) for name, text in sources.items()}
 
 
@@ -117,9 +120,9 @@ def _report(subject: ExplainInput, mask: Mask, finding_lines: list[str], log: li
         and f"{resources['InstanceCount']} x {resources['InstanceType']}",
         "Volume": "VolumeSizeInGB" in resources and f"{resources['VolumeSizeInGB']} GB",
     }
-    for meter in ("MemoryUtilization", "DiskUtilization"):
-        peaks = [max(series[meter]) for series in subject.meters.values() if meter in series]
-        facts[f"Highest {meter}"] = f"{max(peaks):.0f}%" if peaks else None
+    for metric in ("MemoryUtilization", "DiskUtilization"):
+        peaks = [max(series[metric]) for series in subject.utilization.values() if metric in series]
+        facts[f"Highest {metric}"] = f"{max(peaks):.0f}%" if peaks else None
     # Indented blocks, which nothing in a log can close.
     return "\n".join(
         [
@@ -143,7 +146,7 @@ def _versions() -> list[str]:
 
 
 def _source(subject: ExplainInput) -> Iterator[tuple[str, str]]:
-    """Programs only: source_dir often holds data too."""
+    """Yields the job's programs. Other files are left out, since source_dir often holds data."""
     from trainshed.client.remote_job import RemoteJob
 
     job = RemoteJob.here((subject.description or {})["TrainingJobName"], connect())

@@ -1,4 +1,4 @@
-"""What most commands share."""
+"""Holds the options and server calls that most commands share."""
 
 import json
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ POLL_SECONDS = 0.1
 
 
 def complete_job(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    """Pressing Tab never starts a server."""
+    """Completes a job's name for the shell. Pressing Tab never starts a server."""
     from trainshed.client import daemon
     from trainshed.store.layout import Home
 

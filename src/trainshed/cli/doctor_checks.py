@@ -1,4 +1,4 @@
-"""What `doctor` looks at. It needs no server, so it works when the server won't start."""
+"""Runs `doctor`'s checks. They need no server, so they work when the server won't start."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
 from trainshed.util.units import GIB, count, format_size
 
-ROOM_FOR_A_RUNTIME = 5 * GIB
+RUNTIME_DISK_BYTES = 5 * GIB
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _hardware(home: Home) -> list[Check]:
         if gpus
         else Check("gpu", "limited", "none found; jobs of GPU instance types run on the CPU"),
         Check("disk", "ok", disk)
-        if free >= ROOM_FOR_A_RUNTIME
+        if free >= RUNTIME_DISK_BYTES
         else Check("disk", "limited", disk, "trainshed gc --all, or move TRAINSHED_HOME"),
     ]
 

@@ -1,4 +1,4 @@
-"""What `explain` and `bundle` are about: a file, a job here, or a job on AWS."""
+"""Loads what `explain` and `bundle` are given: a file, a job here, or a job on AWS."""
 
 import json
 import os
@@ -28,14 +28,14 @@ class ExplainInput:
     status: str | None
     log: list[LogEntry] = field(default_factory=list)
     description: dict[str, Any] | None = None
-    meters: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    utilization: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
     # Descriptions of the other jobs whose settings the findings may quote.
     related: list[dict[str, Any]] = field(default_factory=list)
 
 
 def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> ExplainInput:
-    """`in_full` fetches a local job's log and meters too."""
+    """Loads and diagnoses a job or a file. `in_full` adds a local job's log and utilization."""
     if region and not profile:
         raise click.UsageError("--region goes with --profile.")
     if not profile and (
@@ -64,12 +64,12 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     job = RemoteJob.here(name, connection)
     related = [describe_job(connection, instance) for instance in other_instances]
     return ExplainInput(
-        findings, status, job.log(), job.description, job.meters(), packages, related
+        findings, status, job.log(), job.description, job.utilization(), packages, related
     )
 
 
 def local_findings(connection: "Connection", job: str) -> tuple[list[Finding], list[str]]:
-    """With the packages of the job's runtime."""
+    """Returns a local job's findings, and the packages of its runtime."""
     reply = connection.call("trainshed", "ExplainJob", name=job)
     return msgspec.convert(reply["findings"], list[Finding]), reply["packages"]
 
@@ -102,12 +102,12 @@ def _from_aws(job: "RemoteJob") -> ExplainInput:
     from trainshed.diagnosis.diagnose import diagnose
     from trainshed.diagnosis.parsing.log import read_described
 
-    log, meters = job.log(), job.meters()
+    log, utilization = job.log(), job.utilization()
     for problem in dict.fromkeys(job.problems):
         click.echo(f"Warning: {problem}", err=True)
     evidence = read_described(log, json.dumps(job.description, default=str, indent=1))
-    for series in meters.values():
-        for meter, values in series.items():
-            evidence.peak_percent[meter] = max(*values, evidence.peak_percent.get(meter, 0))
+    for series in utilization.values():
+        for metric, values in series.items():
+            evidence.peak_percent[metric] = max(*values, evidence.peak_percent.get(metric, 0))
     status = job.description["TrainingJobStatus"]
-    return ExplainInput(diagnose(evidence), status, log, job.description, meters)
+    return ExplainInput(diagnose(evidence), status, log, job.description, utilization)

@@ -1,4 +1,4 @@
-"""Stays with a job that a command has started: its progress, its output, and Ctrl-C."""
+"""Follows a job that a command has started: prints its progress and output, and takes Ctrl-C."""
 
 import signal
 import time
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 
-def attend(
+def start_and_follow(
     connection: "Connection", name: str, create: Callable[[], object], wait: bool
 ) -> dict[str, Any] | None:
     """Calls `create` to start the job `name`, and follows it if `wait` is set.

@@ -1,4 +1,4 @@
-"""The argument that `check` and `forecast` share: a request in a file, or a command after `--`."""
+"""Reads the argument of `check` and `forecast`: a request in a file, or a command after `--`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,8 @@ _IS_COMMAND = "trainshed.is_command"
 
 
 class LaunchCommand(click.Command):
+    """Notes whether the arguments held `--`, which tells a command from a file."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_IS_COMMAND] = "--" in args  # click keeps no trace of it
         return super().parse_args(ctx, args)

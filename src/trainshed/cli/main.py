@@ -1,4 +1,4 @@
-"""The entry point. Commands import what they need when they run, so that help is instant."""
+"""Gathers the commands. Each imports what it needs when it runs, so that help is instant."""
 
 from typing import Any
 
@@ -7,37 +7,48 @@ import click
 from trainshed.cli.commands import (
     check,
     completion,
-    debug,
     doctor,
     explain,
     forecast,
     gc,
-    jobs,
+    interrupt,
+    keys,
     logs,
-    ls_show,
+    ls,
+    nodes,
+    rerun,
+    retry_upload,
+    rm,
+    run,
     server,
-    team,
+    shell,
+    show,
+    stack,
+    stop,
     train,
+    ui,
 )
 from trainshed.core.errors import UserError
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run your code": [server.run, train.train, train.rerun, server.env],
+    "Run your code": [run.run, train.train, rerun.rerun, run.env],
     "Before a job": [check.check, forecast.forecast],
-    "Jobs": [server.ui, ls_show.ls, ls_show.show, logs.logs, jobs.stop, jobs.rm, jobs.interrupt],
+    "Jobs": [ui.ui, ls.ls, show.show, logs.logs, stop.stop, rm.rm, interrupt.interrupt],
     "When a job fails or hangs": [
         explain.explain,
-        debug.shell,
-        debug.stack,
+        shell.shell,
+        stack.stack,
         explain.bundle,
-        jobs.retry_upload,
+        retry_upload.retry_upload,
     ],
-    "A cluster and a team": [team.nodes, team.keys],
+    "A cluster and a team": [nodes.nodes, keys.keys],
     "This machine": [server.serve, server.down, gc.gc, doctor.doctor, completion.completion],
 }
 
 
 class Commands(click.Group):
+    """Lists the commands in sections, and prints a user's error without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

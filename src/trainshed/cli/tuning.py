@@ -1,4 +1,4 @@
-"""What the job commands do for a tuning job, which has trials instead of hosts."""
+"""Does the job commands' work for a tuning job, which has trials instead of hosts."""
 
 import time
 from contextlib import suppress
@@ -19,12 +19,14 @@ STATUS = "HyperParameterTuningJobStatus"
 
 
 class Tuning:
+    """Shows, follows, stops or deletes one tuning job."""
+
     def __init__(self, connection: Connection, key: str) -> None:
         self._connection = connection
         self._name = key.partition(".")[0]
 
     def diagnosis(self) -> tuple[list[Finding], str]:
-        """With its status."""
+        """Returns the tuning job's findings and its status."""
         reply = self._describe()
         return msgspec.convert(reply["findings"], list[Finding]), reply["job"][STATUS]
 
@@ -55,7 +57,7 @@ class Tuning:
             print_findings(findings, as_json=False)
 
     def print_log(self, follow: bool) -> None:
-        """A line for each trial that ends."""
+        """Prints a line for each trial that ends."""
         printed = set()
         while True:
             reply = self._describe()

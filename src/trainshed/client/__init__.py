@@ -1,1 +1,1 @@
-"""The user's side: finding the server, calling it, and pointing programs at it."""
+"""Does the user's side of the work: finds the server, calls it, and points programs at it."""

@@ -1,4 +1,4 @@
-"""boto3 clients for our own server, which read none of the user's AWS settings."""
+"""Makes boto3 clients for our own server, which read none of the user's AWS settings."""
 
 import os
 from typing import Any

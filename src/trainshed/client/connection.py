@@ -1,4 +1,4 @@
-"""Signed JSON calls to the server, without boto3's start-up cost."""
+"""Makes signed JSON calls to the server, without boto3's start-up cost."""
 
 import http.client
 import json
@@ -17,16 +17,20 @@ _TARGETS = {"sagemaker": "SageMaker", "logs": "Logs_20140328", "trainshed": "Tra
 
 
 class ServerUnreachable(UserError):
-    pass
+    """Reports that the server gave no answer."""
 
 
 class Refused(UserError):
+    """Reports an error that the server answered with. `code` is its AWS error code."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
 class Connection:
+    """Calls one server with one pair of keys. Each call opens its own HTTP connection."""
+
     def __init__(self, address: Address, keys: Credentials, timeout: float | None = None) -> None:
         self.address = address
         self.keys = keys

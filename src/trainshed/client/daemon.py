@@ -15,7 +15,7 @@ from trainshed.store.server_files import Address, read_address, read_keys, serve
 
 URL_VARIABLE = "TRAINSHED_URL"
 KEY_VARIABLES = ("TRAINSHED_ACCESS_KEY", "TRAINSHED_SECRET_KEY")
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 _POLL_SECONDS = 0.02
 
 
@@ -27,7 +27,7 @@ def find_server(home: Home) -> Connection | None:
         return None
     keys = read_keys(home)
     try:
-        Connection(address, keys, timeout=PATIENCE_SECONDS).call("trainshed", "Ping")
+        Connection(address, keys, timeout=TIMEOUT_SECONDS).call("trainshed", "Ping")
     except (ServerUnreachable, Refused):
         return None
     return Connection(address, keys)
@@ -43,9 +43,9 @@ def connect(home: Home) -> Connection:
 
 
 def stop_server(home: Home, connection: Connection) -> int:
-    """Returns how many jobs are still running."""
+    """Stops the server, and returns how many jobs are unfinished."""
     unfinished: int = connection.call("trainshed", "ShutDown")["unfinished_jobs"]
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while server_holds_lock(home):
         if time.monotonic() > deadline:
             raise UserError(f"The server (process {connection.address.pid}) hasn't stopped.")
@@ -74,7 +74,7 @@ def _start_or_await(home: Home) -> Connection:
     server = None
     with home.server_log.open("a+") as log:
         log_start = log.tell()
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             if connection := find_server(home):
                 return connection

@@ -32,7 +32,7 @@ class DryRunResult:
 
 
 def from_file(connection: Connection, name: str) -> DryRunResult:
-    """Raises Refused if the request doesn't fit the API."""
+    """Reads the request in a file. Raises Refused if it doesn't fit the API."""
     try:
         with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
             content = file.read(MAX_REQUEST_BYTES + 1)
@@ -52,7 +52,10 @@ def from_file(connection: Connection, name: str) -> DryRunResult:
 
 
 def from_command(connection: Connection, home: Home, command: Sequence[str]) -> DryRunResult:
-    """Runs it until it ends, or asks about a job that it has submitted. It prints to stderr."""
+    """Runs a command until it ends or waits for a job, and returns the requests that it sent.
+
+    The command's output goes to standard error.
+    """
     with _capture(connection) as keys:
         environment = client_environment(home, connection.address, keys, os.environ)
         try:

@@ -1,4 +1,4 @@
-"""The variables that point AWS clients at our server, and at nothing else."""
+"""Builds the variables that point AWS clients at our server, and at nothing else."""
 
 import hashlib
 import os
@@ -34,6 +34,8 @@ _CREDENTIAL_PREFIXES = ("AWS_CONTAINER_", "AWS_BEARER_TOKEN_")
 
 @dataclass(frozen=True)
 class ClientEnvironment:
+    """Holds the changes to make to a program's environment."""
+
     variables: dict[str, str]
     folder: Path  # of the files that they name
     withheld: dict[str, str]  # to unset or, where one can only set, to give these values

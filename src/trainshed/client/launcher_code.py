@@ -1,4 +1,4 @@
-"""The SageMaker SDK v2 program that runs a local script as the same job on AWS."""
+"""Writes the SageMaker SDK v2 program that runs a local script as the same job on AWS."""
 
 import ast
 import re
@@ -34,7 +34,7 @@ _VERSION_OF = "import importlib.metadata as m, sys; print(m.version(sys.argv[1])
 
 
 def launcher_code(job: LocalScript, release: ImageRelease | None) -> str:
-    """With no release, it takes the image that is most like the environment."""
+    """Returns the program. With no release, it picks the image most like the environment."""
     is_local, text = job.image.startswith(LOCAL_PYTHON), job.script.read_text(errors="replace")
     release = release or _release_like(
         text, job.image.removeprefix(LOCAL_PYTHON) if is_local else None

@@ -1,4 +1,4 @@
-"""An ordinary script with its local folders, as a training job."""
+"""Turns an ordinary script and its local folders into a training job."""
 
 import json
 import os
@@ -34,6 +34,8 @@ LAUNCHERS = {"torchrun": "torch_distributed", "mpi": "mpi"}
 
 @dataclass(frozen=True, kw_only=True)
 class LocalScript:
+    """Holds what `trainshed train` was given, and builds the job's request from it."""
+
     script: Path
     source: Path
     inputs: Mapping[str, str]  # each a path or an S3 URI
@@ -76,11 +78,11 @@ class LocalScript:
         )
 
     def _spellings(self, path: Path) -> list[str]:
-        """The script may name it from its working folder, or in full."""
+        """Returns both ways in which the script may name a path: relative, and absolute."""
         return [os.path.relpath(path, self.source), str(_absolute(path))]
 
     def request(self, name: str | None, code: SourceFolder, transfers: Transfers) -> dict[str, Any]:
-        """Sends its code and inputs to S3 on the way."""
+        """Sends the code and inputs to S3, and returns the CreateTrainingJob request."""
         places = self.places()
         archive = transfers.send_archive(code, places.links())
         sent = {key: transfers.send_input(path) for key, path in self.local_inputs.items()}
@@ -115,7 +117,7 @@ class LocalScript:
         }
 
     def _import_path(self) -> dict[str, str]:
-        """A project that is installed as editable must be imported from the job's copy."""
+        """Returns a PYTHONPATH that imports an editable project from the job's copy of it."""
         if not self.image.startswith(LOCAL_PYTHON):
             return {}
         facts = Inspector().inspect(self.image.removeprefix(LOCAL_PYTHON), self.image)[0]
@@ -130,7 +132,7 @@ class LocalScript:
 
 
 class ScriptPaths(Struct, frozen=True):
-    """The script's own paths, for the launcher in the job."""
+    """Tells the job's launcher which paths the script reads and saves at."""
 
     inputs: dict[str, str] = {}  # each with where it leads, below /opt/ml
     outs: list[str] = []
@@ -145,7 +147,10 @@ class ScriptPaths(Struct, frozen=True):
         return {PLACES_VARIABLE: msgspec.json.encode(self).decode()}
 
     def links(self) -> dict[str, str]:
-        """For the archive, where pre-flight and an image's own toolkit find them."""
+        """Returns the links to inputs that go in the code's archive.
+
+        Pre-flight and an image's own toolkit find them there.
+        """
         below = [Path(path) for path in self.inputs if path.partition("/")[0] not in ("", "..")]
         return {
             str(path): "../" * len(path.parts) + self.inputs[str(path)]
@@ -166,7 +171,7 @@ def code_for(root: Path, places: ScriptPaths, image: str) -> SourceFolder:
 
 
 def default_source(script: Path) -> Path:
-    """`python src/train.py` would find its files from here."""
+    """Returns the folder from which `python src/train.py` would find its files."""
     return script.parent if script.is_absolute() or ".." in script.parts else Path()
 
 
@@ -180,7 +185,7 @@ def current_python() -> str:
 
 
 def instance_type_like_this_machine() -> str:
-    """The smallest that takes nothing away from the script."""
+    """Returns the smallest type with at least this machine's CPUs, memory and GPUs."""
     gpus, memory = len(list(Path("/dev").glob("nvidia[0-9]*"))), psutil.virtual_memory().total
     family = "ml.g5." if gpus else "ml.m5."
     types = [each for each in catalogue().values() if each.name.startswith(family)]

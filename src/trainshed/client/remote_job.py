@@ -1,4 +1,4 @@
-"""Reads a job, its log and its meters through AWS's APIs, and changes nothing."""
+"""Reads a job, its log and its utilization through AWS's APIs, and changes nothing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,12 +17,16 @@ from trainshed.core.spec import S3Location
 from trainshed.diagnosis.parsing.entries import LogEntry
 from trainshed.diagnosis.parsing.excerpt import GAP
 
-FIRST_LINES, LAST_LINES, MAX_PAGES = 300, 10_000, 20
-METERS = ("CPU", "Memory", "Disk", "GPU", "GPUMemory")
+FIRST_LINES = 300
+LAST_LINES = 10_000
+MAX_PAGES = 20
+RESOURCES = ("CPU", "Memory", "Disk", "GPU", "GPUMemory")
 MAX_DATAPOINTS = 1400
 
 
 class RemoteJob:
+    """Reads one job, on AWS or here. Make it with `on_aws` or `here`."""
+
     def __init__(self, name: str, create_client: Callable[[str], Any]) -> None:
         self._name = name
         self._client = cache(create_client)
@@ -49,7 +53,7 @@ class RemoteJob:
 
     @classmethod
     def here(cls, name: str, connection: Connection) -> "RemoteJob":
-        """Of any kind."""
+        """Opens a job of any kind on our own server."""
         job = cls(name, lambda service: local_client(connection, service))
         job.description = connection.call("trainshed", "DescribeJob", name=name)
         for member in job.description.keys() & {"CreationTime", "TrainingEndTime"}:
@@ -60,25 +64,25 @@ class RemoteJob:
         return job
 
     def log(self) -> list[LogEntry]:
-        """The start and the end of each host's stream, merged by time."""
+        """Returns the start and the end of each host's stream, merged by time."""
         entries: list[LogEntry] = []
         with self._optional("the log"):
             for stream, host in self._streams.items():
                 entries += self._ends_of(stream, host)
         return sorted(entries, key=lambda entry: entry.at or 0)
 
-    def meters(self) -> dict[str, dict[str, list[float]]]:
-        """For each host and meter, the highest percentage of each period."""
+    def utilization(self) -> dict[str, dict[str, list[float]]]:
+        """Returns the highest percentage of each period, by host and CloudWatch metric."""
         start = self.description["CreationTime"]
         end = self.description.get("TrainingEndTime", datetime.now(UTC)) + timedelta(minutes=1)
         period = 60 * (int((end - start).total_seconds()) // 60 // MAX_DATAPOINTS + 1)
-        meters: dict[str, dict[str, list[float]]] = {}
-        with self._optional("the meters"):
+        utilization: dict[str, dict[str, list[float]]] = {}
+        with self._optional("the resource use"):
             for host in dict.fromkeys(self._streams.values()):
-                for meter in (f"{name}Utilization" for name in METERS):
+                for metric in (f"{name}Utilization" for name in RESOURCES):
                     points = self._client("cloudwatch").get_metric_statistics(
                         Namespace=LOG_GROUP,
-                        MetricName=meter,
+                        MetricName=metric,
                         Dimensions=[{"Name": "Host", "Value": f"{self._name}/{host}"}],
                         StartTime=start,
                         EndTime=end,
@@ -86,13 +90,13 @@ class RemoteJob:
                         Statistics=["Maximum"],
                     )["Datapoints"]
                     if points := sorted(points, key=lambda point: point["Timestamp"]):
-                        meters.setdefault(host, {})[meter] = [
+                        utilization.setdefault(host, {})[metric] = [
                             round(p["Maximum"], 1) for p in points
                         ]
-        return meters
+        return utilization
 
     def source_files(self) -> Iterator[tuple[str, Any]]:
-        """The name and the stream of each object that holds the job's code."""
+        """Yields the name and the stream of each object that holds the job's code."""
         uris = [
             self.description.get("HyperParameters", {})
             .get("sagemaker_submit_directory", "")

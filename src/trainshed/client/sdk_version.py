@@ -1,4 +1,4 @@
-"""Which SageMaker SDK the user's Python has, and keeping their installers to one major version."""
+"""Finds which SageMaker SDK the user's Python has, and holds installers to one major version."""
 
 import ast
 import os
@@ -30,7 +30,8 @@ _V2_ONLY = re.compile(
     r"|\b(sagemaker\.(?:Session|get_execution_role))\("
     r"|\b(from sagemaker import) +(?:get_execution_role|Session|LocalSession|image_uris)\b"
 )
-_MOST_FILES, _MOST_BYTES = 200, 2**21
+_MOST_FILES = 200
+_MOST_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Installed:
 def constraints(
     home: Home, major: int, python: str | None, environ: Mapping[str, str]
 ) -> dict[str, str]:
-    """The variables that add ours to the user's own. Each is a list with spaces between."""
+    """Returns the variables that add our constraints file to the user's, for pip and uv."""
     path = home.client / f"sagemaker-sdk-{major}.txt"
     if not path.exists():
         write_atomically(path, f"sagemaker>={major},<{major + 1}\n".encode())
@@ -59,7 +60,7 @@ def constraints(
 
 
 def python_for(command: str | None, environ: Mapping[str, str]) -> str | None:
-    """The command itself, the one beside it as Jupyter's is, or the one on PATH."""
+    """Returns a command's Python: itself, one beside it as Jupyter's is, or that on PATH."""
     found = shutil.which(command, path=environ.get("PATH")) if command else None
     if found and re.fullmatch(r"python[\d.]*", os.path.basename(found)):
         return found
@@ -70,7 +71,7 @@ def python_for(command: str | None, environ: Mapping[str, str]) -> str | None:
 
 
 def installed_in(python: str | None) -> Installed | None:
-    """By the names of folders, since importing the SDK takes seconds."""
+    """Finds a Python's SDK by the names of its folders, since importing it takes seconds."""
     if python is None:
         return None
     found = re.findall(r"(?m)^(\w+)-(\d\S*)\.dist-info$", _output([python, "-c", _LIST]))
@@ -82,7 +83,7 @@ def installed_in(python: str | None) -> Installed | None:
 
 
 def mismatch(python: str | None, major: int) -> str | None:
-    """What to say if the other version is there already."""
+    """Returns a warning if another major version is installed already."""
     sdk = installed_in(python)
     if sdk is None or sdk.major == major:
         return None
@@ -94,7 +95,7 @@ def mismatch(python: str | None, major: int) -> str | None:
 
 
 def v2_code_in(folder: Path) -> tuple[Path, str] | None:
-    """A script or notebook at the top of the folder, and what it uses that v3 lacks."""
+    """Finds a script or notebook at the top of a folder, and what it uses that v3 lacks."""
     for path in sorted([*folder.glob("*.py"), *folder.glob("*.ipynb")])[:_MOST_FILES]:
         if path.is_file() and os.access(path, os.R_OK):
             with path.open(errors="replace") as file:
@@ -104,7 +105,11 @@ def v2_code_in(folder: Path) -> tuple[Path, str] | None:
 
 
 def _pip_constraints(python: str | None, environ: Mapping[str, str]) -> str:
-    """Our variable would hide what pip's files say, and only that pip knows which it reads."""
+    """Returns the user's own constraints for pip.
+
+    Our variable would hide those in pip's config files, and only that pip knows which files it
+    reads.
+    """
     if environ.get("PIP_CONSTRAINT") or python is None:
         return environ.get("PIP_CONSTRAINT", "")
     listed = _output([python, "-m", "pip", "config", "list"])
@@ -113,7 +118,7 @@ def _pip_constraints(python: str | None, environ: Mapping[str, str]) -> str:
 
 
 def _output(command: list[str]) -> str:
-    """Empty if it can't be run."""
+    """Returns what a command prints, or nothing if it can't be run."""
     try:
         ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):

@@ -28,8 +28,8 @@ def is_idling(launcher: int) -> bool:
 
 
 def run_inside(launcher: int, prompt: str, command: Sequence[str]) -> int:
-    """Returns its exit status. With no command, it is a shell."""
-    environment, folder = _surroundings(launcher)
+    """Runs a command, or else a shell, in the launcher's host, and returns its exit status."""
+    environment, folder = _environment_and_folder(launcher)
     environment |= {name: os.environ[name] for name in _FROM_THE_TERMINAL if name in os.environ}
     environment["PS1"] = f"[{prompt}] $PWD # "
     # Ctrl-C is for the command. We must outlive it, to clear up.
@@ -37,13 +37,13 @@ def run_inside(launcher: int, prompt: str, command: Sequence[str]) -> int:
     try:
         if child := os.fork():
             return _status_of(child)
-        _become(launcher, folder, environment, command or ["/bin/sh", "-c", _SHELL])
+        _exec_in_job(launcher, folder, environment, command or ["/bin/sh", "-c", _SHELL])
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
 
-def _become(
+def _exec_in_job(
     launcher: int, folder: str, environment: dict[str, str], command: Sequence[str]
 ) -> NoReturn:
     status, doing = 126, "enter the job"
@@ -64,8 +64,11 @@ def _become(
         os._exit(status)
 
 
-def _surroundings(launcher: int) -> tuple[dict[str, str], str]:
-    """Launchers and drivers only add variables, so the script is the one with the most."""
+def _environment_and_folder(launcher: int) -> tuple[dict[str, str], str]:
+    """Returns the script's variables and working folder.
+
+    Launchers and drivers only add variables, so the script is the process with the most.
+    """
     found: list[tuple[dict[str, str], str]] = [({}, "/")]
     for process in children_of(launcher):
         with suppress(psutil.Error, OSError):

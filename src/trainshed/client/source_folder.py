@@ -1,4 +1,4 @@
-"""The part of a local folder that goes into a job as its code."""
+"""Chooses the part of a local folder that goes into a job as its code."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class Omitted(Enum):
-    """Why something isn't sent as code. The value is what the user is told."""
+    """Names why something isn't sent as code. The value is what the user is told."""
 
     SECRET = "may hold secrets; send one with --input NAME=PATH"
     TOOL_STATE = "version control, caches and tools' settings"
@@ -59,7 +59,7 @@ def why_never_sent(name: str) -> Omitted | None:
 
 @dataclass
 class SourceFolder:
-    """The files to send from a folder and those left out, as paths relative to it."""
+    """Holds the files to send from a folder and those left out, as paths relative to it."""
 
     root: Path
     files: list[str] = field(default_factory=list)

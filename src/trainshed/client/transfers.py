@@ -1,4 +1,4 @@
-"""Local files to our S3 and back, for the commands that stand in for an SDK."""
+"""Copies local files to our S3 and back, for the commands that work without an SDK."""
 
 import os
 import tarfile
@@ -91,7 +91,7 @@ class Transfers:
 
 
 def _files_of(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[str, Path]]:
-    """Links are followed, as the script would follow them."""
+    """Yields each file at or below a path, with its name. It follows links, as a script would."""
     if path.name != path.name.encode(errors="replace").decode():
         raise UserError(f"The name {os.fsencode(path)!r} isn't UTF-8, so it can't be a key.")
     if not os.access(path, os.R_OK):  # the job would run on part of its data

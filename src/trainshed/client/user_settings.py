@@ -1,4 +1,4 @@
-"""The user's AWS and SageMaker settings, with everything that leads to real AWS left out."""
+"""Reads the user's AWS and SageMaker settings, leaving out all that leads to real AWS."""
 
 import configparser
 import io
@@ -22,7 +22,7 @@ Profiles = dict[str, dict[str, str]]
 
 
 def read_profiles(environ: Mapping[str, str]) -> Profiles:
-    """From the config file only: the credentials file is never opened."""
+    """Reads the profiles in the AWS config file. The credentials file is never opened."""
     path = Path(environ.get("AWS_CONFIG_FILE") or "~/.aws/config").expanduser()
     parser = configparser.RawConfigParser(strict=False)
     try:
@@ -48,7 +48,7 @@ def choose_region(environ: Mapping[str, str], profiles: Profiles) -> str:
 
 
 def aws_config(profiles: Profiles, keys: Credentials) -> str:
-    """Every profile keeps its name, so code that asks for one still runs, but gets our keys."""
+    """Returns a config file in which every profile keeps its name, but has our keys."""
     ours = {"aws_access_key_id": keys.access_key, "aws_secret_access_key": keys.secret_key}
     parser = configparser.RawConfigParser()
     for name, settings in profiles.items():
@@ -60,7 +60,7 @@ def aws_config(profiles: Profiles, keys: Credentials) -> str:
 
 
 def sdk_defaults(environ: Mapping[str, str]) -> str:
-    """The user's SageMaker defaults with telemetry off, which only such a file can say."""
+    """Returns the user's SageMaker defaults with telemetry off, which only that file can set."""
     defaults = _read_sdk_defaults(environ.get("SAGEMAKER_USER_CONFIG_OVERRIDE"))
     defaults.setdefault("SchemaVersion", "1.0")
     section = defaults

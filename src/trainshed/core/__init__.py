@@ -1,1 +1,1 @@
-"""Plain data that every other layer shares."""
+"""Defines the plain data that every other layer shares."""

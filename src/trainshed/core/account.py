@@ -1,4 +1,4 @@
-"""The one account that a server stands in for."""
+"""Names the one AWS account that a server emulates."""
 
 ACCOUNT_ID = "123456789012"
 DEFAULT_REGION = "us-east-1"

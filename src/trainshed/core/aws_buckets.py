@@ -1,4 +1,4 @@
-"""Buckets of AWS's own that notebooks read, and what to say when one is asked for."""
+"""Recognises the buckets of AWS's own that notebooks read, and advises when one is missing."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Errors that a user can put right, with their cause and fix as data."""
+"""Defines the errors that a user can put right, with their cause and fix as data."""
 
 from typing import ClassVar, Self
 
@@ -8,7 +8,7 @@ from trainshed.core.findings import Cause
 
 
 class Problem(Struct, frozen=True):
-    """Something that trainshed itself found wrong, so no log has to be read to explain it."""
+    """Describes what trainshed itself found wrong, so no log has to be read to explain it."""
 
     cause: Cause
     summary: str  # what happened

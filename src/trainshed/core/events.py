@@ -1,4 +1,4 @@
-"""What a supervisor records. These are facts; `jobs/` decides what they mean."""
+"""Defines the events that a supervisor records. They are facts; `jobs/` decides what they mean."""
 
 from enum import StrEnum
 
@@ -12,7 +12,7 @@ EVENTS_VERSION = 1
 
 
 class StopReason(StrEnum):
-    """Why the supervisor, and not the program itself, ended a host."""
+    """Names why the supervisor, and not the program itself, ended a host."""
 
     REQUESTED = "requested"
     MAX_RUN = "max-run"
@@ -27,7 +27,7 @@ class StopReason(StrEnum):
 
 
 class Started(Struct, tag="started"):
-    """Always first, so an empty event log proves that nothing ran."""
+    """Comes first in every event log, so an empty log proves that nothing ran."""
 
     pid: int
 
@@ -62,7 +62,7 @@ class StopBegan(Struct, tag="stopping"):
 
 
 class Sample(Struct, tag="sample"):
-    """One reading of a host's meters. As on AWS, each busy CPU or GPU counts 100 percent."""
+    """Holds a reading of a host's resource use. As on AWS, each busy CPU or GPU counts 100%."""
 
     host: str
     cpu_percent: float
@@ -84,7 +84,7 @@ class Frame(Struct, frozen=True):
 
 
 class Stack(Struct, frozen=True):
-    """Where one Python process's main thread is."""
+    """Shows where one Python process's main thread is."""
 
     rank: int | None
     frames: list[Frame]  # outermost first
@@ -108,7 +108,7 @@ class LimitExceeded(Struct, frozen=True):
 
 
 class Crash(Struct, frozen=True):
-    """A process that died of a signal or an uncaught exception, though its host exited with 0."""
+    """Describes a process that died of a signal or an exception, though its host exited with 0."""
 
     program: str  # its script or executable
     signal: int | None = None
@@ -117,6 +117,8 @@ class Crash(Struct, frozen=True):
 
 
 class HostExited(Struct, tag="exited", kw_only=True):
+    """Records how one host's program ended, and what diagnosis needs to know of it."""
+
     host: str
     code: int | None
     signal: int | None
@@ -152,7 +154,10 @@ class HostExited(Struct, tag="exited", kw_only=True):
 
     @property
     def scripts_own_reason(self) -> str:
-        """SDK v3's drivers write the failure file too, and say only that the script failed."""
+        """Returns the failure file's text, unless SDK v3's drivers wrote it.
+
+        Theirs says only that the script failed.
+        """
         text = (self.failure_file or "").strip()
         return "" if "/sm_drivers/" in text or "Training Execution failed." in text else text
 
@@ -164,7 +169,7 @@ class Packing(Struct, tag="packing"):
 
 
 class FileReady(Struct, tag="file"):
-    """A finished file in the attempt's outbox."""
+    """Announces a finished file in the attempt's outbox."""
 
     name: str
     destination: S3Location
@@ -173,14 +178,14 @@ class FileReady(Struct, tag="file"):
 
 
 class CheckpointReady(Struct, tag="checkpoint"):
-    """The changes that take S3 from the checkpoint announced before to a newer whole one."""
+    """Announces the changes that take S3 from the last checkpoint to a newer whole one."""
 
     files: list[FileReady]
     removed: list[S3Location]
 
 
 class FileRemoved(Struct, tag="removed"):
-    """A deleted checkpoint file. Only supervisors of release 0.1.0, still running, record it."""
+    """Announces a deleted checkpoint file. Only supervisors of release 0.1.0 record it."""
 
     destination: S3Location
 
@@ -233,7 +238,7 @@ class Fault(Struct, tag="fault"):
 
 
 class Finished(Struct, tag="finished"):
-    """Always last."""
+    """Comes last in the event log of a supervisor that has done all its work."""
 
 
 Event = (
@@ -257,7 +262,7 @@ Event = (
 
 
 class EventRecord(Struct):
-    """One line of an event log."""
+    """Holds one line of an event log."""
 
     version: int
     attempt: int
@@ -267,5 +272,5 @@ class EventRecord(Struct):
 
 
 def notice(text: str) -> str:
-    """A line of our own in a job's log, marked so that it isn't taken for the script's."""
+    """Marks a line of our own in a job's log, so that it isn't taken for the script's."""
     return f"[trainshed] {text}"

@@ -1,4 +1,4 @@
-"""What diagnosis concludes. The ids and the JSON form are public: never rename one."""
+"""Defines what diagnosis concludes. The ids and the JSON form are public: never rename one."""
 
 from enum import StrEnum
 
@@ -57,7 +57,7 @@ class Confidence(StrEnum):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """One cause of a failure, or one risk, with its place in the source and its fix."""
+    """Names one cause of a failure, or one risk, with its place in the source and its fix."""
 
     cause: Cause
     severity: Severity

@@ -1,4 +1,4 @@
-"""What a forecast measures and concludes. `Forecast`'s JSON form is public."""
+"""Defines what a forecast measures and concludes. `Forecast`'s JSON form is public."""
 
 from enum import StrEnum
 
@@ -8,7 +8,7 @@ from trainshed.core.findings import Finding
 
 
 class Measurement(Struct, kw_only=True):
-    """Of one run. Memory and disk are those of the host that used most."""
+    """Holds the figures of one sample run. Memory and disk are the largest of any host."""
 
     share: float = 0  # of the data that can be cut
     status: str
@@ -27,7 +27,7 @@ class Estimate(Struct, frozen=True):
 
 
 class LimitFit(StrEnum):
-    """Whether a limit will do."""
+    """Says whether the full run will fit a limit."""
 
     YES = "yes"
     CLOSE = "close"  # it lies within the range

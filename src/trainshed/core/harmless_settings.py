@@ -134,7 +134,7 @@ def _is_harmless_text(name: str, text: str, is_variable: bool) -> bool:
 
 
 def _is_secret_name(name: str) -> bool:
-    """Under such a name, even a number or a path is withheld."""
+    """Says whether a name suggests a secret. Even a number or a path is then withheld."""
     return bool(_SECRET_NAME.search(_words(name)))
 
 

@@ -1,4 +1,4 @@
-"""How the rest of trainshed refers to the code that runs in other interpreters."""
+"""Names the files and variables shared with the code that runs in other interpreters."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""SageMaker's training instance types.
+"""Lists SageMaker's training instance types.
 
 The figures are AWS's own, as collected by moto (Apache-2.0); p2, p3 and p6e-gb200 come from AWS's
 product pages.
@@ -18,6 +18,8 @@ LOCAL_TYPES = ("local", "local_gpu")  # the SDKs' names for the machine itself
 
 
 class InstanceType(Struct, frozen=True):
+    """Describes the hardware of one instance type."""
+
     name: str
     vcpus: int
     memory_bytes: int
@@ -49,7 +51,7 @@ def catalogue() -> Mapping[str, InstanceType]:
 
 
 def smallest_with(memory_bytes: int, like: InstanceType) -> InstanceType | None:
-    """The least step up from `like` that has this much memory and loses no CPU or GPU."""
+    """Returns the least step up from `like` that has this much memory and loses no CPU or GPU."""
     if like.name in LOCAL_TYPES:
         return None
     fitting = [
@@ -73,7 +75,7 @@ def smallest_with(memory_bytes: int, like: InstanceType) -> InstanceType | None:
 
 
 def by_its_name(name: str) -> InstanceType | None:
-    """Endpoints have general types that training lacks, and those follow a rule."""
+    """Derives a general-purpose type's size from its name, for types that only endpoints have."""
     match = re.fullmatch(r"ml\.([cmrt])\d[a-z]*\.(medium|large|(\d*)xlarge)", name)
     if not match:
         return None

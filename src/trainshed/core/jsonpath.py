@@ -1,4 +1,4 @@
-"""The part of JSONPath that a transform job's filters have."""
+"""Implements the part of JSONPath that a transform job's filters have."""
 
 import re
 from typing import Any
@@ -24,7 +24,7 @@ def parse_path(path: str) -> list[Step]:
 
 
 def select(steps: list[Step], record: Any) -> Any:
-    """Raises LookupError or TypeError if the record hasn't that part."""
+    """Returns the part of a record that the steps name, or raises LookupError or TypeError."""
     for step in steps:
         if isinstance(step, slice):
             record = record if step == slice(None) else record[step]

@@ -185,7 +185,7 @@ def _is_cut_at(text: str, position: int) -> bool:
 
 
 def _is_inside_word(text: str, start: int, end: int) -> bool:
-    """A short word or number also occurs by chance, as part of a longer one."""
+    """Says whether a short word or number occurs here by chance, as part of a longer one."""
     value = text[start:end]
     if len(value) >= 12 or (len(value) >= 6 and not (value.isalpha() or value.isdigit())):
         return False
@@ -217,7 +217,10 @@ def _parts(setting: Setting) -> Iterator[Setting]:
 
 
 def _forms(value: str) -> set[str]:
-    """Escapes nest: SM_TRAINING_ENV is JSON, which a script may print inside JSON again."""
+    """Returns each way in which a program may print a value.
+
+    Escapes nest: SM_TRAINING_ENV is JSON, which a script may print inside JSON again.
+    """
     forms = {value}
     for _ in range(2):
         forms |= {escape(form) for form in forms for escape in _ESCAPES}

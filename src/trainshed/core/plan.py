@@ -1,4 +1,4 @@
-"""Everything that a supervisor needs to run one attempt, decided beforehand."""
+"""Defines everything that a supervisor needs to run one attempt, decided beforehand."""
 
 from msgspec import Struct, field
 
@@ -10,7 +10,7 @@ PLAN_VERSION = 2
 
 
 class SandboxCapabilities(Struct, frozen=True):
-    """How far this machine lets us go."""
+    """Says which parts of the sandbox work on this machine."""
 
     bubblewrap: str | None = None  # None: plain processes
     overlays: bool = False
@@ -24,7 +24,7 @@ class Mount(Struct, frozen=True):
 
 
 class FolderInput(Struct, frozen=True, tag="folder"):
-    """A tree of hard links into the object store, which the job must not be able to change."""
+    """Names a tree of hard links into the object store, which the job must not change."""
 
     channel: str
     folder: str
@@ -83,7 +83,7 @@ class HostPlan(Struct, frozen=True, kw_only=True):
 
 
 class PortForward(Struct, frozen=True):
-    """A loopback port in each host's namespace that leads to an address outside it."""
+    """Leads a loopback port in each host's namespace to an address outside it."""
 
     port: int
     to_host: str
@@ -91,7 +91,7 @@ class PortForward(Struct, frozen=True):
 
 
 class Peer(Struct, frozen=True):
-    """Where one of the job's hosts is."""
+    """Says where one of the job's hosts is."""
 
     host: str
     address: str  # its node's
@@ -106,14 +106,14 @@ class Tunnel(Struct, frozen=True):
 
 
 class MultiNodeNetwork(Struct, frozen=True):
-    """How hosts on other machines are reached."""
+    """Says how hosts on other machines are reached."""
 
     peers: list[Peer]  # every host of the job, in order
     tunnel: Tunnel | None  # None: over the node's own network
 
 
 class Reserves(Struct, frozen=True):
-    """What jobs must leave of the machine."""
+    """Says how much of the machine jobs must leave free."""
 
     memory_bytes: int
     disk_bytes: int
@@ -123,6 +123,8 @@ class Reserves(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
+    """Tells a supervisor how to run one attempt. It is stored in the workspace as JSON."""
+
     version: int = PLAN_VERSION
     attempt: int
     hosts: list[HostPlan]
@@ -144,7 +146,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     grace_seconds: float
     stall_seconds: float
     reserves: Reserves
-    watch_closely: bool = False  # the peaks matter more than the cost of metering
+    watch_closely: bool = False  # the peaks matter more than the cost of measuring
     # Set the hosts up, and wait instead of running the program.
     debug_shell: bool = field(default=False, name="idle")
     runs_sdk_drivers: bool = False  # the command starts SDK v3's drivers, which start the script

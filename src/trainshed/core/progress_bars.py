@@ -30,7 +30,7 @@ _LONGEST_BAR = 2000
 
 
 class Piece(NamedTuple):
-    """One drawing of a progress bar, or other text from the same log line."""
+    """Holds one drawing of a progress bar, or other text from the same log line."""
 
     text: str
     is_bar: bool

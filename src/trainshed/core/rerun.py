@@ -1,4 +1,4 @@
-"""A job's request again, with changes."""
+"""Builds the request that runs a job again, with changes."""
 
 import copy
 import json
@@ -96,7 +96,7 @@ def set_code_uri(request: Request, uri: str) -> None:
 
 
 def _code_source(request: Request) -> dict[str, str] | None:
-    """SDK v3 passes the code as a channel, and so does v2 for an isolated job."""
+    """Returns the code channel's source. SDK v3 has one, and so has an isolated job of v2."""
     directory = request["HyperParameters"].get(SUBMIT_DIRECTORY, DATA_ROOT)
     channels = request.get("InputDataConfig", []) if DATA_ROOT in directory else []
     code = (

@@ -1,3 +1,5 @@
+"""Describes the environment that a job runs in."""
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -11,7 +13,7 @@ class ImageSettings(Struct, frozen=True):
 
 
 class Runtime(Struct, frozen=True):
-    """A Python environment on disk that stands in for a job's image, or the image itself."""
+    """Describes a Python environment on disk that replaces a job's image, or the image itself."""
 
     identity: str  # changes whenever the contents do
     prefix: str  # the sandbox mounts it at this same path
@@ -23,9 +25,8 @@ class Runtime(Struct, frozen=True):
     visible_paths: list[str]  # what it needs outside the prefix, mounted read-only
     environment: dict[str, str]
     notices: list[str]  # how it differs from the real image, a line each
-    image: ImageSettings | None = (
-        None  # set when `prefix` is an image's root, with any Python or none
-    )
+    # Set when `prefix` is an image's root, which may have any Python or none.
+    image: ImageSettings | None = None
 
 
 def _never(question: object) -> None:
@@ -34,7 +35,7 @@ def _never(question: object) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class InstalledPackages:
-    """What a runtime holds, read from its folders or foreseen from the image's package list."""
+    """Lists what a runtime holds, read from its folders or from the image's package list."""
 
     python: tuple[int, int]
     # Packages that are certainly there, with their versions where those are known.

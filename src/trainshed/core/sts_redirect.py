@@ -1,4 +1,4 @@
-"""botocore data that sends STS to our server.
+"""Writes the botocore data that sends STS calls to our server.
 
 The SageMaker SDKs name STS's real address explicitly, which beats AWS_ENDPOINT_URL. A rule set on
 AWS_DATA_PATH is consulted last and beats both.

@@ -18,7 +18,7 @@ _SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 
 
 class Setting(NamedTuple):
-    """An environment variable, a hyperparameter or an argument whose value is withheld."""
+    """Holds an environment variable, a hyperparameter or an argument whose value is withheld."""
 
     name: str
     value: str
@@ -73,7 +73,7 @@ def _replace_member(key: str, member: Any, replace: Replace) -> Any:
 
 
 def _is_map_of_settings(member: Any) -> bool:
-    """A tuning job's range is a map too, and may have any name."""
+    """Tells a map of settings from a tuning job's range, which may have any name."""
     return isinstance(member, dict) and all(isinstance(v, str | dict) for v in member.values())
 
 
@@ -106,7 +106,10 @@ def _replace_arguments(words: Sequence[str], replace: Replace) -> Iterator[str]:
 
 
 def _withheld_argument(before: str, word: str) -> Setting | None:
-    """An argument goes by the name of the one before it, unless it has a name of its own."""
+    """Returns the argument as a setting if it must be withheld.
+
+    It goes by the name of the argument before it, unless it has a name of its own.
+    """
     if _FLAG.fullmatch(word):
         return None
     setting = Setting(before.lstrip("-"), word)

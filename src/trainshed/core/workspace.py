@@ -1,4 +1,4 @@
-"""The folder that the server and a supervisor share for one attempt."""
+"""Lays out the folder that the server and a supervisor share for one attempt."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,7 +10,7 @@ _TAKEN = ".taken"
 
 
 class HostFolder:
-    """One host's disk."""
+    """Names the paths of one host's disk."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -26,14 +26,17 @@ class HostFolder:
         self.data = self.ml / "input" / "data"
 
     def outside(self, inside: str) -> Path:
-        """Where an absolute path of the sandbox lies on the machine."""
+        """Returns where an absolute path of the sandbox lies on the machine."""
         return self.root / PurePosixPath(inside).relative_to("/")
 
     def inside(self, outside: Path) -> str:
+        """Returns the sandbox's name for a path of the machine's that lies on this disk."""
         return f"/{outside.relative_to(self.root)}"
 
 
 class Workspace:
+    """Names the files and folders of one attempt."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.plan = path / "plan.json"

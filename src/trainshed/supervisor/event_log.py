@@ -1,4 +1,4 @@
-"""The file of numbered events that the server reads, now or whenever it is next up."""
+"""Writes the file of numbered events that the server reads, now or whenever it is next up."""
 
 import os
 import threading
@@ -35,7 +35,10 @@ def whole_lines(event_log: BinaryIO) -> list[bytes]:
 
 
 class EventLog:
-    """While the disk is full, events wait in memory, so that limits are still enforced."""
+    """Appends events to an attempt's event log, and notifies the server of them.
+
+    While the disk is full, events wait in memory, so that limits are still enforced.
+    """
 
     def __init__(self, path: Path, attempt: int, notify_fd: int | None = None) -> None:
         self._file = path.open("ab", buffering=0)
@@ -73,7 +76,7 @@ class EventLog:
         self.record(Output(host, notice(printable).splitlines()))
 
     def _write(self) -> bool:
-        """Whether the disk took all of the backlog."""
+        """Writes the backlog, and returns whether the disk took all of it."""
         try:
             while self._backlog:
                 del self._backlog[: self._file.write(self._backlog)]
@@ -84,7 +87,7 @@ class EventLog:
         finally:
             self._written.notify_all()
         if self._notify_fd is not None:
-            with suppress(BlockingIOError):  # nobody is listening, and the bell has rung enough
+            with suppress(BlockingIOError):  # nobody is listening, and the FIFO is full
                 os.write(self._notify_fd, b".")
         return not self._backlog
 

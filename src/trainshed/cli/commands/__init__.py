@@ -1,1 +1,1 @@
-"""The commands and their options."""
+"""Defines the commands, with a file for each command or closely related pair."""

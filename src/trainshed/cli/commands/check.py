@@ -1,4 +1,4 @@
-"""`check`."""
+"""Defines `trainshed check`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,16 +49,21 @@ def check(launch: tuple[str, ...], skip_s3: bool, source: Path | None, as_json: 
         click.echo("\n" if findings else "", nl=False)
         for what in skipped:
             click.secho(printable(f"Skipped {what}."), dim=True)
-        subject = jobs[0] if len(jobs) == 1 else count(len(jobs), "job") if jobs else "The request"
         warnings = count(len(findings) - errors, "warning")
-        click.echo(f"{subject}: {count(errors, 'error')}, {warnings}. Nothing was run.")
+        click.echo(f"{_subject(jobs)}: {count(errors, 'error')}, {warnings}. Nothing was run.")
     raise SystemExit(1 if errors else 0)
+
+
+def _subject(jobs: list[str]) -> str:
+    if not jobs:
+        return "The request"
+    return jobs[0] if len(jobs) == 1 else count(len(jobs), "job")
 
 
 def _review(
     connection: "Connection", launch: tuple[str, ...], options: dict[str, Any]
 ) -> tuple[list["Finding"], list[str], list[str]]:
-    """The findings, what was skipped, and the jobs' names."""
+    """Checks each submitted job, and returns the findings, what was skipped, and the names."""
     import msgspec
 
     from trainshed.client.connection import Refused

@@ -1,4 +1,4 @@
-"""`completion`."""
+"""Defines `trainshed completion`."""
 
 import click
 from click.shell_completion import BashComplete, FishComplete, ShellComplete, ZshComplete

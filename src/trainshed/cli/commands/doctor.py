@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""Defines `trainshed doctor`."""
 
 import textwrap
 

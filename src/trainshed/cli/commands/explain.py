@@ -1,4 +1,4 @@
-"""`explain` and `bundle`."""
+"""Defines `trainshed explain` and `bundle`, which take the same job or file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -72,9 +72,9 @@ def bundle(
 ) -> None:
     """Write a zip about a job that is safe to send to someone.
 
-    It holds a short report, the request, versions, meters and the folded log. Environment values,
-    hyperparameters and arguments are withheld unless they are known to be harmless. Keys, account
-    ids, bucket and role names, e-mail addresses and user names are replaced too.
+    It holds a short report, the request, versions, resource use and the folded log. Environment
+    values, hyperparameters and arguments are withheld unless they are known to be harmless. Keys,
+    account ids, bucket and role names, e-mail addresses and user names are replaced too.
     """
     from trainshed.cli.bundle import write_bundle
     from trainshed.cli.explain_input import load_subject

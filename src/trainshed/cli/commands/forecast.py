@@ -1,4 +1,4 @@
-"""`forecast`."""
+"""Defines `trainshed forecast`."""
 
 import signal
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""`gc`."""
+"""Defines `trainshed gc`."""
 
 import click
 
@@ -7,7 +7,7 @@ from trainshed.util.units import format_size
 
 _KINDS = {
     "runtimes": "Runtimes, images and their downloads",
-    "caches": "Requirements, pip, compile and upstream caches",
+    "caches": "Requirements, pip, compile and external bucket caches",
     "job_folders": "Folders left by ended jobs",
     "local_copies": "Deleted jobs' copies of local files",
     "unfinished_uploads": "Unfinished uploads",

@@ -1,4 +1,4 @@
-"""`logs`."""
+"""Defines `trainshed logs`."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Findings on standard output, for people or as JSON."""
+"""Prints findings on standard output, for people or as JSON."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 
 def print_findings(findings: Sequence[Finding], as_json: bool) -> None:
-    """Click drops the colour when the output isn't a terminal."""
+    """Prints the findings. Click drops the colour when the output isn't a terminal."""
     if as_json:
         print_json({"findings": msgspec.to_builtins(list(findings))})
         return

@@ -12,6 +12,8 @@ from trainshed.core.errors import UserError
 
 
 class LogPrinter:
+    """Merges the log streams of a job's hosts, and prints each line once."""
+
     def __init__(
         self,
         connection: Connection,
@@ -20,7 +22,7 @@ class LogPrinter:
         tail: int | None = None,
         timestamps: bool = False,
     ) -> None:
-        """Several jobs are an endpoint's instances, which count as its hosts."""
+        """Takes one job, or an endpoint's instances, which then count as its hosts."""
         summaries = (connection.call("trainshed", "SummariseJob", name=job) for job in jobs)
         readers = [
             _Reader(connection, ours["id"] if jobs[1:] else name, ours["log_group"], stream, tail)
@@ -42,6 +44,8 @@ class LogPrinter:
 
 
 class _Reader:
+    """Reads one log stream, and remembers how far it has come."""
+
     def __init__(
         self, connection: Connection, host: str, group: str, stream: str, tail: int | None
     ) -> None:

@@ -1,4 +1,4 @@
-"""What is going on, on standard error: one moving line on a terminal, plain lines in a pipe."""
+"""Shows progress on standard error."""
 
 import sys
 import threading
@@ -16,6 +16,8 @@ PLAIN_SECONDS = 5
 
 
 class Progress:
+    """Draws one moving line on a terminal, and prints plain lines in a pipe."""
+
     def __init__(self) -> None:
         self._status: Status | None = None
         self._lock = threading.Lock()
@@ -28,7 +30,7 @@ class Progress:
         self.clear()
 
     def __call__(self, text: str) -> None:
-        """What follows a colon is detail, which a pipe gets only now and then."""
+        """Shows a message. What follows a colon is detail, which a pipe gets only now and then."""
         with self._lock:
             if sys.stderr.isatty():
                 self._draw(printable(text))

@@ -1,4 +1,4 @@
-"""Columns of text. What users and jobs wrote is shown as text, never as markup or escapes."""
+"""Prints columns. What users and jobs wrote is shown as text, never as markup or escapes."""
 
 import shutil
 import sys
@@ -17,19 +17,19 @@ _COLOURS = {
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """On a terminal, the last column is cut to fit."""
+    """Prints a table. On a terminal, the last column is cut to fit."""
     cells = [[printable(cell) for cell in row] for row in [header, *rows]]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header) - 1)]
-    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 20)
+    last_width = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 20)
     for number, row in enumerate(cells):
-        last = shorten(row[-1], room) if sys.stdout.isatty() else row[-1]
+        last = shorten(row[-1], last_width) if sys.stdout.isatty() else row[-1]
         padded = [*(cell.ljust(width) for cell, width in zip(row, widths, strict=False)), last]
         styled = [click.style(cell, dim=True) if not number else coloured(cell) for cell in padded]
         click.echo("  ".join(styled if last else [*styled[:-2], coloured(row[-2])]))
 
 
 def print_fields(fields: Sequence[tuple[str, Sequence[str]]]) -> None:
-    """A label beside its lines. One that has none is left out."""
+    """Prints each label beside its lines, and leaves out a label that has none."""
     width = max(len(label) for label, lines in fields if lines) + 2
     for label, lines in fields:
         for number, line in enumerate(lines):

@@ -15,7 +15,7 @@ from trainshed.supervisor.sandbox.namespaces import NetworkNamespace
 # Addresses here hide the same ones outside, so this is a range that few networks use.
 SUBNET = "10.251.0.0"
 PREFIX = 22
-# where slirp4netns puts them
+# slirp4netns fixes the next two.
 GATEWAY = "10.251.0.2"
 NAME_SERVER = "10.251.0.3"
 ROUTER = "10.251.0.1"

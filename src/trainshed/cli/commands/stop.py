@@ -1,0 +1,37 @@
+"""Defines `trainshed stop`."""
+
+import click
+
+from trainshed.cli.common import (
+    UNFINISHED,
+    describe_artifacts,
+    describe_job,
+    job_argument,
+    no_wait_option,
+    open_jobs,
+)
+from trainshed.cli.job_ending import await_end
+from trainshed.core.errors import UserError
+
+
+@click.command()
+@job_argument
+@no_wait_option
+def stop(job: str, no_wait: bool) -> None:
+    """Stop a job. It gets SIGTERM, and SIGKILL two minutes later."""
+    from trainshed.cli.tuning import tuning_of
+
+    connection, jobs = open_jobs(job, exact=True)
+    if tuning := tuning_of(connection, jobs[0]):
+        click.echo(f"{jobs[0]} is {tuning.stop(wait=not no_wait)}.")
+        return
+    statuses = {each: describe_job(connection, each)["TrainingJobStatus"] for each in jobs}
+    if not (running := [each for each in jobs if statuses[each] in UNFINISHED]):
+        raise UserError(f"{jobs[0]} has already ended: it is {statuses[jobs[0]]}.")
+    for each in running:
+        connection.call("trainshed", "StopJob", name=each)
+        click.echo(f"Stopping {each}.")
+    for each in [] if no_wait else running:
+        click.echo(f"{each} is {await_end(connection, each)['TrainingJobStatus']}.")
+        if problem := describe_artifacts(connection, each).get("upload_problem"):
+            click.echo(problem)
