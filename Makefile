@@ -34,7 +34,7 @@ bench: .venv/ready .venv-bench/ready
 	$(BIN)/python -m benchmarks $(ONLY)
 
 docs: .venv/ready
-	$(BIN)/python -m trainshed.diagnosis.generate_docs > docs/causes.md
+	$(BIN)/python -m trainshed.diagnosis.generate_docs > docs/reference/causes.md
 
 LOCK := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 lock: .venv/ready

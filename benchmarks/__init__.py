@@ -1,4 +1,4 @@
-"""Speed and memory, each against a peer measured in the same run. See docs/performance.md."""
+"""Speed and memory, each against a peer measured in the same run. See docs/about/performance.md."""
 
 import sys
 from pathlib import Path

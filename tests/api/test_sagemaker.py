@@ -194,23 +194,23 @@ def test_every_field_of_botocores_model_has_a_treatment(server):
 
 
 def test_the_docs_list_exactly_the_operations_that_are_offered():
-    page = (REPOSITORY / "docs/compatibility.md").read_text()
+    page = (REPOSITORY / "docs/reference/api-coverage.md").read_text()
     section = page.partition("## Operations")[2].partition("\n## ")[0]
     listed = {}
     for service, operations in re.findall(r"^\| `([\w-]+)` \|[^|]*\|([^|]*)\|", section, re.M):
         listed.setdefault(service, set()).update(operations.replace(",", " ").split())
-    modules = (sagemaker, sagemaker.runtime, sagemaker.run_metrics, s3, logs, cloudwatch)
+    modules = (sagemaker, sagemaker.invoke_endpoint, sagemaker.run_metrics, s3, logs, cloudwatch)
     services = [each.service.bind(None) for each in (*modules, sts, iam, kms)]
     assert listed == {service.name: set(service.handlers) for service in services}
 
 
 def test_the_docs_have_all_that_is_out_of_reach():
-    page = (REPOSITORY / "docs/compatibility.md").read_text()
+    page = (REPOSITORY / "docs/reference/api-coverage.md").read_text()
     assert [each.name for each in FEATURES if f"| {each.name} | {each.instead} |" not in page] == []
 
 
 def test_the_docs_have_every_fields_treatment():
-    page = (REPOSITORY / "docs/compatibility.md").read_text()
+    page = (REPOSITORY / "docs/reference/api-coverage.md").read_text()
     rows = [
         line for line in page.partition("## CreateTrainingJob")[2].splitlines() if "| `" in line
     ]

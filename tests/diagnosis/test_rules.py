@@ -55,5 +55,5 @@ def test_every_cause_has_a_rule_whose_texts_use_only_its_own_groups():
 
 
 def test_the_page_of_causes_is_up_to_date():
-    page = (REPOSITORY / "docs/causes.md").read_text()
+    page = (REPOSITORY / "docs/reference/causes.md").read_text()
     assert page == causes_page(), "run: make docs"

@@ -73,7 +73,7 @@ def test_a_damaged_database_is_named(tmp_path):
 
 @pytest.mark.slow
 def test_the_manuals_backup_restores_everything_and_reruns_nothing(new_server, tmp_path):
-    manual = (REPOSITORY / "docs/faults.md").read_text()
+    manual = (REPOSITORY / "docs/operations/backup-and-recovery.md").read_text()
     back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.S)
     original = new_server(CONFIG)
     populate(original)

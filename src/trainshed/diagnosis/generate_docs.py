@@ -1,4 +1,4 @@
-"""Writes docs/causes.md from the rules."""
+"""Writes docs/reference/causes.md from the rules."""
 
 import re
 
@@ -6,24 +6,30 @@ from trainshed.diagnosis.rule import Rule, all_rules
 
 _INTRODUCTION = """# Causes
 
-The ids that findings carry. They are stable. `make docs` writes this page from the rules in
-`src/trainshed/diagnosis/rules/`; [Diagnosis](diagnosis.md) says how one is chosen.
+Every finding has one of these causes, whose ids are stable. [Diagnosis](diagnosis.md) says how one
+is chosen. A word in capitals stands for text from the log.
+
+`make docs` writes this page from the rules in `src/trainshed/diagnosis/rules/`.
 """
 
 
 def causes_page() -> str:
+    """Returns the page's Markdown."""
     return "\n".join([_INTRODUCTION, *map(_section, all_rules().values())])
 
 
 def _section(rule: Rule) -> str:
-    rows: dict[str, str] = {}
+    """Describes a cause: its meaning, its fix, and the findings that have that fix or their own."""
+    fixes: dict[str, str] = {}
     for pattern in rule.patterns:
-        rows.setdefault(_cell(pattern.summary), _cell(pattern.fix) or "the usual")
-    table = "".join(f"| {finding} | {fix} |\n" for finding, fix in rows.items())
-    usual = "; ".join(rule.fix.splitlines())
+        fixes.setdefault(_cell(pattern.summary), _cell(pattern.fix))
     meaning = f"{rule.meaning} {rule.note}".rstrip()
-    text = f"## {rule.cause}\n\n{meaning}\n\nThe usual fix: {usual}.\n"
-    return f"{text}\n| Finding | Fix |\n|---|---|\n{table}" if table else text
+    paragraphs = [f"## {rule.cause}", meaning, f"**Fix:** {'; '.join(rule.fix.splitlines())}."]
+    if items := [f"- {finding}" for finding, fix in fixes.items() if not fix]:
+        paragraphs += ["That fix is given for:", "\n".join(items)]
+    if rows := [f"| {finding} | {fix} |" for finding, fix in fixes.items() if fix]:
+        paragraphs.append("\n".join(["| Finding | Its own fix |", "|---|---|", *rows]))
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _cell(template: str) -> str:
