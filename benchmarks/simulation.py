@@ -14,10 +14,10 @@ from support.jobs import Job, Trainer
 from support.server import REPOSITORY
 
 from benchmarks.common import report, timed
-from trainshed.backends.cluster.agent_session import HostPlacement, NodeAssignment
-from trainshed.backends.cluster.attempt import ClusterAttemptState
+from trainshed.backends.cluster.agent_group import ClusterAttemptState
+from trainshed.backends.cluster.agent_session import NodeAssignment
 from trainshed.backends.cluster.messages import AgentBootstrap, NetworkMode
-from trainshed.backends.cluster.placement import Node, Resources
+from trainshed.backends.cluster.placement import HostPlacement, Node, Resources
 from trainshed.core.events import EventRecord, Output, Sample
 from trainshed.core.workspace import Workspace
 from trainshed.job_kinds.training.spec import to_spec

@@ -1,4 +1,4 @@
-"""A node agent's link and the server's route, with no Ray between them."""
+"""A node agent's client and the server's route, with no scheduler between them."""
 
 import socket
 import threading
@@ -11,7 +11,7 @@ from support.jobs import tarball
 
 from trainshed.backends.cluster.agent.server_client import ServerClient
 from trainshed.backends.cluster.agent_session import AgentSession, NodeAssignment
-from trainshed.backends.cluster.messages import AgentBootstrap
+from trainshed.backends.cluster.messages import AgentBootstrap, Step
 from trainshed.backends.cluster.routes import node_route
 from trainshed.core.errors import UserError
 from trainshed.core.workspace import Workspace
@@ -23,8 +23,8 @@ def test_output_that_can_never_be_unpacked_is_refused_and_not_sent_for_ever(tmp_
         "id", f"http://127.0.0.1:{listener.getsockname()[1]}", "token", None, []
     )
     session = AgentSession(NodeAssignment([], bootstrap), Workspace(tmp_path), 0, lambda: None)
-    session.reach("begun")
-    app = Starlette(routes=[node_route(SimpleNamespace(session_of=lambda token: (None, session)))])
+    session.reach(Step.BEGUN)
+    app = Starlette(routes=[node_route(lambda token: (SimpleNamespace(error=None), session))])
     server = uvicorn.Server(uvicorn.Config(app, log_config=None))
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()

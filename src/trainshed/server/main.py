@@ -19,9 +19,8 @@ from trainshed.app import App
 from trainshed.aws_protocol.app import build_app
 from trainshed.aws_protocol.header_limit import HeaderLimitProtocol
 from trainshed.backends.cluster.backend import ClusterBackend
-from trainshed.backends.cluster.nodes import NodeRegistry
 from trainshed.backends.cluster.routes import node_route
-from trainshed.backends.ray.driver_client import RayDriverClient
+from trainshed.backends.ray.scheduler import RayScheduler
 from trainshed.config import CurrentConfig
 from trainshed.console.app import console_routes
 from trainshed.console.monitoring import monitoring_routes
@@ -63,9 +62,15 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         address, cluster = listening.address, None
         executor = LocalExecutor(home, prefork=not options.ray)
         if options.ray:
-            registry = NodeRegistry(RayDriverClient(options.ray, home.ray_log), address, settings)
-            name = f"trainshed-{derived_secret(keys, str(home.path))[:8]}"
-            cluster = ClusterBackend(store, executor, registry, name, own_certificate(options))
+            cluster = ClusterBackend(
+                RayScheduler(options.ray, home.ray_log),
+                executor,
+                home,
+                address,
+                settings,
+                name=f"trainshed-{derived_secret(keys, str(home.path))[:8]}",
+                certificate=own_certificate(options),
+            )
         write_address(home, address)
         app = App(store, address, executor, cluster, to_spec)
         services = [
@@ -86,7 +91,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         asgi_app.router.routes += console_routes(app, keys)
         asgi_app.router.routes += monitoring_routes(store.jobs, cluster)
         if cluster:
-            asgi_app.router.routes.append(node_route(cluster))
+            asgi_app.router.routes.append(node_route(cluster.session_of))
             cluster.watch()
         gc.freeze()  # or each full collection would walk botocore's models, for 30 ms
         on_ready(address)

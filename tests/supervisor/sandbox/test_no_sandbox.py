@@ -14,7 +14,9 @@ from support.jobs import UNCHECKED, Trainer
 from support.server import CACHE
 
 from trainshed.backends.cluster.agent.capabilities import own_version
+from trainshed.backends.cluster.messages import NodeCapabilities
 from trainshed.backends.cluster.nodes import NodeRegistry
+from trainshed.backends.cluster.placement import ClusterSnapshot, Node, Resources
 from trainshed.config import Config, SandboxConfig
 from trainshed.executor.sandbox_probe import BUBBLEWRAP
 from trainshed.runtimes.tools import provide_tool
@@ -78,13 +80,11 @@ def test_a_job_fails_while_bubblewrap_is_missing_or_broken_and_a_later_one_runs(
 
 @pytest.mark.parametrize(("mode", "usable"), [("auto", False), ("off", True)])
 def test_a_node_with_no_sandbox_gets_jobs_only_if_the_user_chose_that(mode, usable):
-    survey = {"version": own_version(), "network": "other", "sandbox_obstacle": "it is off"}
-    node = dict.fromkeys(("id", "address", "name"), "a")
-    node |= {"alive": True, "room": {"cpus": 1}, "survey": survey}
-    ray = Mock(**{"call.return_value": {"nodes": [node]}})
-    (listed,) = (
-        NodeRegistry(ray, Mock(), lambda: Config(sandbox=SandboxConfig(mode))).snapshot().nodes
-    )
+    capabilities = NodeCapabilities(own_version(), "other", sandbox_error="it is off")
+    node = Node("a", "a", "a", True, Resources(cpus=1), capabilities)
+    scheduler = Mock(**{"list_nodes.return_value": ClusterSnapshot([node])})
+    registry = NodeRegistry(scheduler, Mock(), lambda: Config(sandbox=SandboxConfig(mode)))
+    (listed,) = registry.snapshot().nodes
     assert listed.usable == usable
     assert usable or "it is off" in listed.problem
 

@@ -1,4 +1,5 @@
-"""Hosts on the nodes of a Ray cluster.
+"""The back end that runs hosts on a cluster's nodes, whichever scheduler manages them.
 
-Ray reserves room and starts a node agent; the rest is HTTP.
+A scheduler only reserves resources and starts a node agent. The agent does the rest, through
+HTTP calls to the server.
 """

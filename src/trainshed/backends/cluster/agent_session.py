@@ -9,23 +9,15 @@ from pathlib import Path
 
 from msgspec import Struct, field, json
 
-from trainshed.backends.cluster.messages import AgentBootstrap, NodeReady
-from trainshed.backends.cluster.placement import Node, Resources
+from trainshed.backends.cluster.messages import AgentBootstrap, NodeReady, Step
+from trainshed.backends.cluster.placement import HostPlacement, Node
 from trainshed.core.workspace import Workspace
 from trainshed.supervisor.data.unpacking import unpack_host_folders
 from trainshed.util.files import write_atomically
 
 
-class HostPlacement(Struct, frozen=True):
-    """Where Ray has made room for one host."""
-
-    host: str
-    node: Node
-    resources: Resources = field(name="room")
-
-
 class NodeAssignment(Struct, frozen=True):
-    """The hosts on one machine. Ray may count that as several nodes."""
+    """The hosts that one agent runs: all on one machine, though maybe on several of its nodes."""
 
     placements: list[HostPlacement] = field(name="seats")
     bootstrap: AgentBootstrap = field(name="ticket")
@@ -36,6 +28,8 @@ class NodeAssignment(Struct, frozen=True):
 
 
 class AgentSession:
+    """Stores what one node agent sends, in the folder `nodes/NUMBER` of the workspace."""
+
     def __init__(
         self,
         assignment: NodeAssignment,
@@ -45,51 +39,59 @@ class AgentSession:
     ) -> None:
         self.assignment = assignment
         self.folder = workspace.nodes / str(number)
-        self.task = self.folder / "order.json"
+        self.task = task_file(workspace, number)
         self.event_log = self.folder / "events.jsonl"
         self.heard = time.monotonic()
-        self.lost = self.left = False
-        self.questions: dict[str, tuple[bytes, Future[bytes]]] = {}
+        self.lost = False
+        # Each call that awaits its reply, by key.
+        self.host_calls: dict[str, tuple[bytes, Future[bytes]]] = {}
         self._workspace = workspace
         self._changed = changed
         self._unpacking = threading.Lock()
         self._reached = {path.name for path in self.folder.glob("*")}
 
-    def has(self, step: str) -> bool:
-        """The steps are begun, offer, finished and delivered."""
+    def has(self, step: Step) -> bool:
         return step in self._reached
 
-    def reach(self, step: str, content: bytes = b"") -> None:
-        write_atomically(self.folder / step, content)
+    def reach(self, step: Step, content: bytes = b"") -> None:
+        """Records a step, as a file that the next server finds too."""
+        if step is not Step.LEFT:  # by then the workspace may have been deleted
+            write_atomically(self.folder / step, content)
         self._reached.add(step)
         self._changed()
 
     def ready(self) -> NodeReady:
-        return json.decode((self.folder / "offer").read_bytes(), type=NodeReady)
+        return json.decode((self.folder / Step.READY).read_bytes(), type=NodeReady)
 
-    def event_log_bytes(self) -> int:
+    def _event_log_bytes(self) -> int:
         return self.event_log.stat().st_size if self.event_log.exists() else 0
 
     def add_events(self, offset: int, lines: bytes) -> int:
-        """Returns how much we have, which is where the node agent goes on from."""
-        if offset == self.event_log_bytes():
+        """Appends events unless they are a repeat. Returns the offset to go on from."""
+        if offset == self._event_log_bytes():
             _write(self.event_log, offset, lines, durably=False)
             self._changed()
-        return self.event_log_bytes()
+        return self._event_log_bytes()
 
     def add_to_file(self, name: str, offset: int, block: bytes) -> None:
-        """With no name, it is the archive of what the hosts left."""
+        """Writes a block of a file in the outbox or, with no name, of the hosts' archive."""
         path = self._workspace.outbox / Path(name).name if name else self.folder / "disks.tar"
         if not (path.exists() and path.stat().st_nlink > 1):  # else the store has it already
             _write(path, offset, block, durably=True)
 
     def unpack_disks(self) -> None:
+        """Unpacks the archive of what the node's hosts left into the workspace, once."""
         archive = self.folder / "disks.tar"
         with self._unpacking:
-            if not self.has("delivered"):
+            if not self.has(Step.DELIVERED):
                 unpack_host_folders(archive, self._workspace.path, "The hosts' output")
-                self.reach("delivered")
+                self.reach(Step.DELIVERED)
                 archive.unlink()
+
+
+def task_file(workspace: Workspace, number: int) -> Path:
+    """Returns the file that holds an agent's NodeTask."""
+    return workspace.nodes / str(number) / "order.json"
 
 
 def _write(path: Path, offset: int, content: bytes, durably: bool) -> None:

@@ -1,19 +1,18 @@
-"""One attempt on the cluster, as its runner sees it: a supervisor that happens to be many."""
+"""Coordinates the nodes of one attempt, so that `jobs/` can follow it like a single supervisor."""
 
-import secrets
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec import Struct, field, json, structs
+from msgspec import json, structs
 
 from trainshed.backends.base import AttemptHandle
-from trainshed.backends.cluster.agent_session import AgentSession, NodeAssignment
-from trainshed.backends.cluster.messages import AgentCommands, NetworkMode
-from trainshed.core.errors import UserError
+from trainshed.backends.cluster.agent_group import AgentGroup
+from trainshed.backends.cluster.messages import AgentBootstrap, Step
+from trainshed.backends.cluster.progress import Progress
+from trainshed.backends.cluster.scheduler import SchedulerUnreachable
 from trainshed.core.events import (
     Event,
     Fault,
@@ -24,108 +23,76 @@ from trainshed.core.events import (
     StopBegan,
     StopReason,
 )
-from trainshed.core.job import Attempt, Job
-from trainshed.core.plan import Peer, Plan, SandboxCapabilities
+from trainshed.core.job import Job
+from trainshed.core.plan import SandboxCapabilities
 from trainshed.core.stopping import prevailing_stop
-from trainshed.core.workspace import Workspace
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs.time_limits import run_limit, runtime_limit
-from trainshed.runtimes.errors import BuildCancelled
-from trainshed.store.store import Store
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.packing_cutoff import PackingCutoff
 from trainshed.util.file_trees import remove_tree
 from trainshed.util.files import write_atomically
+from trainshed.util.full_disk import is_disk_full
 
-LOOK_SECONDS, LEAVING_SECONDS = 1, 10
-LEAST_SECONDS_TO_BEGIN = 30
+CHECK_SECONDS = 1  # how often silence and time limits are checked
 ABANDONING_SECONDS = 15  # for nodes to say that their hosts have ended
-GATHERING_SECONDS = 0.02  # for each node
-
-
-class ClusterAttemptState(Struct):
-    """Kept in the workspace, so that the next server can take the attempt up."""
-
-    assignments: list[NodeAssignment] = field(name="postings")
-    network_mode: NetworkMode = field(name="link")
-    timeout_seconds: float
-    stop: StopReason | None = None
-    hurry: bool = False
-    delivering: bool = (
-        False  # the attempt has ended, and its nodes go on sending their hosts' files
-    )
+GATHERING_SECONDS = 0.02  # for each node after the first
 
 
 class ClusterAttempt:
+    """Is the handle on an attempt across nodes, and coordinates them in a thread of its own.
+
+    The thread repeats `_advance` until the attempt has finished, or until the hosts' files have
+    arrived and a supervisor on this machine packs them. What it decides goes into the workspace's
+    event log.
+    """
+
     def __init__(
         self,
         job: Job,
-        workspace: Workspace,
-        attempt_state: ClusterAttemptState,
-        store: Store,
+        agents: AgentGroup,
         executor: LocalExecutor,
-        launch: Callable[[Sequence[NodeAssignment]], None],
+        pool: Path,
+        launch: Callable[[Mapping[str, AgentBootstrap]], None],
     ) -> None:
         self.job = job
-        self.workspace = workspace
-        self.attempt_state = attempt_state
-        self.dead_nodes: Collection[str] = ()
-        self.watchers: set[Callable[[], None]] = set()  # told when the commands change
-        self.error: Exception | None = None  # met while answering a node
-        self._news = threading.Event()
-        self.sessions = [
-            AgentSession(each, workspace, number, self._news.set)
-            for number, each in enumerate(attempt_state.assignments)
-        ]
-        self.node_event_logs: Sequence[Path] = [session.event_log for session in self.sessions]
-        self._store = store
+        self.agents = agents
+        self.node_event_logs = [session.event_log for session in agents.sessions]
+        self._workspace = agents.workspace
+        self._state = agents.state
         self._executor = executor
-        self._launch: Callable[[Sequence[NodeAssignment]], None] | None = launch
-        self._lock = threading.Lock()
-        self._version = secrets.token_hex(4)
-        self._peers: list[Peer] | None = None
-        self._collect = attempt_state.delivering
-        self._ended = self._over = False
-        self._runtime_limit = runtime_limit(job)
-        self._cutoff: PackingCutoff | None = None
-        self._stopped_before_packing: StopReason | None = None
-        self._packer: AttemptHandle | None = executor.find(workspace)
-
-    def commands(self, session: AgentSession) -> AgentCommands:
-        version, questions = self._version, list(session.questions)
-        over = self._over or session.lost
-        return AgentCommands(
-            version,
-            self._peers,
-            self.attempt_state.stop,
-            questions,
-            self._collect,
-            over,
-            self.attempt_state.hurry,
+        self._pool = pool  # where the job keeps its warm pool's caches
+        self._launch = launch
+        self._progress = Progress(
+            job.state.attempt, self._workspace.event_log, self.node_event_logs
         )
+        self._runtime_limit = runtime_limit(job)
+        self._new_events = agents.subscribe()
+        self._lock = threading.Lock()  # between the thread, and `stop`, `hurry` and `abandon`
+        self._launched = False
+        self._hosts_started = False
+        self._cutoff: PackingCutoff | None = None  # set once the hosts' files are asked for
+        self._stopped_before_packing: StopReason | None = None
+        self._packer: AttemptHandle | None = executor.find(self._workspace)
+        self._failure: Exception | None = None
+        self._coordinating = self._packer is None
+        threading.Thread(target=self._coordinate, args=(agents.subscribe(),), daemon=True).start()
 
     def wait(self) -> bool:
-        """The runner calls it when it has applied every event, so this is where we look at them."""
-        if self._packer:
-            return self._packer.wait()
-        if self._ended:
-            return False
-        if self.error:
-            raise self.error
-        self._review(self._store.jobs.by_id(self.job.id).state.attempt)
-        if not (self._packer or self._ended):
-            self._news.wait(LOOK_SECONDS)
-            # With many nodes there is always news, and one commit for all of it costs less.
-            time.sleep(min(GATHERING_SECONDS * (len(self.sessions) - 1), LOOK_SECONDS))
-            self._news.clear()
-        return True
+        """Blocks until there may be new events. Raises whatever broke the coordination."""
+        if self._coordinating:
+            self._await_news(self._new_events)
+            return True
+        if self._failure:
+            raise self._failure
+        return self._packer.wait() if self._packer else False
 
     def stop(self, reason: StopReason) -> None:
         with self._lock:
-            prevailing = prevailing_stop(self.attempt_state.stop, reason)
-            if prevailing is not self.attempt_state.stop:
-                self.attempt_state.stop = prevailing
-                self._change_attempt_state()
+            prevailing = prevailing_stop(self._state.stop, reason)
+            if prevailing is not self._state.stop:
+                self._state.stop = prevailing
+                self.agents.save_state()
             if self._packer:
                 self._packer.stop(reason)
             elif self._cutoff:
@@ -133,209 +100,173 @@ class ClusterAttempt:
 
     def hurry(self) -> None:
         with self._lock:
-            self.attempt_state.hurry = True
-            self._change_attempt_state()
+            self._state.hurry = True
+            self.agents.save_state()
             if self._packer:
                 self._packer.hurry()
 
     def abandon(self) -> None:
+        with self._lock:
+            self._coordinating = False
+            self._failure = None
         if self._packer:
             self._packer.abandon()
             return
-        self.error, self._ended = None, True
-        hosts_may_have_run = self.workspace.plan.exists()
-        self._collect = self.attempt_state.delivering = hosts_may_have_run
+        self.agents.error = None
+        if self._workspace.plan.exists():  # so the hosts may have run
+            self._state.delivering = True
+            self.agents.collect()
         self.stop(StopReason.PEER_FAILED)
         self.hurry()
-        deadline = time.monotonic() + ABANDONING_SECONDS
-        while time.monotonic() < deadline and not self.error:
-            if all(
-                session.has("finished") or session.lost
-                for session in self.sessions
-                if session.has("begun")
-            ):
-                break
-            time.sleep(0.02)
-
-    def is_delivered(self) -> bool:
-        return all(session.has("delivered") for session in self.sessions)
-
-    def await_delivery(self, cancelled: threading.Event) -> None:
-        """Waits for the files that the nodes were still sending when the attempt ended."""
-        self.error = None  # so that they try again
-        while not (self.is_delivered() or cancelled.wait(0.05)):
-            if self.error:
-                raise self.error
-            for session in self.sessions:
-                if not session.has("delivered") and (cause := self._why_lost(session)):
-                    raise UserError(f"node {cause}, and it hasn't sent all of its files")
-        if not self.is_delivered():
-            raise BuildCancelled
+        self.agents.await_step(Step.FINISHED, ABANDONING_SECONDS)
 
     def close(self) -> None:
         if self._packer:
             self._packer.close()
 
-    def call_agents(self, question: bytes, patience: float) -> list[bytes]:
-        key = secrets.token_hex(4)
-        sessions = [p for p in self.sessions if p.has("begun") and not p.lost]
-        for session in sessions:
-            session.questions[key] = question, Future()
-        self._announce()
-        deadline = time.monotonic() + patience
-        while time.monotonic() < deadline and not self._over:
-            awaited = [session.questions[key][1] for session in sessions if not session.lost]
-            if not wait(awaited, LOOK_SECONDS).not_done:
-                break
-        replies = [session.questions.pop(key)[1] for session in sessions]
-        return [reply.result() for reply in replies if reply.done()]
+    def _coordinate(self, news: threading.Event) -> None:
+        """Advances the attempt whenever there is news, and waits out a full disk."""
+        while self._coordinating and not (self.agents.dismissed or self._progress.finished):
+            try:
+                self._advance()
+            except Exception as error:
+                if not is_disk_full(error):
+                    with self._lock:
+                        self._failure = error if self._coordinating else None
+                    break
+            if self._coordinating:
+                self._await_news(news)
+        self._coordinating = False
+        self._new_events.set()
 
-    def end(self) -> None:
-        """An encrypted job's plain files must be gone before it shows as ended."""
-        self._over = True
-        self._announce()
-        deadline = time.monotonic() + (LEAVING_SECONDS if self.job.spec.output_kms_key else 0)
-        while time.monotonic() < deadline and any(
-            p.has("begun") and not (p.left or p.lost) for p in self.sessions
-        ):
-            time.sleep(0.02)
+    def _await_news(self, news: threading.Event) -> None:
+        news.wait(CHECK_SECONDS)
+        # With many nodes there is always news, and handling it together costs less.
+        time.sleep(min(GATHERING_SECONDS * (len(self.agents.sessions) - 1), CHECK_SECONDS))
+        news.clear()
 
-    def _review(self, attempt: Attempt) -> None:
-        self._launch_once()
-        if self._notice_losses():
+    def _advance(self) -> None:
+        """Takes whichever of the attempt's steps are due, in the order that they happen."""
+        if self.agents.error:
+            raise self.agents.error
+        # Asked before reading, since an agent sends all of its events before it says so.
+        finished = {session for session in self.agents.sessions if session.has(Step.FINISHED)}
+        self._launch_agents()
+        self._give_up_lost_nodes()
+        self._progress.catch_up()
+        if self._progress.finished:  # under an earlier server
             return
-        if self._peers is None and all(session.has("offer") for session in self.sessions):
-            self._introduce()
-        broken = any(fault.stage is Stage.SETUP for fault in attempt.faults)
-        if attempt.stop_reason or broken or not all(each.succeeded for each in attempt.exits):
-            self.stop(attempt.stop_reason or StopReason.PEER_FAILED)
-        if self._runtime_limit and not attempt.training_started:
-            deadline, limit = self._runtime_limit
-            if time.time() > deadline:
-                self.stop(limit)
-        applied = attempt.node_offsets or [0] * len(self.sessions)
-        if not all(
-            session.lost or (session.has("finished") and session.event_log_bytes() == offset)
-            for session, offset in zip(self.sessions, applied, strict=True)
-        ):
+        if not self._hosts_started and self.agents.all_reached(Step.READY):
+            self._start_hosts()
+        self._stop_hosts_if_needed()
+        if not all(session.lost or session in finished for session in self.agents.sessions):
             return
-        interrupted = StopReason.INTERRUPTED is self.attempt_state.stop
-        if broken or interrupted or not self.job.spec.uploads_model or not attempt.exits:
-            # Hosts that were told to stop before they began have said nothing of it.
-            self._record(
-                *([StopBegan(self.attempt_state.stop)] if self.attempt_state.stop else []),
-                Finished(),
-            )
-            self._ended = True
-        else:
-            self._review_collection(attempt)
-
-    def _review_collection(self, attempt: Attempt) -> None:
-        """Packs once the nodes have sent their hosts' folders, unless a stop can't wait."""
-        limit = run_limit(self.job, attempt.training_started or time.time())
         with self._lock:
-            if self._cutoff is None:
-                self._stopped_before_packing = self.attempt_state.stop
-                self._cutoff = PackingCutoff(self.attempt_state.stop, limit)
-                self._collect = True
-                self._record(Packing(0, 0, 0))
-                self._announce()
-            if self.attempt_state.hurry:
-                self._cutoff.hurry()
-            if self.is_delivered():
-                self._pack(limit)
-            elif reason := self._cutoff.reason_to_give_up():
-                self.attempt_state.delivering = self._ended = True
-                self._change_attempt_state()
-                self._record(Fault.cut_short(reason), Finished())
+            if not self._coordinating:  # it has just been abandoned
+                return
+            if self._has_files_to_pack():
+                self._collect_and_pack()
+            else:
+                # Hosts that were told to stop before they began have said nothing of it.
+                self._finish(*([StopBegan(self._state.stop)] if self._state.stop else []))
 
-    def _launch_once(self) -> None:
-        """A node agent that is started twice, by two servers, runs once."""
-        if self._launch:
-            with suppress(UserError):  # Ray is away, and we try again
-                self._launch(
-                    [session.assignment for session in self.sessions if not session.has("begun")]
-                )
-                self._launch = None
-
-    def _notice_losses(self) -> bool:
-        causes = {
-            session: self._why_lost(session)
-            for session in self.sessions
-            if not (session.lost or session.has("delivered"))
+    def _launch_agents(self) -> None:
+        """Starts the agents that haven't called yet. One that two servers start runs only once."""
+        bootstraps = {
+            session.assignment.node.id: session.assignment.bootstrap
+            for session in self.agents.sessions
+            if not session.has(Step.BEGUN)
         }
-        for session, cause in causes.items():
-            if cause:
+        if bootstraps and not self._launched:
+            with suppress(SchedulerUnreachable):  # we try again
+                self._launch(bootstraps)
+                self._launched = True
+
+    def _give_up_lost_nodes(self) -> None:
+        for session in self.agents.sessions:
+            if session.lost or session.has(Step.DELIVERED):
+                continue
+            if cause := self.agents.why_lost(session):
                 session.lost = True
                 hosts = ", ".join(placement.host for placement in session.assignment.placements)
-                advice = "Check the node. With max_retry_attempts, a job starts again by itself."
+                fix = "Check the node. With max_retry_attempts, a job starts again by itself."
                 summary = f"Node {cause}; it had {hosts}"
-                self._record(Fault(Stage.SETUP, summary, node_lost=True, fix=advice))
-                self._announce()
-        return any(causes.values())
+                self._record(Fault(Stage.SETUP, summary, node_lost=True, fix=fix))
+                self.agents.announce()
 
-    def _why_lost(self, session: AgentSession) -> str | None:
-        for placement in session.assignment.placements:
-            if placement.node.id in self.dead_nodes:
-                return f"{placement.node} is lost: Ray says that it has died"
-        silence, limit = time.monotonic() - session.heard, self.attempt_state.timeout_seconds
-        if session.has("begun") and silence > limit:
-            return f"{session.assignment.node} is lost: it has been silent for {limit:g} s"
-        if silence > max(limit, LEAST_SECONDS_TO_BEGIN):
-            url = session.assignment.bootstrap.url
-            return f"{session.assignment.node} is lost: it never reached the server at {url}"
-        return None
-
-    def _introduce(self) -> None:
-        ready_nodes = [session.ready() for session in self.sessions]
+    def _start_hosts(self) -> None:
+        """Merges the nodes' plans into one for packing, and tells each node of the others."""
+        nodes = [session.ready() for session in self.agents.sessions]
         order = [host.name for host in self.job.spec.hosts]
-        hosts = sorted(
-            (h for ready in ready_nodes for h in ready.plan.hosts),
-            key=lambda h: order.index(h.name),
-        )
+        hosts = [host for node in nodes for host in node.plan.hosts]
+        peers = [peer for node in nodes for peer in node.peers]
         plan = structs.replace(
-            ready_nodes[0].plan,
-            hosts=hosts,
+            nodes[0].plan,
+            hosts=sorted(hosts, key=lambda host: order.index(host.name)),
             sandbox_capabilities=SandboxCapabilities(),
             upload_only=True,
         )
-        write_atomically(self.workspace.plan, json.encode(plan))
+        write_atomically(self._workspace.plan, json.encode(plan))
         self._record(RuntimeReady(plan.runtime.prefix))
-        self._peers = sorted(
-            (p for ready in ready_nodes for p in ready.peers), key=lambda p: order.index(p.host)
-        )
-        self._announce()
+        self.agents.start_hosts(sorted(peers, key=lambda peer: order.index(peer.host)))
+        self._hosts_started = True
+
+    def _stop_hosts_if_needed(self) -> None:
+        """Passes one node's stop or failure on to the others, and limits the time to prepare."""
+        progress = self._progress
+        if progress.stop_reason:
+            self.stop(progress.stop_reason)
+        elif progress.setup_failed or progress.host_failed:
+            self.stop(StopReason.PEER_FAILED)
+        if self._runtime_limit and not progress.training_started:
+            deadline, limit = self._runtime_limit
+            if time.time() > deadline:
+                self.stop(limit)
+
+    def _has_files_to_pack(self) -> bool:
+        if self._progress.setup_failed or self._state.stop is StopReason.INTERRUPTED:
+            return False
+        return self.job.spec.uploads_model and self._progress.host_exited
+
+    def _collect_and_pack(self) -> None:
+        """Asks for the hosts' folders, and packs once they are here, unless a stop can't wait."""
+        limit = run_limit(self.job, self._progress.training_started or time.time())
+        if self._cutoff is None:
+            self._stopped_before_packing = self._state.stop
+            self._cutoff = PackingCutoff(self._state.stop, limit)
+            self._record(Packing(0, 0, 0))
+            self.agents.collect()
+        if self._state.hurry:
+            self._cutoff.hurry()
+        if self.agents.all_reached(Step.DELIVERED):
+            self._pack(limit)
+        elif reason := self._cutoff.reason_to_give_up():
+            self._state.delivering = True
+            self.agents.save_state()
+            self._finish(Fault.cut_short(reason))
 
     def _pack(self, limit: tuple[float, StopReason]) -> None:
-        """The hosts' folders are here now, so a failed upload can be tried again as usual."""
-        pool = self._store.home.pool_folder(self.job.id)
-        for cache in self.workspace.pool.glob("*/"):
-            remove_tree(pool / cache.name)
-            pool.mkdir(parents=True, exist_ok=True)
-            cache.rename(pool / cache.name)
-        plan = json.decode(self.workspace.plan.read_bytes(), type=Plan)
-        plan = structs.replace(plan, stopped_for=self._stopped_before_packing, packing_limit=limit)
-        self._packer = self._executor.start(self.workspace, plan)
-        if self.attempt_state.stop:
-            self._packer.stop(self.attempt_state.stop)
-        if self.attempt_state.hurry:
+        """Keeps the warm pool's caches, and hands the attempt over to a packing supervisor."""
+        for cache in self._workspace.pool.glob("*/"):
+            remove_tree(self._pool / cache.name)
+            self._pool.mkdir(parents=True, exist_ok=True)
+            cache.rename(self._pool / cache.name)
+        self._packer = self._executor.start_packing(
+            self._workspace, self._stopped_before_packing, limit
+        )
+        self._coordinating = False
+        if self._state.stop:
+            self._packer.stop(self._state.stop)
+        if self._state.hurry:
             self._packer.hurry()
 
-    def _change_attempt_state(self) -> None:
-        try:
-            write_atomically(self.workspace.cluster_attempt, json.encode(self.attempt_state))
-        finally:
-            self._announce()
+    def _finish(self, *last_events: Event) -> None:
+        self._record(*last_events, Finished())
+        self._coordinating = False
 
     def _record(self, *events: Event) -> None:
-        with closing(
-            EventLog(self.workspace.event_log, self.job.state.attempt.number)
-        ) as event_log:
+        event_log = EventLog(self._workspace.event_log, self.job.state.attempt.number)
+        with closing(event_log):
             for event in events:
                 event_log.record(event)
-        self._news.set()
-
-    def _announce(self) -> None:
-        self._version = secrets.token_hex(4)
-        for watcher in list(self.watchers):
-            watcher()
+        self._new_events.set()

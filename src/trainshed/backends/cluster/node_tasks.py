@@ -6,19 +6,21 @@ import os
 import stat
 import tarfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import json, structs
 
 from trainshed.backends.base import AttemptContext
+from trainshed.backends.cluster.agent_session import NodeAssignment, task_file
 from trainshed.backends.cluster.disk_archive import add_folder
 from trainshed.backends.cluster.messages import InputFile, NetworkMode, NodeTask
 from trainshed.config import to_table
 from trainshed.core.plan import FolderInput, Staged
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.util.file_trees import walk_path
+from trainshed.util.files import write_atomically
 from trainshed.util.units import MIB
 
 
@@ -35,10 +37,21 @@ class _CancellableFile(io.BufferedWriter):
         return super().write(content)
 
 
-def task_for(
-    context: AttemptContext, cpus: Mapping[str, int], address: str, network_mode: NetworkMode
+def write_tasks(
+    context: AttemptContext, assignments: Sequence[NodeAssignment], network_mode: NetworkMode
+) -> None:
+    """Writes each agent's task into the workspace, from where the agent will fetch it."""
+    for number, assignment in enumerate(assignments):
+        task = _task(context, assignment, network_mode)
+        write_atomically(task_file(context.workspace, number), json.encode(task))
+
+
+def _task(
+    context: AttemptContext, assignment: NodeAssignment, network_mode: NetworkMode
 ) -> NodeTask:
-    workspace, hosts = context.workspace, {host: context.staged.hosts[host] for host in cpus}
+    workspace = context.workspace
+    cpus = {placement.host: placement.resources.cpus for placement in assignment.placements}
+    hosts = {host: context.staged.hosts[host] for host in cpus}
     wanted = {
         str(workspace.code_archive),
         str(workspace.checkpoints),
@@ -55,10 +68,10 @@ def task_for(
     paths = {file for top in wanted if top.startswith(root) for file in _files_under(top)}
     return NodeTask(
         job=structs.replace(context.job, request={}),
-        # The upstreams' credentials stay here.
+        # The credentials of external buckets stay on the server.
         config=to_table(structs.replace(context.config, buckets={})),
-        cpus=dict(cpus),
-        address=address,
+        cpus=cpus,
+        address=assignment.node.address,
         network_mode=network_mode,
         workspace=str(workspace.path),
         staged=Staged(hosts, context.staged.code_archive),
@@ -68,6 +81,7 @@ def task_for(
 
 
 def _packed_pool(context: AttemptContext, host: str) -> Path:
+    """Packs a host's warm pool cache for its node, and returns the archive."""
     context.workspace.pool.mkdir(exist_ok=True)
     archive = context.workspace.pool / f"{host}.tar"
     with (
@@ -87,7 +101,7 @@ def _files_under(top: str) -> Iterator[str]:
 
 
 def _described(path: str, root: str) -> InputFile:
-    """What isn't a link to a stored object is a copy, such as a decrypted one, and isn't cached."""
+    """Describes an input. Only links to stored objects may be cached, and no decrypted copy."""
     status = os.stat(path)
     facts = (os.uname().nodename, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
     identity = hashlib.sha256(repr(facts).encode()).hexdigest()[:32] if status.st_nlink > 1 else ""

@@ -1,19 +1,22 @@
-"""The cluster at a glance, for `nodes`, the console and the metrics."""
+"""The cluster at a glance, for `trainshed nodes`, the console and the metrics."""
 
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
 
 from trainshed.backends.cluster.backend import ClusterBackend
-from trainshed.backends.cluster.placement import Node, Resources
+from trainshed.backends.cluster.placement import HostPlacement, Node, Resources
 from trainshed.core.errors import UserError
+
+NodeState = Literal["ready", "starting", "no CPUs", "unusable", "dead"]
 
 
 class NodeRow(Struct, frozen=True):
     id: str
     address: str
     name: str
-    state: Literal["ready", "starting", "no CPUs", "unusable", "dead"]
+    state: NodeState
     total: Resources
     reserved: Resources  # by our jobs; others may use the cluster too
     jobs: list[str]
@@ -21,53 +24,53 @@ class NodeRow(Struct, frozen=True):
 
 
 class Overview(Struct, frozen=True):
-    ray: str
+    ray: str  # the scheduler's address
     autoscales: bool
     nodes: list[NodeRow]
 
 
 def overview(cluster: ClusterBackend | None) -> Overview:
-    """Raises UserError if Ray can't be reached."""
+    """Lists the nodes and their jobs. Raises UserError if there is no cluster, or no answer."""
     if cluster is None:
         raise UserError(
             "This server runs jobs on its own machine. For a cluster: trainshed serve --ray ADDRESS"
         )
     snapshot = cluster.registry.snapshot(max_age=0.5)
-    cluster_attempts = list(cluster.cluster_attempts.values())
-    placements = [
-        (cluster_attempt.job.spec.name, placement)
-        for cluster_attempt in cluster_attempts
-        for each in cluster_attempt.attempt_state.assignments
-        for placement in each.placements
-    ]
-    back = {node.address for node in snapshot.nodes if node.alive}
+    placed: dict[str, list[tuple[str, HostPlacement]]] = defaultdict(list)
+    for attempt in list(cluster.running.values()):
+        for assignment in attempt.agents.state.assignments:
+            for placement in assignment.placements:
+                placed[placement.node.id].append((attempt.job.spec.name, placement))
+    # A machine that has rejoined is listed twice by the scheduler, once as dead.
+    alive = {node.address for node in snapshot.nodes if node.alive}
     rows = [
-        NodeRow(
-            *(node.id, node.address, node.name, _state(node), node.resources),
-            reserved=sum(
-                (
-                    placement.resources
-                    for _, placement in placements
-                    if placement.node.id == node.id
-                ),
-                Resources(),
-            ),
-            jobs=list(
-                dict.fromkeys(job for job, placement in placements if placement.node.id == node.id)
-            ),
-            note=_note(node),
-        )
+        _row(node, placed[node.id])
         for node in sorted(snapshot.nodes, key=lambda node: (not node.alive, node.address))
-        if node.alive or node.address not in back
+        if node.alive or node.address not in alive
     ]
-    return Overview(cluster.registry.ray.address, bool(snapshot.autoscaler_node_types), rows)
+    return Overview(cluster.scheduler.address, bool(snapshot.autoscaler_node_types), rows)
 
 
-def _state(node: Node) -> Literal["ready", "starting", "no CPUs", "unusable", "dead"]:
+def _row(node: Node, placed: list[tuple[str, HostPlacement]]) -> NodeRow:
+    return NodeRow(
+        id=node.id,
+        address=node.address,
+        name=node.name,
+        state=_state(node),
+        total=node.resources,
+        reserved=sum((placement.resources for _, placement in placed), Resources()),
+        jobs=list(dict.fromkeys(job for job, _ in placed)),
+        note=_note(node),
+    )
+
+
+def _state(node: Node) -> NodeState:
     if not node.alive:
         return "dead"
-    if node.problem or not node.resources.cpus:
-        return "unusable" if node.problem else "no CPUs"
+    if node.problem:
+        return "unusable"
+    if not node.resources.cpus:
+        return "no CPUs"
     return "ready" if node.capabilities else "starting"
 
 
@@ -76,4 +79,4 @@ def _note(node: Node) -> str | None:
         return node.problem
     if node.capabilities.sandbox_error:
         return f"no sandbox: {node.capabilities.sandbox_error}"
-    return node.capabilities.tunnel_error and f"no tunnel: {node.capabilities.tunnel_error}"
+    return node.tunnel_error and f"no tunnel: {node.tunnel_error}"

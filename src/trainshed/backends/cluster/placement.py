@@ -1,6 +1,7 @@
-"""What to reserve for a job's hosts: their instance types, cut down to what nodes there are."""
+"""Describes nodes, and fits a job's hosts on them by cutting their instance types down."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from msgspec import Struct, field
 
@@ -11,7 +12,17 @@ from trainshed.core.instances import InstanceType
 from trainshed.util.units import count, format_size
 
 
+class Strategy(Enum):
+    """How a job's hosts may be spread over nodes."""
+
+    FEWEST_NODES = auto()
+    ONE_NODE = auto()
+    NODE_EACH = auto()
+
+
 class Resources(Struct, frozen=True, order=True):
+    """What a node has or a host needs. They sort by GPUs, then CPUs, then memory."""
+
     gpus: int = 0
     cpus: int = 0
     memory_bytes: int = 0
@@ -41,12 +52,14 @@ class Resources(Struct, frozen=True, order=True):
 
 
 class Node(Struct, frozen=True):
+    """A node as its scheduler lists it, with what our probe found there."""
+
     id: str
     address: str
     name: str
     alive: bool
     resources: Resources = field(name="room")
-    # None until it has answered.
+    # None until it has run the probe.
     capabilities: NodeCapabilities | None = field(default=None, name="survey")
     problem: str | None = None  # why it can't be used
 
@@ -54,14 +67,40 @@ class Node(Struct, frozen=True):
     def usable(self) -> bool:
         return bool(self.alive and self.capabilities and self.resources.cpus and not self.problem)
 
+    @property
+    def awaits_probe(self) -> bool:
+        """Says whether it could take jobs, and we don't know yet if it will do."""
+        return bool(self.alive and self.resources.cpus and not (self.capabilities or self.problem))
+
+    @property
+    def network(self) -> str:
+        """Identifies its machine, which a scheduler may count as several nodes."""
+        return self.capabilities.network if self.capabilities else self.id
+
+    @property
+    def tunnel_error(self) -> str | None:
+        return self.capabilities.tunnel_error if self.capabilities else None
+
     def __str__(self) -> str:
         return f"{self.address} ({self.name}, {self.id[:8]})"
 
 
 class ClusterSnapshot(Struct, frozen=True):
+    """The cluster at one moment."""
+
     nodes: list[Node] = []
-    # What the autoscaler may start; -1 is no limit.
-    autoscaler_node_types: list[tuple[Resources, int]] = field(default_factory=list, name="growth")
+    # Each kind of node that an autoscaler may start, and how many at most; -1 is no limit.
+    autoscaler_node_types: list[tuple[Resources, int]] = []
+    rejoining: bool = False  # the scheduler has just restarted, so nodes may be missing
+
+
+class HostPlacement(Struct, frozen=True):
+    """Where one host's resources are reserved."""
+
+    host: str
+    node: Node
+    resources: Resources = field(name="room")
+    gpus: list[str] = []  # as CUDA_VISIBLE_DEVICES names them on the node
 
 
 def resources_of(instance: InstanceType) -> Resources:
@@ -69,19 +108,22 @@ def resources_of(instance: InstanceType) -> Resources:
 
 
 def fit(
-    wanted: Sequence[Resources], nodes: Sequence[Resources], strategy: str
+    wanted: Sequence[Resources], nodes: Sequence[Resources], strategy: Strategy
 ) -> list[Resources] | None:
-    """The largest cut with which all the hosts fit, were the nodes idle. It keeps some GPU."""
+    """Cuts the hosts down as little as lets them all fit on the idle nodes. None if nothing does.
+
+    Hosts that want a GPU keep at least one, if any node has one.
+    """
     needs_gpu = any(each.gpus for each in wanted) and any(node.gpus for node in nodes)
     for most in sorted({node for node in nodes if node.gpus or not needs_gpu}, reverse=True):
-        bundles = [each.cut_to(most) for each in wanted]
-        if _packs(bundles, nodes, strategy):
-            return bundles
+        hosts = [each.cut_to(most) for each in wanted]
+        if _packs(hosts, nodes, strategy):
+            return hosts
     return None
 
 
-def describe_need(bundles: Sequence[Resources]) -> str:
-    sizes = {bundle: bundles.count(bundle) for bundle in bundles}
+def describe_need(hosts: Sequence[Resources]) -> str:
+    sizes = {host: hosts.count(host) for host in hosts}
     return " and ".join(
         f"{count(number, 'host')} with {size}" + " each" * (number > 1)
         for size, number in sizes.items()
@@ -107,13 +149,14 @@ def too_large(wanted: Sequence[Resources], nodes: Sequence[Node], who: str = "Th
     )
 
 
-def _packs(bundles: Sequence[Resources], nodes: Sequence[Resources], strategy: str) -> bool:
-    if strategy == "STRICT_PACK":
-        return any(node.holds(sum(bundles, Resources())) for node in nodes)
+def _packs(hosts: Sequence[Resources], nodes: Sequence[Resources], strategy: Strategy) -> bool:
+    """Says whether the hosts fit, putting each, largest first, on the smallest node that can."""
+    if strategy is Strategy.ONE_NODE:
+        return any(node.holds(sum(hosts, Resources())) for node in nodes)
     nodes, used = sorted(nodes), [Resources()] * len(nodes)
-    for bundle in sorted(bundles, reverse=True):
-        place = next((i for i, node in enumerate(nodes) if node.holds(used[i] + bundle)), None)
+    for host in sorted(hosts, reverse=True):
+        place = next((i for i, node in enumerate(nodes) if node.holds(used[i] + host)), None)
         if place is None:
             return False
-        used[place] = nodes[place] if strategy == "STRICT_SPREAD" else used[place] + bundle
+        used[place] = nodes[place] if strategy is Strategy.NODE_EACH else used[place] + host
     return True

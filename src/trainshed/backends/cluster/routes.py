@@ -1,4 +1,4 @@
-"""What node agents call. A token lasts for one attempt on one node; after that it gets 410."""
+"""The HTTP calls that node agents make. A token lasts for one attempt, and then gets 410."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -12,10 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from trainshed.backends.cluster.agent_group import AgentGroup
 from trainshed.backends.cluster.agent_session import AgentSession
-from trainshed.backends.cluster.attempt import ClusterAttempt
-from trainshed.backends.cluster.backend import ClusterBackend
-from trainshed.backends.cluster.messages import NODE_PATH
+from trainshed.backends.cluster.messages import NODE_PATH, Step
 from trainshed.core.errors import UserError
 from trainshed.store.objects.blobs import read_blocks
 from trainshed.util.full_disk import is_disk_full
@@ -23,23 +22,26 @@ from trainshed.util.units import MIB
 
 HOLD_SECONDS = 5
 MAX_BODY_BYTES = 64 * MIB
-QUICK_BYTES = 65536
+QUICK_BYTES = 65536  # smaller batches of events are written on the event loop
 
 
-def node_route(cluster: ClusterBackend) -> Route:
+def node_route(session_of: Callable[[str], tuple[AgentGroup, AgentSession] | None]) -> Route:
+    """Builds the route for all of the calls. `session_of` finds the agent that has a token."""
+
     async def endpoint(request: Request) -> Response:
-        found = cluster.session_of(request.headers.get("authorization", "").removeprefix("Bearer "))
+        found = session_of(request.headers.get("authorization", "").removeprefix("Bearer "))
         if found is None:
             return Response(status_code=410)
+        agents, session = found
         if int(request.headers.get("content-length", MAX_BODY_BYTES)) >= MAX_BODY_BYTES:
             return Response(status_code=413)
         call, query = request.path_params["call"], dict(request.query_params)
         if call == "directions":
-            return await _commands(*found, query["seen"])
-        if found[0].error:  # the node keeps its files and waits, until `retry-upload` or `rm`
+            return await _commands(agents, session, query["seen"])
+        if agents.error:  # the node keeps its files and waits, until `retry-upload` or `rm`
             return Response(status_code=503)
         try:
-            answer = partial(_CALLS[call], *found, body := await request.body(), **query)
+            answer = partial(_CALLS[call], agents, session, body := await request.body(), **query)
             quick = call == "events" and len(body) < QUICK_BYTES  # a thread would cost more
             return answer() if quick else await run_in_threadpool(answer)
         except UserError as error:
@@ -48,27 +50,27 @@ def node_route(cluster: ClusterBackend) -> Route:
             return Response(status_code=503)
         except Exception as error:
             if not is_disk_full(error):  # which the node waits out
-                found[0].error = error
+                agents.error = error
             return Response(str(error), 503)
 
     return Route(f"{NODE_PATH}/{{call}}", endpoint, methods=["POST"])
 
 
-async def _commands(cluster_attempt: ClusterAttempt, session: AgentSession, seen: str) -> Response:
-    """Held until there are new ones. Asking again and again is a node agent's heartbeat."""
+async def _commands(agents: AgentGroup, session: AgentSession, seen: str) -> Response:
+    """Returns the agent's commands once they change. This long poll is also its heartbeat."""
     changed = asyncio.Event()
     watcher = partial(_wake, asyncio.get_running_loop(), changed)
-    cluster_attempt.watchers.add(watcher)
+    agents.watchers.add(watcher)
     try:
-        if cluster_attempt.commands(session).version == seen:
+        if agents.commands(session).version == seen:
             with suppress(TimeoutError):
                 await asyncio.wait_for(
                     changed.wait(),
-                    min(HOLD_SECONDS, cluster_attempt.attempt_state.timeout_seconds / 4),
+                    min(HOLD_SECONDS, agents.state.timeout_seconds / 4),
                 )
     finally:
-        cluster_attempt.watchers.discard(watcher)
-    commands = cluster_attempt.commands(session)
+        agents.watchers.discard(watcher)
+    commands = agents.commands(session)
     return Response(b"" if commands.version == seen else json.encode(commands))
 
 
@@ -77,13 +79,13 @@ def _wake(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
         loop.call_soon_threadsafe(event.set)
 
 
-def _task(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) -> Response:
-    session.reach("begun")
+def _task(agents: AgentGroup, session: AgentSession, body: bytes) -> Response:
+    session.reach(Step.BEGUN)
     return FileResponse(session.task)
 
 
-def _files(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) -> Response:
-    """Pieces of files, end to end."""
+def _files(agents: AgentGroup, session: AgentSession, body: bytes) -> Response:
+    """Streams the pieces of the workspace's files that the body lists, end to end."""
     pieces = json.decode(body, type=list[tuple[str, int, int]])
     if any(Path(path).is_absolute() or ".." in Path(path).parts for path, _, _ in pieces):
         return Response(status_code=400)
@@ -91,7 +93,7 @@ def _files(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) 
     def blocks() -> Iterator[bytes]:
         gathered = bytearray()
         for path, start, length in pieces:
-            with (cluster_attempt.workspace.path / path).open("rb") as file:
+            with (agents.workspace.path / path).open("rb") as file:
                 for block in read_blocks(file, start, length):
                     gathered += block
                     if len(gathered) >= MIB:
@@ -103,47 +105,38 @@ def _files(cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes) 
         try:
             yield from blocks()
         except OSError as error:
-            cluster_attempt.error = error  # or the node would ask again for ever
+            agents.error = error  # or the node would ask again for ever
             raise
 
     return StreamingResponse(blocks_or_failure())
 
 
-def _events(
-    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, offset: str
-) -> Response:
+def _events(agents: AgentGroup, session: AgentSession, body: bytes, offset: str) -> Response:
     return Response(str(session.add_events(int(offset), body)))
 
 
 def _upload(
-    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, name: str, offset: str
+    agents: AgentGroup, session: AgentSession, body: bytes, name: str, offset: str
 ) -> Response:
     session.add_to_file(name, int(offset), body)
     return Response()
 
 
-def _reached(
-    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, step: str
-) -> Response:
-    if step == "delivered":
+def _reached(agents: AgentGroup, session: AgentSession, body: bytes, step: str) -> Response:
+    if step == Step.DELIVERED:
         session.unpack_disks()
-    elif step in ("offer", "finished"):
-        session.reach(step, body)
-    session.left = step == "left"
+    elif step in (Step.READY, Step.FINISHED, Step.LEFT):
+        session.reach(Step(step), body)
     return Response()
 
 
-def _question(
-    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
-) -> Response:
-    asked = session.questions.get(key)
+def _host_call(agents: AgentGroup, session: AgentSession, body: bytes, key: str) -> Response:
+    asked = session.host_calls.get(key)
     return Response(asked[0] if asked else b"")
 
 
-def _answer(
-    cluster_attempt: ClusterAttempt, session: AgentSession, body: bytes, key: str
-) -> Response:
-    if (asked := session.questions.get(key)) and not asked[1].done():
+def _host_reply(agents: AgentGroup, session: AgentSession, body: bytes, key: str) -> Response:
+    if (asked := session.host_calls.get(key)) and not asked[1].done():
         asked[1].set_result(body)
     return Response()
 
@@ -154,6 +147,6 @@ _CALLS: dict[str, Callable[..., Response]] = {
     "events": _events,
     "upload": _upload,
     "reached": _reached,
-    "question": _question,
-    "answer": _answer,
+    "question": _host_call,
+    "answer": _host_reply,
 }

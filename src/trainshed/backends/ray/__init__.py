@@ -1,1 +1,1 @@
-"""The Ray back end, which reserves resources on a cluster and starts node agents."""
+"""Ray as the scheduler of the cluster back end. All calls to Ray are in this package."""

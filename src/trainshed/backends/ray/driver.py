@@ -1,4 +1,4 @@
-"""The only process that imports Ray, which ends any driver that loses the head.
+"""The only process that imports Ray, kept apart because Ray ends a driver that loses the head.
 
 `python -m trainshed.backends.ray.driver ADDRESS` answers requests, a line of JSON each.
 """
@@ -10,7 +10,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ray
@@ -20,52 +22,63 @@ from ray.util.scheduling_strategies import (
     PlacementGroupSchedulingStrategy,
 )
 
-SURVEY_SECONDS, LAUNCH_SECONDS, RESURVEY_SECONDS = 10, 20, 30
+PROBE_SECONDS = 10
+PROBE_AGAIN_SECONDS = 30
+TASK_SECONDS = 20
 
-_surveys: dict[str, tuple[Any, float]] = {}
+# Each node's probe task and when it was started, by the node's id.
+_probes: dict[str, tuple[Any, float]] = {}
 
 
-# Ray sends these two to the nodes whole, so they can use nothing else from this file.
-def _run_on_node(servers_python: str, command: str, given: str) -> tuple[int, str]:
-    from importlib.util import find_spec
+# Ray sends these two functions to the nodes whole, so they can use nothing else from this file.
+def _run_python(alternatives: list[list[str]], given: str) -> tuple[bool, str]:
+    """Runs Ray's Python with each list of arguments in turn, until one succeeds.
 
-    has_own = find_spec("trainshed") or not os.path.exists(servers_python)
-    words = [
-        sys.executable if has_own else servers_python,
-        "-P",
-        "-m",
-        "trainshed.backends.cluster.agent",
-    ]
-    done = subprocess.run([*words, command], input=given, capture_output=True, text=True, cwd="/")
-    return done.returncode, done.stderr if done.returncode else done.stdout
+    Returns whether one did, with its output or else the first one's error.
+    """
+    errors = []
+    for arguments in alternatives:
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, input=given, capture_output=True, text=True, cwd="/")
+        if done.returncode == 0:
+            return True, done.stdout
+        errors.append(done.stderr)
+    return False, errors[0]
 
 
 def _gpus_of_bundle() -> list[str]:
     return [str(each) for each in ray.get_gpu_ids()]
 
 
-_RUN_ON_NODE, _GPUS_OF_BUNDLE = map(
-    ray.remote(num_cpus=0, max_retries=0), (_run_on_node, _gpus_of_bundle)
-)
+_RUN_PYTHON = ray.remote(num_cpus=0, max_retries=0)(_run_python)
+_GPUS_OF_BUNDLE = ray.remote(num_cpus=0, max_retries=0)(_gpus_of_bundle)
 
 
-def layout() -> dict[str, Any]:
+def connect(address: str) -> None:
+    ray.init(address, namespace="trainshed", log_to_driver=False, logging_level=logging.ERROR)
+
+
+def list_nodes(probes: list[list[str]], probe_again: list[str]) -> dict[str, Any]:
+    """Lists the nodes with the results of their probes, and what the autoscaler may add."""
+    for node_id, (_, started) in list(_probes.items()):
+        if node_id in probe_again and time.monotonic() - started > PROBE_AGAIN_SECONDS:
+            del _probes[node_id]
     nodes = ray.nodes()
-    new = [
-        n["NodeID"]
-        for n in nodes
-        if n["Alive"] and n["Resources"].get("CPU") and n["NodeID"] not in _surveys
-    ]
-    _surveys.update({id_: (_start(id_, "survey", ""), time.monotonic()) for id_ in new})
-    if new:
-        ray.wait([_surveys[id_][0] for id_ in new], num_returns=len(new), timeout=SURVEY_SECONDS)
-    return {"nodes": [_described(node) for node in nodes], "growth": _autoscaler_node_types()}
+    tasks = {
+        node["NodeID"]: _start_on(node["NodeID"], probes, "")
+        for node in nodes
+        if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in _probes
+    }
+    _probes.update({node_id: (task, time.monotonic()) for node_id, task in tasks.items()})
+    if tasks:
+        ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=PROBE_SECONDS)
+    return {"nodes": [_described(node) for node in nodes], "node_types": _autoscaler_node_types()}
 
 
 def reserve(
     name: str, bundles: list[dict[str, int]], strategy: str, avoid: list[str]
 ) -> list[dict[str, Any]] | None:
-    """Each bundle's node and GPUs, or None if there is no room yet."""
+    """Returns each bundle's node and GPUs, or None while the placement group is pending."""
     try:
         group = get_placement_group(name)
     except ValueError:
@@ -85,84 +98,85 @@ def reserve(
         for index, bundle in enumerate(bundles)
         if bundle.get("GPU")
     }
-    gpus = dict(zip(asked, ray.get(list(asked.values()), timeout=LAUNCH_SECONDS), strict=True))
+    gpus = dict(zip(asked, ray.get(list(asked.values()), timeout=TASK_SECONDS), strict=True))
     nodes = placement_group_table(group)["bundles_to_node_id"]
-    return [{"node": nodes[index], "gpus": gpus.get(index, [])} for index in range(len(bundles))]
+    return [{"node_id": nodes[index], "gpus": gpus.get(index, [])} for index in range(len(bundles))]
 
 
-def reservations() -> list[str]:
+def list_reservations() -> list[str]:
     return [each["name"] for each in placement_group_table().values() if each["state"] != "REMOVED"]
 
 
 def release(name: str) -> None:
-    with suppress(ValueError):
+    with suppress(ValueError):  # there is no such group
         ray.util.remove_placement_group(get_placement_group(name))
 
 
-def launch(tickets: dict[str, str]) -> None:
-    """A node that fails at it is found out by its silence."""
-    started = [_start(node, "agent", bootstrap) for node, bootstrap in tickets.items()]
-    ray.wait(started, num_returns=len(started), timeout=LAUNCH_SECONDS)
+def launch(arguments: list[str], inputs: dict[str, str]) -> None:
+    """Runs Python on each node with its input. The server sees a failure as the node's silence."""
+    tasks = [_start_on(node_id, [arguments], given) for node_id, given in inputs.items()]
+    ray.wait(tasks, num_returns=len(tasks), timeout=TASK_SECONDS)
 
 
-def _start(node: str, command: str, given: str) -> Any:
-    there = NodeAffinitySchedulingStrategy(node, soft=False)
-    return _RUN_ON_NODE.options(scheduling_strategy=there).remote(sys.executable, command, given)
+def _start_on(node_id: str, alternatives: list[list[str]], given: str) -> Any:
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return _RUN_PYTHON.options(scheduling_strategy=there).remote(alternatives, given)
 
 
 def _described(node: dict[str, Any]) -> dict[str, Any]:
-    described = {
+    return {
         "id": node["NodeID"],
         "address": node["NodeManagerAddress"],
         "name": node["NodeManagerHostname"],
         "alive": node["Alive"],
-        "room": _resources(node["Resources"]),
+        "resources": node["Resources"],
+        "probe": _probe_result(node["NodeID"]) if node["Alive"] else None,
     }
-    task, asked_at = _surveys.get(node["NodeID"], (None, 0))
-    if not (node["Alive"] and task and ray.wait([task], timeout=0)[0]):
-        return described
+
+
+def _probe_result(node_id: str) -> Any:
+    """Returns what `_run_python` did on the node, or None if it hasn't finished."""
+    task, _ = _probes.get(node_id, (None, 0))
+    if not (task and ray.wait([task], timeout=0)[0]):
+        return None
     try:
-        status, said = ray.get(task)
+        return ray.get(task)
     except ray.exceptions.RayError as error:
-        status, said = 1, str(error)
-    if not status:
-        return described | {"survey": json.loads(said)}
-    if time.monotonic() - asked_at > RESURVEY_SECONDS:
-        _surveys.pop(node["NodeID"], None)
-    cause = said.strip().rpartition("\n")[2][:200]
-    return described | {"problem": f"trainshed doesn't run there ({cause}). Install it beside Ray."}
+        return False, str(error)
 
 
-def _autoscaler_node_types() -> list[tuple[dict[str, int], int]]:
-    # Not public, and absent over ray://. `autoscales` in config.toml does without it.
-    with suppress(Exception):
+def _autoscaler_node_types() -> list[tuple[dict[str, float], int]]:
+    """Returns the resources of each kind of node that the autoscaler may start, and how many.
+
+    Ray has no public call for this. The private one is absent over ray:// and may change, and
+    then `autoscales` in config.toml has to say that the cluster can grow.
+    """
+    try:
         from ray._private.state import state
 
         groups = state.get_cluster_config().node_group_configs
-        return [
-            (_resources(group.resources), group.max_count) for group in groups if group.max_count
-        ]
-    return []
-
-
-def _resources(resources: Any) -> dict[str, int]:
-    names = {"gpus": "GPU", "cpus": "CPU", "memory_bytes": "memory"}
-    return {ours: int(resources.get(theirs, 0)) for ours, theirs in names.items()}
+        return [(dict(group.resources), group.max_count) for group in groups if group.max_count]
+    except Exception:
+        return []
 
 
 def main(address: str) -> None:
-    replies, lock = os.fdopen(os.dup(1), "w"), threading.Lock()
-    os.dup2(2, 1)  # Ray prints
-    calls: dict[str, Any] = {
-        each.__name__: each for each in (layout, reserve, reservations, release, launch)
+    """Answers each request in a thread of its own, until the server closes standard input."""
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # so that what Ray prints isn't taken for a reply
+    lock = threading.Lock()
+    calls: dict[str, Callable[..., object]] = {
+        "connect": partial(connect, address),
+        "list_nodes": list_nodes,
+        "reserve": reserve,
+        "list_reservations": list_reservations,
+        "release": release,
+        "launch": launch,
     }
-
-    def connect() -> None:
-        ray.init(address, namespace="trainshed", log_to_driver=False, logging_level=logging.ERROR)
 
     def serve(number: int, call: str, arguments: dict[str, Any]) -> None:
         try:
-            reply = [number, (connect if call == "connect" else calls[call])(**arguments), None]
+            reply = [number, calls[call](**arguments), None]
         except Exception as error:
             reply = [number, None, f"{type(error).__name__}: {error}"]
         with lock:
@@ -170,7 +184,7 @@ def main(address: str) -> None:
 
     for line in sys.stdin:
         threading.Thread(target=serve, args=json.loads(line), daemon=True).start()
-    os._exit(0)  # the server has gone
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Stands in for the server on one node, for one attempt: prepares, starts a supervisor, reports."""
+"""Runs one attempt's hosts on one node: prepares them, starts a supervisor, and reports."""
 
 import fcntl
 import logging
@@ -26,6 +26,7 @@ from trainshed.backends.cluster.messages import (
     NetworkMode,
     NodeReady,
     NodeTask,
+    Step,
 )
 from trainshed.core.errors import UserError
 from trainshed.core.events import Event, Fault, Output, Preparing, Stage, notice
@@ -39,13 +40,15 @@ from trainshed.store.layout import Home
 from trainshed.supervisor.event_log import EventLog
 from trainshed.util.file_trees import remove_tree
 
-ANSWERS_AT_ONCE = 32
+HOST_CALLS_AT_ONCE = 32
 
 logger = logging.getLogger(__name__)
 
 
 def serve(given: bytes) -> None:
-    bootstrap, home = json.decode(given, type=AgentBootstrap), Home.from_environment()
+    """Runs the agent for an encoded AgentBootstrap, and deletes its folder when that is over."""
+    bootstrap = json.decode(given, type=AgentBootstrap)
+    home = Home.from_environment()
     home.create()
     sys.stderr = home.node_log.open("a", buffering=1)
     logging.basicConfig(format=f"%(asctime)s {bootstrap.name} %(message)s")
@@ -64,10 +67,12 @@ def serve(given: bytes) -> None:
             if not thread.daemon and thread is not threading.current_thread():
                 thread.join()
         remove_tree(folder)
-        client.try_once("reached", b"", TIMEOUT_SECONDS, {"step": "left"})
+        client.try_once("reached", b"", TIMEOUT_SECONDS, {"step": Step.LEFT})
 
 
 class NodeAgent:
+    """Carries out one NodeTask, while a second thread polls the server for commands."""
+
     def __init__(
         self, task: NodeTask, home: Home, workspace: Workspace, client: ServerClient
     ) -> None:
@@ -81,27 +86,30 @@ class NodeAgent:
         self._commands = AgentCommands()
         self._changed = threading.Condition()
         self._cancelled = threading.Event()
-        self._answering = ThreadPoolExecutor(ANSWERS_AT_ONCE)
+        self._answering = ThreadPoolExecutor(HOST_CALLS_AT_ONCE)
         self._handle: LocalAttemptHandle | None = None
-        self._parent_pipe, self._held = os.pipe()
+        # The supervisor dies when the second is written to, or closed by our death.
+        self._parent_pipe, self._kill_fd = os.pipe()
 
     def serve(self) -> None:
+        """Runs the hosts and sends what they leave. Ends by raising AttemptGone."""
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             self._guarded(self._run)
             self._uploader.upload_events()
-            self._client.call("reached", step="finished")
+            self._client.call("reached", step=Step.FINISHED)
             self._await(lambda commands: commands.collect)
             if not self._guarded(lambda: self._uploader.upload_disks(self._task.cpus)):
                 self._uploader.upload_events()
-            self._await(lambda commands: False)
+            self._await(lambda commands: commands.over)
         finally:
-            os.write(self._held, b".")
+            os.write(self._kill_fd, b".")
             self._answering.shutdown(wait=False, cancel_futures=True)
             if self._handle:
                 self._handle.close()
 
     def _guarded(self, work: Callable[[], None]) -> bool:
+        """Does the work, and records its error as a fault. Returns whether it succeeded."""
         try:
             work()
         except BuildCancelled:
@@ -139,13 +147,16 @@ class NodeAgent:
             self._event_log.record(Fault(Stage.SETUP, message))
 
     def _agreed_plan(self) -> Plan:
-        """No host starts until every node is ready."""
-        task, report = self._task, ProgressThrottle(lambda message: self._say(Preparing(message)))
+        """Prepares this node, and returns its plan once every node is ready."""
+        task, report = (
+            self._task,
+            ProgressThrottle(lambda message: self._report(Preparing(message))),
+        )
         plan, notices = prepare_plan(
             task, self._home, self._workspace, self._client, self._executor, report, self._cancelled
         )
         if notices:
-            self._say(
+            self._report(
                 Output(
                     plan.hosts[0].name,
                     [line for text in notices for line in notice(text).splitlines()],
@@ -158,7 +169,7 @@ class NodeAgent:
         self._client.call(
             "reached",
             json.encode(NodeReady(structs.replace(plan, hosts=hosts), peers)),
-            step="offer",
+            step=Step.READY,
         )
         self._await(lambda commands: bool(commands.peers or commands.stop))
         multi_node_network = (
@@ -170,7 +181,7 @@ class NodeAgent:
             plan, multi_node_network=multi_node_network, parent_pipe_fd=self._parent_pipe
         )
 
-    def _say(self, event: Event) -> None:
+    def _report(self, event: Event) -> None:
         self._event_log.record(event)
         self._uploader.upload_events()
 
@@ -196,13 +207,13 @@ class NodeAgent:
                 self._cancelled.set()
             if commands.over:
                 self._client.attempt_gone.set()
-                os.write(self._held, b".")  # the supervisor dies, and its hosts with it
+                os.write(self._kill_fd, b".")  # the supervisor dies, and its hosts with it
             elif self._handle and commands.stop and commands.stop is not before.stop:
                 self._handle.stop(commands.stop)
             if self._handle and commands.hurry and not before.hurry:
                 self._handle.hurry()
             self._changed.notify_all()
-        for key in set(commands.questions) - set(before.questions):
+        for key in set(commands.host_calls) - set(before.host_calls):
             self._answering.submit(self._answer, key)
 
     def _answer(self, key: str) -> None:
@@ -211,7 +222,10 @@ class NodeAgent:
 
 
 def _claim(folder: Path) -> bool:
-    """We hold it until we exit. Folders that nobody holds are from before a crash, and go."""
+    """Makes the attempt's folder and locks it until we exit. Returns False if it exists.
+
+    Other folders that nobody has locked are from before a crash, and are deleted.
+    """
     folder.parent.mkdir(exist_ok=True)
     parent = os.open(folder.parent, os.O_RDONLY)
     fcntl.flock(parent, fcntl.LOCK_EX)

@@ -14,14 +14,15 @@ from trainshed.core.errors import UserError
 from trainshed.util.units import MIB, format_size
 
 STREAMS = 8
-BATCH_BYTES, BATCH_FILES = 16 * MIB, 500
+BATCH_BYTES = 16 * MIB
+BATCH_FILES = 500
 LEAST_FILE_BYTES = 4096  # what one takes on disk
 
 Piece = tuple[str, int, int]  # a path, a start and a length
 
 
 class InputCache:
-    """Jobs get hard links to its files, so dropping one takes nothing from a running job."""
+    """Keeps recently used inputs. Jobs get hard links, so evicting a file can't harm them."""
 
     def __init__(self, root: Path, limit: int) -> None:
         self._root = root
@@ -29,6 +30,7 @@ class InputCache:
         root.mkdir(parents=True, exist_ok=True)
 
     def link(self, file: InputFile, target: Path) -> bool:
+        """Links the cached file to `target`. Returns False if it isn't cached."""
         with suppress(OSError):
             if (
                 file.identity
@@ -40,6 +42,7 @@ class InputCache:
         return False
 
     def keep(self, files: Sequence[InputFile], folder: Path) -> None:
+        """Adds files that were just fetched, and evicts the least recently used."""
         kept = [file for file in files if file.identity and file.size <= self._limit]
         for file in kept:
             with suppress(OSError), (folder / file.path).open("rb") as content:
@@ -65,7 +68,7 @@ def fetch(
     cache: InputCache,
     progress: Callable[[str], None],
 ) -> list[InputFile]:
-    """Returns those that weren't in the cache. `progress` may raise to give up."""
+    """Puts the files in `folder`, and returns those that weren't cached. `progress` may raise."""
     for parent in {file.path.rpartition("/")[0] for file in files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     missing = [file for file in files if not cache.link(file, folder / file.path)]
@@ -93,7 +96,7 @@ def fetch(
 
 
 def _batches(files: Sequence[InputFile]) -> Iterator[list[Piece]]:
-    """Small files travel together, and a large one in pieces."""
+    """Groups small files into one request, and splits a large one over several."""
     batch: list[Piece] = []
     size = 0
     for file in files:

@@ -1,12 +1,13 @@
-"""Makes the server's order into a plan for this node."""
+"""Makes the server's task into a plan for this node."""
 
 import os
 import socket
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
-from msgspec import json, structs
+from msgspec import structs
 
 from trainshed.backends.base import AttemptContext
 from trainshed.backends.cluster.agent.capabilities import find_wireguard
@@ -16,7 +17,7 @@ from trainshed.backends.cluster.messages import NetworkMode, NodeTask
 from trainshed.config import Config, from_table, load_config
 from trainshed.core.errors import UserError
 from trainshed.core.job import SecondaryStatus
-from trainshed.core.plan import FolderInput, Peer, Plan, Staged, Tunnel
+from trainshed.core.plan import FolderInput, Peer, PipeInput, Plan, Staged, Tunnel
 from trainshed.core.workspace import Workspace
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
@@ -37,6 +38,8 @@ def prepare_plan(
     report: ProgressThrottle,
     cancelled: threading.Event,
 ) -> tuple[Plan, list[str]]:
+    """Fetches the inputs and the runtime. Returns the plan, and notices for the job's log."""
+
     def check_stop() -> None:
         if cancelled.is_set():
             raise BuildCancelled
@@ -72,7 +75,10 @@ def prepare_plan(
 
 
 def open_tunnel(task: NodeTask) -> tuple[Tunnel | None, list[Peer]]:
-    """With how the other nodes reach our hosts. The private key never leaves this node."""
+    """Opens this node's end of the tunnel, if there is one, and says how to reach its hosts.
+
+    The private key never leaves this node.
+    """
     if task.network_mode is not NetworkMode.TUNNEL:
         return None, [Peer(host, task.address) for host in task.cpus]
     from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -87,14 +93,39 @@ def open_tunnel(task: NodeTask) -> tuple[Tunnel | None, list[Peer]]:
 
 
 def _config_here(task: NodeTask, home: Home) -> Config:
-    """The node's own file may say where its environments are."""
-    servers, own = from_table(task.config), load_config(home.config).runtimes
-    return structs.replace(servers, runtimes={**own, **servers.runtimes, **own})
+    """Returns the server's settings, with the `[runtimes]` of the node's own file put first."""
+    config = from_table(task.config)
+    runtimes = dict(load_config(home.config).runtimes)
+    for glob, mapping in config.runtimes.items():
+        runtimes.setdefault(glob, mapping)
+    return structs.replace(config, runtimes=runtimes)
+
+
+def relocate(staged: Staged, old: Path, new: Path) -> Staged:
+    """Returns the same inputs in another workspace. Paths outside the old one stay as they are."""
+
+    def moved(path: str) -> str:
+        return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
+
+    def moved_channel(channel: FolderInput | PipeInput) -> FolderInput | PipeInput:
+        if isinstance(channel, FolderInput):
+            return structs.replace(channel, folder=moved(channel.folder))
+        records = [
+            [structs.replace(part, file=part.file and moved(part.file)) for part in record]
+            for record in channel.records
+        ]
+        return structs.replace(channel, records=records)
+
+    hosts = {
+        name: structs.replace(host, channels=[moved_channel(each) for each in host.channels])
+        for name, host in staged.hosts.items()
+    }
+    return Staged(hosts, staged.code_archive and moved(staged.code_archive))
 
 
 def _staged_here(task: NodeTask, workspace: Workspace) -> Staged:
-    there, here = (json.encode(f"{path}/")[:-1] for path in (task.workspace, workspace.path))
-    staged = json.decode(json.encode(task.staged).replace(there, here), type=Staged)
+    """Returns where the inputs are on this node, and checks that it has the file systems."""
+    staged = relocate(task.staged, Path(task.workspace), workspace.path)
     for host in staged.hosts.values():
         for channel in host.channels:
             if isinstance(channel, FolderInput):
@@ -113,6 +144,6 @@ def _interface_of(address: str) -> str:
         if any(each.address == address for each in addresses):
             return name
     raise UserError(
-        f"Ray knows this node as {address}, which none of its interfaces has",
-        fix="Start Ray there with --node-ip-address.",
+        f"The scheduler knows this node as {address}, which none of its interfaces has",
+        fix="Give it the node's own address: for Ray, start it there with --node-ip-address.",
     )

@@ -17,7 +17,8 @@ from trainshed.core.errors import Problem, UserError
 from trainshed.store.server_files import LOOPBACK, Address
 
 RETRY_SECONDS = 0.25
-CONNECT_SECONDS, TIMEOUT_SECONDS = 2, 10
+CONNECT_SECONDS = 2
+TIMEOUT_SECONDS = 10
 GIVE_UP_SECONDS = 7 * 86_400
 
 
@@ -26,17 +27,20 @@ class AttemptGone(Exception):
 
 
 class ServerClient:
+    """Calls the server, over one connection for each thread."""
+
     def __init__(self, bootstrap: AgentBootstrap) -> None:
         self.attempt_gone = threading.Event()
         self._token = bootstrap.token
         url = urlsplit(bootstrap.url)
-        self._place = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+        self._host_and_port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
         self._tls = _trusting(bootstrap.certificate) if url.scheme == "https" else None
         self._local = threading.local()
 
     def call(
         self, name: str, body: bytes = b"", /, timeout: float | None = 120, **query: object
     ) -> bytes:
+        """Repeats a call until it succeeds. Raises AttemptGone, or UserError if it is refused."""
         deadline = time.monotonic() + GIVE_UP_SECONDS
         while not self.attempt_gone.is_set():
             if (reply := self.try_once(name, body, timeout, query)) is not None:
@@ -49,6 +53,7 @@ class ServerClient:
     def try_once(
         self, name: str, body: bytes, timeout: float | None, query: dict[str, object]
     ) -> bytes | None:
+        """Makes a call once. Returns None if it failed."""
         connection = self._connection()
         try:
             if connection.sock is None:
@@ -68,29 +73,31 @@ class ServerClient:
         return content if response.status == http.HTTPStatus.OK else None
 
     def address_for_jobs(self) -> Address:
-        """Jobs speak plain HTTP, so with TLS they get a port on loopback that adds it."""
+        """Returns the server's address for jobs. They speak plain HTTP, so TLS needs a relay."""
         if self._tls is None:
-            return Address(*self._place, 0)
+            return Address(*self._host_and_port, 0)
         from trainshed.backends.cluster.agent.tls_relay import relay
 
         listener = socket.create_server((LOOPBACK, 0), backlog=256)
-        threading.Thread(target=relay, args=(listener, self._place, self._tls), daemon=True).start()
+        threading.Thread(
+            target=relay, args=(listener, self._host_and_port, self._tls), daemon=True
+        ).start()
         return Address(LOOPBACK, listener.getsockname()[1], 0)
 
     def _connection(self) -> http.client.HTTPConnection:
         if not hasattr(self._local, "connection"):
             self._local.connection = (
                 http.client.HTTPSConnection(
-                    *self._place, timeout=CONNECT_SECONDS, context=self._tls
+                    *self._host_and_port, timeout=CONNECT_SECONDS, context=self._tls
                 )
                 if self._tls
-                else http.client.HTTPConnection(*self._place, timeout=CONNECT_SECONDS)
+                else http.client.HTTPConnection(*self._host_and_port, timeout=CONNECT_SECONDS)
             )
         return self._local.connection  # type: ignore[no-any-return]
 
 
 def _trusting(certificate: str | None) -> ssl.SSLContext:
-    """That one certificate, whoever signed it and whatever names it has."""
+    """Makes a context that trusts that one certificate, whatever its signer and names."""
     if certificate is None:  # a proxy in front of the server has it
         return ssl.create_default_context()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
