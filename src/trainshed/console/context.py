@@ -17,6 +17,7 @@ from trainshed.console.auth import ConsoleUser
 from trainshed.core.findings import Finding
 from trainshed.core.job import Job
 from trainshed.diagnosis.render import printable
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.ownership import Viewer
 from trainshed.store.logs import LogStore
 from trainshed.store.server_files import CONSOLE_PATH
@@ -101,7 +102,7 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["link"] = link
+    environment.globals |= {"link": link, "kind_of": kind_of}
     environment.filters |= {
         "size": format_size,
         "duration": format_duration,

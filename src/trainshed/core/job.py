@@ -1,20 +1,22 @@
-"""A job's record: what was asked, and how far it has come."""
+"""Defines a job's record: what was asked for, and how far the job has come."""
 
 import time
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
 from trainshed.core.events import Fault, FileReady, HostExited, Stage, Stalled, StopReason
 from trainshed.core.findings import Finding
 from trainshed.core.plan import Gpu
-from trainshed.core.spec import JobKind, JobSpec, S3Location
+from trainshed.core.spec import JobSpec, S3Location
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 
 
 class Status(StrEnum):
+    """Lists SageMaker's statuses of a job."""
+
     IN_PROGRESS = "InProgress"
     STOPPING = "Stopping"
     COMPLETED = "Completed"
@@ -27,7 +29,7 @@ class Status(StrEnum):
 
 
 class SecondaryStatus(StrEnum):
-    """SageMaker's secondary status."""
+    """Lists SageMaker's secondary statuses. Every kind of job runs its program in TRAINING."""
 
     STARTING = "Starting"
     PENDING = "Pending"
@@ -45,7 +47,7 @@ class SecondaryStatus(StrEnum):
 
 
 class EndReason(StrEnum):
-    """Why an attempt ended. It decides the status, the message and whether another follows."""
+    """Says why an attempt ended. It decides the status, the message and whether another follows."""
 
     COMPLETED = "completed"
     PROGRAM_FAILED = "program-failed"
@@ -69,6 +71,8 @@ class Transition(Struct):
 
 
 class Attempt(Struct):
+    """Records one run of the job's hosts. A retry or a spot interruption starts another."""
+
     number: int = 1
     # Events before this byte have been applied.
     event_log_offset: int = field(default=0, name="spool_offset")
@@ -91,11 +95,13 @@ class Attempt(Struct):
 
     @property
     def upload_fault(self) -> Fault | None:
-        """While there is one, the hosts' disks are kept."""
+        """Returns the fault that an upload met, if any. The hosts' disks are then kept."""
         return next((fault for fault in self.faults if fault.stage is Stage.UPLOAD), None)
 
 
 class WarmPool(Struct):
+    """Records how long a job's warm pool is kept, and what became of it."""
+
     keep_alive_seconds: int
     retained_since: float | None = None
     released: float | None = None
@@ -123,6 +129,8 @@ class FinalMetric(Struct):
 
 
 class JobState(Struct):
+    """Holds the part of a job's record that changes."""
+
     created: float
     modified: float
     status: Status = Status.IN_PROGRESS
@@ -158,7 +166,16 @@ class Credentials(Struct, frozen=True):
     secret_key: str
 
 
+class LogStreamName(NamedTuple):
+    """Names one host's log in CloudWatch Logs."""
+
+    group: str
+    stream: str
+
+
 class Job(Struct, frozen=True):
+    """Holds a job's whole record. `id` is its row's number, which also names its folders."""
+
     id: int
     spec: JobSpec
     request: dict[str, Any]  # as the client sent it, to echo back
@@ -167,35 +184,6 @@ class Job(Struct, frozen=True):
 
     @property
     def wait_deadline(self) -> float | None:
+        """Returns the time at which a spot job's MaxWaitTimeInSeconds runs out."""
         seconds = self.spec.max_wait_seconds
         return None if seconds is None else self.state.created + seconds
-
-    @property
-    def shown_status(self) -> str:
-        if self.state.status is not Status.IN_PROGRESS:
-            return self.state.status
-        if (
-            self.spec.kind is JobKind.ENDPOINT
-            and self.state.secondary_status is SecondaryStatus.TRAINING
-        ):
-            return "InService" if self.state.attempt.serving else "Loading"
-        return self.secondary_status_name(self.state.secondary_status)
-
-    def secondary_status_name(self, secondary_status: SecondaryStatus) -> str:
-        return (
-            "Running"
-            if secondary_status is SecondaryStatus.TRAINING
-            and self.spec.kind is not JobKind.TRAINING
-            else secondary_status
-        )
-
-    @property
-    def log_group(self) -> str:
-        if self.spec.kind is JobKind.ENDPOINT:
-            return f"/aws/sagemaker/Endpoints/{self.spec.aws_name}"
-        return f"/aws/sagemaker/{self.spec.kind.title()}Jobs"
-
-    def log_stream(self, host: str) -> str:
-        if self.spec.serving and self.spec.kind is JobKind.ENDPOINT:
-            return f"{self.spec.serving.variant}/{host}-{self.id}"
-        return f"{self.spec.aws_name}/{host}-{int(self.state.created)}"

@@ -259,12 +259,6 @@ class JobSpec(Struct, frozen=True, kw_only=True):
         return self._training.compress_output
 
     @property
-    def result_folders(self) -> list[S3Location]:
-        if self.kind is JobKind.PROCESSING:
-            return [folder.destination for folder in self.synced_folders]
-        return [] if self.kind is JobKind.ENDPOINT else [self.output]
-
-    @property
     def uploads_model(self) -> bool:
         """Says whether /opt/ml/model is packed and uploaded when the job ends."""
         return isinstance(self.details, TrainingDetails) and not self.debug_shell

@@ -1,4 +1,4 @@
-"""A forecast's runs: ordinary jobs, on a sample, that write only to a bucket of their own."""
+"""Runs a forecast's jobs: each reads a sample, and writes only to a bucket of its own."""
 
 import secrets
 import time
@@ -28,7 +28,7 @@ def start_sample_run(
     steps: int,
     largest_share: float,
 ) -> tuple[str, float]:
-    """Its name, and the share of the data that it really has."""
+    """Starts a sample run, and returns its name and the share of the data that it really has."""
     name = PREFIX + secrets.token_hex(5)
     sample_run = SampleRun(step, steps, largest_share, name)
     sampler = Listings(store, spec).sampler()
@@ -40,7 +40,7 @@ def start_sample_run(
 
 
 def measure(store: Store, name: str) -> Measurement | None:
-    """None until it has ended."""
+    """Returns what a sample run used, or None until it has ended."""
     job = _sample_run(store, name)
     state, attempt, model = job.state, job.state.attempt, job.spec.model_location
     if not state.status.ended:
@@ -70,7 +70,7 @@ def discard(jobs: JobService, store: Store, name: str) -> None:
 
 
 def discard_ended_sample_runs(jobs: JobService, store: Store) -> None:
-    """Those of a forecast that was killed."""
+    """Deletes the sample runs that a killed forecast has left."""
     for job in list(store.jobs.scan(JobQuery(name_contains=PREFIX))):
         if job.spec.sample_run and job.state.ended and job.state.ended < time.time() - 60:
             discard(jobs, store, job.spec.name)
@@ -84,6 +84,7 @@ def _sample_run(store: Store, name: str) -> Job:
 
 
 def _redirected(spec: JobSpec, sample_run: SampleRun) -> JobSpec:
+    """Returns the spec with all that the job writes sent to the scratch bucket."""
     name, scratch = sample_run.scratch_bucket, S3Location(sample_run.scratch_bucket, "")
     folders = [
         structs.replace(folder, destination=scratch / f"synced-{index}")

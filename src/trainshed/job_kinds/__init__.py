@@ -1,1 +1,1 @@
-"""What differs between training, processing, transform and endpoint jobs."""
+"""Holds what differs between training, processing, transform and endpoint jobs."""

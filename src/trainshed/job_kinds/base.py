@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from trainshed.core.evidence import JobTraits
-from trainshed.core.job import Job, SecondaryStatus, Status
+from trainshed.core.job import Job, LogStreamName, SecondaryStatus, Status
 from trainshed.core.spec import Channel, Host, JobKind, JobSpec, S3Location, S3Source
 from trainshed.store.resources import Resource
 from trainshed.util.timestamps import moment
@@ -92,6 +92,14 @@ class KindDefinition(ABC):
     def log_stream(self, job: Job, host: str) -> str:
         """Returns the name of one host's CloudWatch log stream."""
         return f"{job.spec.aws_name}/{host}-{int(job.state.created)}"
+
+    def log_streams(self, job: Job) -> dict[str, LogStreamName]:
+        """Maps each of the job's hosts to its log's group and stream."""
+        group = self.log_group(job.spec)
+        return {
+            host.name: LogStreamName(group, self.log_stream(job, host.name))
+            for host in job.spec.hosts
+        }
 
     @abstractmethod
     def result_folders(self, spec: JobSpec) -> list[S3Location]:

@@ -8,12 +8,16 @@ from trainshed.core.errors import BadRequest
 
 
 class Treatment(StrEnum):
+    """Says what trainshed does with a field: acts on it, only repeats it, or refuses it."""
+
     HONOURED = "honoured"
     ECHOED = "echoed"
     REFUSED = "refused"
 
 
 class Field(NamedTuple):
+    """Holds one entry of a table. It covers all the fields that lie under its path."""
+
     treatment: Treatment
     note: str = ""  # for an echoed field, what the job's log says; for a refused one, the error
 
@@ -55,6 +59,7 @@ def review(request: dict[str, Any], table: dict[str, Field]) -> list[str]:
 
 
 def _given(value: Any, path: str, parents: set[str]) -> Iterator[str]:
+    """Yields the path of each field that is set, going only as deep as the table does."""
     if path and path not in parents:
         if _asks_for_something(value):
             yield path

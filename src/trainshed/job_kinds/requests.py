@@ -21,10 +21,12 @@ _OCCUPIED = (
 
 
 def job_arn(region: str, name: str, kind: str = "training-job") -> str:
+    """Returns the ARN of a SageMaker resource of the given type."""
     return f"arn:aws:sagemaker:{region}:{ACCOUNT_ID}:{kind}/{name}"
 
 
 def read_location(uri: str, field: str) -> S3Location:
+    """Reads an S3 URI. `field` names it in the error if it is invalid."""
     try:
         location = S3Location.parse(uri)
     except ValueError as error:
@@ -35,6 +37,7 @@ def read_location(uri: str, field: str) -> S3Location:
 
 
 def read_destination(uri: str, field: str) -> S3Location:
+    """Reads the S3 URI of a folder that the job will write to."""
     location = read_location(uri, field)
     if len(location.key.encode()) > MAX_DESTINATION_BYTES:
         raise BadRequest(
@@ -44,6 +47,7 @@ def read_destination(uri: str, field: str) -> S3Location:
 
 
 def read_hosts(resources: dict[str, Any]) -> list[Host]:
+    """Lists the hosts that an instance type and count, or instance groups, ask for."""
     groups = resources.get("InstanceGroups")
     if groups and (resources.get("InstanceType") or resources.get("InstanceCount")):
         raise BadRequest("ResourceConfig takes InstanceGroups or InstanceType and count, not both.")
@@ -62,6 +66,7 @@ def read_hosts(resources: dict[str, Any]) -> list[Host]:
 
 
 def read_local_path(config: dict[str, Any], field: str, default: str) -> str:
+    """Reads a LocalPath, and refuses one that would hide a folder that the job needs."""
     given = config.get("LocalPath") or default
     path = PurePosixPath("/", given.lstrip("/"))
     clashes = any(
@@ -75,5 +80,6 @@ def read_local_path(config: dict[str, Any], field: str, default: str) -> str:
 
 
 def refuse_repeats(field: str, names: list[str]) -> None:
+    """Raises BadRequest if a name is given more than once."""
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise BadRequest(f'{field}: "{repeated[0]}" is given more than once.')

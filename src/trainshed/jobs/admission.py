@@ -1,9 +1,10 @@
-"""What is checked before a job is accepted, so that a refusal leaves nothing behind."""
+"""Checks a job before it is accepted, so that a refusal leaves nothing behind."""
 
 from trainshed.config import Config
-from trainshed.core.spec import ML_ROOT, JobKind, JobSpec, S3Source
+from trainshed.core.spec import ML_ROOT, JobSpec, S3Source
 from trainshed.executor.base import SandboxLimitation
 from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import channels
 from trainshed.jobs.monitor import metrics
@@ -15,6 +16,7 @@ from trainshed.store.objects.objects import ObjectStore
 
 
 def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
+    """Raises BadRequest if the job could never run here."""
     if len(spec.hosts) > config.limits.max_hosts:
         raise BadRequest(
             f"ResourceConfig.InstanceCount: the job has {len(spec.hosts)} hosts, and "
@@ -23,13 +25,7 @@ def admit(spec: JobSpec, config: Config, objects: ObjectStore) -> None:
         )
     if not config.mapping_for(spec.image) and (refusal := why_out_of_reach(spec.image)):
         raise BadRequest.of(refusal)
-    runs_nothing = not (spec.command and spec.replaces_entry_point) and not runs_as_it_is(
-        spec.image, config
-    )
-    if spec.kind is JobKind.PROCESSING and runs_nothing and not spec.debug_shell:
-        raise BadRequest(
-            "AppSpecification.ContainerEntrypoint is needed, since this image has no program."
-        )
+    kind_of(spec).require_program(spec, image_has_program=runs_as_it_is(spec.image, config))
     for name in {host.instance_type for host in spec.hosts}:
         allocation.instance_type(name, config)
     for definition in spec.metrics:
@@ -51,7 +47,7 @@ def refuse_if_sandbox_needed(spec: JobSpec, config: Config, problem: SandboxLimi
         "EnableNetworkIsolation": spec.network_isolation,
         "A subnet with no internet": config.no_internet_reason(spec) is not None,
         "An image that isn't rebuilt or mapped": runs_as_it_is(spec.image, config),
-        "A processing job": spec.kind is JobKind.PROCESSING,
+        f"A {spec.kind} job": kind_of(spec).needs_sandbox,
         "More than one host": len(spec.hosts) > 1,
         f"A command that names {ML_ROOT}, as SDK v3's does,": ML_ROOT in str(spec.command),
         "CheckpointConfig (checkpoint_s3_uri)": has_checkpoints and not is_built_in,

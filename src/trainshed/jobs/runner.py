@@ -9,8 +9,8 @@ from trainshed.backends.base import AttemptHandle
 from trainshed.config import Config
 from trainshed.core.events import StopReason
 from trainshed.core.job import Job, Status
-from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.finish import repack
 from trainshed.jobs.finish.attempt import find_supervisor_death, finish_attempt
@@ -48,7 +48,7 @@ class Runner:
         self._thread = threading.Thread(target=self._run, args=(on_done,), daemon=True)
         if job.state.status is Status.STOPPING:
             self._stop.cancel(StopReason.REQUESTED)
-        if job.spec.kind is JobKind.ENDPOINT:
+        if kind_of(job.spec).is_service:
             dependencies.queue.exempt(job.id)
         if self._handle:
             dependencies.queue.occupy(job.id, job.spec.owner, job.state.attempt.gpus)

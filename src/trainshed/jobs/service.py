@@ -14,9 +14,10 @@ from trainshed.core.events import StopReason
 from trainshed.core.evidence import Evidence, LocalRunFacts
 from trainshed.core.findings import Cause, Finding
 from trainshed.core.job import Job, SecondaryStatus, Status
-from trainshed.core.spec import JobKind, JobSpec
+from trainshed.core.spec import JobSpec
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.diagnose import diagnose
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs import admission, state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.dry_run import DryRunSessions
@@ -25,7 +26,6 @@ from trainshed.jobs.finish.outputs import set_aside_earlier_results
 from trainshed.jobs.last_invocation_error import latest_request_error
 from trainshed.jobs.names import JobNameResolver
 from trainshed.jobs.runner import Runner
-from trainshed.jobs.warm_pools import pool_status
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.server_files import new_keys
 from trainshed.util.file_trees import remove_tree
@@ -64,7 +64,14 @@ class JobService:
             if not self._jobs.exists(spec.name):
                 moves = set_aside_earlier_results(spec, self._dependencies.store.objects)
                 spec = replace(spec, notices=[*spec.notices, *moves])
-            job = self._jobs.add(spec, request, new_keys(), state_machine.new_state(spec), tags)
+            job = self._jobs.add(
+                spec,
+                request,
+                new_keys(),
+                state_machine.new_state(spec),
+                tags,
+                kind_of(spec).log_streams,
+            )
             if spec.sample_run:
                 self._dependencies.store.objects.buckets.create(
                     spec.sample_run.scratch_bucket, spec.region
@@ -117,7 +124,7 @@ class JobService:
         """Returns why a job ended or, while it runs, what looks wrong so far."""
         job = self._jobs.get(name)
         state, findings = job.state, job.state.findings
-        if job.spec.kind is JobKind.ENDPOINT and not findings:
+        if kind_of(job.spec).is_service and not findings:
             findings = latest_request_error(job, self._dependencies.store.logs)
         elif not state.status.ended:
             findings = diagnose(
@@ -162,7 +169,7 @@ class JobService:
             job = self._jobs.get(name)
             if not job.state.status.ended:
                 raise WrongStatus(f"{name} is {job.state.status}. Stop it before deleting it.")
-            if pool_status(job.state) == "Available":
+            if job.state.pool_status == "Available":
                 raise WrongStatus(
                     f"{name} has a warm pool. Set its KeepAlivePeriodInSeconds to 0 first."
                 )

@@ -5,22 +5,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from trainshed.core.job import Job, JobState
+from trainshed.core.job import Job
 from trainshed.jobs.errors import WrongStatus
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.store import Store
-
-
-def pool_status(state: JobState) -> str | None:
-    """Returns the status that SageMaker would give the job's warm pool, if it has one."""
-    pool = state.warm_pool
-    if pool is None:
-        return None
-    if pool.reused_by:
-        return "Reused"
-    if pool.retained_since is None and pool.released is None:
-        return "InUse"
-    return "Available" if (pool.available_until or 0) > time.time() else "Terminated"
 
 
 class WarmPools:
@@ -53,13 +41,13 @@ class WarmPools:
     def keep_for(self, job: Job, seconds: int) -> None:
         """Changes how long the job's pool is kept after the job ends."""
         with self._lock, self._store.jobs.edit(job.id) as state:
-            status = pool_status(state)
+            status = state.pool_status
             if state.warm_pool is None or status not in ("InUse", "Available"):
                 has = f"its warm pool is {status}" if status else "it has no warm pool"
                 raise WrongStatus(f"KeepAlivePeriodInSeconds of {job.spec.name} is fixed: {has}.")
             state.warm_pool.keep_alive_seconds = seconds
             state.modified = time.time()
-            if pool_status(state) == "Terminated":
+            if state.pool_status == "Terminated":
                 state.warm_pool.released = state.modified
 
     def abandoned_folders(self) -> list[Path]:

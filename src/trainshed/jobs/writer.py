@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from trainshed.core.events import notice
 from trainshed.core.job import Job, JobState
+from trainshed.job_kinds.registry import kind_of
 from trainshed.store.metrics import Point
 from trainshed.store.store import Store
 
@@ -20,6 +21,7 @@ class JobWriter:
     def __init__(self, store: Store, job: Job) -> None:
         self._store = store
         self._job = job
+        self._stream_names = kind_of(job.spec).log_streams(job)
         self.lines: dict[str, list[tuple[float, str]]] = defaultdict(list)
         self.points: list[Point] = []
 
@@ -43,7 +45,7 @@ class JobWriter:
         self.discard()
         streams = {stream.name: stream for stream in self._store.logs.streams_of(self._job.id)}
         appended = [
-            self._store.logs.append(streams[self._job.log_stream(host)], texts)
+            self._store.logs.append(streams[self._stream_names[host].stream], texts)
             for host, texts in lines.items()
             if texts
         ]

@@ -1,4 +1,4 @@
-"""Which jobs match a query, in a time that hardly grows with their number."""
+"""Finds the jobs that match a query, in a time that hardly grows with their number."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Job records and their tags."""
+"""Stores job records and their tags."""
 
 import sqlite3
 import time
@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from trainshed.core.job import Credentials, Job, JobState, Status
+from trainshed.core.job import Credentials, Job, JobState, LogStreamName, Status
 from trainshed.core.resource_ref import ResourceRef
 from trainshed.core.spec import JobKind, JobSpec
 from trainshed.store.changes import JOB, Change, ChangeFeed
@@ -55,10 +55,12 @@ class JobStore:
         keys: Credentials,
         state: JobState,
         tags: Mapping[str, str],
+        log_streams: Callable[[Job], Mapping[str, LogStreamName]] = lambda job: {},
     ) -> Job:
         """Stores a new job with its tags and log streams, in one transaction.
 
-        Raises NameTaken if the name is in use.
+        `log_streams` names each host's stream once the job has its number. Raises NameTaken if the
+        name is in use.
         """
         with self._database.transaction() as transaction:
             added = transaction.execute(
@@ -80,8 +82,8 @@ class JobStore:
             transaction.executemany(
                 "INSERT INTO log_streams (job, log_group, name, created_ms) VALUES (?, ?, ?, ?)",
                 [
-                    (job.id, job.log_group, job.log_stream(host.name), int(state.created * 1000))
-                    for host in spec.hosts
+                    (job.id, group, stream, int(state.created * 1000))
+                    for group, stream in log_streams(job).values()
                 ],
             )
         self._changes.publish(change)

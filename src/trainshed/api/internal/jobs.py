@@ -14,6 +14,7 @@ from trainshed.core.job import Job
 from trainshed.core.rerun import training_request
 from trainshed.core.spec import JobKind
 from trainshed.forecast.sample_runs import discard_ended_sample_runs
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.finish.end_reason import upload_problem
 from trainshed.jobs.finish.outputs import results_of
 from trainshed.jobs.gc import collect_garbage
@@ -64,8 +65,9 @@ def complete_name(request: Request, context: InternalContext) -> Reply:
 @operation("SummariseJob")
 def summarise_job(request: Request, context: InternalContext) -> Reply:
     job = context.shown_job(request)
-    streams = {host.name: job.log_stream(host.name) for host in job.spec.hosts}
-    return _row(job) | {"log_group": job.log_group, "log_streams": streams}
+    kind = kind_of(job.spec)
+    streams = {host.name: kind.log_stream(job, host.name) for host in job.spec.hosts}
+    return _row(job) | {"log_group": kind.log_group(job.spec), "log_streams": streams}
 
 
 @operation("DescribeRequest")
@@ -115,7 +117,7 @@ def describe_artifacts(request: Request, context: InternalContext) -> Reply:
 @operation("DeleteArtifacts")
 def delete_artifacts(request: Request, context: InternalContext) -> Reply:
     job, objects = context.job(request), context.store.objects
-    if job.spec.kind in (JobKind.PROCESSING, JobKind.TRANSFORM):
+    if not kind_of(job.spec).owns_result_folders:
         raise UserError(
             "Its output folders may hold other data too, so delete them with `aws s3 rm`."
         )
@@ -143,7 +145,7 @@ def _row(job: Job) -> Reply:
         "name": job.spec.aws_name,
         "kind": str(job.spec.kind),
         "id": job.spec.name,
-        "shown_status": str(job.shown_status),
+        "shown_status": kind_of(job.spec).shown_status(job),
         "status": str(state.status),
         "secondary_status": str(state.secondary_status),
         "owner": job.spec.owner,

@@ -10,6 +10,7 @@ from trainshed.core.job import Job
 from trainshed.core.masking import Mask
 from trainshed.core.spec import JobKind
 from trainshed.executor.invoke import NO_ANSWER, InvokeRequest, InvokeResponse
+from trainshed.job_kinds.registry import kind_of
 
 MAX_MESSAGE = 2048
 _ATTRIBUTES = "x-amzn-sagemaker-custom-attributes"
@@ -58,7 +59,8 @@ def invoke_endpoint(request: Request, app: App) -> Reply:
 
 def _model_error(job: Job, inference: InvokeResponse, mask: Mask) -> AwsError:
     said = mask.text(inference.body[:MAX_MESSAGE].decode(errors="replace"))
-    group = f"arn:aws:logs:{job.spec.region}:{ACCOUNT_ID}:log-group:{job.log_group}"
+    log_group = kind_of(job.spec).log_group(job.spec)
+    group = f"arn:aws:logs:{job.spec.region}:{ACCOUNT_ID}:log-group:{log_group}"
     side = "client" if inference.status != NO_ANSWER and inference.status < 500 else "server"
     return AwsError(
         "ModelError",

@@ -6,13 +6,13 @@ from trainshed.api.sagemaker.router import operation
 from trainshed.app import App
 from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.core.spec import JobKind
+from trainshed.job_kinds.registry import KINDS
 from trainshed.job_kinds.requests import TUNING_ARN
 from trainshed.resources.experiments import COMPONENT, TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.jobs import MAX_TAGS, TooManyTags
 
-_JOBS = {f"{kind}-job": kind for kind in (JobKind.TRAINING, JobKind.PROCESSING, JobKind.TRANSFORM)}
+_JOBS = {f"{kind}-job": kind for kind, definition in KINDS.items() if not definition.is_service}
 _RESOURCES = {TUNING_ARN: "tuning"} | {
     kind: kind
     for kind in ("model", "endpoint-config", "endpoint", "artifact", GROUP, PACKAGE, *TITLES)

@@ -16,6 +16,7 @@ from trainshed.console.context import PageContext
 from trainshed.console.pages.logs import stream_of
 from trainshed.core.errors import UserError
 from trainshed.core.spec import S3Location
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.finish.outputs import is_result_of
 from trainshed.store.objects.blobs import read_blocks
 from trainshed.store.objects.types import NoSuchBucket, NoSuchKey
@@ -41,7 +42,8 @@ def artifact(context: PageContext) -> Response:
     job = context.job()
     objects = context.app.store.objects
     try:
-        if not any(path.startswith(str(folder / "")) for folder in job.spec.result_folders):
+        folders = kind_of(job.spec).result_folders(job.spec)
+        if not any(path.startswith(str(folder / "")) for folder in folders):
             raise NoSuchKey(path)
         at = S3Location.parse(path)
         if not is_result_of(job, objects.head(at.bucket, at.key), objects):

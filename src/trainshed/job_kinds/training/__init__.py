@@ -1,1 +1,1 @@
-"""Training jobs."""
+"""Defines the training job, in `kind.py`, and reads its requests."""

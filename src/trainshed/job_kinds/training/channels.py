@@ -1,4 +1,4 @@
-"""One entry of InputDataConfig, as a Channel."""
+"""Reads the channels of a training job."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ from trainshed.job_kinds.requests import read_location
 def read_channel(
     given: dict[str, Any], default_mode: str, hosts: list[Host], notices: list[str]
 ) -> Channel:
+    """Reads one entry of InputDataConfig, and adds to `notices` what has no effect."""
     name, sources = given["ChannelName"], given["DataSource"]
     field = f'InputDataConfig, channel "{name}"'
     mode = InputMode(given.get("InputMode", default_mode))

@@ -1,4 +1,4 @@
-"""Debugger and profiler rules, which are never evaluated here."""
+"""Describes Debugger and profiler rules, which are never evaluated here."""
 
 from datetime import datetime
 from typing import Any
@@ -7,7 +7,10 @@ NOT_EVALUATED = "rules are not evaluated, and their actions are never taken"
 
 
 def rule_statuses(request: dict[str, Any], created: datetime | None) -> dict[str, Any]:
-    """AWS has no status for this. Stopped ends every wait, and claims neither health nor harm."""
+    """Reports every rule as Stopped.
+
+    AWS has no status for "not evaluated". Stopped ends every wait, and claims no result.
+    """
     return {
         f"{kind}RuleEvaluationStatuses": [
             {

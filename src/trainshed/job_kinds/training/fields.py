@@ -1,4 +1,4 @@
-"""How each CreateTrainingJob field is treated. The table in docs/ is made from this."""
+"""Says how each CreateTrainingJob field is treated. A test checks the docs against it."""
 
 from trainshed.job_kinds.fields import Field, echoed, honoured, refused
 from trainshed.job_kinds.training.debugger_rules import NOT_EVALUATED

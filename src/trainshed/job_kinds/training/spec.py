@@ -1,4 +1,4 @@
-"""A CreateTrainingJob request, which fits botocore's model, as a JobSpec."""
+"""Turns a CreateTrainingJob request, which fits botocore's model, into a JobSpec."""
 
 import hashlib
 import json
@@ -36,7 +36,10 @@ DEFAULT_VOLUME_GB = 30
 def to_spec(
     request: dict[str, Any], region: str, runs_here: bool = True, owner: str | None = None
 ) -> JobSpec:
-    """If it won't run here, what only AWS can do isn't refused."""
+    """Returns the job's spec, or raises BadRequest.
+
+    `check` passes `runs_here=False` for a job meant for AWS, so what only AWS can do isn't refused.
+    """
     notices = fields.review(request, FIELDS) if runs_here else []
     name = request["TrainingJobName"]
     algorithm, resources = request.get("AlgorithmSpecification"), request.get("ResourceConfig", {})
@@ -108,7 +111,7 @@ def _metrics(
 
 
 def _command(algorithm: dict[str, Any]) -> list[str] | None:
-    """None where the image's own entry point would be told to `train`."""
+    """Returns the job's command, or None if the image's own entry point is told to `train`."""
     entry, arguments = (
         algorithm.get(f"Container{part}", []) for part in ("Entrypoint", "Arguments")
     )
@@ -149,6 +152,7 @@ def _check_times(spec: JobSpec) -> None:
 
 
 def _pool_key(request: dict[str, Any], hosts: list[Host]) -> str:
+    """Returns a digest of the settings that must match for a job to reuse a warm pool."""
     flags = ("EnableNetworkIsolation", "EnableInterContainerTrafficEncryption")
     matched = (
         [request["RoleArn"], request["ResourceConfig"].get("VolumeSizeInGB")],
@@ -170,6 +174,7 @@ def _refuse_pipe_clashes(channels: list[Channel]) -> None:
 
 
 def _refuse_unpassable(request: dict[str, Any]) -> None:
+    """Refuses settings that can't be passed to a program as variables or arguments."""
     algorithm = request["AlgorithmSpecification"]
     parts = {name: request.get(name, {}) for name in ("HyperParameters", "Environment")}
     for field, entries in parts.items():
@@ -197,7 +202,7 @@ def _refuse_model_parallelism(hyperparameters: dict[str, str]) -> None:
 
 
 def _text(hyperparameters: dict[str, str], key: str) -> str | None:
-    """SDK v2 encodes each value as JSON; other clients don't."""
+    """Returns a hyperparameter as text. SDK v2 encodes each as JSON, and other clients don't."""
     if key not in hyperparameters:
         return None
     try:

@@ -1,4 +1,4 @@
-"""The metrics that AWS defines for its XGBoost images, with or without a script."""
+"""Lists the metrics that AWS defines for its XGBoost images, with or without a script."""
 
 import re
 from collections.abc import Mapping
@@ -24,13 +24,14 @@ _DEFAULTS = {
 
 
 def is_predefined(image: str, metric: str) -> bool:
+    """Says whether the image reports a metric of this name without a definition."""
     return parse_image(image).framework == "xgboost" and bool(_NAME.fullmatch(metric))
 
 
 def predefined(
     image: str, hyperparameters: Mapping[str, str], has_script: bool
 ) -> list[MetricDefinition]:
-    """Only those that the job can be expected to print, since every line meets each regex."""
+    """Returns only the metrics that the job is likely to print: each regex reads every line."""
     if parse_image(image).framework != "xgboost":
         return []
     asked, tuned, objective = (

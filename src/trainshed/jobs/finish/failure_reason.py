@@ -9,7 +9,6 @@ from trainshed.core.events import HostExited
 from trainshed.core.evidence import FinalStatus
 from trainshed.core.findings import Cause, Confidence, Finding, Severity
 from trainshed.core.job import EndReason, Job
-from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis import render
 from trainshed.diagnosis.custom_image_advice import for_its_image
@@ -21,6 +20,7 @@ from trainshed.diagnosis.job_kind_advice import for_its_kind
 from trainshed.diagnosis.no_error import quote_failure_file
 from trainshed.diagnosis.problems import finding_for
 from trainshed.diagnosis.rule import all_rules
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.finish.end_reason import Outcome
 from trainshed.jobs.finish.evidence import gather
 from trainshed.store.logs import LogStore
@@ -96,7 +96,7 @@ def _diagnosed(
     job: Job, outcome: Outcome, logs: LogStore, workspace: Workspace, access: HostAccess
 ) -> list[Finding]:
     failure = outcome.failure
-    if job.spec.kind is JobKind.ENDPOINT and not failure:
+    if kind_of(job.spec).is_service and not failure:
         return []  # its log has every bad request that it was ever sent
     ending = FinalStatus.COMPLETED if outcome.reason is EndReason.COMPLETED else FinalStatus.STOPPED
     reasons = [_TIME_LIMITS[outcome.reason]] if outcome.reason in _TIME_LIMITS else []

@@ -13,9 +13,9 @@ from trainshed.backends.base import AttemptHandle
 from trainshed.core.events import Event, EventRecord, Fault, Stage, StopReason
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job
-from trainshed.core.spec import JobKind
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.helpers import error as error_finding
+from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs import state_machine
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.finish.failure_reason import FAILURE_REASON_LIMIT
@@ -106,7 +106,7 @@ def _record_failure(
     ended_by_itself = [exit_ for exit_ in attempt.exits if not exit_.stopped_for]
     if not (attempt.upload_only or len(ended_by_itself) == len(job.spec.hosts)):
         faults.append(Fault(Stage.SETUP, summary, fix=_FIX))  # so no upload makes it Completed
-    if workspace.plan.exists() and job.spec.kind is not JobKind.ENDPOINT:
+    if workspace.plan.exists() and not kind_of(job.spec).is_service:
         faults.append(Fault(Stage.UPLOAD, "the server met an error"))
         command = f"trainshed retry-upload {job.spec.name}"
         fix += f" The job's disk is kept; to upload from it, run: {command}"

@@ -6,18 +6,17 @@ from itertools import count
 
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
-from trainshed.core.spec import JobKind, JobSpec, S3Location, S3Source
+from trainshed.core.spec import JobSpec, S3Location, S3Source
+from trainshed.job_kinds.registry import kind_of
+from trainshed.job_kinds.training.kind import ARCHIVES, UNCOMPRESSED_FOLDERS
 from trainshed.jobs.errors import BadRequest
 from trainshed.store.objects.objects import ObjectStore, as_file
 from trainshed.store.objects.types import NoSuchBucket, ObjectFile, StoredObject
 
-_ARCHIVES = ("model.tar.gz", "output.tar.gz")
-_UNCOMPRESSED_FOLDERS = ("model/", "output/")
-
 
 def results_of(job: Job, objects: ObjectStore) -> Iterator[ObjectFile]:
     """Lists the objects that the job produced, without others that share their folders."""
-    for folder in job.spec.result_folders:
+    for folder in kind_of(job.spec).result_folders(job.spec):
         with suppress(NoSuchBucket):
             found = objects.scan(folder.bucket, (folder / "").key)
             yield from (as_file(each) for each in found if is_result_of(job, each, objects))
@@ -26,15 +25,10 @@ def results_of(job: Job, objects: ObjectStore) -> Iterator[ObjectFile]:
 def is_result_of(job: Job, stored: StoredObject, objects: ObjectStore) -> bool:
     """Says whether the job produced this object."""
     spec, uri = job.spec, str(S3Location(stored.bucket, stored.key))
-    if not any(uri.startswith(str(folder / "")) for folder in spec.result_folders):
+    if not kind_of(spec).is_result(spec, uri):
         return False
     # A real bucket's times come from another clock.
-    if not objects.is_remote(stored.bucket) and stored.modified.timestamp() < job.state.created:
-        return False
-    if spec.kind is not JobKind.TRAINING:
-        return True
-    name = uri.removeprefix(str(spec.output / ""))
-    return name in _ARCHIVES if spec.compress_output else name.startswith(_UNCOMPRESSED_FOLDERS)
+    return objects.is_remote(stored.bucket) or stored.modified.timestamp() >= job.state.created
 
 
 def job_folder(spec: JobSpec) -> S3Location:
@@ -71,7 +65,7 @@ def set_aside_earlier_results(spec: JobSpec, objects: ObjectStore) -> list[str]:
 def _earlier_results(spec: JobSpec, objects: ObjectStore) -> dict[S3Location, list[str]]:
     """Lists the keys that are in the job's way, by the folder with its name that they are in."""
     own = job_folder(spec)
-    names = _ARCHIVES if spec.compress_output else _UNCOMPRESSED_FOLDERS
+    names = ARCHIVES if spec.compress_output else UNCOMPRESSED_FOLDERS
     places = [(own, spec.output / name) for name in names]
     if spec.hyperparameters.get("model_dir", "").strip('"') == str(own / "model"):
         places.append((own, own / "model/"))  # the TensorFlow estimator's default

@@ -110,9 +110,8 @@ class _Planner:
             return spec.command
         if spec.command:
             return [*image.entry_point, *spec.command]
-        if spec.kind is JobKind.PROCESSING:
-            return [*image.entry_point, *image.arguments]
-        return [*image.entry_point, "serve" if spec.serving else "train"]
+        argument = kind_of(spec).image_argument
+        return [*image.entry_point, *([argument] if argument else image.arguments)]
 
     def _grace_seconds(self) -> float:
         usual = self._facts.config.limits.stop_grace_seconds
