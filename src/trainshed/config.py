@@ -26,6 +26,8 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RuntimeMapping(Section, frozen=True):
+    """Maps an image to an interpreter, a saved archive or a pull from its registry."""
+
     python: str | None = None
     archive: str | None = None
     pull: bool = False
@@ -44,6 +46,8 @@ class Kms(Section, frozen=True):
 
 
 class BucketSource(Section, frozen=True):
+    """Names the folder, or the real S3 and its credentials, behind an external bucket."""
+
     folder: str | None = None
     follow_links_into: tuple[str, ...] = ()
     profile: str | None = None

@@ -77,7 +77,10 @@ class SourceFolder:
     def pack(
         self, archive: IO[bytes], links: Mapping[str, str], earlier: tarfile.TarFile | None = None
     ) -> list[str]:
-        """What `earlier` has at its top, and this folder lacks, is kept. Returns those names."""
+        """Writes the code's archive.
+
+        It keeps what `earlier` has at its top and this folder lacks, and returns those names.
+        """
         kept: dict[str, None] = {}
         with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, dereference=True) as tar:
             for name in self.files:

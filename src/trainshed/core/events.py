@@ -122,7 +122,7 @@ class HostExited(Struct, tag="exited", kw_only=True):
     host: str
     code: int | None
     signal: int | None
-    failing_since: float  # its first recent traceback, the breach, or else the exit itself
+    failing_since: float  # its first recent traceback, its exceeding a limit, or else its exit
     stopped_for: StopReason | None = None  # set only when we signalled it
     limit_exceeded: LimitExceeded | None = field(default=None, name="breach")
     launcher_reported: bool = True  # False: the sandbox or the launcher itself broke

@@ -1,4 +1,4 @@
-"""All that is known about a job, whether it ran here or is only a pasted log."""
+"""Holds all that is known about a job, whether it ran here or is only a pasted log."""
 
 from enum import Enum, auto
 
@@ -10,7 +10,7 @@ from trainshed.core.instances import InstanceType
 
 
 class ParsedException(Struct):
-    """An exception or, with no type, a line that isn't part of one."""
+    """Holds an exception or, with no type, a line that isn't part of one."""
 
     type: str
     message: str
@@ -30,7 +30,7 @@ class IncidentKind(Enum):
 
 
 class Incident(Struct):
-    """Something in the log that may be what went wrong."""
+    """Holds something in the log that may be what went wrong."""
 
     kind: IncidentKind
     chain: list[ParsedException]  # in the order raised
@@ -43,7 +43,7 @@ class Incident(Struct):
 
     @property
     def uncaught(self) -> bool:
-        """A caught exception's traceback starts where it was caught, not at the program's top."""
+        """Says whether the traceback starts at the program's top, as a caught one's doesn't."""
         outermost = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap")
         return any(frame.function in outermost for frame in self.chain[-1].frames[:3])
 
@@ -56,7 +56,7 @@ class FinalStatus(Enum):
 
 
 class JobSettings(Struct):
-    """What the job asked for, as far as it is known."""
+    """Holds what the job asked for, as far as it is known."""
 
     instance_type: str | None = None
     gpus: int | None = None
@@ -71,7 +71,7 @@ class JobSettings(Struct):
 
 
 class Lookup(Struct):
-    """What the hosts' disks held at a path that the job couldn't find."""
+    """Records what the hosts' disks held at a path that the job couldn't find."""
 
     path: str
     present_on: list[str]
@@ -81,7 +81,7 @@ class Lookup(Struct):
 
 
 class LocalRunFacts(Struct, kw_only=True):
-    """What is known only of a job that ran here."""
+    """Holds what is known only of a job that ran here."""
 
     failure: HostExited | None = None  # the first
     instance: InstanceType | None = None  # that host's, after the config's overrides
@@ -93,7 +93,7 @@ class LocalRunFacts(Struct, kw_only=True):
 
 
 class JobTraits(Struct, frozen=True):
-    """What decides how a fix is worded. A log alone is taken to be a training job's."""
+    """Holds what decides how a fix is worded. A log alone is taken to be a training job's."""
 
     serves: bool = False  # it runs a model's server, as an endpoint or a transform job does
     input_fix: str = ""  # replaces the advice to read from a channel, which only training has
@@ -109,6 +109,6 @@ class Evidence(Struct):
     losses: list[str] = []  # the last lines that report a training loss
     text: str = ""  # the cleaned log, for context
     own_findings: list[Finding] = []  # what trainshed has already written in the log
-    peak_percent: dict[str, float] = {}  # by CloudWatch's name for the meter
+    peak_percent: dict[str, float] = {}  # by CloudWatch's name for the metric
     local: LocalRunFacts | None = None
     job: JobTraits = JobTraits()

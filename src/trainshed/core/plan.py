@@ -46,7 +46,7 @@ class PipeInput(Struct, frozen=True, tag="pipe"):
 
 
 class HostInputs(Struct):
-    """The channels of one host."""
+    """Lists the channels of one host."""
 
     channels: list[FolderInput | PipeInput] = []
     mounts: list[Mount] = []
@@ -55,7 +55,7 @@ class HostInputs(Struct):
 
 
 class Staged(Struct, frozen=True):
-    """Where an attempt's inputs are, once they have been put in its workspace."""
+    """Says where an attempt's inputs are, once they have been put in its workspace."""
 
     hosts: dict[str, HostInputs]
     code_archive: str | None

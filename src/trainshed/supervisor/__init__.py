@@ -1,1 +1,1 @@
-"""The detached process that owns one attempt of one job on one machine."""
+"""Runs one attempt of one job on one machine, as a detached process."""

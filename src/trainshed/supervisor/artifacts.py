@@ -35,7 +35,7 @@ _KINDS = {
 
 
 class ArtifactMember(NamedTuple):
-    """A file, folder or link that a host left."""
+    """Describes a file, folder or link that a host left."""
 
     host: str
     root: Path  # the folder that is archived

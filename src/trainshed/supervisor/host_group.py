@@ -26,7 +26,7 @@ class SupervisorStopped(Exception):
 
 
 class _Hurry:
-    """The message that cuts a stop's grace period short."""
+    """Tells the group to cut a stop's grace period short."""
 
 
 _Message = StopReason | _Hurry | HostExited | Exception

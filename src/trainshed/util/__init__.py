@@ -1,1 +1,1 @@
-"""Small helpers that know nothing about jobs."""
+"""Holds small helpers that know nothing about jobs."""

@@ -11,6 +11,7 @@ from trainshed.aws_protocol.errors import AwsError
 from trainshed.aws_protocol.service import Handler, Reply, Request, Service
 from trainshed.core.errors import UserError
 from trainshed.core.spec import JobKind
+from trainshed.injected._trainshed.aws_messages import ALREADY_EXISTS, NOT_FOUND
 from trainshed.job_kinds.requests import job_arn
 from trainshed.jobs.ownership import NotOwner
 from trainshed.resources.experiments import TITLES
@@ -84,7 +85,7 @@ def _not_found(kind: str, name: str) -> AwsError:
         return invalid(f"{kind.title().replace('-', '')} {name} does not exist.")
     if kind == JobKind.TUNING:
         return AwsError("ResourceNotFound", f"Can't find a tuning job with the name {name}.")
-    return invalid(f'Could not find {kind.replace("-config", " configuration")} "{name}".')
+    return invalid(f'{NOT_FOUND} {kind.replace("-config", " configuration")} "{name}".')
 
 
 def _name_taken(operation: str, name: str) -> AwsError:
@@ -92,9 +93,7 @@ def _name_taken(operation: str, name: str) -> AwsError:
     if what.startswith("model package"):
         return invalid(f"{what.title()} already exists: {name}.")
     if not what.endswith("job"):
-        return invalid(
-            f'Cannot create already existing {what.replace("config", "configuration")} "{name}".'
-        )
+        return invalid(f'{ALREADY_EXISTS} {what.replace("config", "configuration")} "{name}".')
     return AwsError(
         "ResourceInUse",
         f"{what.capitalize()} names must be unique within an AWS account and region, and a "

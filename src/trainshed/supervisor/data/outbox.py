@@ -20,7 +20,7 @@ from trainshed.util.full_disk import is_disk_full
 
 
 class Version(NamedTuple):
-    """What changes when a file's content does."""
+    """Holds the parts of a file's status that change when its content does."""
 
     inode: int
     size: int
@@ -32,7 +32,7 @@ class Version(NamedTuple):
 
 
 class HandOver(Struct):
-    """The files of a synced folder that are still to be sent after its hosts have ended."""
+    """Lists the files of a synced folder that are still to be sent after its hosts have ended."""
 
     folder: SyncedFolder
     files: list[tuple[str, str]]  # a host, and a path in its folder

@@ -49,7 +49,7 @@ class ResourceMonitor:
             thread.start()
 
     def finish(self) -> LimitExceeded | None:
-        """Returns a breach of the volume that came too late to be seen while the host ran."""
+        """Stops watching, and returns an overrun of the volume that came too late to be seen."""
         self._done.set()
         for thread in self._threads:
             thread.join()

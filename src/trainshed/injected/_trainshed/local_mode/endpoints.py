@@ -8,6 +8,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..aws_messages import NOT_FOUND
 from . import STARTED
 from .file_transfer import FileTransfer
 from .models import create_model
@@ -148,5 +149,5 @@ def _delete(call: Any, **name: str) -> None:
     try:
         call(**name)
     except ClientError as error:
-        if "Could not find" not in str(error):  # else someone else has deleted it
+        if not error.response["Error"]["Message"].startswith(NOT_FOUND):
             raise

@@ -11,6 +11,8 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
+from ..aws_messages import ALREADY_EXISTS
+
 # Local mode gives a container the user's own rights, so the role is often a dummy.
 ROLE = "arn:aws:iam::123456789012:role/LocalMode"
 MAX_NAME = 63
@@ -56,7 +58,7 @@ def create_with_free_name(wanted: str, create: "Callable[[str], object]") -> str
 
 
 def _is_taken(error: Any) -> bool:
-    return bool(error["Code"] == "ResourceInUse" or "create already existing" in error["Message"])
+    return bool(error["Code"] == "ResourceInUse" or error["Message"].startswith(ALREADY_EXISTS))
 
 
 def local_type(instance_type: str) -> str:
