@@ -112,6 +112,9 @@ def test_a_long_log_is_windowed_searched_coloured_and_folded(page, trainer):
     assert in_sight < 50
     page.keyboard.press("PageDown")
     expect(rows.first.locator(".number")).to_have_text(str(in_sight))
+    for key in ("End", "Home", "ArrowDown"):  # with no pause between them
+        page.keyboard.press(key)
+    expect(rows.first.locator(".number")).to_have_text("2")
     page.keyboard.press("/")
     page.keyboard.type("LINE 123456")
     expect(rows).to_have_text([re.compile("line 123456$")])

@@ -17,9 +17,11 @@ export class LogView {
     this.view.classList.add("virtual");
     this.view.addEventListener("scroll", () => this.scrolled());
     // In a very long log a pixel is more than a row, so keys and the wheel move by rows themselves.
+    // Home and End do too: the browser animates them, which would race with a reply or another key.
     this.view.addEventListener("keydown", (event) => {
       const page = this.inSight - 1;
-      this.move(event, { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page }[event.key]);
+      const rows = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+      this.move(event, rows[event.key]);
     });
     this.view.addEventListener("wheel", (event) => {
       if (this.window.total * ROW_PX > TALLEST_PX) this.move(event, Math.round(event.deltaY / ROW_PX));
