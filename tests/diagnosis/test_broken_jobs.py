@@ -16,7 +16,7 @@ SMALL = '[instance_types."ml.t3.medium"]\nmemory = "256MiB"\n[limits]\nstall_sec
 ON_SMALL = {"ResourceConfig": {"InstanceType": "ml.t3.medium"}}
 TWO = {"ResourceConfig": {"InstanceCount": 2}}
 DDP = {**TWO, "HyperParameters": {"sagemaker_torch_distributed_enabled": "true"}}
-SAVE = "\nPath('/opt/ml/model/weights').touch()"
+SAVE = "\nPath('/opt/ml/model/weights').write_text('trained')"
 TORCH = """\
 import torch, torch.distributed as dist
 from torch import nn
@@ -94,7 +94,7 @@ CASES = [
                 "run.sh": cleandoc("""
                     #!/bin/bash
                     set -e
-                    touch /opt/ml/model/weights
+                    echo trained > /opt/ml/model/weights
                 """)
             }
         },
