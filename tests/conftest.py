@@ -23,12 +23,16 @@ def pytest_sessionstart():
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        # One worker takes a whole file, or each would start the servers that the file shares.
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
         if item.get_closest_marker("heavy"):
             item.add_marker(pytest.mark.timeout(3600))
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def session_cluster():
+    """The cluster of `--ray`."""
     with ray_cluster() as started:
         yield started
 
@@ -36,7 +40,7 @@ def cluster():
 @pytest.fixture(scope="session")
 def make_server(request, tmp_path_factory):
     if request.config.getoption("ray"):
-        return request.getfixturevalue("cluster").server
+        return request.getfixturevalue("session_cluster").server
     return lambda config="", **options: Server(tmp_path_factory.mktemp("home"), config, **options)
 
 

@@ -1,5 +1,5 @@
 import pytest
-from support.cluster import await_nodes
+from support.cluster import await_nodes, ray_cluster
 from support.jobs import Trainer
 
 # A worker holds one host of the usual type, or the second of these beside either.
@@ -18,7 +18,14 @@ cache = "3MB"
 """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
+def cluster():
+    """Stops after this package's tests, since Ray keeps a processor busy even when it is idle."""
+    with ray_cluster() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
 def make_server(cluster):
     return lambda config="", **options: cluster.server(CONFIG + config, **options)
 

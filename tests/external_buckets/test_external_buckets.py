@@ -123,7 +123,8 @@ endpoint = "{url}"
 [buckets.folder]
 folder = "{folder}/files"
 """
-    server = Server(folder / "home", config, {"AWS_CONFIG_FILE": str(folder / "aws")}).start()
+    variables = {"AWS_CONFIG_FILE": str(folder / "aws")}
+    server = Server(folder / "home", config, variables, shared=["tools"]).start()
     yield server
     server.close()
 

@@ -79,7 +79,7 @@ class Node:
         script = f"""
             mount -t tmpfs tmpfs {self.cluster.servers}
             {BIN}/ray start {role} --node-ip-address {self.address} --disable-usage-stats \\
-                --object-store-memory 80000000 {" ".join(options)}
+                --include-log-monitor false --object-store-memory 80000000 {" ".join(options)}
         """
         with (self.home / "ray.log").open("w") as log:
             self.processes.run(script, env=environment, stdout=log, stderr=log)

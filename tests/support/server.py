@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from functools import cache
@@ -21,12 +22,35 @@ CACHE = REPOSITORY / ".cache"
 # Images that contain this run in the tests' own environment, with nothing to build.
 MAPPED_RUNTIME = f'[runtimes."*mapped*"]\npython = "{sys.executable}"\n'
 
+_SESSION_LOCK = threading.Lock()
+
+
+@cache
+def _session():
+    return boto3.Session()
+
+
+def new_client(service, url, keys, region="us-east-1", **config):
+    """Makes a client that never retries. All share a session, which reads each model only once."""
+    access_key, secret_key = keys
+    with _SESSION_LOCK:
+        return _session().client(
+            service,
+            region,
+            endpoint_url=url,
+            aws_access_key_id=access_key,
+            aws_secret_access_key=secret_key,
+            config=Config(**{"retries": {"total_max_attempts": 1}} | config),
+        )
+
 
 def wait_for(condition, timeout=120):
-    deadline = time.monotonic() + timeout
+    """Returns the condition's first true result. It asks less often the longer it has waited."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < timeout, "the condition never came true"
+        time.sleep(min(0.04 + waited / 20, 0.3))
     return result
 
 
@@ -104,12 +128,13 @@ class Server:
 
     @cache  # noqa: B019
     def client(self, service, *keys):
-        keys = keys or (self.access_key, self.secret_key)
-        return boto3.Session(*keys, region_name="us-east-1").client(
-            service, endpoint_url=self.url, config=Config(retries={"total_max_attempts": 1})
-        )
+        return new_client(service, self.url, keys or (self.access_key, self.secret_key))
 
     def cli(self, *arguments, check=True, environment=None, **options):
+        frees_runtimes = arguments[:1] == ("gc",) and "--all" in arguments
+        assert not (frees_runtimes and (self.home / "runtimes").is_symlink()), (
+            "it would delete the runtimes that other tests use; pass shared=['tools']"
+        )
         result = subprocess.run(
             [*self.wrapper_for_commands, TRAINSHED, *map(str, arguments)],
             env=self.base_environment | (environment or {}),

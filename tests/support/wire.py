@@ -6,10 +6,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import boto3
 import pytest
-from botocore.config import Config
 from botocore.exceptions import ClientError
+from support.server import new_client
 
 from trainshed.aws_protocol.auth.signing import sign_headers
 
@@ -36,11 +35,8 @@ def refused(code, saying=""):
 
 
 def client(server, service, region="us-east-1", access_key=None, secret_key=None, **config):
-    session = boto3.Session(
-        access_key or server.access_key, secret_key or server.secret_key, region_name=region
-    )
-    config = Config(**{"retries": {"total_max_attempts": 1}} | config)
-    return session.client(service, endpoint_url=server.url, config=config)
+    keys = (access_key or server.access_key, secret_key or server.secret_key)
+    return new_client(service, server.url, keys, region, **config)
 
 
 def signed(server, method, path, headers=None, body=b"", service="s3"):

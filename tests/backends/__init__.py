@@ -1,0 +1,1 @@
+"""A package, so that pytest ends its `scope="package"` fixtures after its last test."""
