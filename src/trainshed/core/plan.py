@@ -135,7 +135,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     code_archive: str | None
     requirements_cache: str | None  # None: each host installs its own, if it has any
     hidden_paths: list[str]  # out of sight even when they lie under a system folder
-    endpoint: str | None  # our API as the job sees it; None when isolated
+    api_url: str | None = field(name="endpoint")  # as the job sees it; None when isolated
     forwards: list[PortForward]
     internet: bool
     synced_folders: list[SyncedFolder]

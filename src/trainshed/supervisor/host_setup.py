@@ -227,10 +227,10 @@ class HostSetup:
             environment |= {"HOSTNAME": self._host.name, "TAR_OPTIONS": "--no-same-owner"}
         else:
             environment["TMPDIR"] = self._container_path("/tmp")
-        if self._plan.endpoint:
+        if self._plan.api_url:
             rules = self.folder.outside(BOTOCORE_DATA) / STS_RULES_FILE
             rules.parent.mkdir(parents=True)
-            rules.write_text(sts_rules(self._plan.endpoint))
+            rules.write_text(sts_rules(self._plan.api_url))
             environment["AWS_DATA_PATH"] = self._container_path(BOTOCORE_DATA)
         environment |= self._plan.runtime.environment | proxy | self._host.environment
         if self._plan.runtime.image and self._host.gpus:

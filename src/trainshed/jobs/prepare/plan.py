@@ -74,7 +74,7 @@ class _Planner:
             code_archive=None if facts.runtime.image else facts.staged.code_archive,
             requirements_cache=self._requirements_cache(),
             hidden_paths=list(map(str, facts.surroundings.private_folders)),
-            endpoint=None if spec.network_isolation else self._api_url,
+            api_url=None if spec.network_isolation else self._api_url,
             forwards=[] if spec.network_isolation else self._forwards(),
             internet=self._internet,
             synced_folders=spec.synced_folders,
