@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,8 @@ class Check:
 
 
 def examine(home: Home) -> list[Check]:
+    if sys.platform != "linux":
+        return [Check("machine", "missing", "The server needs Linux.", "use WSL2 or a Linux VM")]
     home.create()
     try:
         config = load_config(home.config)

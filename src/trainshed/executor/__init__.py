@@ -1,1 +1,1 @@
-"""Where supervisors run."""
+"""Starts, finds and looks into the supervisors on this machine, and probes what it can do."""

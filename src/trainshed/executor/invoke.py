@@ -1,4 +1,4 @@
-"""One request to the model of an endpoint's instance on this machine."""
+"""Sends requests to the model of an endpoint's instance on this machine."""
 
 import http.client
 import os
@@ -15,8 +15,9 @@ from trainshed.util.units import MIB
 
 INVOCATION_SECONDS = 60
 MAX_REPLY_BYTES = 6 * MIB
-NO_ANSWER = 0
+NO_ANSWER = 0  # the status of a request that got no response
 
+# Connections to use again, by workspace.
 _idle: dict[Path, list[http.client.HTTPConnection]] = {}
 
 
@@ -32,6 +33,7 @@ class InvokeResponse(Struct, frozen=True):
 
 
 def invoke(workspace: Workspace, invocation: InvokeRequest) -> InvokeResponse:
+    """Posts to the model's /invocations. A failure comes back as a response, and isn't raised."""
     connection = None
     try:
         connection = _idle_connection(workspace) or _new_connection(workspace)
@@ -77,6 +79,7 @@ def _idle_connection(workspace: Workspace) -> http.client.HTTPConnection | None:
 
 
 def _new_connection(workspace: Workspace) -> http.client.HTTPConnection:
+    """Gets a connection from the supervisor, since the model is in a network namespace."""
     folder = os.open(workspace.path, os.O_RDONLY)
     try:
         with socket.socket(socket.AF_UNIX) as invoke_socket:
@@ -86,7 +89,7 @@ def _new_connection(workspace: Workspace) -> http.client.HTTPConnection:
         os.close(folder)
     if not fds:
         raise ConnectionRefusedError
-    line = socket.socket(fileno=fds[0])
-    line.set_inheritable(False)
-    line.settimeout(INVOCATION_SECONDS)
-    return over(line)
+    connected = socket.socket(fileno=fds[0])
+    connected.set_inheritable(False)
+    connected.settimeout(INVOCATION_SECONDS)
+    return over(connected)

@@ -1,6 +1,6 @@
-"""Supervisors as detached processes on this machine.
+"""Runs supervisors as detached processes on this machine.
 
-Two FIFOs stand in for a process id, which a reboot would give to something else. A supervisor
+Two FIFOs take the place of a process id, which a reboot would give to something else. A supervisor
 holds both open for as long as it lives.
 """
 
@@ -26,32 +26,35 @@ from trainshed.executor.sandbox_probe import SandboxProbe
 from trainshed.store.layout import Home
 from trainshed.supervisor.packing_cutoff import HURRY
 
-PROMPT_SECONDS, GATHERING_SECONDS = 3, 0.25
+PROMPT_SECONDS = 3  # for this long, a new attempt's events are read as soon as they come
+GATHERING_SECONDS = 0.25
 
 
 class LocalAttemptHandle:
+    """Follows and signals one supervisor on this machine, through its two FIFOs."""
+
     node_event_logs: Sequence[Path] = ()
 
     def __init__(self, workspace: Workspace, process: subprocess.Popen[bytes] | None) -> None:
         self._workspace = workspace
         self._process = process
         self._notify_fifo = os.open(workspace.notify_fifo, os.O_RDONLY | os.O_NONBLOCK)
-        self._began = self._rang = time.monotonic()
+        self._began = self._notified = time.monotonic()
 
     def wait(self) -> bool:
         self._let_events_gather()
-        alive = self._await_bell()
-        self._rang = time.monotonic()
+        alive = self._await_notification()
+        self._notified = time.monotonic()
         return alive
 
     def _let_events_gather(self) -> None:
-        """Each commit syncs the disk twice, which is too dear for every line of a chatty job."""
-        if self._rang - self._began > PROMPT_SECONDS:
+        """Waits a moment, since a commit for every line of a job would sync the disk too often."""
+        if self._notified - self._began > PROMPT_SECONDS:
             gone = select.poll()
             gone.register(self._notify_fifo, select.POLLHUP)
-            gone.poll(1000 * max(self._rang + GATHERING_SECONDS - time.monotonic(), 0))
+            gone.poll(1000 * max(self._notified + GATHERING_SECONDS - time.monotonic(), 0))
 
-    def _await_bell(self) -> bool:
+    def _await_notification(self) -> bool:
         ready = select.poll()
         ready.register(self._notify_fifo)
         while True:
@@ -92,6 +95,8 @@ class LocalAttemptHandle:
 
 
 class LocalExecutor:
+    """Starts and finds supervisors. With `prefork`, it keeps one started ahead of its job."""
+
     def __init__(self, home: Home, prefork: bool = False) -> None:
         self._work = home.work
         self._supervisor_pool = SupervisorPool(home.work) if prefork else None
@@ -110,6 +115,7 @@ class LocalExecutor:
         return self._probe.sandbox_capabilities(settings, progress, cancelled)
 
     def start(self, workspace: Workspace, plan: Plan) -> LocalAttemptHandle:
+        """Writes the plan into the workspace, and starts a supervisor on it."""
         # A plan that was read back, to upload its results, may date from before an upgrade.
         workspace.plan.write_bytes(json.encode(structs.replace(plan, version=PLAN_VERSION)))
         fds = []
@@ -145,6 +151,7 @@ class LocalExecutor:
         return self.start(workspace, plan)
 
     def find(self, workspace: Workspace) -> LocalAttemptHandle | None:
+        """Finds the workspace's supervisor, alive or not. Returns None if none ever ran."""
         if not workspace.notify_fifo.exists():
             return None
         handle = LocalAttemptHandle(workspace, None)

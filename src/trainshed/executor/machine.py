@@ -1,4 +1,4 @@
-"""This machine's processors, memory and GPUs."""
+"""Finds this machine's processors, memory and GPUs."""
 
 import os
 from contextlib import suppress
@@ -12,8 +12,7 @@ from trainshed.executor.base import Machine
 
 @cache
 def this_machine() -> Machine:
-    affinity = getattr(os, "sched_getaffinity", None)
-    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0))
     return Machine(cpus, psutil.virtual_memory().total, _allowed(_gpus()))
 
 
@@ -35,7 +34,7 @@ def _gpus() -> list[Gpu]:
 
 
 def _allowed(gpus: list[Gpu]) -> list[Gpu]:
-    """The server's own CUDA_VISIBLE_DEVICES says which GPUs it may hand out."""
+    """Returns the GPUs that our own CUDA_VISIBLE_DEVICES lets us hand out."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return gpus

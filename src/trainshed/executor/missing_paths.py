@@ -12,13 +12,14 @@ from trainshed.core.spec import ML_ROOT
 from trainshed.core.workspace import Workspace
 from trainshed.util.file_trees import walk_path
 
-SHOWN_ENTRIES, SEARCHED_FILES = 8, 20_000
+SHOWN_ENTRIES = 8
+SEARCHED_FILES = 20_000
 LONGEST_PATH = 4096  # no program can have meant a longer one
 DATA = f"{ML_ROOT}/input/data"
 
 
 class HostDisk:
-    """A host's files under the names that the job had for them."""
+    """Finds a host's files by the paths that the job had for them."""
 
     def __init__(self, plan: HostPlan, workspace: Workspace) -> None:
         channels = [channel for channel in plan.inputs if isinstance(channel, FolderInput)]
@@ -46,6 +47,7 @@ class HostDisk:
 
 
 def look_up(path: str, cwd: str, host: str, disks: dict[str, HostDisk]) -> Lookup:
+    """Says which hosts have the path, and what is near it or like it on `host`."""
     wanted = PurePosixPath(os.path.normpath(os.path.join(cwd, path.replace("\0", ""))))
     lookup = Lookup(path, [name for name, disk in disks.items() if disk.find(wanted)])
     if (disk := disks.get(host)) is None:  # it is on another node

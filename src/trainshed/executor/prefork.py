@@ -1,4 +1,4 @@
-"""Supervisors that wait to be told their job. Python's start is a third of a job's."""
+"""Starts supervisors before their jobs come, since Python's start is a third of a job's."""
 
 import socket
 import subprocess
@@ -12,12 +12,12 @@ REPLACE_SECONDS = 1  # so that it doesn't compete with the job that took the las
 
 
 class IdleSupervisor:
-    """It exits unused when its line closes, as that does if we die."""
+    """A supervisor that waits on a socket for its job, and exits unused if we die first."""
 
     def __init__(
         self, work: Path, log: int = subprocess.DEVNULL, inherited: Sequence[int] = ()
     ) -> None:
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "trainshed.supervisor", work],
@@ -30,10 +30,10 @@ class IdleSupervisor:
             )
 
     def assign(self, workspace: Path, fds: Sequence[int]) -> subprocess.Popen[bytes]:
-        """Raises ConnectionError if it has died."""
-        with self._line:
+        """Gives it a workspace, its FIFOs and its log. Raises ConnectionError if it has died."""
+        with self._socket:
             try:
-                socket.send_fds(self._line, [bytes(workspace)], fds)
+                socket.send_fds(self._socket, [bytes(workspace)], fds)
             except ConnectionError:
                 self._process.wait()
                 raise
@@ -47,13 +47,15 @@ class SupervisorPool:
         self._work = work
         self._lock = threading.Lock()
         self._ready: IdleSupervisor | None = None
-        self._coming = False
+        self._replacing = False
 
     def assign(self, workspace: Path, fds: Sequence[int]) -> subprocess.Popen[bytes] | None:
+        """Gives the job to the idle supervisor. Returns None if none is ready."""
         with self._lock:
             ready, self._ready = self._ready, None
-            if not self._coming:
-                self._coming, timer = True, threading.Timer(REPLACE_SECONDS, self._replace)
+            if not self._replacing:
+                self._replacing = True
+                timer = threading.Timer(REPLACE_SECONDS, self._replace)
                 timer.daemon = True
                 timer.start()
         with suppress(ConnectionError):
@@ -62,5 +64,5 @@ class SupervisorPool:
 
     def _replace(self) -> None:
         with self._lock, suppress(OSError):  # the next job will meet that too, and report it
-            self._coming = False
+            self._replacing = False
             self._ready = IdleSupervisor(self._work)

@@ -40,7 +40,7 @@ _SWITCHES = {
 
 
 class SandboxProbe:
-    """Remembers what works, and tries again what leaves no sandbox, since that may pass."""
+    """Probes the sandbox. A failure that leaves none is probed again, since it may pass."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -53,8 +53,6 @@ class SandboxProbe:
         """Says why there can be no sandbox, as far as that shows without fetching anything."""
         if settings.mode == "off":
             return _switched_off(NO_SANDBOX, settings)
-        if sys.platform != "linux":
-            return SandboxLimitation("it needs Linux", NO_SANDBOX, "run trainshed in a Linux VM.")
         if error := self._probe():
             return SandboxLimitation(
                 f"namespaces are refused ({error})", NO_SANDBOX, _namespace_fix()
@@ -88,7 +86,7 @@ class SandboxProbe:
         return SandboxCapabilities(bubblewrap, not limitation, slirp), limitation
 
     def warm_up(self) -> None:
-        """Spares the first job the wait."""
+        """Runs the probes now, to spare the first job the wait."""
         with suppress(OSError):  # a full disk, which that job will meet and report
             if self.problem(SandboxConfig()):
                 return
@@ -108,7 +106,7 @@ class SandboxProbe:
         return None
 
     def _probe(self, bubblewrap: str = "", overlay: str = "") -> str | None:
-        """What went wrong, if anything."""
+        """Tries namespaces, and then bubblewrap and overlays if given. Returns any error."""
         with self._lock:
             if (bubblewrap, overlay) not in self._working:
                 self._home.work.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Plain connections in, TLS out. It uses asyncio, since two threads can't share a TLS socket."""
+"""Relays plain connections over TLS, with asyncio since two threads can't share a TLS socket."""
 
 import asyncio
 import socket
@@ -12,7 +12,7 @@ def relay(listener: socket.socket, server: tuple[str, int], tls: ssl.SSLContext)
     async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError):
             far_reader, far_writer = await asyncio.open_connection(*server, ssl=tls)
-            await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+            await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
         writer.close()
 
     async def serve() -> None:
@@ -21,7 +21,7 @@ def relay(listener: socket.socket, server: tuple[str, int], tls: ssl.SSLContext)
     asyncio.run(serve())
 
 
-async def _pour(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     with suppress(OSError):
         while block := await source.read(BLOCK_BYTES):
             sink.write(block)
