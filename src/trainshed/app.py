@@ -6,6 +6,7 @@ from typing import Any
 from trainshed.backends.base import Backend
 from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.local import LocalBackend
+from trainshed.config import CurrentConfig
 from trainshed.controllers.endpoints.controller import EndpointController
 from trainshed.controllers.tuning.controller import TuningController
 from trainshed.core.job import Job
@@ -31,12 +32,14 @@ class App:
     def __init__(
         self,
         store: Store,
+        config: CurrentConfig,
         address: Address,
         executor: LocalExecutor,
         cluster: ClusterBackend | None,
         to_spec: Callable[[dict[str, Any], str], JobSpec],
     ) -> None:
         self.store = store
+        self.config = config
         self.resources = store.resources
         self.address = address
         self.cluster = cluster
@@ -47,7 +50,7 @@ class App:
         )
         queue = Queue(backend.capacity.gpus, backend.capacity.default_max_jobs)
         self.jobs = JobService(
-            JobDependencies(store, backend, address, self.runtimes, queue, self.warm_pools)
+            JobDependencies(store, config, backend, address, self.runtimes, queue, self.warm_pools)
         )
         tidy_after_crash(store)
         self.jobs.recover()

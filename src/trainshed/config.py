@@ -1,5 +1,6 @@
 """Reads `$TRAINSHED_HOME/config.toml`."""
 
+import threading
 import tomllib
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -149,26 +150,39 @@ class Config(Section, frozen=True):
 
 
 class CurrentConfig:
-    """Rereads the config when its file changes. While that is invalid, the last one stands."""
+    """Gives the server the settings in config.toml, which may be edited while it runs.
+
+    While the file is invalid, new work is refused (`for_new_work`), and work that was already
+    accepted goes on with the last valid settings (calling the object).
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._lock = threading.Lock()
         self._stamp: object = None
         self._config = load_config(path)
         self.problem: UserError | None = None
 
     def __call__(self) -> Config:
+        """Returns the last valid settings. It reads the file only if that has changed."""
         stamp = None
         with suppress(OSError):
             status = self._path.stat()
             stamp = status.st_mtime_ns, status.st_size, status.st_ino
-        if stamp != self._stamp:
-            try:
-                self._config, self.problem = load_config(self._path), None
-            except UserError as error:
-                self.problem = error
-            self._stamp = stamp
-        return self._config
+        with self._lock:
+            if stamp != self._stamp:
+                try:
+                    self._config, self.problem = load_config(self._path), None
+                except UserError as error:
+                    self.problem = error
+                self._stamp = stamp
+            return self._config
+
+    def for_new_work(self) -> Config:
+        """Reads the file and returns its settings. Raises UserError if it is invalid."""
+        with self._lock:
+            self._config, self.problem = load_config(self._path), None
+            return self._config
 
 
 def to_table(config: Config) -> dict[str, Any]:

@@ -30,3 +30,12 @@ def test_max_wait_counts_the_time_spent_waiting(new_server):
         "Pending",
         "MaxWaitTimeExceeded",
     ]
+
+
+def test_a_half_edited_config_refuses_new_jobs_and_lets_an_interrupted_one_resume(new_server):
+    trainer = Trainer(new_server())
+    job = trainer.start("sleep_forever()", **SPOT).wait_for_line()
+    trainer.server.configure("[limits]\nmax_runn = 1")
+    assert "unknown key `max_runn`" in trainer.refusal()
+    trainer.server.cli("interrupt", job.name)
+    job.wait_for_line(times=2).stop()

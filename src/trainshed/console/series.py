@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 
-from trainshed.config import load_config
+from trainshed.config import Config
 from trainshed.console.charts import Chart, Points, draw
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
@@ -32,11 +32,10 @@ def metric_chart(name: str, series: dict[str, Points]) -> Chart:
     return draw(name, series, x_shown=lambda number: f"#{number:,.0f}")
 
 
-def usage_charts(store: Store, job: Job) -> list[Chart]:
+def usage_charts(store: Store, config: Config, job: Job) -> list[Chart]:
     """Draws each host's use of memory, disk, CPU and GPU against its instance type's limits."""
     charts = []
     with suppress(UserError):  # the config no longer describes its instance type
-        config = load_config(store.home.config)
         instances = {
             h.name: allocation.instance_type(h.instance_type, config) for h in job.spec.hosts
         }

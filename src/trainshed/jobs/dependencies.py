@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from trainshed.backends.base import Backend
+from trainshed.config import CurrentConfig
 from trainshed.core.errors import Problem
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.warm_pools import WarmPools
@@ -16,6 +17,7 @@ class JobDependencies:
     """Holds what all of a server's runners share. Only code in `jobs/` reads it."""
 
     store: Store
+    config: CurrentConfig
     backend: Backend
     address: Address
     runtimes: Runtimes

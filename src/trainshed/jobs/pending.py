@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from trainshed.backends.base import Reservation
-from trainshed.config import Config, load_config
+from trainshed.config import Config
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job, SecondaryStatus
@@ -47,8 +47,7 @@ def await_turn(
         pending.report(queue.wait_reason(job.id))
         gpus = queue.wait(job.id, min(pending.deadline, time.time() + CONFIG_SECONDS))
         if gpus is None:
-            with suppress(UserError):
-                queue.set_limits(load_config(dependencies.store.home.config).limits)
+            queue.set_limits(dependencies.config().limits)
     reservation = dependencies.backend.reserve(job, config, pending.report)
     if cancelled.is_set():
         raise StartAborted(Outcome(EndReason.STOPPED))

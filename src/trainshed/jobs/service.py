@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from trainshed.backends.base import HostAccess
-from trainshed.config import Config, load_config
+from trainshed.config import Config
 from trainshed.core.errors import Problem
 from trainshed.core.events import StopReason
 from trainshed.core.evidence import Evidence, LocalRunFacts
@@ -51,7 +51,7 @@ class JobService:
 
     def admit(self, spec: JobSpec) -> Config:
         """Raises UserError if the job could never run, and otherwise returns the config it read."""
-        config = load_config(self._home.config)
+        config = self._dependencies.config.for_new_work()
         admission.admit(spec, config, self._dependencies.store.objects)
         if limitation := self._dependencies.backend.sandbox_error(config):
             admission.refuse_if_sandbox_needed(spec, config, limitation)
@@ -192,7 +192,7 @@ class JobService:
             self.await_end(name)
 
     def _run(self, jobs: list[Job]) -> None:
-        config = load_config(self._home.config)
+        config = self._dependencies.config()
         # All are registered before any starts, so that running jobs keep their places.
         for job, runner in [(job, self._register(job)) for job in jobs]:
             runner.start(job, config)

@@ -72,7 +72,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
                 certificate=own_certificate(options),
             )
         write_address(home, address)
-        app = App(store, address, executor, cluster, to_spec)
+        app = App(store, settings, address, executor, cluster, to_spec)
         services = [
             sagemaker.service.bind(app),
             sagemaker.invoke_endpoint.service.bind(app),

@@ -6,7 +6,6 @@ import msgspec
 
 from trainshed.api.internal.router import InternalContext, operation
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.config import load_config
 from trainshed.core.findings import Cause
 from trainshed.diagnosis.helpers import error
 from trainshed.job_kinds.training.spec import to_spec
@@ -19,7 +18,7 @@ from trainshed.preflight.run import PreflightReport
 @operation("CheckJob")
 def check_job(request: Request, context: InternalContext) -> Reply:
     """Returns pre-flight's report on a request, which a dry run has already validated."""
-    config, source = load_config(context.store.home.config), request.get("source")
+    config, source = context.app.config.for_new_work(), request.get("source")
     if source and request.caller.user:
         raise BadRequest(
             "--source is read by the server, so it can't be used from another machine."

@@ -4,7 +4,6 @@ import msgspec
 
 from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.config import load_config
 from trainshed.core.forecast import JobLimits
 from trainshed.forecast import sample_runs
 from trainshed.job_kinds.training.spec import to_spec
@@ -15,7 +14,7 @@ from trainshed.jobs.prepare import allocation
 def describe_limits(request: Request, context: InternalContext) -> Reply:
     """Returns the limits of a request's smallest host, and the other instance types to offer."""
     spec = to_spec(request["request"], request["region"])
-    config = load_config(context.store.home.config)
+    config = context.app.config.for_new_work()
     instances = (allocation.instance_type(host.instance_type, config) for host in spec.hosts)
     instance = min(instances, key=lambda each: each.memory_bytes)
     disk = instance.local_disk_bytes or spec.volume_bytes

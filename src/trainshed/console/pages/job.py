@@ -63,7 +63,7 @@ def job(context: PageContext) -> Response:
             log_view.row_of, logs.read(stream, max(stream.lines - TAIL_LINES, 0), stream.lines)
         ),
         metrics=[series.metric_chart(name, {name: points}) for name, points in metrics.items()],
-        meters=series.usage_charts(store, job),
+        meters=series.usage_charts(store, context.app.config(), job),
         hyperparameters={
             k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
         },

@@ -5,7 +5,6 @@ import time
 from functools import partial
 
 from trainshed.backends.base import AttemptContext, AttemptHandle, Backend, PreparedAttempt
-from trainshed.config import load_config
 from trainshed.core.errors import Problem, UserError
 from trainshed.core.events import Fault, Stage, StopReason
 from trainshed.core.findings import Cause
@@ -54,6 +53,7 @@ class AttemptPreparer:
         stop: StopSignal,
     ) -> None:
         self._dependencies = dependencies
+        self._config = dependencies.config()
         self._job = job
         self._workspace = workspace
         self._writer = writer
@@ -70,7 +70,7 @@ class AttemptPreparer:
 
     def _run_steps(self) -> AttemptHandle:
         dependencies, job, stop = self._dependencies, self._job, self._stop
-        self._config = config = load_config(dependencies.store.home.config)
+        config = self._config
         listings = Listings(dependencies.store, job.spec)
 
         # 1. Check the job. This comes before the queue, so that a doomed job ends at once.
@@ -94,7 +94,12 @@ class AttemptPreparer:
         # 5. Take over the cache of a matching warm pool.
         pool = dependencies.warm_pools.claim(job)
 
-        # 6. Have the back end run `NodePreparer.prepare` on each machine that has hosts.
+        # 6. Have the back end run `NodePreparer.prepare` on each machine that has hosts: in this
+        #    process for the local back end, and in the node agent on a cluster. In order, it
+        #    a. finds out what the sandbox can do there,
+        #    b. builds or fetches the runtime, and whatever else the job's launcher needs,
+        #    c. gathers the remaining facts, and makes the plan from them,
+        #    d. makes the caches that the plan mounts.
         context = AttemptContext(
             job, config, self._workspace, gpus, staged, pool, report, stop.cancelled
         )
