@@ -174,7 +174,7 @@ def test_a_printed_environment_gives_away_neither_secrets_nor_the_jobs_keys(team
 def test_the_control_api_shows_no_secret(team):
     jobs = [team.failed, f"{team.processing}.processing", f"{team.transform}.transform"]
     jobs.append(team.other.control("FindJob", team.endpoint)["name"])
-    operations = ("DescribeJob", "DescribeAsAws", "SummariseJob", "ExplainJob")
+    operations = ("DescribeAsAws", "SummariseJob", "ExplainJob")
     calls = [(operation, job) for operation in operations for job in jobs]
     for call in (*calls, ("ListJobs",), ("DescribeTuning", team.tuning)):
         assert "zork" in str(team.owner.control(*call)), call

@@ -1,4 +1,6 @@
+import json
 import textwrap
+import zipfile
 
 import pytest
 from support.hosting import await_job
@@ -72,6 +74,11 @@ def test_a_failure_is_explained_in_its_own_terms_and_uploads_nothing(trainer, tm
     assert f"{ROOT}/input/a.txt" in explained and "SM_CHANNEL" not in explained
     assert trainer.keys("out") == []
     trainer.server.cli("bundle", name, "-o", tmp_path / "a.zip")
+    with zipfile.ZipFile(tmp_path / "a.zip") as bundle:
+        described = json.loads(bundle.read("job.json"))
+        assert "1 x ml." in bundle.read("report.md").decode()
+    assert described["ProcessingJobStatus"] == "Failed"
+    assert not [member for member in described if member.startswith("Training")]
     assert trainer.server.cli("shell", name, "--", "cat", f"{ROOT}/input/a.txt").stdout == "a"
 
 

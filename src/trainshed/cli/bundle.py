@@ -45,7 +45,7 @@ def write_bundle(
     echoed = [*echoed_settings(printed), *echoed_settings(whole)]
     descriptions = [subject.description, *subject.related]
     mask = Mask([*withheld_settings(descriptions), *echoed], numbered=True)
-    sources = dict(_source(subject)) if fetch_source and subject.description else {}
+    sources = dict(_source(subject.summary["id"])) if fetch_source and subject.summary else {}
     # A withheld value may give away a bucket or a user that is also named elsewhere.
     unmasked = _as_json([descriptions, subject.findings, subject.packages])
     redactor = Redactor([printed, sources, list(sources), unmasked])
@@ -120,6 +120,10 @@ def _report(subject: ExplainInput, mask: Mask, finding_lines: list[str], log: li
         and f"{resources['InstanceCount']} x {resources['InstanceType']}",
         "Volume": "VolumeSizeInGB" in resources and f"{resources['VolumeSizeInGB']} GB",
     }
+    if summary := subject.summary:  # only a training job's description has these members
+        facts["Image"] = mask.text(summary["image"]).rpartition("/")[2]
+        counts = Counter(summary["instance_types"])
+        facts["Instances"] = ", ".join(f"{number} x {name}" for name, number in counts.items())
     for metric in ("MemoryUtilization", "DiskUtilization"):
         peaks = [max(series[metric]) for series in subject.utilization.values() if metric in series]
         facts[f"Highest {metric}"] = f"{max(peaks):.0f}%" if peaks else None
@@ -145,11 +149,11 @@ def _versions() -> list[str]:
     return [f"trainshed {version('trainshed')}", f"{platform.system()} {platform.machine()}"]
 
 
-def _source(subject: ExplainInput) -> Iterator[tuple[str, str]]:
+def _source(job_id: str) -> Iterator[tuple[str, str]]:
     """Yields the job's programs. Other files are left out, since source_dir often holds data."""
     from trainshed.client.remote_job import RemoteJob
 
-    job = RemoteJob.here((subject.description or {})["TrainingJobName"], connect())
+    job = RemoteJob.here(job_id, connect())
     for name, content in job.source_files():
         if name.endswith(".tar.gz"):
             yield from _programs_in(content)

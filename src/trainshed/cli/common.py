@@ -1,9 +1,11 @@
 """Holds the options and server calls that most commands share."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
+
+from trainshed.core.job_summary import JobSummary
 
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
@@ -62,8 +64,9 @@ def endpoint_of(job: str) -> str | None:
     return name if is_instance else None
 
 
-def describe_job(connection: "Connection", name: str) -> dict[str, Any]:
-    return connection.call("trainshed", "DescribeJob", name=name)
+def summarize_job(connection: "Connection", name: str) -> JobSummary:
+    """Returns the server's summary of a job of any kind but tuning."""
+    return cast(JobSummary, connection.call("trainshed", "SummariseJob", name=name))
 
 
 def describe_artifacts(connection: "Connection", job: str) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
-from trainshed.cli.common import describe_job, open_jobs
+from trainshed.cli.common import open_jobs, summarize_job
 from trainshed.cli.tuning import tuning_of
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Finding
+from trainshed.core.job_summary import JobSummary
 from trainshed.diagnosis.parsing.entries import LogEntry, entries
 
 if TYPE_CHECKING:
@@ -30,8 +31,9 @@ class ExplainInput:
     description: dict[str, Any] | None = None
     utilization: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     packages: list[str] = field(default_factory=list)
-    # Descriptions of the other jobs whose settings the findings may quote.
+    # Other records with settings that the findings or the log may quote.
     related: list[dict[str, Any]] = field(default_factory=list)
+    summary: JobSummary | None = None  # of a job on our own server
 
 
 def load_subject(name: str, profile: str | None, region: str | None, in_full: bool) -> ExplainInput:
@@ -52,7 +54,8 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     if tuning := tuning_of(connection, name):
         related = _tuning_settings(connection, name) if in_full else []
         return ExplainInput(*tuning.diagnosis(), related=related)
-    status = describe_job(connection, name)["TrainingJobStatus"]
+    summary = summarize_job(connection, name)
+    status = summary["status"]
     findings, packages = local_findings(connection, name)
     for instance in other_instances:
         known = {finding.summary for finding in findings}
@@ -62,9 +65,10 @@ def load_subject(name: str, profile: str | None, region: str | None, in_full: bo
     from trainshed.client.remote_job import RemoteJob
 
     job = RemoteJob.here(name, connection)
-    related = [describe_job(connection, instance) for instance in other_instances]
+    # The job's own summary has what its request may lack, such as its model's environment.
+    related = [dict(summarize_job(connection, each)) for each in (name, *other_instances)]
     return ExplainInput(
-        findings, status, job.log(), job.description, job.utilization(), packages, related
+        findings, status, job.log(), job.description, job.utilization(), packages, related, summary
     )
 
 

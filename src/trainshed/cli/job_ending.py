@@ -1,13 +1,14 @@
 """Waits for a job to end, and deletes one, for the commands that need to."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from trainshed.cli.common import (
     POLL_SECONDS,
     UNFINISHED,
-    describe_job,
+    summarize_job,
 )
+from trainshed.core.job_summary import JobSummary
 
 if TYPE_CHECKING:
     from trainshed.client.connection import Connection
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
     connection.call("trainshed", "StopJob", name=job, hurry=True)
-    if await_end(connection, job).get("WarmPoolStatus", {}).get("Status") == "Available":
+    if await_end(connection, job)["pool_status"] == "Available":
         release = {"KeepAlivePeriodInSeconds": 0}
         connection.call(
             "sagemaker", "UpdateTrainingJob", TrainingJobName=job, ResourceConfig=release
@@ -25,12 +26,12 @@ def delete_job(connection: "Connection", job: str, artifacts: bool) -> None:
     connection.call("trainshed", "DeleteJob", name=job)
 
 
-def await_end(connection: "Connection", job: str) -> dict[str, Any]:
+def await_end(connection: "Connection", job: str) -> JobSummary:
     from trainshed.cli.output.progress import Progress
 
     with Progress() as progress:
-        while (described := describe_job(connection, job))["TrainingJobStatus"] in UNFINISHED:
-            if described["SecondaryStatus"] == "Uploading":
-                progress(described["SecondaryStatusTransitions"][-1]["StatusMessage"])
+        while (described := summarize_job(connection, job))["status"] in UNFINISHED:
+            if described["secondary_status"] == "Uploading":
+                progress(described["message"])
             time.sleep(POLL_SECONDS)
     return described

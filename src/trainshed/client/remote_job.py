@@ -1,5 +1,6 @@
 """Reads a job, its log and its utilization through AWS's APIs, and changes nothing."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -32,6 +33,8 @@ class RemoteJob:
         self._client = cache(create_client)
         self._group = LOG_GROUP
         self._streams: dict[str, str] = {}  # each with its host
+        self._source_uris: list[str] = []
+        self._lifetime = (datetime.now(UTC), datetime.now(UTC))  # from its creation to its end
         self.description: dict[str, Any] = {}
         self.problems: list[str] = []  # what couldn't be read, though the job itself could
 
@@ -44,6 +47,8 @@ class RemoteJob:
         except (BotoCoreError, ClientError) as error:
             raise UserError(f"Can't read the job {name}: {error}") from error
         del job.description["ResponseMetadata"]
+        ended = job.description.get("TrainingEndTime", datetime.now(UTC))
+        job._lifetime = job.description["CreationTime"], ended
         with job._optional("the log"):
             pages = job._client("logs").get_paginator("describe_log_streams")
             for page in pages.paginate(logGroupName=LOG_GROUP, logStreamNamePrefix=f"{name}/"):
@@ -55,10 +60,15 @@ class RemoteJob:
     def here(cls, name: str, connection: Connection) -> "RemoteJob":
         """Opens a job of any kind on our own server."""
         job = cls(name, lambda service: local_client(connection, service))
-        job.description = connection.call("trainshed", "DescribeJob", name=name)
+        job.description = connection.call("trainshed", "DescribeAsAws", name=name)
+        job.description.pop("Tags", None)  # which AWS's descriptions don't have
         for member in job.description.keys() & {"CreationTime", "TrainingEndTime"}:
             job.description[member] = datetime.fromtimestamp(job.description[member], UTC)
         ours = connection.call("trainshed", "SummariseJob", name=name)
+        created, ended = ours["created"], ours["ended"] or time.time()
+        job._lifetime = datetime.fromtimestamp(created, UTC), datetime.fromtimestamp(ended, UTC)
+        archive = ours["hyperparameters"].get("sagemaker_submit_directory", "").strip('"')
+        job._source_uris = [archive, ours["channels"].get("code", "")]
         job._group = ours["log_group"]
         job._streams = {stream: host for host, stream in ours["log_streams"].items()}
         return job
@@ -73,8 +83,7 @@ class RemoteJob:
 
     def utilization(self) -> dict[str, dict[str, list[float]]]:
         """Returns the highest percentage of each period, by host and CloudWatch metric."""
-        start = self.description["CreationTime"]
-        end = self.description.get("TrainingEndTime", datetime.now(UTC)) + timedelta(minutes=1)
+        start, end = self._lifetime[0], self._lifetime[1] + timedelta(minutes=1)
         period = 60 * (int((end - start).total_seconds()) // 60 // MAX_DATAPOINTS + 1)
         utilization: dict[str, dict[str, list[float]]] = {}
         with self._optional("the resource use"):
@@ -96,17 +105,10 @@ class RemoteJob:
         return utilization
 
     def source_files(self) -> Iterator[tuple[str, Any]]:
-        """Yields the name and the stream of each object that holds the job's code."""
-        uris = [
-            self.description.get("HyperParameters", {})
-            .get("sagemaker_submit_directory", "")
-            .strip('"')
-        ]
-        for channel in self.description.get("InputDataConfig", []):
-            if channel["ChannelName"] == "code":
-                uris.append(channel["DataSource"].get("S3DataSource", {}).get("S3Uri", ""))
+        """Yields the name and the stream of each object that holds a local job's code."""
         s3 = self._client("s3")
-        for location in (S3Location.parse(uri) for uri in uris if uri.startswith("s3://")):
+        in_s3 = (uri for uri in self._source_uris if uri.startswith("s3://"))
+        for location in map(S3Location.parse, in_s3):
             with self._optional("the source"):
                 pages = s3.get_paginator("list_objects_v2").paginate(
                     Bucket=location.bucket, Prefix=location.key

@@ -90,6 +90,13 @@ class Channel(Struct, frozen=True):
     shuffle_seed: int | None = None
     path: str | None = None  # in the job, if not the usual one
 
+    @property
+    def address(self) -> str:
+        """Returns where the data is: an S3 URI, or a file system's id and a folder in it."""
+        if isinstance(self.source, S3Source):
+            return str(self.source.location)
+        return f"{self.source.id}:{self.source.directory}"
+
     def reaches(self, host: "Host") -> bool:
         """Says whether the host gets this channel."""
         groups = self.source.groups if isinstance(self.source, S3Source) else []

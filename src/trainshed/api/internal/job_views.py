@@ -1,4 +1,4 @@
-"""Jobs of every kind in one shape, for the commands."""
+"""Describes, stops and deletes jobs of every kind, for the commands."""
 
 import json
 from contextlib import suppress
@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import structs
 
 from trainshed.api.internal.router import InternalContext, name_in, operation
 from trainshed.api.sagemaker import (
@@ -16,19 +15,10 @@ from trainshed.api.sagemaker import (
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.tuning.state import TuningJob
-from trainshed.core.job import Job
-from trainshed.core.spec import JobKind, S3Source
+from trainshed.core.spec import JobKind
 from trainshed.job_kinds.registry import kind_of
-from trainshed.job_kinds.training.describe import description
 from trainshed.jobs.errors import WrongStatus
 from trainshed.store.resources import NoSuchResource
-
-
-@operation("DescribeJob")
-def describe_job(request: Request, context: InternalContext) -> Reply:
-    """As if it were a training job."""
-    job = context.shown_job(request)
-    return _plain(description(job if job.spec.kind is JobKind.TRAINING else _as_training(job)))
 
 
 @operation("DescribeAsAws")
@@ -77,30 +67,6 @@ def remove_endpoint(request: Request, context: InternalContext) -> Reply:
         viewer_of(request).require_owner(endpoint)
         context.app.endpoints.delete(endpoint.name)
     return {}
-
-
-def _as_training(job: Job) -> Job:
-    spec = job.spec
-    channels = [
-        {
-            "ChannelName": channel.name,
-            "DataSource": {"S3DataSource": {"S3Uri": str(channel.source.location)}},
-        }
-        for channel in spec.channels
-        if isinstance(channel.source, S3Source)
-    ]
-    request = {
-        "AlgorithmSpecification": {"TrainingImage": spec.image, "ContainerArguments": spec.command},
-        "HyperParameters": {"sagemaker_program": spec.entry_point} if spec.entry_point else {},
-        "Environment": spec.environment or None,
-        "InputDataConfig": channels,
-        "OutputDataConfig": {},
-        "ResourceConfig": {
-            "InstanceType": spec.hosts[0].instance_type,
-            "InstanceCount": len(spec.hosts),
-        },
-    }
-    return structs.replace(job, request=request, spec=structs.replace(spec, parent=None))
 
 
 def _plain(reply: Reply) -> Reply:

@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 
 from trainshed.api.internal.router import InternalContext, name_in, operation
+from trainshed.api.internal.summaries import list_row, summarize
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.errors import UserError
-from trainshed.core.job import Job
+from trainshed.core.job_summary import JobRow
 from trainshed.core.rerun import training_request
 from trainshed.core.spec import JobKind
 from trainshed.forecast.sample_runs import discard_ended_sample_runs
@@ -44,7 +45,7 @@ def list_jobs(request: Request, context: InternalContext) -> Reply:
         for each in context.store.resources.all(JobKind.TUNING)
         if query.status in (None, each.status) and (query.name_contains or "") in each.name
     ]
-    jobs = (_row(viewer.job(job)) for job in context.store.jobs.scan(query))
+    jobs = (list_row(viewer.job(job)) for job in context.store.jobs.scan(query))
     rows = heapq.merge(jobs, tunings, key=lambda row: -row["created"])
     return {"jobs": list(islice(rows, request.get("limit")))}
 
@@ -64,10 +65,7 @@ def complete_name(request: Request, context: InternalContext) -> Reply:
 
 @operation("SummariseJob")
 def summarise_job(request: Request, context: InternalContext) -> Reply:
-    job = context.shown_job(request)
-    kind = kind_of(job.spec)
-    streams = {host.name: kind.log_stream(job, host.name) for host in job.spec.hosts}
-    return _row(job) | {"log_group": kind.log_group(job.spec), "log_streams": streams}
+    return dict(summarize(context.shown_job(request)))
 
 
 @operation("DescribeRequest")
@@ -139,37 +137,20 @@ def collect(request: Request, context: InternalContext) -> Reply:
     }
 
 
-def _row(job: Job) -> Reply:
-    state = job.state
-    return {
-        "name": job.spec.aws_name,
-        "kind": str(job.spec.kind),
-        "id": job.spec.name,
-        "shown_status": kind_of(job.spec).shown_status(job),
-        "status": str(state.status),
-        "secondary_status": str(state.secondary_status),
-        "owner": job.spec.owner,
-        "nodes": state.attempt.nodes,
-        "image": job.spec.image,
-        "instance_types": [host.instance_type for host in job.spec.hosts],
-        "created": state.created,
-        "started": state.started,
-        "ended": state.ended,
-        "failure_reason": state.failure_reason,
-    }
-
-
-def _tuning_row(tuning: Resource) -> Reply:
+def _tuning_row(tuning: Resource) -> JobRow:
     return {
         "name": tuning.name,
         "kind": str(JobKind.TUNING),
         "id": JobKind.TUNING.key(tuning.name),
-        **dict.fromkeys(("shown_status", "status", "secondary_status"), tuning.status),
+        "shown_status": tuning.status,
+        "status": tuning.status,
+        "secondary_status": tuning.status,
         "owner": tuning.owner,
         "nodes": {},
         "image": "",
         "instance_types": [],
-        **dict.fromkeys(("created", "started"), tuning.created),
+        "created": tuning.created,
+        "started": tuning.created,
         "ended": tuning.ended,
         "failure_reason": tuning.failure_reason,
     }

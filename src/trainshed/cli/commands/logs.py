@@ -8,9 +8,9 @@ from trainshed.cli.common import (
     POLL_SECONDS,
     UNFINISHED,
     connect,
-    describe_job,
     job_argument,
     open_jobs,
+    summarize_job,
 )
 
 
@@ -33,7 +33,7 @@ def logs(job: str, follow: bool, tail: int | None, host: str | None, timestamps:
     printer = LogPrinter(connection, jobs, host, tail, timestamps)
     while True:
         try:
-            statuses = (describe_job(connection, each)["TrainingJobStatus"] for each in jobs)
+            statuses = (summarize_job(connection, each)["status"] for each in jobs)
             more = follow and any(status in UNFINISHED for status in statuses)
             printer.print_new_lines()
         except ServerUnreachable:

@@ -25,5 +25,5 @@ def retry_upload(job: str, no_wait: bool) -> None:
     described = await_end(connection, job)
     if problem := describe_artifacts(connection, job).get("upload_problem"):
         raise UserError(problem)
-    model = f" Its model is at {described['ModelArtifacts']['S3ModelArtifacts']}" * ("." not in job)
-    click.echo(f"{job} is {described['TrainingJobStatus']}.{model}")
+    model = f" Its model is at {described['model_uri']}" if described["model_uri"] else ""
+    click.echo(f"{job} is {described['status']}.{model}")

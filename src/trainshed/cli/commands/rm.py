@@ -7,9 +7,9 @@ from trainshed.cli.common import (
     complete_job,
     connect,
     describe_artifacts,
-    describe_job,
     endpoint_of,
     open_jobs,
+    summarize_job,
 )
 from trainshed.cli.job_ending import delete_job
 from trainshed.core.errors import UserError
@@ -29,9 +29,9 @@ def rm(jobs: tuple[str, ...], artifacts: bool, force: bool) -> None:
     # Not `last` either: it would mean another job each time the command is repeated.
     meant = {typed: open_jobs(typed, exact=True, allow_last=False)[1] for typed in jobs}
     tunings = {job: tuning_of(connection, job) for found in meant.values() for job in found}
-    described = {job: describe_job(connection, job) for job in tunings if not tunings[job]}
+    described = {job: summarize_job(connection, job) for job in tunings if not tunings[job]}
     for job in [] if force else described:
-        if described[job]["TrainingJobStatus"] in UNFINISHED:
+        if described[job]["status"] in UNFINISHED:
             raise UserError(f"{job} is still running. Stop it first, or add --force.")
         if describe_artifacts(connection, job).get("upload_problem"):
             raise UserError(

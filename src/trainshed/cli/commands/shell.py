@@ -11,9 +11,9 @@ import click
 from trainshed.cli.common import (
     POLL_SECONDS,
     UNFINISHED,
-    describe_job,
     job_argument,
     open_job,
+    summarize_job,
 )
 from trainshed.cli.job_ending import delete_job
 from trainshed.core.errors import UserError
@@ -36,7 +36,7 @@ def shell(job: str, command: tuple[str, ...], host: str) -> None:
 
     connection, job = open_job(job)
     connection.call("trainshed", "LocateHost", name=job, host=host)
-    ended = describe_job(connection, job)["TrainingJobStatus"] not in UNFINISHED
+    ended = summarize_job(connection, job)["status"] not in UNFINISHED
     with _copy_of(connection, job) if ended else nullcontext(job) as name:
         launcher = _await_host(connection, name, host, is_idling if ended else children_of)
         if ended and not command:
@@ -77,11 +77,11 @@ def _await_host(
                 raise UserError(f"{host} is on {where}, and a shell must be opened from there.")
             if pid and ready(pid):
                 return pid
-            described = describe_job(connection, job)
-            if described["TrainingJobStatus"] not in UNFINISHED:
-                raise UserError(described.get("FailureReason") or f"{job} has just ended.")
-            if described["SecondaryStatus"] in ("Pending", "Downloading"):
-                progress(described["SecondaryStatusTransitions"][-1]["StatusMessage"])
-            elif not pid and described["SecondaryStatus"] == "Training":
+            described = summarize_job(connection, job)
+            if described["status"] not in UNFINISHED:
+                raise UserError(described["failure_reason"] or f"{job} has just ended.")
+            if described["secondary_status"] in ("Pending", "Downloading"):
+                progress(described["message"])
+            elif not pid and described["secondary_status"] == "Training":
                 progress(f"Waiting for {host}, which is starting or has finished")
             time.sleep(POLL_SECONDS)

@@ -5,10 +5,10 @@ import click
 from trainshed.cli.common import (
     UNFINISHED,
     describe_artifacts,
-    describe_job,
     job_argument,
     no_wait_option,
     open_jobs,
+    summarize_job,
 )
 from trainshed.cli.job_ending import await_end
 from trainshed.core.errors import UserError
@@ -25,13 +25,13 @@ def stop(job: str, no_wait: bool) -> None:
     if tuning := tuning_of(connection, jobs[0]):
         click.echo(f"{jobs[0]} is {tuning.stop(wait=not no_wait)}.")
         return
-    statuses = {each: describe_job(connection, each)["TrainingJobStatus"] for each in jobs}
+    statuses = {each: summarize_job(connection, each)["status"] for each in jobs}
     if not (running := [each for each in jobs if statuses[each] in UNFINISHED]):
         raise UserError(f"{jobs[0]} has already ended: it is {statuses[jobs[0]]}.")
     for each in running:
         connection.call("trainshed", "StopJob", name=each)
         click.echo(f"Stopping {each}.")
     for each in [] if no_wait else running:
-        click.echo(f"{each} is {await_end(connection, each)['TrainingJobStatus']}.")
+        click.echo(f"{each} is {await_end(connection, each)['status']}.")
         if problem := describe_artifacts(connection, each).get("upload_problem"):
             click.echo(problem)

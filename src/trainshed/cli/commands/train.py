@@ -85,8 +85,8 @@ def train(
     name = request["TrainingJobName"]
     create = partial(connection.call, "sagemaker", "CreateTrainingJob", **request)
     described = start_and_follow(connection, name, create, wait=not no_wait)
-    if described and job.out:
-        model = S3Location.parse(described["ModelArtifacts"]["S3ModelArtifacts"])
+    if described and described["model_uri"] and job.out:
+        model = S3Location.parse(described["model_uri"])
         out = OutFolder(job.out, code, job.local_inputs, Home.from_environment())
         with progress:
             out.receive(name, model, transfers)

@@ -51,7 +51,10 @@ def read_settings(text: str) -> JobSettings:
 
 
 def described_ending(text: str) -> FinalStatus | None:
-    return ENDINGS.get(field(text, "TrainingJobStatus", r"\w+") or "")
+    """Returns how a job ended, if the text has its description."""
+    names = (f"{kind}JobStatus" for kind in ("Training", "Processing", "Transform"))
+    statuses = (field(text, name, r"\w+") for name in names)
+    return ENDINGS.get(next(filter(None, statuses), ""))
 
 
 def described_reasons(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Defines the training job."""
 
 from trainshed.core.job import Job
-from trainshed.core.spec import Channel, JobKind, JobSpec, S3Location, S3Source
+from trainshed.core.spec import JobKind, JobSpec, S3Location
 from trainshed.job_kinds.base import Artifact, Json, KindDefinition, Lineage, RequestContext
 from trainshed.job_kinds.training.describe import description
 from trainshed.job_kinds.training.spec import to_spec
@@ -46,12 +46,6 @@ class TrainingKind(KindDefinition):
                 "SageMaker.VolumeSizeInGB": spec.volume_bytes // GIB,
                 **spec.hyperparameters,
             },
-            inputs={channel.name: _input(channel) for channel in spec.channels},
+            inputs={each.name: Artifact(each.address, each.content_type) for each in spec.channels},
             outputs=outputs,
         )
-
-
-def _input(channel: Channel) -> Artifact:
-    source = channel.source
-    place = source.location if isinstance(source, S3Source) else f"{source.id}:{source.directory}"
-    return Artifact(str(place), channel.content_type)
