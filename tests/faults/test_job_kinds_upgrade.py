@@ -69,8 +69,9 @@ def test_jobs_of_every_kind_go_on_under_their_old_supervisors(tmp_path):
     server = Server(tmp_path / "home", every_kind.CONFIG, {"PYTHONPATH": str(tmp_path / "src")})
     try:
         before = write_busy_home.populate(server.start())
-        server.kill()
         del server.base_environment["PYTHONPATH"]
+        assert "runs an older trainshed" in server.cli("show", "busy", check=False).stderr
+        server.kill()
         server.start()
         assert within(before, every_kind.answers_about_ended_jobs(server)) == before
         assert invoke_endpoint(server) == b"hi 3"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from trainshed.core.errors import UserError
 from trainshed.core.job_summary import JobSummary
 
 if TYPE_CHECKING:
@@ -66,7 +67,13 @@ def endpoint_of(job: str) -> str | None:
 
 def summarize_job(connection: "Connection", name: str) -> JobSummary:
     """Returns the server's summary of a job of any kind but tuning."""
-    return cast(JobSummary, connection.call("trainshed", "SummariseJob", name=name))
+    reply = connection.call("trainshed", "SummariseJob", name=name)
+    if not reply.keys() >= JobSummary.__required_keys__:  # it was started before an upgrade
+        raise UserError(
+            "The server runs an older trainshed than this command.",
+            fix="Stop it with `trainshed down`, and run the command again. Its jobs carry on.",
+        )
+    return cast(JobSummary, reply)
 
 
 def describe_artifacts(connection: "Connection", job: str) -> dict[str, Any]:

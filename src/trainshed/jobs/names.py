@@ -49,7 +49,7 @@ class JobNameResolver:
             return typed
         by_kind = self._of_other_kinds(typed)
         if len(by_kind) > 1:
-            ids = " or ".join(sorted(by_kind))
+            ids = " or ".join(key for kind in JobKind if (key := kind.key(typed)) in by_kind)
             raise UserError(f"Several kinds of job are named {typed!r}.", fix=f"Give {ids}.")
         if by_kind:
             return next(iter(by_kind.values()))
