@@ -6,6 +6,7 @@ from trainshed.controllers.tuning.state import (
     Trial,
     TuningJob,
 )
+from trainshed.core.job import Status
 
 
 def test_definitions_may_give_one_name_different_ranges():
@@ -24,7 +25,14 @@ def test_definitions_may_give_one_name_different_ranges():
         parallel=1,
         seed=0,
         trials=[
-            Trial(f"trial-{n}", n, {"depth": "3", "rate": rate}, "search", "Completed", objective=n)
+            Trial(
+                f"trial-{n}",
+                n,
+                {"depth": "3", "rate": rate},
+                "search",
+                Status.COMPLETED,
+                objective=n,
+            )
             for n, rate in enumerate(rates)
         ],
     )

@@ -15,6 +15,7 @@ from trainshed.controllers.tuning.state import (
     Trial,
     TuningJob,
 )
+from trainshed.core.job import Status
 
 LOSS = "print(f'loss={x}')"
 
@@ -131,7 +132,7 @@ def simulate(strategy, ranges, curve, budget, **options):
         reports, whole = [], curve(trial.values)
         while len(reports) < len(whole) and not search.observe(trial, reports):
             reports.append(whole[len(reports)])
-        trial.status = "Completed" if reports == whole else "Stopped"
+        trial.status = Status.COMPLETED if reports == whole else Status.STOPPED
         trial.objective, spent = reports[-1], spent + len(reports)
         search.observe(trial, reports)
     return tuning_job, spent

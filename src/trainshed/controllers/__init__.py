@@ -1,1 +1,1 @@
-"""What is made of several jobs: endpoints and tuning jobs."""
+"""Manages the resources that are made of several jobs: endpoints and tuning jobs."""

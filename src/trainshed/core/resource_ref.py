@@ -8,16 +8,3 @@ class ResourceRef(NamedTuple):
 
     kind: str
     name: str
-
-    @classmethod
-    def from_key(cls, key: str | None) -> "ResourceRef | None":
-        """Reads a reference as records store it, or returns None if there is none."""
-        if key is None:
-            return None
-        name, _, kind = key.rpartition(".")
-        return cls(kind, name)
-
-    @property
-    def key(self) -> str:
-        """Returns the reference as records store it: `NAME.KIND`."""
-        return f"{self.name}.{self.kind}"

@@ -266,6 +266,11 @@ class JobSpec(Struct, frozen=True, kw_only=True):
         return self._training.compress_output
 
     @property
+    def tuning_job(self) -> str | None:
+        """Returns the name of the tuning job that this is a trial of, if it is one."""
+        return self.parent.name if self.parent and self.parent.kind == JobKind.TUNING else None
+
+    @property
     def uploads_model(self) -> bool:
         """Says whether /opt/ml/model is packed and uploaded when the job ends."""
         return isinstance(self.details, TrainingDetails) and not self.debug_shell

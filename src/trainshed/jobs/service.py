@@ -178,7 +178,6 @@ class JobService:
             self._jobs.delete(job.id)
         for file in files:
             file.unlink(missing_ok=True)
-        self._jobs.on_change(job)
         remove_tree(self._home.job_folder(job.id))
         remove_tree(self._home.pool_folder(job.id))
 

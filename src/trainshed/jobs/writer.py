@@ -51,4 +51,3 @@ class JobWriter:
         ]
         with self._store.jobs.edit(self._job.id, logs=appended, points=points) as state:
             yield state
-        self._store.jobs.on_change(self._job)

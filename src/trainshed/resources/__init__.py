@@ -1,1 +1,1 @@
-"""SageMaker resources that are only stored: experiments and the model registry."""
+"""SageMaker resources that start no jobs: models, experiments and the model registry."""

@@ -27,7 +27,6 @@ from trainshed.console.monitoring import monitoring_routes
 from trainshed.core.errors import UserError
 from trainshed.executor.local import LocalExecutor
 from trainshed.external_buckets.routing import RoutedStore
-from trainshed.job_kinds.training.spec import to_spec
 from trainshed.server.callers import Callers
 from trainshed.server.sockets import ServerSockets, listen, own_certificate
 from trainshed.store.disk_reserve import DiskReserve
@@ -72,7 +71,8 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
                 certificate=own_certificate(options),
             )
         write_address(home, address)
-        app = App(store, settings, address, executor, cluster, to_spec)
+        app = App(store, settings, address, executor, cluster)
+        app.start()
         services = [
             sagemaker.service.bind(app),
             sagemaker.invoke_endpoint.service.bind(app),

@@ -46,7 +46,6 @@ class JobStore:
         self._database = database
         self._changes = changes or ChangeFeed()
         self._search = JobSearch(database)
-        self.on_change: Callable[[Job], None] = lambda job: None
 
     def add(
         self,

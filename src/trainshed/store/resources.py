@@ -4,14 +4,16 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import Struct, field, json
+from msgspec import Struct, convert, field, json
 
 from trainshed.core.resource_ref import ResourceRef
 from trainshed.store.changes import Change, ChangeFeed
 from trainshed.store.database import Database
 from trainshed.store.jobs import NameTaken
+
+State = TypeVar("State", bound=Struct)
 
 
 class NoSuchResource(Exception):
@@ -34,16 +36,15 @@ class Resource(Struct, kw_only=True):
     status: str = ""
     failure_reason: str | None = None
     state: dict[str, Any] = {}  # each kind keeps its own data here
-    parent_key: str | None = field(default=None, name="parent")
+    parent: ResourceRef | None = None  # the resource whose controller created it
 
     @property
     def ref(self) -> ResourceRef:
         return ResourceRef(self.kind, self.name)
 
-    @property
-    def parent(self) -> ResourceRef | None:
-        """Returns the resource whose controller created this one, if any did."""
-        return ResourceRef.from_key(self.parent_key)
+    def state_as(self, state_type: type[State]) -> State:
+        """Returns a copy of the state as the type that the resource's kind keeps there."""
+        return convert(self.state, state_type)
 
 
 class ResourceStore:

@@ -39,7 +39,7 @@ def describe_tuning(request: Request, context: InternalContext) -> Reply:
     findings = viewer.findings(tuning, context.app.tuning.explain(tuning.name))
     return {
         "job": _plain(tuning_jobs.description(shown)),
-        "trials": msgspec.to_builtins(TuningJob.of(shown).trials),
+        "trials": msgspec.to_builtins(shown.state_as(TuningJob).trials),
         "findings": msgspec.to_builtins(findings),
     }
 

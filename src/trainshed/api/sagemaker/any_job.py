@@ -1,6 +1,6 @@
 """Carries out the operations that work alike for training, processing and transform jobs."""
 
-from trainshed.api.sagemaker.listing import page_of_jobs, tags_of
+from trainshed.api.sagemaker.listing import page_of_jobs
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
@@ -8,6 +8,7 @@ from trainshed.core.spec import JobKind
 from trainshed.job_kinds.base import RequestContext
 from trainshed.job_kinds.registry import KINDS
 from trainshed.job_kinds.served_model import MODEL
+from trainshed.resources.request import read_tags
 from trainshed.store.resources import Resource
 
 
@@ -20,7 +21,7 @@ def create(kind: JobKind, request: Request, app: App) -> Reply:
         viewer_of(request).require_no_secrets(model)
         return model
 
-    tags = tags_of(request)
+    tags = read_tags(request.params)
     app.experiments.admit(request.get("ExperimentConfig", {}))
     context = RequestContext(request.region, request.caller.user, find_model)
     job = app.jobs.create(KINDS[kind].to_spec(request.params, context), request.params, tags)

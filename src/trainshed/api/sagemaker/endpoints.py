@@ -1,111 +1,49 @@
-"""Endpoints and their configurations."""
+"""Handles the operations on endpoints and endpoint configs."""
 
 from collections import Counter
-from functools import partial
-from typing import Any
 
-from msgspec import structs
-
-from trainshed.api.sagemaker.listing import new_resource, page_of_resources
+from trainshed.api.sagemaker.listing import page_of_resources, resource_request
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
-from trainshed.controllers.endpoints.controller import EndpointInstance, endpoint_state
+from trainshed.controllers.endpoints.spec import ENDPOINT_CONFIG
+from trainshed.controllers.endpoints.state import EndpointState
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds import fields
-from trainshed.job_kinds.base import RequestContext
-from trainshed.job_kinds.endpoint_instance import SERVERLESS_TYPE
-from trainshed.job_kinds.registry import KINDS
-from trainshed.job_kinds.requests import refuse_repeats
-from trainshed.job_kinds.served_model import MODEL
-from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import Resource
 from trainshed.util.timestamps import moment
-
-CONFIG = "endpoint-config"
-MAX_INSTANCES = 32
-
-
-def _of_variants(names: str) -> str:
-    return " ".join(f"ProductionVariants.{name}" for name in names.split())
-
-
-FIELDS = fields.table_of(
-    "EndpointName EndpointConfigName Tags "
-    + _of_variants("VariantName ModelName InitialInstanceCount InstanceType InitialVariantWeight")
-    + " "
-    + _of_variants("VolumeSizeInGB ContainerStartupHealthCheckTimeoutInSeconds"),
-    echoed={
-        _of_variants("ServerlessConfig"): f"it is always up, on one {SERVERLESS_TYPE}",
-        _of_variants(
-            "RoutingConfig ManagedInstanceScaling"
-        ): "instances are fixed, and chosen at random",
-        _of_variants(
-            "ModelDataDownloadTimeoutInSeconds EnableSSMAccess InferenceAmiVersion CoreDumpConfig"
-        )
-        + " MetricsConfig": "it runs on your own machines",
-        "DeploymentConfig RetainDeploymentConfig": "traffic moves all at once",
-        "RetainAllVariantProperties ExcludeRetainedVariantProperties": "nothing is retained",
-        "DataCaptureConfig": "requests aren't captured",
-    },
-    refused={
-        "AsyncInferenceConfig": "invoke it directly, or use a transform job",
-        "ExplainerConfig ShadowProductionVariants": "only production variants are served",
-        "KmsKeyId": "a running instance's disk isn't encrypted; remove it",
-        "ExecutionRoleArn VpcConfig EnableNetworkIsolation": "set it on the model",
-        _of_variants("AcceleratorType InstancePools"): "name one InstanceType",
-    },
-)
 
 
 @operation("CreateEndpointConfig")
 def create_endpoint_config(request: Request, app: App) -> Reply:
-    config = new_resource(request, CONFIG, request["EndpointConfigName"])
-    _instances(config, config, app, [])
-    app.resources.add(config)
-    return {"EndpointConfigArn": config.arn}
+    return {"EndpointConfigArn": app.endpoints.create_config(resource_request(request)).arn}
 
 
 @operation("DescribeEndpointConfig", for_jobs=True)
 def describe_endpoint_config(request: Request, app: App) -> Reply:
-    return _config_description(app.resources.get(CONFIG, request["EndpointConfigName"]))
+    return _config_description(app.resources.get(ENDPOINT_CONFIG, request["EndpointConfigName"]))
 
 
 @operation("ListEndpointConfigs", for_jobs=True)
 def list_endpoint_configs(request: Request, app: App) -> Reply:
-    page, token = page_of_resources(request, app.resources.all(CONFIG))
+    page, token = page_of_resources(request, app.resources.all(ENDPOINT_CONFIG))
     return {"EndpointConfigs": list(map(_config_description, page)), "NextToken": token}
 
 
 @operation("DeleteEndpointConfig")
 def delete_endpoint_config(request: Request, app: App) -> Reply:
-    app.resources.delete(CONFIG, request["EndpointConfigName"])
+    app.resources.delete(ENDPOINT_CONFIG, request["EndpointConfigName"])
     return {}
 
 
 @operation("CreateEndpoint")
 def create_endpoint(request: Request, app: App) -> Reply:
-    endpoint = new_resource(request, JobKind.ENDPOINT, request["EndpointName"])
-    config = _config_to_deploy(request, app)
-    app.endpoints.create(
-        endpoint,
-        config.name,
-        _instances(endpoint, config, app, fields.review(request.params, FIELDS)),
-    )
-    return {"EndpointArn": endpoint.arn}
+    return {"EndpointArn": app.endpoints.create(resource_request(request)).arn}
 
 
 @operation("UpdateEndpoint")
 def update_endpoint(request: Request, app: App) -> Reply:
-    endpoint = app.resources.get(JobKind.ENDPOINT, request["EndpointName"])
-    config = _config_to_deploy(request, app)
-    app.endpoints.update(
-        endpoint.name,
-        config.name,
-        _instances(endpoint, config, app, fields.review(request.params, FIELDS)),
-    )
-    return {"EndpointArn": endpoint.arn}
+    return {"EndpointArn": app.endpoints.update(resource_request(request)).arn}
 
 
 @operation("DescribeEndpoint", for_jobs=True)
@@ -127,7 +65,8 @@ def delete_endpoint(request: Request, app: App) -> Reply:
 
 
 def description(endpoint: Resource) -> Reply:
-    state = endpoint_state(endpoint)
+    """Returns an endpoint as DescribeEndpoint gives it."""
+    state = endpoint.state_as(EndpointState)
     counts = Counter(instance.variant for instance in state.current)
     variants = [
         {
@@ -148,38 +87,6 @@ def description(endpoint: Resource) -> Reply:
         "CreationTime": moment(endpoint.created),
         "LastModifiedTime": moment(endpoint.modified),
     }
-
-
-def _config_to_deploy(request: Request, app: App) -> Resource:
-    """An endpoint's owner can read its models' environments, so those must be theirs to read."""
-    config = app.resources.get(CONFIG, request["EndpointConfigName"])
-    for variant in config.request["ProductionVariants"]:
-        viewer_of(request).require_no_secrets(app.resources.get(MODEL, variant["ModelName"]))
-    return config
-
-
-def _instances(
-    endpoint: Resource, config: Resource, app: App, notices: list[str]
-) -> list[EndpointInstance]:
-    notices = [*notices, *fields.review(config.request, FIELDS)]
-    variants = config.request["ProductionVariants"]
-    refuse_repeats("ProductionVariants.VariantName", [each["VariantName"] for each in variants])
-    counts = [each.get("InitialInstanceCount", 1) for each in variants]
-    if sum(counts) > MAX_INSTANCES:
-        raise BadRequest(f"An endpoint may have at most {MAX_INSTANCES} instances.")
-    instances = [_instance(endpoint, variant, app, notices) for variant in variants]
-    return [
-        instance for instance, count in zip(instances, counts, strict=True) for _ in range(count)
-    ]
-
-
-def _instance(
-    endpoint: Resource, variant: dict[str, Any], app: App, notices: list[str]
-) -> EndpointInstance:
-    context = RequestContext(endpoint.region, endpoint.owner, partial(app.resources.get, MODEL))
-    spec = KINDS[JobKind.ENDPOINT].to_spec(variant | {"EndpointName": endpoint.name}, context)
-    spec = structs.replace(spec, notices=[*spec.notices, *notices])
-    return EndpointInstance(spec, variant.get("InitialVariantWeight", 1.0))
 
 
 def _config_description(config: Resource) -> Reply:

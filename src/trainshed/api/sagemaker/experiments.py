@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from trainshed.api.sagemaker.experiment_views import component_description, description, summary
-from trainshed.api.sagemaker.listing import newest_first, tags_of
+from trainshed.api.sagemaker.listing import newest_first
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, is_dry_run, operation
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.resources.experiments import COMPONENT, EXPERIMENT, TITLES, TRIAL, new_entity
+from trainshed.resources.request import read_tags
 from trainshed.store.resources import Resource
 
 # The most that botocore's model lets a reply hold.
@@ -24,7 +25,7 @@ def _register(kind: str, title: str) -> None:
     @operation(f"Create{title}", for_jobs=True, for_checks=True)
     def create(request: Request, app: App) -> Reply:
         entity = new_entity(kind, request.region, _storable(request), request.caller.user)
-        entity.tags = tags_of(request)
+        entity.tags = read_tags(request.params)
         app.experiments.create(entity)
         return {arn: entity.arn}
 

@@ -4,6 +4,7 @@ from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.app import App
 from trainshed.aws_protocol.errors import AwsError, not_offered
 from trainshed.aws_protocol.service import RUNTIME, Reply, Request, Service
+from trainshed.controllers.endpoints.state import EndpointStatus
 from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.errors import UserError
 from trainshed.core.job import Job
@@ -38,7 +39,7 @@ def invoke_endpoint(request: Request, app: App) -> Reply:
         raise AwsError("ValidationError", str(error)) from None
     if answered is None:
         endpoint = app.resources.find(JobKind.ENDPOINT, name)
-        if endpoint and endpoint.status in ("InService", "Updating"):
+        if endpoint and endpoint.status in (EndpointStatus.IN_SERVICE, EndpointStatus.UPDATING):
             raise AwsError(
                 "ServiceUnavailable", f"The instances of {name} are starting again.", 503
             )

@@ -7,10 +7,10 @@ import time
 from trainshed.api.sagemaker.describe import authorship
 from trainshed.api.sagemaker.listing import (
     created_within,
-    new_resource,
     newest_first,
     page_in_order,
     place,
+    resource_request,
 )
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, operation
@@ -31,7 +31,7 @@ _FILTERS = ("SourceType", "DestinationType", "AssociationType")
 
 @operation("CreateArtifact", for_jobs=True, for_checks=True)
 def create_artifact(request: Request, app: App) -> Reply:
-    artifact = new_resource(request, ARTIFACT, _key(request["Source"]))
+    artifact = resource_request(request).new_resource(ARTIFACT, _key(request["Source"]))
     try:
         app.resources.add(artifact)
     except NameTaken:

@@ -12,7 +12,7 @@ from trainshed.aws_protocol.errors import not_offered
 from trainshed.aws_protocol.service import Request
 from trainshed.core.job import Job
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds.requests import job_arn, refuse_repeats
+from trainshed.resources.request import ResourceRequest
 from trainshed.store.job_search import JobQuery
 from trainshed.store.jobs import JobStore
 from trainshed.store.resources import Resource
@@ -36,21 +36,9 @@ class Place(NamedTuple):
     identity: str  # settles ties
 
 
-def tags_of(request: Request) -> dict[str, str]:
-    refuse_repeats("Tags.Key", [tag["Key"] for tag in request.get("Tags", [])])
-    return {tag["Key"]: tag["Value"] for tag in request.get("Tags", [])}
-
-
-def new_resource(request: Request, kind: str, name: str, in_arn: str | None = None) -> Resource:
-    return Resource(
-        kind=kind,
-        name=name,
-        arn=job_arn(request.region, name, in_arn or kind),
-        region=request.region,
-        request={key: value for key, value in request.params.items() if key != "Tags"},
-        owner=request.caller.user,
-        tags=tags_of(request),
-    )
+def resource_request(request: Request) -> ResourceRequest:
+    """Returns a request in the form that controllers and resources take."""
+    return ResourceRequest(request.params, request.region, viewer_of(request))
 
 
 def page_of_jobs(

@@ -3,8 +3,11 @@
 from typing import Any
 
 from trainshed.api.sagemaker.describe import authorship
-from trainshed.api.sagemaker.listing import new_resource, newest_first, refuse_other_accounts
-from trainshed.api.sagemaker.models import require_model_data
+from trainshed.api.sagemaker.listing import (
+    newest_first,
+    refuse_other_accounts,
+    resource_request,
+)
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import invalid, operation
 from trainshed.app import App
@@ -17,8 +20,10 @@ from trainshed.job_kinds.served_model import MODEL, containers_of
 from trainshed.resources.model_registry import GROUP, PACKAGE
 from trainshed.store.resources import NoSuchResource, Resource
 
-MAX_SPECIFICATIONS, MAX_PROPERTIES = 15, 50
-_MAIN, _OTHERS = "InferenceSpecification", "AdditionalInferenceSpecifications"
+MAX_SPECIFICATIONS = 15
+MAX_PROPERTIES = 50
+_MAIN = "InferenceSpecification"
+_OTHERS = "AdditionalInferenceSpecifications"
 _PROPERTIES = "CustomerMetadataProperties"
 _NO_MARKETPLACE = "there is no AWS Marketplace here; register your own image and model data"
 FIELDS = fields.table_of(
@@ -39,7 +44,7 @@ FIELDS = fields.table_of(
 def create_group(request: Request, app: App) -> Reply:
     if request.get("ManagedConfiguration"):
         raise invalid("ManagedConfiguration is not supported: models stay in your own buckets.")
-    group = new_resource(request, GROUP, request["ModelPackageGroupName"])
+    group = resource_request(request).new_resource(GROUP, request["ModelPackageGroupName"])
     app.packages.add(group)
     return {"ModelPackageGroupArn": group.arn}
 
@@ -72,7 +77,7 @@ def create_package(request: Request, app: App) -> Reply:
             "ValidationSpecification is not supported: run the transform job yourself, or set "
             "SkipModelValidation to All."
         )
-    package = new_resource(request, PACKAGE, request.get("ModelPackageName", ""))
+    package = resource_request(request).new_resource(PACKAGE, request.get("ModelPackageName", ""))
     package.request = _from_source(request, app) | package.request
     _check_containers(package.request, app)
     _check_limits(package.request)
@@ -169,7 +174,10 @@ def description(package: Resource) -> Reply:
 
 
 def _from_source(request: Request, app: App) -> dict[str, Any]:
-    """A SourceUri that names a model or a package lends its containers. Any other is a note."""
+    """Returns the containers of the model or package that SourceUri names.
+
+    Any other SourceUri is only a note, and gives none.
+    """
     uri = request.get("SourceUri", "")
     kind, _, name = uri.rpartition(":")[2].partition("/")
     if not uri.startswith("arn:") or ":sagemaker:" not in uri or kind not in (MODEL, PACKAGE):
@@ -188,7 +196,7 @@ def _check_containers(record: dict[str, Any], app: App) -> None:
                 raise invalid(f"ProductId is not supported: {_NO_MARKETPLACE}.")
             if "BaseModel" in container:
                 raise not_offered("BaseModel, which names a JumpStart model; give a ModelDataUrl")
-            require_model_data(container, app)
+            app.models.require_model_data(container)
 
 
 def _check_limits(record: dict[str, Any]) -> None:

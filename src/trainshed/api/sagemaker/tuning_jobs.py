@@ -1,16 +1,22 @@
+"""Handles the operations on tuning jobs."""
+
 import time
 from collections import Counter
 
-from trainshed.api.sagemaker.listing import new_resource, page_of, page_of_resources
+from trainshed.api.sagemaker.listing import (
+    page_of,
+    page_of_resources,
+    resource_request,
+)
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.api.sagemaker.router import operation
-from trainshed.api.sagemaker.tuning_spec import to_tuning_job
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.controllers.tuning.state import Trial, TuningJob
 from trainshed.core.findings import Cause
+from trainshed.core.job import Status
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds.requests import TUNING_ARN, job_arn
+from trainshed.job_kinds.requests import job_arn
 from trainshed.store.resources import Resource
 from trainshed.util.timestamps import moment
 
@@ -19,9 +25,7 @@ _NAME = "HyperParameterTuningJobName"
 
 @operation("CreateHyperParameterTuningJob")
 def create_tuning_job(request: Request, app: App) -> Reply:
-    tuning = new_resource(request, JobKind.TUNING, request[_NAME], TUNING_ARN)
-    app.tuning.create(tuning, to_tuning_job(request.params, app.resources))
-    return {"HyperParameterTuningJobArn": tuning.arn}
+    return {"HyperParameterTuningJobArn": app.tuning.create(resource_request(request)).arn}
 
 
 @operation("DescribeHyperParameterTuningJob", for_jobs=True)
@@ -41,7 +45,7 @@ def list_tuning_jobs(request: Request, app: App) -> Reply:
 @operation("ListTrainingJobsForHyperParameterTuningJob", for_jobs=True)
 def list_trials(request: Request, app: App) -> Reply:
     tuning = viewer_of(request).resource(app.resources.get(JobKind.TUNING, request[_NAME]))
-    tuning_job, sort_by = TuningJob.of(tuning), request.get("SortBy", "CreationTime")
+    tuning_job, sort_by = tuning.state_as(TuningJob), request.get("SortBy", "CreationTime")
     field = {"Name": "name", "Status": "status", "FinalObjectiveMetricValue": "objective"}.get(
         sort_by, "created"
     )
@@ -74,7 +78,8 @@ def delete_tuning_job(request: Request, app: App) -> Reply:
 
 
 def description(tuning: Resource) -> Reply:
-    tuning_job = TuningJob.of(tuning)
+    """Returns a tuning job as DescribeHyperParameterTuningJob gives it."""
+    tuning_job = tuning.state_as(TuningJob)
     statuses = Counter(map(_counted_as, tuning_job.trials))
     objectives = Counter(trial.objective_status for trial in tuning_job.trials)
     best = {"BestTrainingJob": tuning_job.trials}
@@ -117,7 +122,7 @@ def description(tuning: Resource) -> Reply:
 
 
 def _definitions(tuning: Resource, tuning_job: TuningJob) -> Reply:
-    """With what AWS fills in, which `HyperparameterTuner.attach` counts on."""
+    """Returns the definitions with what AWS fills in, which `HyperparameterTuner.attach` needs."""
     several = tuning.request.get("TrainingJobDefinitions")
     filled = [
         {"ResourceConfig": ours.request.get("ResourceConfig")}
@@ -136,7 +141,7 @@ def _definitions(tuning: Resource, tuning_job: TuningJob) -> Reply:
 
 
 def _counted_as(trial: Trial) -> str:
-    if trial.status == "Failed":
+    if trial.status is Status.FAILED:
         return "RetryableError" if trial.cause == Cause.SERVICE_ERROR else "NonRetryableError"
     return "InProgress" if trial.running else trial.status
 

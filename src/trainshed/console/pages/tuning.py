@@ -19,7 +19,9 @@ SHOWN_TRIALS = 500
 def tunings(context: PageContext) -> Response:
     """Shows the newest tuning jobs."""
     found = context.app.resources.all(JobKind.TUNING)[:SHOWN_JOBS]
-    return context.render("tunings.html", tunings=[(each, TuningJob.of(each)) for each in found])
+    return context.render(
+        "tunings.html", tunings=[(each, each.state_as(TuningJob)) for each in found]
+    )
 
 
 def tuning(context: PageContext) -> Response:
@@ -27,7 +29,7 @@ def tuning(context: PageContext) -> Response:
     stored = context.app.resources.get(JobKind.TUNING, context.request.path_params["name"])
     found = context.viewer.resource(stored)
     findings = context.viewer.findings(stored, context.app.tuning.explain(found.name))
-    tuning_job = TuningJob.of(found)
+    tuning_job = found.state_as(TuningJob)
     ranked = tuning_job.ranked(tuning_job.trials)
     names = (name for definition in tuning_job.definitions for name in definition.ranges)
     return context.render(

@@ -1,239 +1,238 @@
-"""An endpoint is a set of serving jobs. A new set takes over only once all of it answers."""
+"""Runs endpoints. Each instance is a job, and new ones take over only once all of them answer."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 
 import msgspec
-from msgspec import Struct, field, structs
 
-from trainshed.controllers.reconciler import Reconciler
-from trainshed.core.errors import UserError
+from trainshed.controllers.base import MAX_FAILURE_REASON, Controller
+from trainshed.controllers.endpoints.routing import Route, choose_job
+from trainshed.controllers.endpoints.spec import ENDPOINT_CONFIG, check_config, instances_to_deploy
+from trainshed.controllers.endpoints.state import EndpointInstance, EndpointState, EndpointStatus
+from trainshed.core.errors import BadRequest, UserError
 from trainshed.core.job import EndReason, Job, Status
-from trainshed.core.resource_ref import ResourceRef
-from trainshed.core.spec import JobKind, JobSpec
+from trainshed.core.spec import JobKind
 from trainshed.executor.invoke import InvokeRequest, InvokeResponse
 from trainshed.job_kinds.endpoint_instance import variant_of, with_number
-from trainshed.jobs.errors import BadRequest, WrongStatus
+from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.finish.failure_reason import ALGORITHM_ERROR_PREFIX
 from trainshed.jobs.service import JobService
+from trainshed.resources.request import ResourceRequest
 from trainshed.store.jobs import NoSuchJob
 from trainshed.store.resources import NoSuchResource, Resource
 from trainshed.store.store import Store
 
-MAX_REASON = 1024
 
+@dataclass(frozen=True)
+class InstanceHealth:
+    """Says what an instance's job was doing when it was read."""
 
-class EndpointInstance(Struct):
-    spec: JobSpec
-    weight: float  # its variant's
-    has_served: bool = False
+    job: Job | None = None  # None: it was deleted, or couldn't be created
+    why_ended: str | None = None  # None: it is starting or serving
 
     @property
-    def variant(self) -> str:
-        return variant_of(self.spec)
+    def has_answered(self) -> bool:
+        return self.job is not None and self.job.state.attempt.serving
+
+    @property
+    def in_service(self) -> bool:
+        return self.has_answered and self._status is Status.IN_PROGRESS
+
+    @property
+    def has_failed(self) -> bool:
+        return self._status is Status.FAILED
+
+    @property
+    def _status(self) -> Status | None:
+        return self.job.state.status if self.job else None
 
 
-class EndpointState(Struct):
-    config: str
-    current: list[EndpointInstance] = field(default_factory=list, name="live")
-    next_config: str | None = None
-    pending: list[EndpointInstance] = field(default_factory=list, name="coming")
+class EndpointController(Controller[EndpointState]):
+    """Starts, replaces and stops endpoints' instances, and routes invocations to them."""
 
+    kind = JobKind.ENDPOINT
+    state_type = EndpointState
 
-def endpoint_state(endpoint: Resource) -> EndpointState:
-    return msgspec.convert(endpoint.state, EndpointState)
-
-
-class EndpointController:
     def __init__(self, jobs: JobService, store: Store) -> None:
-        self._jobs = jobs
-        self._store = store
-        self._resources = store.resources
-        self._routes: dict[str, list[tuple[EndpointInstance, Job]]] = {}
-        self.reconciler = Reconciler(self._reconcile, self._fail)
-        names = {each.name for each in self._resources.all(JobKind.ENDPOINT)}
-        names |= {
-            job.spec.aws_name
-            for job in store.jobs.unfinished()
-            if job.spec.kind is JobKind.ENDPOINT
-        }
-        with self.reconciler.lock:
-            for name in names:
-                self.reconciler.look_now(name)
+        super().__init__(jobs, store)
+        self._routes: dict[str, list[Route]] = {}  # by the endpoint's name
 
-    def create(
-        self, endpoint: Resource, config: str, instances: Sequence[EndpointInstance]
-    ) -> None:
-        with self.reconciler.lock:
-            state = EndpointState(config, [], config, self._admitted(endpoint.name, instances))
-            self._resources.add(
-                structs.replace(endpoint, status="Creating", state=msgspec.to_builtins(state))
-            )
-        self.reconciler.enqueue(endpoint.name)
+    def start(self) -> None:
+        """Reconciles every endpoint before it returns, so that the first invocation has routes."""
+        names = {each.name for each in self._store.resources.all(self.kind)}
+        # A server may have died between deleting an endpoint and stopping its instances.
+        unfinished = self._store.jobs.unfinished()
+        names |= {job.spec.aws_name for job in unfinished if job.spec.kind is JobKind.ENDPOINT}
+        for name in names:
+            self._reconciler.reconcile_now(name)
+        super().start()
 
-    def update(self, name: str, config: str, instances: Sequence[EndpointInstance]) -> None:
-        with self.reconciler.lock:
-            pending = self._admitted(name, instances)
-            with self._editing(name) as (endpoint, state):
-                if endpoint.status not in ("InService", "OutOfService"):
-                    doing = "failed" if endpoint.status == "Failed" else "in-progress"
-                    raise WrongStatus(f'Cannot update {doing} endpoint "{endpoint.arn}".')
-                if config == state.config:
-                    raise BadRequest(
-                        f'Cannot update endpoint "{endpoint.arn}" with the currently in use '
-                        f'endpoint configuration "{config}".'
-                    )
-                endpoint.status, endpoint.failure_reason = "Updating", None
+    def create_config(self, request: ResourceRequest) -> Resource:
+        """Stores the endpoint config that a CreateEndpointConfig request describes."""
+        config = request.new_resource(ENDPOINT_CONFIG, request.params["EndpointConfigName"])
+        check_config(config, self._store.resources)
+        self._store.resources.add(config)
+        return config
+
+    def create(self, request: ResourceRequest) -> Resource:
+        """Begins to deploy the endpoint that a CreateEndpoint request describes."""
+        endpoint = request.new_resource(self.kind, request.params["EndpointName"])
+        config = request.params["EndpointConfigName"]
+        instances = instances_to_deploy(request, endpoint, self._store.resources)
+        with self._reconciler.lock:
+            state = EndpointState(config, next_config=config, pending=self._admit(instances))
+            return self._add(endpoint, EndpointStatus.CREATING, state)
+
+    def update(self, request: ResourceRequest) -> Resource:
+        """Begins to move an endpoint to the config that an UpdateEndpoint request names."""
+        endpoint = self._store.resources.get(self.kind, request.params["EndpointName"])
+        config = request.params["EndpointConfigName"]
+        instances = instances_to_deploy(request, endpoint, self._store.resources)
+        with self._reconciler.lock:
+            pending = self._admit(instances)
+            with self._edit(endpoint.name) as (endpoint, state):
+                _require_updatable(endpoint, state, config)
+                endpoint.status, endpoint.failure_reason = EndpointStatus.UPDATING, None
                 state.next_config, state.pending = config, pending
-        self.reconciler.enqueue(name)
+        return endpoint
 
     def delete(self, name: str) -> None:
-        """Its jobs stay, stopped, for their logs."""
-        with self.reconciler.lock:
-            self._resources.delete(JobKind.ENDPOINT, name)
-            self._reconcile(name)
+        """Deletes an endpoint and stops its instances, whose jobs are kept for their logs."""
+        with self._reconciler.lock:
+            self._store.resources.delete(self.kind, name)
+            self.reconcile(name)
 
     def invoke(
         self, name: str, variant: str | None, invocation: InvokeRequest
     ) -> tuple[Job, InvokeResponse] | None:
-        """None if no instance is in service."""
-        routes = self._routes.get(name, [])
-        if not routes:
+        """Returns an instance's job and its response, or None if no instance is in service."""
+        if not (routes := self._routes.get(name)):
             return None
-        variants = {instance.variant: instance.weight for instance, _ in routes}
-        if variant and variant not in variants:
-            raise BadRequest(f"Variant {variant} not found for endpoint {name}.")
-        weights = list(variants.values()) if any(variants.values()) else None
-        variant = variant or random.choices(list(variants), weights)[0]
-        job = random.choice([job for instance, job in routes if instance.variant == variant])
+        job = choose_job(name, routes, variant)
         return job, self._jobs.hosts(job).invoke(invocation)
 
-    def _reconcile(self, name: str) -> None:
-        wanted: list[EndpointInstance] = []
-        if self._resources.find(JobKind.ENDPOINT, name):
-            state = endpoint_state(self._resources.get(JobKind.ENDPOINT, name))
-            found = {
-                each.spec.name: self._job_of(each) for each in (*state.current, *state.pending)
-            }
-            with self._editing(name) as (endpoint, state):
-                self._reconcile_pending(endpoint, state, found)
-                self._reconcile_current(endpoint, state, found)
-            wanted = [*state.current, *state.pending]
-            jobs = ((each, found.get(each.spec.name)) for each in state.current)
-            self._routes[name] = [
-                (each, job) for each, job in jobs if isinstance(job, Job) and _is_serving(job)
-            ]
-        else:
+    def reconcile(self, name: str) -> None:
+        """Starts the instances that an endpoint lacks, stops the others, and updates its routes."""
+        endpoint = self._store.resources.find(self.kind, name)
+        if endpoint is None:
             self._routes.pop(name, None)
-        self._stop_instances(name, but=wanted)
+            self._stop_child_jobs(name)
+            return
+        instances = endpoint.state_as(EndpointState).instances
+        health = {each.spec.name: self._start_or_check(each) for each in instances}
+        with self._edit(name) as (endpoint, state):
+            _finish_rollout(endpoint, state, health)
+            self._replace_ended_instances(endpoint, state, health)
+        self._routes[name] = [
+            Route(each.variant, each.weight, found.job)
+            for each in state.current
+            if (found := health.get(each.spec.name)) and found.job and found.in_service
+        ]
+        self._stop_child_jobs(name, keep={each.spec.name for each in state.instances})
 
-    def _fail(self, name: str, reason: str) -> None:
+    def fail(self, name: str, reason: str) -> None:
         self._routes.pop(name, None)
-        with suppress(NoSuchResource), self._resources.edit(JobKind.ENDPOINT, name) as endpoint:
-            endpoint.status, endpoint.failure_reason = "Failed", reason[:MAX_REASON]
-            endpoint.state = msgspec.to_builtins(
-                EndpointState(str(endpoint.state.get("config", "")))
-            )
-        self._stop_instances(name, but=[])
+        # The state isn't read as its type, since it may be what is wrong.
+        with suppress(NoSuchResource), self._store.resources.edit(self.kind, name) as endpoint:
+            endpoint.status = EndpointStatus.FAILED
+            endpoint.failure_reason = reason[:MAX_FAILURE_REASON]
+            config = str(endpoint.state.get("config", ""))
+            endpoint.state = msgspec.to_builtins(EndpointState(config))
+        self._stop_child_jobs(name)
 
-    def _stop_instances(self, name: str, but: Sequence[EndpointInstance]) -> None:
-        names = {each.spec.name for each in but}
-        for job in self._store.jobs.unfinished():
-            if (
-                job.spec.parent == ResourceRef(JobKind.ENDPOINT, name)
-                and job.spec.name not in names
-            ):
-                with suppress(WrongStatus, NoSuchJob):
-                    self._jobs.stop(job.spec.name)
+    def _start_or_check(self, instance: EndpointInstance) -> InstanceHealth:
+        """Returns an instance's health, first creating its job if it has never had one."""
+        try:
+            job = self._store.jobs.get(instance.spec.name)
+        except NoSuchJob:
+            if instance.has_served:
+                return InstanceHealth(why_ended="Its job was deleted.")
+            try:
+                job = self._jobs.create(instance.spec, {}, {})
+            except UserError as refusal:
+                return InstanceHealth(why_ended=str(refusal))
+        return InstanceHealth(job, _why_ended(job))
 
-    def _reconcile_pending(
-        self, endpoint: Resource, state: EndpointState, found: dict[str, Job | str]
+    def _replace_ended_instances(
+        self, endpoint: Resource, state: EndpointState, health: Mapping[str, InstanceHealth]
     ) -> None:
-        jobs = [found[each.spec.name] for each in state.pending]
-        if reason := next(filter(None, map(_why_gone, jobs)), None):
-            endpoint.status = "InService" if state.current else "Failed"
-            endpoint.failure_reason = reason
-            state.next_config, state.pending = None, []
-        elif state.next_config and all(isinstance(job, Job) and _is_serving(job) for job in jobs):
-            endpoint.status = "InService"
-            state.config, state.current = state.next_config, state.pending
-            state.next_config, state.pending = None, []
+        """Drops the current instances that have ended, and replaces those that served and failed.
 
-    def _reconcile_current(
-        self, endpoint: Resource, state: EndpointState, found: dict[str, Job | str]
-    ) -> None:
-        """One that has served and then failed is replaced. One that someone has stopped isn't."""
+        An instance that someone has stopped isn't replaced.
+        """
         for instance in list(state.current):
-            job = found[instance.spec.name]
-            instance.has_served |= isinstance(job, Job) and job.state.attempt.serving
-            if not (reason := _why_gone(job)):
+            found = health[instance.spec.name]
+            instance.has_served |= found.has_answered
+            if not found.why_ended:
                 continue
             state.current.remove(instance)
-            if instance.has_served and isinstance(job, Job) and job.state.status is Status.FAILED:
-                spec = self._numbered(instance.spec, [*state.current, *state.pending])
-                state.current.append(EndpointInstance(spec, instance.weight))
-                self.reconciler.enqueue(endpoint.name)
-            elif not state.current and endpoint.status == "InService":
-                endpoint.status, endpoint.failure_reason = "OutOfService", reason
+            if instance.has_served and found.has_failed:
+                state.current.append(self._with_free_number(instance, state.instances))
+            elif not state.current and endpoint.status == EndpointStatus.IN_SERVICE:
+                endpoint.status = EndpointStatus.OUT_OF_SERVICE
+                endpoint.failure_reason = found.why_ended
 
-    def _job_of(self, instance: EndpointInstance) -> Job | str:
-        """Started if it hasn't been, or else why it can't be."""
-        try:
-            return self._store.jobs.get(instance.spec.name)
-        except NoSuchJob:
-            try:
-                return (
-                    "Its job was deleted."
-                    if instance.has_served
-                    else self._jobs.create(instance.spec, {}, {})
-                )
-            except UserError as refusal:
-                return str(refusal)
-
-    def _admitted(self, name: str, instances: Sequence[EndpointInstance]) -> list[EndpointInstance]:
+    def _admit(self, instances: Sequence[EndpointInstance]) -> list[EndpointInstance]:
+        """Numbers the instances, or raises UserError if one of them could never run."""
+        numbered: list[EndpointInstance] = []
         for instance in instances:
             self._jobs.admit(instance.spec)
-        numbered: list[EndpointInstance] = []
-        for each in instances:
-            numbered.append(EndpointInstance(self._numbered(each.spec, numbered), each.weight))
+            numbered.append(self._with_free_number(instance, numbered))
         return numbered
 
-    def _numbered(self, spec: JobSpec, taken: Sequence[EndpointInstance]) -> JobSpec:
-        """Gives an instance the lowest number that no job and none of `taken` has."""
+    def _with_free_number(
+        self, instance: EndpointInstance, taken: Sequence[EndpointInstance]
+    ) -> EndpointInstance:
+        """Returns a new instance like this one, with the lowest number that is free."""
         planned = {each.spec.name for each in taken}
-        candidates = (with_number(spec, number) for number in count(1))
-        return next(
+        candidates = (with_number(instance.spec, number) for number in count(1))
+        spec = next(
             each
             for each in candidates
             if each.name not in planned and not self._store.jobs.exists(each.name)
         )
-
-    @contextmanager
-    def _editing(self, name: str) -> Iterator[tuple[Resource, EndpointState]]:
-        with self._resources.edit(JobKind.ENDPOINT, name) as endpoint:
-            yield endpoint, (state := endpoint_state(endpoint))
-            endpoint.state = msgspec.to_builtins(state)
+        return EndpointInstance(spec, instance.weight)
 
 
-def _is_serving(job: Job) -> bool:
-    return job.state.attempt.serving and job.state.status is Status.IN_PROGRESS
+def _require_updatable(endpoint: Resource, state: EndpointState, config: str) -> None:
+    if endpoint.status not in (EndpointStatus.IN_SERVICE, EndpointStatus.OUT_OF_SERVICE):
+        doing = "failed" if endpoint.status == EndpointStatus.FAILED else "in-progress"
+        raise WrongStatus(f'Cannot update {doing} endpoint "{endpoint.arn}".')
+    if config == state.config:
+        raise BadRequest(
+            f'Cannot update endpoint "{endpoint.arn}" with the currently in use '
+            f'endpoint configuration "{config}".'
+        )
 
 
-def _why_gone(job: Job | str) -> str | None:
-    if isinstance(job, str):
-        return job
+def _finish_rollout(
+    endpoint: Resource, state: EndpointState, health: Mapping[str, InstanceHealth]
+) -> None:
+    """Switches to the pending instances once all are in service, or drops them if one has ended."""
+    pending = [health[each.spec.name] for each in state.pending]
+    if reason := next((each.why_ended for each in pending if each.why_ended), None):
+        endpoint.status = EndpointStatus.IN_SERVICE if state.current else EndpointStatus.FAILED
+        endpoint.failure_reason = reason
+        state.next_config, state.pending = None, []
+    elif state.next_config and all(each.in_service for each in pending):
+        endpoint.status = EndpointStatus.IN_SERVICE
+        state.config, state.current = state.next_config, state.pending
+        state.next_config, state.pending = None, []
+
+
+def _why_ended(job: Job) -> str | None:
+    """Says why an instance's job has ended, as the endpoint's FailureReason, if it has."""
     if not job.state.status.ended:
         return None
     if not (reason := job.state.failure_reason):
         return f"{job.spec.name} was stopped."
-    variant = variant_of(job.spec)
-    lead = (
-        f"The primary container for production variant {variant} did not pass the ping health check"
-    )
-    # A server that timed out has a reason that says so already; one that crashed doesn't.
+    # A server that timed out has a reason that names the health check; one that crashed doesn't.
     timed_out = any(exit_.never_healthy for exit_ in job.state.attempt.exits)
     if job.state.end_reason is EndReason.PROGRAM_FAILED and not timed_out:
-        reason = f"{lead}. {reason.removeprefix(ALGORITHM_ERROR_PREFIX)}"
-    return reason[:MAX_REASON]
+        reason = (
+            f"The primary container for production variant {variant_of(job.spec)} did not pass "
+            f"the ping health check. {reason.removeprefix(ALGORITHM_ERROR_PREFIX)}"
+        )
+    return reason[:MAX_FAILURE_REASON]

@@ -1,4 +1,4 @@
-"""Optuna chooses values to try and trials to give up. It can be rebuilt from the trials."""
+"""Uses Optuna to choose the values to try and the trials to stop early."""
 
 import random
 import warnings
@@ -29,6 +29,11 @@ warnings.filterwarnings("ignore", module="trainshed.controllers.tuning.search")
 
 
 class Search:
+    """Holds the Optuna study of one training job definition.
+
+    The study is only in memory. After a restart it is rebuilt by observing the stored trials.
+    """
+
     def __init__(self, tuning_job: TuningJob, number: int) -> None:
         self._tuning_job = tuning_job
         self._definition: TrainingJobDefinition = tuning_job.definitions[number]
@@ -53,7 +58,10 @@ class Search:
                 )
 
     def propose(self, earlier: Sequence[Trial]) -> dict[str, str]:
-        """The next call of `observe` with a new trial must be about these values."""
+        """Returns the next values to try.
+
+        The next call of `observe` with a new trial must be about these values.
+        """
         ranges = self._definition.ranges
         if self._tuning_job.strategy == "Grid":
             return self._grid_point(len(earlier))
@@ -63,10 +71,11 @@ class Search:
         }
 
     def is_done_with(self, trial: Trial) -> bool:
+        """Says whether the study already has the trial's final result."""
         return trial.name in self._told
 
     def observe(self, trial: Trial, reports: Sequence[float]) -> bool:
-        """Whether the trial should be stopped."""
+        """Gives the study a trial's reports and result, and returns whether to stop the trial."""
         if trial.name not in self._known:
             if not self._proposed:
                 self._study.enqueue_trial(self._params(trial))
@@ -108,7 +117,7 @@ class Search:
         return optuna.pruners.NopPruner()
 
     def _grid_point(self, number: int) -> dict[str, str]:
-        """In an order of its own, so that a search that is stopped has seen all over the grid."""
+        """Returns a grid's point in a shuffled order, so that a stopped search covers it evenly."""
         size, point = int(self._definition.grid_size()), {}
         index = random.Random(self._tuning_job.seed).sample(
             range(size), min(size, self._tuning_job.budget)

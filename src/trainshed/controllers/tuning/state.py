@@ -1,15 +1,16 @@
-"""What a tuning job is to search, and what has come of it so far."""
+"""The stored state of a tuning job: its settings, and its trials so far."""
 
 import math
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
 from trainshed.core.errors import Problem
-from trainshed.store.resources import Resource
+from trainshed.core.job import Status
 
 Scale = Literal["Linear", "Logarithmic", "ReverseLogarithmic"]
+
+NO_OBJECTIVE = "no-objective"  # the cause of a trial that completed without printing its metric
 
 
 class NumericRange(Struct, frozen=True, tag="numbers"):
@@ -24,14 +25,16 @@ class CategoricalRange(Struct, frozen=True, tag="choices"):
 
 
 class TrainingJobDefinition(Struct, frozen=True):
+    """One kind of training job that a tuning job runs, with its objective and ranges."""
+
     name: str | None
     metric: str
     maximize: bool
     ranges: dict[str, NumericRange | CategoricalRange]
-    request: dict[str, Any]  # CreateTrainingJob's, short of what is tuned
+    request: dict[str, Any]  # a CreateTrainingJob request, without the tuned values
 
     def grid_size(self) -> float:
-        """Infinite unless every range is of choices."""
+        """Counts the combinations of values, which are infinite if any range is numeric."""
         return math.prod(
             len(r.values) if isinstance(r, CategoricalRange) else math.inf
             for r in self.ranges.values()
@@ -39,11 +42,13 @@ class TrainingJobDefinition(Struct, frozen=True):
 
 
 class Trial(Struct):
+    """One set of hyperparameter values, and the outcome of the training job that tried it."""
+
     name: str
-    definition: int
+    definition: int  # an index into TuningJob.definitions
     values: dict[str, str]
-    tuning: str  # the job that ran it, which may be a parent
-    status: str = "InProgress"
+    tuning: str  # the tuning job that ran it, which differs for an inherited trial
+    status: Status = Status.IN_PROGRESS
     objective: float | None = None
     cause: str | None = None  # why it has no objective
     reason: str | None = None
@@ -54,14 +59,18 @@ class Trial(Struct):
 
     @property
     def running(self) -> bool:
-        return self.status in ("InProgress", "Stopping")
+        return not self.status.ended
 
     @property
     def objective_status(self) -> str:
-        return "Pending" if self.running else "Failed" if self.objective is None else "Succeeded"
+        if self.running:
+            return "Pending"
+        return "Failed" if self.objective is None else "Succeeded"
 
 
 class TuningJob(Struct, kw_only=True):
+    """A tuning job's settings and trials."""
+
     strategy: str
     definitions: list[TrainingJobDefinition]
     budget: int
@@ -75,19 +84,28 @@ class TuningJob(Struct, kw_only=True):
     inherited: list[Trial] = []
     counts_inherited: bool = False  # towards the overall best
     trials: list[Trial] = []
-    ending: str | None = None  # the status that it will have once no trial runs
+    ending: Status | None = None  # the status that it will have once no trial runs
 
-    @classmethod
-    def of(cls, tuning: Resource) -> "TuningJob":
-        return msgspec.convert(tuning.state, cls)
+    def trials_of(self, definition: int) -> list[Trial]:
+        return [trial for trial in self.trials if trial.definition == definition]
+
+    def next_definition(self) -> int:
+        """Returns the definition with the fewest trials, leaving out any whose grid is used up."""
+        counts = {number: len(self.trials_of(number)) for number in range(len(self.definitions))}
+        candidates = [
+            number
+            for number, definition in enumerate(self.definitions)
+            if self.strategy != "Grid" or counts[number] < definition.grid_size()
+        ]
+        return min(candidates, key=lambda number: counts[number])
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
-        """Those that have ended with an objective, the best first."""
+        """Returns the trials that have ended with an objective, the best first."""
         sign = -1 if self.definitions[0].maximize else 1
         scored = (trial for trial in trials if trial.objective_status == "Succeeded")
         return sorted(scored, key=lambda trial: sign * (trial.objective or 0))
 
     def not_improving(self) -> int:
-        """How many trials have succeeded since the best one."""
+        """Counts the trials that have succeeded since the best one."""
         ends = [trial.ended or 0 for trial in self.ranked(self.trials)]
         return sum(ended > ends[0] for ended in ends)

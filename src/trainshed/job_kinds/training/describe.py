@@ -54,7 +54,7 @@ def description(job: Job) -> Json:
         "StoppingCondition": {"MaxRuntimeInSeconds": spec.max_run_seconds}
         | request.get("StoppingCondition", {}),
         "ModelArtifacts": {"S3ModelArtifacts": str(spec.model_location)},
-        "TuningJobArn": spec.parent and job_arn(spec.region, spec.parent.name, TUNING_ARN),
+        "TuningJobArn": spec.tuning_job and job_arn(spec.region, spec.tuning_job, TUNING_ARN),
         "FailureReason": state.failure_reason,
         "TrainingStartTime": moment(state.started),
         "TrainingTimeInSeconds": _training_seconds(job),

@@ -68,7 +68,6 @@ def give_up(
     _try(lambda: _record_failure(dependencies, store.jobs.by_id(job.id), workspace, error))
     dependencies.queue.leave(job.id)
     _try(say_why)
-    _try(lambda: store.jobs.on_change(job))
 
 
 def _keep_announced_files(

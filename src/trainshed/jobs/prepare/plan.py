@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trainshed.core.injected_paths import HOOKS_VARIABLE, PORT_VARIABLE
 from trainshed.core.plan import Gpu, HostPlan, Mount, Plan, PortForward, Reserves
-from trainshed.core.spec import ML_ROOT, Host, JobKind, JobSpec
+from trainshed.core.spec import ML_ROOT, Host, JobSpec
 from trainshed.job_kinds.registry import kind_of
 from trainshed.jobs.prepare import model_hub_cache
 from trainshed.jobs.prepare.allocation import HostAllocation
@@ -197,7 +197,7 @@ class _Planner:
         if threads < facts.machine.cpus:
             environment["OMP_NUM_THREADS"] = str(threads)
         # So do trials that run side by side.
-        if spec.parent and spec.parent.kind == JobKind.TUNING:
+        if spec.tuning_job:
             environment["OMP_WAIT_POLICY"] = "PASSIVE"
         if port := facts.surroundings.serving_ports.get(host.name):
             environment[PORT_VARIABLE] = str(port)

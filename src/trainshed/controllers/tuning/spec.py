@@ -1,4 +1,4 @@
-"""A CreateHyperParameterTuningJob request, as a TuningJob."""
+"""Turns a CreateHyperParameterTuningJob request into a TuningJob."""
 
 import math
 import secrets
@@ -11,10 +11,10 @@ from trainshed.controllers.tuning.state import (
     TrainingJobDefinition,
     TuningJob,
 )
+from trainshed.core.errors import BadRequest
 from trainshed.core.spec import JobKind
 from trainshed.job_kinds.requests import refuse_repeats
 from trainshed.job_kinds.training.xgboost_metrics import is_predefined
-from trainshed.jobs.errors import BadRequest
 from trainshed.store.resources import ResourceStore
 
 MAX_TRIALS = 10_000
@@ -23,6 +23,7 @@ _NOT_FOR_TRAINING = ("DefinitionName", "TuningObjective", "HyperParameterRanges"
 
 
 def to_tuning_job(request: dict[str, Any], resources: ResourceStore) -> TuningJob:
+    """Returns a new tuning job's state, or raises BadRequest if its search can't work."""
     config = request["HyperParameterTuningJobConfig"]
     limits, criteria = config["ResourceLimits"], config.get("TuningJobCompletionCriteria", {})
     if (
@@ -68,8 +69,9 @@ def to_tuning_job(request: dict[str, Any], resources: ResourceStore) -> TuningJo
 
 
 def _inherit(tuning_job: TuningJob, name: str, resources: ResourceStore) -> None:
+    """Adds the successful trials of a warm start's parent to the tuning job."""
     parent = resources.get(JobKind.TUNING, name)
-    theirs, ours = TuningJob.of(parent), tuning_job.definitions[0]
+    theirs, ours = parent.state_as(TuningJob), tuning_job.definitions[0]
     if not parent.ended:
         raise BadRequest(
             f"WarmStartConfig: {name} is {parent.status}, and a parent must have ended."
@@ -81,6 +83,7 @@ def _inherit(tuning_job: TuningJob, name: str, resources: ResourceStore) -> None
 
 
 def _budget(config: dict[str, Any], definitions: list[TrainingJobDefinition]) -> int:
+    """Returns the number of trials to run, which for a grid is at most its size."""
     budget = config["ResourceLimits"].get("MaxNumberOfTrainingJobs")
     if config["Strategy"] == "Grid":
         if (size := sum(each.grid_size() for each in definitions)) == math.inf:

@@ -1,0 +1,75 @@
+"""Creates SageMaker models, which endpoints and transform jobs serve."""
+
+from typing import Any
+
+from trainshed.core.errors import BadRequest
+from trainshed.core.spec import S3Source
+from trainshed.job_kinds import fields
+from trainshed.job_kinds.served_model import (
+    FIELDS,
+    MODEL,
+    ServedModel,
+    containers_of,
+    model_channels,
+)
+from trainshed.jobs.ownership import Viewer
+from trainshed.resources.model_registry import PACKAGE, ModelPackages
+from trainshed.resources.request import ResourceRequest
+from trainshed.store.resources import Resource
+from trainshed.store.store import Store
+
+# The rest of a package's container only describes it.
+_SERVED = ("Image", "Environment", "ModelDataUrl", "ModelDataSource", "AdditionalModelDataSources")
+
+
+class Models:
+    """Stores a model once it has checked that the model can be served."""
+
+    def __init__(self, store: Store, packages: ModelPackages) -> None:
+        self._store = store
+        self._packages = packages
+
+    def create(self, request: ResourceRequest) -> Resource:
+        """Stores the model that a CreateModel request describes."""
+        model = request.new_resource(MODEL, request.params["ModelName"])
+        if any("ModelPackageName" in each for each in containers_of(model)):
+            # They are copied now, so that the model outlives a change to its package.
+            model.state["containers"] = [
+                expanded
+                for each in containers_of(model)
+                for expanded in self._expand_package(each, request.sender)
+            ]
+        ServedModel(model)  # refuses a model that can't be served
+        for container in containers_of(model):
+            self.require_model_data(container)
+        self._store.resources.add(model)
+        return model
+
+    def require_model_data(self, container: dict[str, Any]) -> None:
+        """Raises BadRequest if the container names model data that isn't in S3."""
+        for channel in model_channels(container):
+            if not isinstance(channel.source, S3Source):
+                continue
+            at = channel.source.location
+            first = next(self._store.objects.files(at.bucket, at.key), None)
+            if first is None or (channel.path is None and first.key != at.key):
+                raise BadRequest(
+                    f"Could not find model data at {at}. If its job completed, it saved no model."
+                )
+
+    def _expand_package(self, container: dict[str, Any], sender: Viewer) -> list[dict[str, Any]]:
+        """Returns the containers of the package that a container names, or else the container.
+
+        Its own Environment overrides theirs.
+        """
+        if "ModelPackageName" not in container:
+            return [container]
+        if clash := container.keys() & {"Image", "ModelDataUrl", "ModelDataSource"}:
+            raise BadRequest(f"Give a container a ModelPackageName or {min(clash)}, not both.")
+        name = container["ModelPackageName"]
+        sender.require_no_secrets(self._packages.get(PACKAGE, name))
+        packaged = self._packages.containers(name, container.get("InferenceSpecificationName"))
+        served = [{key: each[key] for key in _SERVED if key in each} for each in packaged]
+        fields.review({"Containers": served}, FIELDS)
+        own = container.get("Environment", {})
+        return [each | {"Environment": each.get("Environment", {}) | own} for each in served]
