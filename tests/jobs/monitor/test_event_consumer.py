@@ -1,5 +1,6 @@
 import io
 
+from trainshed.jobs.monitor.event_consumer import _read_batches
 from trainshed.supervisor.event_log import whole_lines
 
 
@@ -20,3 +21,11 @@ class BeingWritten(io.RawIOBase):
 
 def test_a_half_written_event_and_all_after_it_wait_for_the_next_read():
     assert whole_lines(io.BufferedReader(BeingWritten())) == [b"first\n"]
+
+
+def test_the_end_of_a_cluster_attempt_waits_for_its_nodes_last_events(tmp_path):
+    own, node = event_logs = [tmp_path / "own", tmp_path / "node"]
+    own.write_bytes(b"finished\n")
+    node.write_bytes(b"last\n")
+    assert _read_batches(event_logs, [0, 0]) == [[], [b"last\n"]]
+    assert _read_batches(event_logs, [0, 5]) == [[b"finished\n"], []]
