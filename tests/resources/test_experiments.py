@@ -1,5 +1,6 @@
 """Experiments, their metrics and Search, through boto3."""
 
+import shutil
 import sqlite3
 import statistics
 from contextlib import closing
@@ -7,7 +8,8 @@ from datetime import UTC, datetime
 
 import pytest
 from support.hosting import await_job, create_model
-from support.jobs import ROLE, Trainer, refusal, unique
+from support.jobs import ROLE, refusal, unique
+from support.server import REPOSITORY, Server
 
 from trainshed.store.database import MIGRATIONS
 from trainshed.store.layout import Home
@@ -131,7 +133,7 @@ def test_metrics_are_summarised_and_read_back_as_series(lab):
 def test_a_training_job_has_a_component_that_feeds_its_run(lab, trainer):
     run, _ = lab.add(), trainer.put("data/a", "")
     job = trainer.run(
-        "print('loss=4'); print('loss=2'); Path('/opt/ml/model/m').touch()",
+        "print('loss=4'); print('loss=2'); Path('/opt/ml/model/m').write_text('x')",
         AlgorithmSpecification=LOSS,
         HyperParameters={"rate": "0.5", "optimizer": "adam", "day": "2024_01"},
         InputDataConfig=[trainer.channel("train", "data", ContentType="text/csv")],
@@ -312,16 +314,16 @@ def test_artifacts_are_associated_with_a_run(lab):
     assert refusal(sagemaker.describe_artifact, ArtifactArn=arn).startswith("ResourceNotFound")
 
 
-def test_a_job_from_before_experiments_has_a_component_after_the_upgrade(new_server):
-    server = new_server()
-    job = Trainer(server).run("print('loss=1')", AlgorithmSpecification=LOSS)
-    server.kill()
+def test_a_job_from_before_experiments_has_a_component_after_the_upgrade(tmp_path):
+    server = Server(shutil.copytree(REPOSITORY / "tests/faults/homes/0.1.0", tmp_path / "home"))
     with closing(sqlite3.connect(Home(server.home).database)) as database:
         database.executescript(
             "DROP TABLE links; DROP TABLE logged_points; DROP TABLE last_adopted;"
-            "DROP TABLE resources; DROP INDEX jobs_in_brief; DROP INDEX jobs_by_creation;"
-            "DROP INDEX jobs_by_change;"
+            "DROP TABLE resources;"
             f"{(MIGRATIONS / '0005_resources.sql').read_text()} PRAGMA user_version = 5;"
         )
-    found = Lab(server.start()).describe(f"{job.name}-aws-training-job")
-    assert found["Metrics"][0]["Last"] == 1
+    try:
+        found = Lab(server.start()).describe("kept-job-aws-training-job")
+    finally:
+        server.close()
+    assert found["Metrics"][0]["Last"] == 0.25
