@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q --no-deps --compile-bytecode
-WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
+# Two for each processor, since many tests mostly wait for a job.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(2 * os.cpu_count(), 8))")
 
 .PHONY: demo test test-slow test-all test-ray lint bench lock docs
 
@@ -50,6 +51,8 @@ lock: .venv/ready
 	@$(BIN)/python -m compileall -q src
 	@touch $@
 
+# The tests import only a part of SDK v3's dependencies, and compile that part as they go.
+.venv-sdk3/ready: private INSTALL := $(filter-out --compile-bytecode,$(INSTALL))
 .venv-%/ready: locks/%.lock | .venv/ready
 	$(PYTHON) -m venv .venv-$*
 	$(INSTALL) --python .venv-$*/bin/python -r $<

@@ -1,4 +1,5 @@
 import compileall
+import os
 import uuid
 
 import pytest
@@ -10,6 +11,8 @@ from support.server import REPOSITORY, Server
 from trainshed.util.file_trees import remove_tree
 
 keep_clients_off_aws()
+# The tests start hundreds of interpreters, which must not each compile what they import.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

@@ -6,10 +6,9 @@ from inspect import cleandoc
 
 import pytest
 from support.explaining import explain
-from support.jobs import REGISTRY, UNCHECKED, Trainer, merged
+from support.jobs import REGISTRY, SKLEARN, UNCHECKED, Trainer, merged
 from support.server import wait_for
 
-SKLEARN = f"{REGISTRY}/sagemaker-scikit-learn:1.2-1-cpu-py3"
 PYTORCH = f"{REGISTRY}/pytorch-training:2.3.0-cpu-py311"
 TRANSFORMERS = f"{REGISTRY}/huggingface-pytorch-training:2.5.1-transformers4.49.0-gpu-py311"
 SMALL = '[instance_types."ml.t3.medium"]\nmemory = "256MiB"\n[limits]\nstall_seconds = 2\n'

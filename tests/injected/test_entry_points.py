@@ -4,10 +4,8 @@ import tarfile
 from inspect import cleandoc
 
 import pytest
-from support.jobs import PRELUDE, REGISTRY, UNCHECKED, Trainer, tarball, unique
+from support.jobs import PRELUDE, SKLEARN, UNCHECKED, Trainer, tarball, unique
 from support.wheels import wheel
-
-SKLEARN = f"{REGISTRY}/sagemaker-scikit-learn:1.2-1-cpu-py3"
 
 
 def test_a_shell_script_gets_the_arguments(trainer):

@@ -84,7 +84,10 @@ def listed_images():
 @pytest.mark.parametrize(
     ("image", "python", "script", "version"),
     [
-        pytest.param("sagemaker-scikit-learn:1.2-1-cpu-py3", "3.9", SKLEARN, "1.2.1", id="sklearn"),
+        pytest.param(
+            "sagemaker-scikit-learn:1.4-2-cpu-py3", "3.10", SKLEARN, "1.4.2", id="sklearn"
+        ),
+        heavy("sagemaker-scikit-learn:1.2-1-cpu-py3", "3.9", SKLEARN, "1.2.1"),
         heavy("sagemaker-scikit-learn:0.23-1-cpu-py3", "3.7", SKLEARN, "0.23.2"),
         heavy("sagemaker-xgboost:1.7-1", "3.9", XGBOOST, "1.7.4"),
         heavy("huggingface-pytorch-training:1.7-transformers4.6", "3.6", TRANSFORMERS, "4.6.1"),

@@ -126,6 +126,11 @@ class RayCluster:
         self.environment = os.environ | {
             "HOME": str(self.folder),
             "RAY_USAGE_STATS_ENABLED": "0",
+            # A worker takes a second to start, so none starts unneeded and none ends when idle.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+            "RAY_num_workers_soft_limit": "8",
+            "RAY_enable_metrics_collection": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
         }

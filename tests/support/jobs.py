@@ -13,6 +13,8 @@ from support.server import wait_for
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 ROLE = "arn:aws:iam::123456789012:role/Trainer"
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
+# The digits example uses this image too, so `make test` builds only one scikit-learn runtime.
+SKLEARN = f"{REGISTRY}/sagemaker-scikit-learn:1.4-2-cpu-py3"
 ENDED = ("Completed", "Failed", "Stopped")
 SPOT = {"EnableManagedSpotTraining": True, "StoppingCondition": {"MaxWaitTimeInSeconds": 3600}}
 UNCHECKED = {"Environment": {"TRAINSHED_PREFLIGHT": "off"}}  # for jobs that must fail as they run
