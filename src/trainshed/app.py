@@ -5,6 +5,7 @@ from trainshed.backends.cluster.backend import ClusterBackend
 from trainshed.backends.local import LocalBackend
 from trainshed.config import CurrentConfig
 from trainshed.controllers.endpoints.controller import EndpointController
+from trainshed.controllers.job_creator import JobCreator
 from trainshed.controllers.registry import ControllerRegistry
 from trainshed.controllers.tuning.controller import TuningController
 from trainshed.executor.local import LocalExecutor
@@ -50,6 +51,7 @@ class App:
         self.experiments = Experiments(store)
         self.packages = ModelPackages(store.resources)
         self.models = Models(store, self.packages)
+        self.job_creator = JobCreator(self.jobs, self.models, self.experiments)
         self._controllers = ControllerRegistry(store.changes)
         self.endpoints = self._controllers.register(EndpointController(self.jobs, store))
         self.tuning = self._controllers.register(TuningController(self.jobs, store))

@@ -80,7 +80,7 @@ def test_a_running_job_is_live_and_can_be_stopped_rerun_and_compared(page, train
     expect(page.locator("#metrics")).to_contain_text("NaN or infinite in 2 reports")
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("h1 .status")).to_have_text("Stopped")
-    expect(page.locator("#meters")).to_contain_text("of 8.0 GiB")
+    expect(page.locator("#usage")).to_contain_text("of 8.0 GiB")
     page.get_by_role("link", name="Rerun").click()
     page.get_by_label("Hyperparameters").fill("wait")
     page.get_by_role("button", name="Start").click()

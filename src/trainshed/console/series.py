@@ -39,7 +39,7 @@ def usage_charts(store: Store, config: Config, job: Job) -> list[Chart]:
         instances = {
             h.name: allocation.instance_type(h.instance_type, config) for h in job.spec.hosts
         }
-        for title, meter in _USAGE_METRICS.items():
+        for title, metric in _USAGE_METRICS.items():
             series = {}
             limit = 0.0
             for host, instance in instances.items():
@@ -50,7 +50,7 @@ def usage_charts(store: Store, config: Config, job: Job) -> list[Chart]:
                     "GPU": (1, instance.gpus),
                     "GPU memory": (1, instance.gpus),
                 }[title]
-                percentages = points_of(store, job, host, meter)
+                percentages = points_of(store, job, host, metric)
                 series[host] = [(at, whole * percent / 100) for at, percent in percentages]
                 limit = max(limit, most)
             if title == "Disk" and job.spec.serving and limit >= TIB:

@@ -1,4 +1,4 @@
-"""Ways into a job: its hosts' processes while it runs, and a copy of it once it has ended."""
+"""Finds a running job's processes, and makes a copy of an ended job to open a shell in."""
 
 import secrets
 
@@ -13,7 +13,7 @@ IDLE_SECONDS = 12 * 3600  # for a copy whose shell was killed before it could cl
 
 
 def locate(jobs: JobService, job: Job, host: str) -> HostProcess | None:
-    """None until the host has started, and once it has ended."""
+    """Returns a host's process, or None if the host hasn't started or has ended."""
     names = [each.name for each in job.spec.hosts]
     if host not in names:
         raise BadRequest(f"{job.spec.name} has no host {host}, only {', '.join(names)}.")
@@ -31,7 +31,10 @@ def stacks(jobs: JobService, job: Job) -> list[ProcessStack]:
 
 
 def create_debug_job(jobs: JobService, job: Job, owner: str | None) -> str:
-    """With the same image, code, channels and checkpoints, on new disks. Returns its name."""
+    """Starts an idle copy of a job on new disks, and returns the copy's name.
+
+    It has the same image, code, channels and checkpoints.
+    """
     name = f"trainshed-shell-{secrets.token_hex(4)}"
     spec = structs.replace(
         job.spec,

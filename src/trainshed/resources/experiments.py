@@ -20,13 +20,18 @@ from trainshed.store.lineage import Link, Logged, Relation
 from trainshed.store.resources import NoSuchResource, Resource
 from trainshed.store.store import Store
 
-EXPERIMENT, TRIAL, COMPONENT = "experiment", "experiment-trial", "experiment-trial-component"
+EXPERIMENT = "experiment"
+TRIAL = "experiment-trial"
+COMPONENT = "experiment-trial-component"
 TITLES = {EXPERIMENT: "Experiment", TRIAL: "Trial", COMPONENT: "TrialComponent"}
 ADOPTED_AT_ONCE = 500
 
 
 def new_entity(kind: str, region: str, request: dict[str, Any], owner: str | None) -> Resource:
-    """As on AWS, names that differ only in letter case are the same."""
+    """Returns the record of a new experiment, trial or trial component.
+
+    As on AWS, names that differ only in letter case are the same.
+    """
     name = request[f"{TITLES[kind]}Name"]
     return Resource(
         kind=kind,
@@ -39,11 +44,13 @@ def new_entity(kind: str, region: str, request: dict[str, Any], owner: str | Non
 
 
 def name_of(entity: Resource) -> str:
-    """As it was first spelled."""
+    """Returns an entity's name in the letter case that it was created with."""
     return str(entity.request[f"{TITLES[entity.kind]}Name"])
 
 
 class Experiments:
+    """Stores experiments, trials and trial components, and which of them belongs to which."""
+
     def __init__(self, store: Store) -> None:
         self._resources, self._jobs, self.lineage = store.resources, store.jobs, store.lineage
         # Held from looking at who belongs to what until the change that depends on it.
@@ -64,7 +71,7 @@ class Experiments:
             self.lineage.add([(entity, None)], links)
 
     def find(self, kind: str, name: str) -> Resource | None:
-        """By its name or its ARN."""
+        """Returns the entity with this name or ARN, or None."""
         with self._up_to_date():
             return self._resources.find(kind, name.rpartition("/")[2].lower())
 
@@ -107,7 +114,7 @@ class Experiments:
         return self._sources(Relation.MEMBER, entity)
 
     def components_in(self, entity: Resource) -> list[Resource]:
-        """Of a trial, or of all an experiment's trials."""
+        """Lists the components of a trial, or of all of an experiment's trials."""
         trials = [entity] if entity.kind == TRIAL else self.members(entity)
         found = {each.name: each for trial in trials for each in self.members(trial)}
         return list(found.values())
@@ -117,7 +124,7 @@ class Experiments:
         return list(filter(None, (self._resources.find(*link.target) for link in links)))
 
     def jobs_of(self, run: Resource) -> list[Resource]:
-        """The components of the jobs that were started in it."""
+        """Lists the components of the jobs that were started in a run."""
         return self._sources(Relation.FEEDS, run)
 
     def job_of(self, component: Resource) -> Job | None:
@@ -126,20 +133,20 @@ class Experiments:
         return None
 
     def component_of(self, job_arn: str) -> Resource | None:
-        """The SDKs put the ARN in lower case."""
+        """Returns a job's component. Letter case is ignored, as the SDKs lower the ARN's."""
         kind, _, name = job_arn.rpartition(":")[2].partition("/")
         found = self.find(COMPONENT, component_name(name, kind.removesuffix("-job")))
         source = found.request.get("Source", {}).get("SourceArn", "") if found else ""
         return found if source.lower() == job_arn.lower() else None
 
     def points(self, component: Resource, metric: str) -> list[Logged]:
-        """A run's include its jobs'."""
+        """Returns a metric's points in time order. A run's include those of its jobs."""
         owners = [component, *self.jobs_of(component)]
         found = (point for each in owners for point in self.lineage.points(each.ref, metric))
         return sorted(found, key=lambda point: point.at)
 
     def admit(self, config: Mapping[str, str]) -> None:
-        """Raises unless all that a job's ExperimentConfig names is there."""
+        """Raises an error unless everything that a job's ExperimentConfig names exists."""
         kinds = {"ExperimentName": EXPERIMENT, "TrialName": TRIAL, "RunName": COMPONENT}
         named = {kind: self.get(kind, config[key]) for key, kind in kinds.items() if key in config}
         if EXPERIMENT in named and TRIAL in named:
@@ -156,6 +163,7 @@ class Experiments:
 
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
+        """Holds the lock, and first creates the components of the jobs that have none yet."""
         with self._lock:
             while jobs := self._jobs.newer_than(self.lineage.last_adopted(), ADOPTED_AT_ONCE):
                 entities: list[tuple[Resource, int | None]] = []

@@ -45,6 +45,15 @@ class Models:
         self._store.resources.add(model)
         return model
 
+    def get_to_serve(self, name: str, sender: Viewer) -> Resource:
+        """Returns a model, or raises NotOwner if its environment has another user's secrets.
+
+        Whoever owns a job that serves the model can read that environment.
+        """
+        model = self._store.resources.get(MODEL, name)
+        sender.require_no_secrets(model)
+        return model
+
     def require_model_data(self, container: dict[str, Any]) -> None:
         """Raises BadRequest if the container names model data that isn't in S3."""
         for channel in model_channels(container):

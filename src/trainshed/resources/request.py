@@ -1,4 +1,4 @@
-"""Defines a request for a resource, which may come from the API or from a controller."""
+"""Defines a request for a job or a resource, which may come from the API or from a controller."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""A job as a trial component shows it, with the names that AWS gives its parts."""
+"""Describes a job as a trial component, with the names that AWS gives its parts."""
 
 import math
 from typing import Any
@@ -22,7 +22,7 @@ def component_name(job_name: str, kind: str) -> str:
 
 
 def settings_of(job: Job) -> dict[str, Any]:
-    """What is known when it is created."""
+    """Returns the members of a job's component that are known when the job is created."""
     spec, name = job.spec, component_name(job.spec.aws_name, job.spec.kind)
     parameters: dict[str, str | int] = {
         "SageMaker.InstanceType": spec.hosts[0].instance_type,
@@ -45,7 +45,7 @@ def settings_of(job: Job) -> dict[str, Any]:
 
 
 def with_progress(settings: dict[str, Any], job: Job) -> dict[str, Any]:
-    """The job has the last word on its status and its times."""
+    """Adds the job's status, times and model to its component's members, overriding theirs."""
     state, outputs = job.state, dict(settings["OutputArtifacts"])
     if job.spec.uploads_model and state.attempt.model_saved:
         outputs["SageMaker.ModelArtifact"] = {"Value": str(job.spec.model_location)}

@@ -70,7 +70,7 @@ def remove_endpoint(request: Request, context: InternalContext) -> Reply:
 
 
 def _plain(reply: Reply) -> Reply:
-    """As the wire has it: times are numbers, and what is absent is left out."""
+    """Returns a reply as AWS would send it: times are numbers, and None is left out."""
 
     def without_none(members: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in members.items() if value is not None}

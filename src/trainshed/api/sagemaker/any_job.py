@@ -1,30 +1,16 @@
 """Carries out the operations that work alike for training, processing and transform jobs."""
 
-from trainshed.api.sagemaker.listing import page_of_jobs
+from trainshed.api.sagemaker.listing import page_of_jobs, resource_request
 from trainshed.api.sagemaker.ownership import viewer_of
 from trainshed.app import App
 from trainshed.aws_protocol.service import Reply, Request
 from trainshed.core.spec import JobKind
-from trainshed.job_kinds.base import RequestContext
 from trainshed.job_kinds.registry import KINDS
-from trainshed.job_kinds.served_model import MODEL
-from trainshed.resources.request import read_tags
-from trainshed.store.resources import Resource
 
 
 def create(kind: JobKind, request: Request, app: App) -> Reply:
     """Starts the job that the request describes."""
-
-    def find_model(name: str) -> Resource:
-        # A job's owner can read its environment, which has the model's in it.
-        model = app.resources.get(MODEL, name)
-        viewer_of(request).require_no_secrets(model)
-        return model
-
-    tags = read_tags(request.params)
-    app.experiments.admit(request.get("ExperimentConfig", {}))
-    context = RequestContext(request.region, request.caller.user, find_model)
-    job = app.jobs.create(KINDS[kind].to_spec(request.params, context), request.params, tags)
+    job = app.job_creator.create(kind, resource_request(request))
     return {f"{kind.title()}JobArn": job.spec.arn}
 
 

@@ -1,4 +1,4 @@
-"""Experiments, trials and trial components in the shapes that clients read."""
+"""Describes experiments, trials and trial components as clients read them."""
 
 import math
 
@@ -34,7 +34,7 @@ def component_description(component: Resource, experiments: Experiments, viewer:
 
 
 def component_outline(component: Resource, experiments: Experiments, viewer: Viewer) -> Reply:
-    """All that is quick to find."""
+    """Describes a trial component, without the parts that are slow to find."""
     # ExperimentAnalytics fails on a component that lacks these.
     empty: Reply = {"Parameters": {}, "InputArtifacts": {}, "OutputArtifacts": {}}
     shown = empty | description(viewer.resource(component))
@@ -45,7 +45,10 @@ def component_outline(component: Resource, experiments: Experiments, viewer: Vie
 
 
 def metrics_of(component: Resource, experiments: Experiments) -> list[Reply]:
-    """A run's include those of its jobs. Clients keep the last of a name, so its own come last."""
+    """Summarises a component's metrics, which for a run include those of its jobs.
+
+    Clients keep the last metric of each name, so the run's own come last.
+    """
     return [
         {
             "MetricName": metric.name,

@@ -1,4 +1,4 @@
-"""Experiments, trials and trial components."""
+"""Handles the operations on experiments, trials and trial components."""
 
 import math
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Artifacts and their associations, which is how a run keeps its charts."""
+"""Handles the operations on artifacts and associations, in which a run keeps its charts."""
 
 import hashlib
 import json
@@ -127,7 +127,7 @@ def list_associations(request: Request, app: App) -> Reply:
 
 
 def _key(source: Reply) -> str:
-    """As on AWS, its source is what identifies an artifact."""
+    """Returns the name under which an artifact is stored. As on AWS, its source identifies it."""
     identity = json.dumps([source["SourceUri"], source.get("SourceTypes", [])], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:32]
 

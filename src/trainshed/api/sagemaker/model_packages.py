@@ -1,4 +1,4 @@
-"""Model packages and their groups."""
+"""Handles the operations on model packages and their groups."""
 
 from typing import Any
 

@@ -25,9 +25,10 @@ service: Service[App] = Service("sagemaker", advice_on)
 def operation(
     name: str, *, for_jobs: bool = False, for_checks: bool = False, of: Service[App] = service
 ) -> Callable[[Handler[App]], Handler[App]]:
-    """A running job's own keys may call it only if `for_jobs`.
+    """Registers a handler, behind the checks of who may call it.
 
-    `for_checks` lets through a change that a launch script must make to get as far as its job.
+    A running job's own keys may call it only if `for_jobs`. `for_checks` lets a dry run make the
+    change, because a launch script must make it to get as far as its job.
     """
     check_owner = owner_check(name)
 
@@ -70,7 +71,7 @@ def operation(
 
 
 def is_dry_run(request: Request, app: App) -> bool:
-    """Whether it comes from `check` or `forecast`, whose samples mustn't pass for results."""
+    """Says whether a request comes from `check` or `forecast`, whose metrics aren't results."""
     caller = request.caller
     if caller.job:
         return app.store.jobs.get(caller.job).spec.sample_run is not None

@@ -1,3 +1,5 @@
+"""Handles the operations on the tags of jobs and resources."""
+
 from collections.abc import Iterable, Mapping
 
 from trainshed.api.pagination import from_token, to_token
@@ -44,7 +46,7 @@ def delete_tags(request: Request, app: App) -> Reply:
 def _tags(
     request: Request, app: App, added: Mapping[str, str] | None = None, removed: Iterable[str] = ()
 ) -> dict[str, str]:
-    """As they are after these changes."""
+    """Applies the changes to the tags of what the request's ARN names, and returns its tags."""
     kind, _, name = request["ResourceArn"].rpartition(":")[2].partition("/")
     viewer, changes = viewer_of(request), bool(added or removed)
     if kind in _JOBS:

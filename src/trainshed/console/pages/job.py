@@ -63,7 +63,7 @@ def job(context: PageContext) -> Response:
             log_view.row_of, logs.read(stream, max(stream.lines - TAIL_LINES, 0), stream.lines)
         ),
         metrics=[series.metric_chart(name, {name: points}) for name, points in metrics.items()],
-        meters=series.usage_charts(store, context.app.config(), job),
+        usage=series.usage_charts(store, context.app.config(), job),
         hyperparameters={
             k: v for k, v in job.spec.hyperparameters.items() if k[:10] != "sagemaker_"
         },
@@ -149,9 +149,9 @@ def _linked(context: PageContext, job: Job, finding: Finding, code: FileTree | N
 
 
 def _timeline(job: Job) -> list[dict[str, object]]:
-    """Returns each phase's duration and place on the timeline.
+    """Returns each secondary status's duration and place on the timeline.
 
-    An ended job's last phase is left out, because it only repeats the status.
+    An ended job's last one is left out, because it only repeats the status.
     """
     state = job.state
     steps = state.transitions[:-1] if state.status.ended else state.transitions

@@ -45,7 +45,7 @@ export class LogView {
     return Math.floor((this.view.clientHeight - 16) / ROW_PX);
   }
 
-  get room() {
+  get scrollRange() {
     return this.view.scrollHeight - this.view.clientHeight;
   }
 
@@ -55,7 +55,7 @@ export class LogView {
 
   get first() {
     if (this.chosen?.at === this.view.scrollTop) return Math.min(this.chosen.row, this.lastFirst);
-    return this.room > 0 ? Math.round((this.view.scrollTop / this.room) * this.lastFirst) : 0;
+    return this.scrollRange > 0 ? Math.round((this.view.scrollTop / this.scrollRange) * this.lastFirst) : 0;
   }
 
   /** At a line, or else at the end, where it stays as the log grows. */
@@ -76,7 +76,7 @@ export class LogView {
 
   goTo(wanted) {
     const row = Math.max(Math.min(wanted, this.lastFirst), 0);
-    this.view.scrollTop = this.lastFirst ? (row / this.lastFirst) * this.room : 0;
+    this.view.scrollTop = this.lastFirst ? (row / this.lastFirst) * this.scrollRange : 0;
     this.chosen = { row, at: this.view.scrollTop };
     this.scrolled();
   }
@@ -107,7 +107,7 @@ export class LogView {
     this.height.style.height = `${Math.min(reply.total * ROW_PX, TALLEST_PX)}px`;
     const lines = `${reply.lines.toLocaleString()} line${reply.lines === 1 ? "" : "s"}`;
     this.count.textContent = query.q.trim() ? `${reply.total.toLocaleString()} of ${lines}` : lines;
-    if (this.atEnd) [this.chosen, this.view.scrollTop] = [null, this.room];
+    if (this.atEnd) [this.chosen, this.view.scrollTop] = [null, this.scrollRange];
     if (!("line" in place)) this.scrolled();
     return true;
   }
@@ -115,7 +115,7 @@ export class LogView {
   scrolled() {
     const { start, rows, total } = this.window;
     const { first, inSight } = this;
-    this.atEnd = first === this.lastFirst && !(this.marked && !this.room);
+    this.atEnd = first === this.lastFirst && !(this.marked && !this.scrollRange);
     const margin = WINDOW / 8;
     const covered = start <= Math.max(first - margin, 0) && start + rows.length >= Math.min(first + inSight + margin, total);
     if (!covered && !this.loading) this.load({ start: Math.max(first - Math.floor((WINDOW - inSight) / 2), 0) });

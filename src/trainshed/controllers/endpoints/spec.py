@@ -64,7 +64,7 @@ def instances_to_deploy(
 
 
 def check_config(config: Resource, resources: ResourceStore) -> None:
-    """Raises if no endpoint could be made from the config."""
+    """Raises an error if no endpoint could be made from the config."""
     _instances(config, config, resources, [])
 
 

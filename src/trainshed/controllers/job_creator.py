@@ -1,0 +1,33 @@
+"""Creates a training, processing or transform job from its Create request."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import structs
+
+from trainshed.core.job import Job
+from trainshed.core.spec import JobKind
+from trainshed.job_kinds.base import RequestContext
+from trainshed.job_kinds.registry import KINDS
+from trainshed.jobs.service import JobService
+from trainshed.resources.experiments import Experiments
+from trainshed.resources.models import Models
+from trainshed.resources.request import ResourceRequest, read_tags
+
+
+@dataclass(frozen=True)
+class JobCreator:
+    """Checks the experiment and the model that a request names, and then starts its job."""
+
+    jobs: JobService
+    models: Models
+    experiments: Experiments
+
+    def create(self, kind: JobKind, request: ResourceRequest) -> Job:
+        """Starts the job that the request describes."""
+        tags = read_tags(request.params)
+        self.experiments.admit(request.params.get("ExperimentConfig", {}))
+        find_model = partial(self.models.get_to_serve, sender=request.sender)
+        context = RequestContext(request.region, request.sender.user, find_model)
+        spec = KINDS[kind].to_spec(request.params, context)
+        return self.jobs.create(structs.replace(spec, parent=request.parent), request.params, tags)
