@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import structs
 
+from trainshed.core.errors import BadRequest
 from trainshed.core.forecast import Measurement
 from trainshed.core.job import Job
 from trainshed.core.spec import FileSystemSource, JobSpec, S3Location, SampleRun
-from trainshed.jobs.errors import BadRequest, WrongStatus
+from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.service import JobService
 from trainshed.store.job_search import JobQuery

@@ -1,11 +1,11 @@
 """Checks a job before it is accepted, so that a refusal leaves nothing behind."""
 
 from trainshed.config import Config
+from trainshed.core.errors import BadRequest
 from trainshed.core.spec import ML_ROOT, JobSpec, S3Source
 from trainshed.executor.base import SandboxLimitation
 from trainshed.executor.sandbox_probe import WITHOUT_SANDBOX
 from trainshed.job_kinds.registry import kind_of
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import channels
 from trainshed.jobs.monitor import metrics
 from trainshed.jobs.prepare import allocation

@@ -4,9 +4,10 @@ import secrets
 
 from msgspec import structs
 
+from trainshed.core.errors import BadRequest
 from trainshed.core.job import Job
 from trainshed.executor.inspection import HostProcess, ProcessStack
-from trainshed.jobs.errors import BadRequest, WrongStatus
+from trainshed.jobs.errors import WrongStatus
 from trainshed.jobs.service import JobService
 
 IDLE_SECONDS = 12 * 3600  # for a copy whose shell was killed before it could clear up

@@ -1,6 +1,5 @@
 """Defines the errors with which the job service refuses a request."""
 
-from trainshed.core.errors import BadRequest as BadRequest
 from trainshed.core.errors import UserError
 from trainshed.core.findings import Cause
 

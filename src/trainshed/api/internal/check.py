@@ -6,10 +6,10 @@ import msgspec
 
 from trainshed.api.internal.router import InternalContext, operation
 from trainshed.aws_protocol.service import Reply, Request
+from trainshed.core.errors import BadRequest
 from trainshed.core.findings import Cause
 from trainshed.diagnosis.helpers import error
 from trainshed.job_kinds.training.spec import to_spec
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.prepare import preflight
 from trainshed.preflight.run import PreflightReport

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from trainshed.app import App
 from trainshed.aws_protocol.service import Request
+from trainshed.core.errors import BadRequest
 from trainshed.core.harmless_settings import WITHHELD
 from trainshed.core.spec import JobKind
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.ownership import Owned, Viewer
 from trainshed.resources.experiments import COMPONENT, TITLES
 from trainshed.resources.model_registry import GROUP, PACKAGE

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from trainshed.backends.cluster.messages import NetworkMode
 from trainshed.backends.cluster.placement import Node
 from trainshed.config import Config
+from trainshed.core.errors import BadRequest
 from trainshed.core.job import Job
 from trainshed.core.spec import JobSpec
-from trainshed.jobs.errors import BadRequest
 
 _DIRECT_NOTICE = "The hosts are on their nodes' own network, and can reach what the nodes can."
 _TUNNEL_NOTICE = "The hosts talk through WireGuard and not the nodes' faster network, because {}."

@@ -20,8 +20,9 @@ from trainshed.backends.cluster.placement import (
 )
 from trainshed.backends.cluster.scheduler import PlacementRequest, Scheduler, SchedulerUnreachable
 from trainshed.config import Config
+from trainshed.core.errors import BadRequest
 from trainshed.core.job import Job
-from trainshed.jobs.errors import BadRequest, ExceedsCapacity
+from trainshed.jobs.errors import ExceedsCapacity
 from trainshed.jobs.prepare.allocation import instance_type
 
 POLL_SECONDS = 0.5

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 
-from trainshed.core.errors import UserError
+from trainshed.core.errors import BadRequest, UserError
 from trainshed.core.job import Job
 from trainshed.core.spec import JobSpec, S3Location, S3Source
 from trainshed.job_kinds.registry import kind_of
 from trainshed.job_kinds.training.kind import ARCHIVES, UNCOMPRESSED_FOLDERS
-from trainshed.jobs.errors import BadRequest
 from trainshed.store.objects.objects import ObjectStore, as_file
 from trainshed.store.objects.types import NoSuchBucket, ObjectFile, StoredObject
 

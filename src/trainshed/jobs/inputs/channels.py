@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from trainshed.config import Config
 from trainshed.core.aws_buckets import advice_on_missing
-from trainshed.core.errors import UserError
+from trainshed.core.errors import BadRequest, UserError
 from trainshed.core.findings import Cause
 from trainshed.core.spec import (
     Channel,
@@ -16,7 +16,6 @@ from trainshed.core.spec import (
     S3Location,
     S3Source,
 )
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import manifests
 from trainshed.store.objects.objects import ObjectStore, as_file
 from trainshed.store.objects.types import NoSuchBucket, NoSuchKey, ObjectFile

@@ -3,9 +3,9 @@
 from functools import cache
 from typing import BinaryIO
 
+from trainshed.core.errors import BadRequest
 from trainshed.core.findings import Cause
 from trainshed.core.spec import Channel, JobSpec, S3DataType, S3Location, S3Source
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.execution_role import ExecutionRole
 from trainshed.jobs.inputs import channels
 from trainshed.jobs.inputs.channels import Item

@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from trainshed.config import Config
+from trainshed.core.errors import BadRequest
 from trainshed.core.findings import Cause
 from trainshed.core.plan import FolderInput, HostInputs, Mount, PipeInput, PipePart, Staged
 from trainshed.core.spec import ML_ROOT, Channel, InputMode, S3Source
 from trainshed.core.workspace import Workspace
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.inputs import channels as channel_items
 from trainshed.jobs.inputs.channels import Item
 from trainshed.jobs.inputs.s3_listing import Listings

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import regex
 
+from trainshed.core.errors import BadRequest
 from trainshed.core.events import EventRecord, Output, Sample, notice
 from trainshed.core.job import FinalMetric, Job, JobState
 from trainshed.core.progress_bars import may_hold_bar, split_line
 from trainshed.core.spec import MetricDefinition
-from trainshed.jobs.errors import BadRequest
 from trainshed.jobs.writer import JobWriter
 from trainshed.store.metrics import WHOLE_JOB, Point
 

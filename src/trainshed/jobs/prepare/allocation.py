@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from trainshed.config import Config
+from trainshed.core.errors import BadRequest
 from trainshed.core.instances import LOCAL_TYPES, InstanceType, by_its_name, catalogue
 from trainshed.core.spec import JobSpec
 from trainshed.executor.base import Machine
 from trainshed.executor.machine import this_machine
-from trainshed.jobs.errors import BadRequest
 from trainshed.util.units import TIB, count, format_size
 
 

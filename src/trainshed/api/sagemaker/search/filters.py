@@ -10,7 +10,7 @@ from typing import Any
 from trainshed.api.sagemaker.search.properties import find_property
 from trainshed.aws_protocol.scalars import read_timestamp
 from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
-from trainshed.jobs.errors import BadRequest
+from trainshed.core.errors import BadRequest
 
 Test = Callable[[Any], bool]
 _ORDERS: dict[str, Callable[[float, float], bool]] = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainshed.aws_protocol.service_models import ServiceModel, ShapeMember
-from trainshed.jobs.errors import BadRequest
+from trainshed.core.errors import BadRequest
 
 Step = Callable[[Any], Iterable[Any]]
 _STATISTICS = {name.lower(): name for name in ("Min", "Max", "Avg", "StdDev", "Last", "Count")}
