@@ -27,7 +27,9 @@ from trainshed.job_kinds.registry import kind_of
 from trainshed.store.logs import LogStore
 from trainshed.util.units import GIB, MIB
 
-FIRST_LINES, LAST_LINES, LAST_BYTES = 200, 3000, MIB
+FIRST_LINES = 200
+LAST_LINES = 3000
+LAST_BYTES = MIB
 MAX_LOOKUPS = 8
 
 
@@ -40,6 +42,7 @@ def gather(
     failure: HostExited | None,
     reasons: list[str],
 ) -> Evidence:
+    """Returns the evidence on an ended attempt: its log, its settings and its hosts' facts."""
     evidence = read_entries(log_entries(job, logs), reasons)
     evidence.ending, evidence.own_findings = ending, []
     evidence.job = kind_of(job.spec).advice(job.spec)
@@ -61,6 +64,7 @@ def gather(
 
 
 def log_entries(job: Job, logs: LogStore) -> list[LogEntry]:
+    """Returns the start and the end of each host's log for the current attempt."""
     since = int((job.state.attempt.training_started or job.state.modified) * 1000)
     entries = []
     for host, stream in zip(job.spec.hosts, logs.streams_of(job.id), strict=True):
