@@ -27,7 +27,7 @@ from trainshed.core.job import Job
 from trainshed.core.plan import SandboxCapabilities
 from trainshed.core.stopping import prevailing_stop
 from trainshed.executor.local import LocalExecutor
-from trainshed.jobs.time_limits import run_limit, runtime_limit
+from trainshed.jobs.time_limits import preparation_limit, run_limit, runtime_limit
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.packing_cutoff import PackingCutoff
 from trainshed.util.file_trees import remove_tree
@@ -66,6 +66,7 @@ class ClusterAttempt:
         self._progress = Progress(
             job.state.attempt, self._workspace.event_log, self.node_event_logs
         )
+        self._fetching_limit = preparation_limit(job)
         self._runtime_limit = runtime_limit(job)
         self._new_events = agents.subscribe()
         self._lock = threading.Lock()  # between the thread, and `stop`, `hurry` and `abandon`
@@ -218,10 +219,13 @@ class ClusterAttempt:
             self.stop(progress.stop_reason)
         elif progress.setup_failed or progress.host_failed:
             self.stop(StopReason.PEER_FAILED)
-        if self._runtime_limit and not progress.training_started:
-            deadline, limit = self._runtime_limit
+        sessions = self.agents.sessions
+        fetched = all(each.has(Step.FETCHED) or each.has(Step.READY) for each in sessions)
+        limit = self._runtime_limit if fetched else self._fetching_limit
+        if limit and not progress.training_started:
+            deadline, reason = limit
             if time.time() > deadline:
-                self.stop(limit)
+                self.stop(reason)
 
     def _has_files_to_pack(self) -> bool:
         if self._progress.setup_failed or self._state.stop is StopReason.INTERRUPTED:

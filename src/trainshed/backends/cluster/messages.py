@@ -47,6 +47,7 @@ class Step(StrEnum):
     """How far a node agent has come, in order."""
 
     BEGUN = "begun"  # it has fetched its task
+    FETCHED = "fetched"  # it has its inputs; older agents don't say so
     READY = "offer"  # it has its inputs, its runtime and a plan
     FINISHED = "finished"  # its hosts have ended, and it has sent all their events
     DELIVERED = "delivered"  # the server has unpacked what its hosts left

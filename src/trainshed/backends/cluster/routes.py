@@ -125,7 +125,7 @@ def _upload(
 def _reached(agents: AgentGroup, session: AgentSession, body: bytes, step: str) -> Response:
     if step == Step.DELIVERED:
         session.unpack_disks()
-    elif step in (Step.READY, Step.FINISHED, Step.LEFT):
+    elif step in (Step.FETCHED, Step.READY, Step.FINISHED, Step.LEFT):
         session.reach(Step(step), body)
     return Response()
 

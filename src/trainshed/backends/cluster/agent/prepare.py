@@ -13,7 +13,7 @@ from trainshed.backends.base import AttemptContext
 from trainshed.backends.cluster.agent.capabilities import find_wireguard
 from trainshed.backends.cluster.agent.download import InputCache, fetch
 from trainshed.backends.cluster.agent.server_client import ServerClient
-from trainshed.backends.cluster.messages import NetworkMode, NodeTask
+from trainshed.backends.cluster.messages import NetworkMode, NodeTask, Step
 from trainshed.config import Config, from_table, load_config
 from trainshed.core.errors import UserError
 from trainshed.core.job import SecondaryStatus
@@ -54,6 +54,7 @@ def prepare_plan(
     threading.Thread(target=cache.keep, args=(fetched, workspace.path)).start()
     for archive in workspace.pool.glob("*.tar"):
         unpack_host_folders(archive, workspace.pool, "The warm pool's cache", check_stop)
+    client.call("reached", step=Step.FETCHED)
     here = structs.replace(spec, hosts=[host for host in spec.hosts if host.name in task.cpus])
     allocations = {
         host: replace(allocated, cpus=min(allocated.cpus, task.cpus[host]))
