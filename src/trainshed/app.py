@@ -11,7 +11,7 @@ from trainshed.controllers.tuning.controller import TuningController
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.gc import tidy_after_crash
-from trainshed.jobs.prepare.node import NodePreparer
+from trainshed.jobs.prepare.steps import NodePreparer
 from trainshed.jobs.queue import Queue
 from trainshed.jobs.service import JobService
 from trainshed.jobs.warm_pools import WarmPools

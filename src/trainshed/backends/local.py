@@ -20,7 +20,7 @@ from trainshed.executor.base import SandboxLimitation
 from trainshed.executor.inspection import LocalHosts
 from trainshed.executor.invoke import close_connections
 from trainshed.jobs.prepare.allocation import HostAllocation, allocations
-from trainshed.jobs.prepare.node import NodePreparer
+from trainshed.jobs.prepare.steps import NodePreparer
 
 LEAST_DEFAULT_MAX_JOBS = 4
 

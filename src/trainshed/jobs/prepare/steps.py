@@ -1,7 +1,14 @@
-"""Prepares an attempt, from pre-flight to a started supervisor. This file gives the order."""
+"""Prepares an attempt, from pre-flight to a started supervisor. This file gives the order.
+
+`AttemptPreparer` runs on the server. `NodePreparer` runs on each machine that has hosts: in the
+server for the local back end, and in the node agent on a cluster.
+"""
 
 import logging
+import os
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from trainshed.backends.base import AttemptContext, AttemptHandle, Backend, PreparedAttempt
@@ -9,10 +16,12 @@ from trainshed.core.errors import Problem, UserError
 from trainshed.core.events import Fault, Stage, StopReason
 from trainshed.core.findings import Cause
 from trainshed.core.job import EndReason, Job, SecondaryStatus
-from trainshed.core.plan import Gpu, Staged
+from trainshed.core.plan import Gpu, Plan, Staged
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.render import describe
+from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
+from trainshed.jobs.admission import refuse_if_sandbox_needed
 from trainshed.jobs.dependencies import JobDependencies
 from trainshed.jobs.errors import ExceedsCapacity
 from trainshed.jobs.finish.end_reason import Outcome, StartAborted
@@ -20,13 +29,22 @@ from trainshed.jobs.inputs.s3_listing import Listings
 from trainshed.jobs.inputs.staging import Staging
 from trainshed.jobs.pending import await_turn
 from trainshed.jobs.prepare import preflight
+from trainshed.jobs.prepare.allocation import HostAllocation
 from trainshed.jobs.prepare.cancellation import unless_cancelled
-from trainshed.jobs.prepare.node import ProgressThrottle
+from trainshed.jobs.prepare.facts import PlanFacts, read_surroundings
+from trainshed.jobs.prepare.launchers import launcher_needs
+from trainshed.jobs.prepare.notices import notices_for
+from trainshed.jobs.prepare.plan import make_plan
+from trainshed.jobs.prepare.progress import ProgressThrottle
+from trainshed.jobs.prepare.runtime import provide_runtime
 from trainshed.jobs.stop_signal import StopSignal
 from trainshed.jobs.time_limits import preparation_limit, runtime_limit
 from trainshed.jobs.writer import JobWriter
 from trainshed.preflight.run import PreflightReport
 from trainshed.runtimes.errors import BuildCancelled
+from trainshed.runtimes.provider import Runtimes
+from trainshed.store.layout import Home
+from trainshed.store.server_files import Address
 from trainshed.util.file_trees import remove_tree
 from trainshed.util.full_disk import is_disk_full
 
@@ -94,12 +112,7 @@ class AttemptPreparer:
         # 5. Take over the cache of a matching warm pool.
         pool = dependencies.warm_pools.claim(job)
 
-        # 6. Have the back end run `NodePreparer.prepare` on each machine that has hosts: in this
-        #    process for the local back end, and in the node agent on a cluster. In order, it
-        #    a. finds out what the sandbox can do there,
-        #    b. builds or fetches the runtime, and whatever else the job's launcher needs,
-        #    c. gathers the remaining facts, and makes the plan from them,
-        #    d. makes the caches that the plan mounts.
+        # 6. Have the back end run `NodePreparer.prepare` on each machine that has hosts.
         context = AttemptContext(
             job, config, self._workspace, gpus, staged, pool, report, stop.cancelled
         )
@@ -186,6 +199,71 @@ class AttemptPreparer:
             )
             return Outcome(EndReason.MAX_WAIT)
         return Outcome(EndReason.STOPPED)
+
+
+@dataclass(frozen=True)
+class NodePreparer:
+    """Runs the steps of preparation that belong on the machine that has the hosts."""
+
+    home: Home
+    executor: LocalExecutor
+    runtimes: Runtimes
+    address: Address
+
+    def prepare(
+        self,
+        context: AttemptContext,
+        allocations: Mapping[str, HostAllocation],
+        node_interface: str | None = None,
+    ) -> tuple[Plan, list[str]]:
+        """Returns the plan for these hosts, and the notices for the job's log.
+
+        Each step is safe to do again. It raises BuildCancelled if the job is stopped.
+        """
+        spec, config = context.job.spec, context.config
+        report, cancelled = context.report, context.cancelled
+
+        # 6a. Find out what the sandbox can do here.
+        capabilities, limitation = self.executor.sandbox_capabilities(
+            config.sandbox, report, cancelled
+        )
+        if limitation and not capabilities.bubblewrap:
+            refuse_if_sandbox_needed(spec, config, limitation)
+
+        # 6b. Build or fetch the runtime, and whatever else the job's launcher needs.
+        uses_gpu = bool(context.gpus)
+        runtime = provide_runtime(self.runtimes, spec.image, config, uses_gpu, report, cancelled)
+        launcher = launcher_needs(spec, runtime, context.staged, self.home.tools, report, cancelled)
+        if cancelled.is_set():
+            raise BuildCancelled
+
+        # 6c. Gather the remaining facts, and plan.
+        own_network = capabilities.bubblewrap is not None and not node_interface
+        facts = PlanFacts(
+            job=context.job,
+            config=config,
+            home=self.home,
+            address=self.address,
+            machine=self.executor.machine(),
+            allocations=allocations,
+            gpus=context.gpus,
+            staged=context.staged,
+            pool=context.pool,
+            runtime=runtime,
+            launcher=launcher,
+            sandbox_capabilities=capabilities,
+            sandbox_limitation=limitation,
+            node_interface=node_interface,
+            surroundings=read_surroundings(spec, config, self.home, allocations, own_network),
+        )
+        planned = make_plan(facts)
+
+        # 6d. Make the caches that the plan mounts.
+        for folder in planned.folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        for cache in planned.caches:
+            os.utime(cache)  # `gc` goes by when it was last used
+        return planned.plan, notices_for(facts)
 
 
 def start_upload_again(backend: Backend, workspace: Workspace, stop: StopSignal) -> AttemptHandle:

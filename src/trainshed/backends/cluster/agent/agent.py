@@ -34,7 +34,7 @@ from trainshed.core.plan import MultiNodeNetwork, Plan
 from trainshed.core.workspace import Workspace
 from trainshed.executor.inspection import LocalHosts
 from trainshed.executor.local import LocalAttemptHandle, LocalExecutor
-from trainshed.jobs.prepare.node import ProgressThrottle
+from trainshed.jobs.prepare.progress import ProgressThrottle
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.store.layout import Home
 from trainshed.supervisor.event_log import EventLog

@@ -22,7 +22,8 @@ from trainshed.core.workspace import Workspace
 from trainshed.executor.local import LocalExecutor
 from trainshed.jobs import state_machine
 from trainshed.jobs.prepare import allocation
-from trainshed.jobs.prepare.node import NodePreparer, ProgressThrottle
+from trainshed.jobs.prepare.progress import ProgressThrottle
+from trainshed.jobs.prepare.steps import NodePreparer
 from trainshed.runtimes.errors import BuildCancelled
 from trainshed.runtimes.provider import Runtimes
 from trainshed.store.layout import Home
