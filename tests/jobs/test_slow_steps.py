@@ -75,8 +75,11 @@ def test_a_stop_and_max_wait_end_the_build_of_a_runtime_and_max_run_does_not(new
         limited = trainer.start("pass", image=UNBUILT_IMAGE, **spot, **UNCHECKED)
         stopped = trainer.start("pass", image=UNBUILT_IMAGE, **UNCHECKED)
         wait_for(lambda: "the training image" in str(stopped.describe()))
-        assert stopped.stop().phases[-3:] == ["Downloading", "Stopping", "Stopped"]
-        assert limited.wait("Stopped").phases[-2:] == ["Downloading", "MaxWaitTimeExceeded"]
+        assert stopped.stop().secondary_statuses[-3:] == ["Downloading", "Stopping", "Stopped"]
+        assert limited.wait("Stopped").secondary_statuses[-2:] == [
+            "Downloading",
+            "MaxWaitTimeExceeded",
+        ]
 
 
 def test_a_stop_cuts_a_checkpoints_upload_short_and_retry_upload_sends_the_newest(
