@@ -71,7 +71,10 @@ def _judged(member: str, name: str, value: Any) -> Iterator[Setting]:
 
 
 def _in_command_line(options: str) -> Iterator[Setting]:
-    """AWS's toolkit quotes nothing, so a value there runs up to the next option."""
+    """Yields the settings to withhold from a logged command line.
+
+    AWS's toolkit quotes nothing, so a value there runs up to the next option.
+    """
     if options.count('"') % 2:  # the end of a failure reason's Command "..."
         options = options.rpartition('"')[0]
     for option in re.split(r" (?=--[A-Za-z])", options):

@@ -21,7 +21,8 @@ from trainshed.util.file_trees import remove_tree
 from trainshed.util.text import shorten
 from trainshed.util.units import MIB
 
-BUBBLEWRAP, SLIRP = "bubblewrap>=0.11", "slirp4netns"
+BUBBLEWRAP = "bubblewrap>=0.11"
+SLIRP = "slirp4netns"
 NO_SANDBOX = (
     "There is no sandbox: the script runs as a plain process with your files and network, and "
     "/opt/ml exists only as the folders that the SM_* variables name."

@@ -6,9 +6,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from trainshed.util.file_trees import FOLDER_FLAGS, Entry, walk
-
-__all__ = ["Entry", "open_folder", "open_regular_file", "walk"]
+from trainshed.util.file_trees import FOLDER_FLAGS
 
 
 def open_regular_file(path: Path | str, folder_fd: int | None = None) -> BinaryIO:

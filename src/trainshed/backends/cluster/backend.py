@@ -61,7 +61,10 @@ class ClusterBackend:
         name: str,
         certificate: str | None,
     ) -> None:
-        """`name` starts the names of our reservations, and `certificate` is the server's own."""
+        """Sets the back end up.
+
+        `name` starts the names of our reservations, and `certificate` is the server's own.
+        """
         self.scheduler = scheduler
         self.registry = NodeRegistry(scheduler, address, config)
         self.running: dict[Path, ClusterAttempt] = {}  # by workspace

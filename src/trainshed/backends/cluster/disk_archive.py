@@ -36,7 +36,10 @@ def add_folder(tar: tarfile.TarFile, folder: Path, name: str) -> None:
 
 
 def _make_readable(entry: Entry) -> None:
-    """A job is root in its sandbox, so it may leave files that their owner can't read."""
+    """Lets an entry's owner read it.
+
+    A job is root in its sandbox, so it may leave files that their owner can't read.
+    """
     mode = entry.status.st_mode
     needed = stat.S_IRUSR | stat.S_IXUSR if stat.S_ISDIR(mode) else stat.S_IRUSR
     if mode & needed != needed and not stat.S_ISLNK(mode):

@@ -37,7 +37,7 @@ class Reservations:
     """Makes and releases this server's reservations. Only the oldest waiting job may ask."""
 
     def __init__(self, scheduler: Scheduler, registry: NodeRegistry, prefix: str) -> None:
-        """`prefix` tells our reservations from those of the cluster's other users."""
+        """Starts empty. `prefix` tells our reservations from those of other users."""
         self._scheduler = scheduler
         self._registry = registry
         self._prefix = prefix

@@ -19,7 +19,7 @@ _COMMON = {
 
 
 class Redactor:
-    """Works on text, and on the strings in lists and dictionaries, so JSON stays valid."""
+    """Replaces private values in text, and in the strings of lists and dictionaries."""
 
     def __init__(self, content: Any) -> None:
         """Reads all of it first, so that what one part gives away is replaced in the rest."""
@@ -52,7 +52,7 @@ class Redactor:
         return Counter(kind for _, kind in self._replaced_values())
 
     def replaced(self) -> list[tuple[str, str]]:
-        """For the user's eyes; even there, a secret shows only how it starts."""
+        """Lists each placeholder with its value, for the user. A secret shows only its start."""
         return [
             (self._placeholders[value], f"{value[:3]}..." if kind == SECRET else value)
             for value, kind in self._replaced_values()
@@ -78,6 +78,6 @@ def _strings(content: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _matcher(value: str) -> str:
-    """A short value may be part of other words."""
+    """Returns the pattern for a value. A short one must stand alone, and not in another word."""
     escaped = re.escape(value)
     return escaped if len(value) >= 12 else rf"(?<![A-Za-z0-9]){escaped}(?![A-Za-z0-9])"

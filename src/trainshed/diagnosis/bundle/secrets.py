@@ -7,7 +7,8 @@ from typing import Any
 from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 from detect_secrets.plugins.base import RegexBasedDetector
 
-SECRET, ACCOUNT = "secret", "account"
+SECRET = "secret"
+ACCOUNT = "account"
 _BUCKET = r"([a-z0-9][a-z0-9._-]{1,61}[a-z0-9])"
 _MIXED = r"(?=[\w/+-]{0,60}[a-z])(?=[\w/+-]{0,60}[A-Z])(?=[\w/+-]{0,60}\d)"
 # In order: where one value is of two kinds, the first names it. The group is the value.
@@ -46,7 +47,8 @@ _NAMED = re.compile(
     r"""(?<![\w.-])(--)?([A-Za-z][\w.-]{1,60})(?:\\*["'])?"""
     r"""(?(1)(?:=|,? (?!-))|(?: ?[=:] ?| {2,40}| \.{3,80} ))\[?((?:\\*["'])*)"""
 )
-_QUOTED, _BARE = re.compile(r"""[^"'\\\n]{1,4000}"""), re.compile(r"""[^\s"']{1,4000}""")
+_QUOTED = re.compile(r"""[^"'\\\n]{1,4000}""")
+_BARE = re.compile(r"""[^\s"']{1,4000}""")
 _NAMES = {
     "password": r"[a-z]*pass(word|wd|phrase)|(ssh|db)?pass|pw|(?<!^old)pwd",
     SECRET: r"(?<!pad_)(?<!eos_)(?<!bos_)(?<!unk_)(?<!sep_)(?<!cls_)(?<!mask_)token|secrets?"
@@ -62,7 +64,7 @@ _NAME_KINDS = {
 
 
 def private_values(text: str) -> Iterator[tuple[str, str]]:
-    """Each with its kind."""
+    """Yields the kind and the value of each private value in a text."""
     for kind, patterns in _FORMS.items():
         for value in (value for pattern in patterns for value in re.findall(pattern, text)):
             # A role's ARN may go on to name a session, which is often a person.
@@ -79,8 +81,10 @@ def private_values(text: str) -> Iterator[tuple[str, str]]:
 
 
 def named_value(name: str, value: str) -> Iterator[tuple[str, str]]:
+    """Yields the value with its kind, if its name says that it is private."""
     kind = _name_kind(name)
-    number, place = re.fullmatch(r"[-\d.e]{1,9}", value), value.startswith(("/", "s3://", "arn:"))
+    number = re.fullmatch(r"[-\d.e]{1,9}", value)
+    place = value.startswith(("/", "s3://", "arn:"))
     if kind == "password" and not name.lower().endswith("pwd"):  # only that may be a folder
         place = False
     if kind == "password" and len(value) > 3 and not place and not (number and "." in value):
@@ -98,7 +102,10 @@ def _name_kind(name: str) -> str | None:
 
 
 def _by_detectors(text: str) -> Iterator[tuple[str, str]]:
-    """Only their patterns are used. Asked to verify a secret, they would send it to its service."""
+    """Yields the secrets that the patterns of detect-secrets find.
+
+    Its detectors themselves aren't run: to verify a secret, they would send it to its service.
+    """
     lines = [line[:3000] for line in dict.fromkeys(text.split("\n"))]
     detectors: dict[str, Any] = get_mapping_from_secret_type_to_class()
     for name, kind in detectors.items():

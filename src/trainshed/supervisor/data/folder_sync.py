@@ -11,7 +11,8 @@ from trainshed.core.events import FileReady
 from trainshed.core.spec import SyncedFolder
 from trainshed.supervisor.data.outbox import Outbox, Version, is_valid_key
 from trainshed.supervisor.event_log import EventLog
-from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
+from trainshed.supervisor.safe_files import open_folder, open_regular_file
+from trainshed.util.file_trees import Entry, walk
 from trainshed.util.units import MIB
 
 SYNC_SECONDS = 0.5
@@ -58,7 +59,7 @@ class FolderSync:
             pause = max(SYNC_SECONDS, 5 * (time.monotonic() - began), size / MIB)
 
     def _send(self, entry: Entry) -> None:
-        self._outbox.require_room(entry.status.st_size)
+        self._outbox.require_disk_space(entry.status.st_size)
         with open_regular_file(entry.name, entry.folder_fd) as content:
             copy = self._outbox.copy(content, entry.status.st_size)
         destination = self._synced.destination / entry.path

@@ -15,7 +15,8 @@ from trainshed.core.spec import S3Location, SyncedFolder
 from trainshed.core.workspace import Workspace
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.monitor.usage import disk_free
-from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
+from trainshed.supervisor.safe_files import open_folder, open_regular_file
+from trainshed.util.file_trees import Entry, walk
 from trainshed.util.full_disk import is_disk_full
 
 
@@ -56,7 +57,7 @@ class Outbox:
         self._reserve_bytes = reserve_bytes
         self._latest: dict[S3Location, str] = {}
 
-    def require_room(self, size: int) -> None:
+    def require_disk_space(self, size: int) -> None:
         """Raises OSError if copies of this size would take disk space that the job needs."""
         if disk_free(self._workspace.outbox) - size < min(self._reserve_bytes, size):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

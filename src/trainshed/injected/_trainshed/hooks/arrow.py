@@ -34,6 +34,8 @@ def _stand_in(original: type, **members: Any) -> type:
     """Returns a subclass with these members, which `isinstance` takes for the original."""
 
     class Alike(type):
+        """Makes instances of the original class count as instances of its replacement."""
+
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, original) if cls is made else cls in type(instance).__mro__
 

@@ -31,6 +31,8 @@ class Port(ThreadingMixIn, HTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers the requests that the SDK sends to a local endpoint's port."""
+
     server: Port
 
     def do_GET(self) -> None:

@@ -22,6 +22,8 @@ LIBSVM = ("text/libsvm", "text/x-libsvm")
 
 
 class UnsupportedFormatError(Exception):
+    """Reports a content type that the default handlers can't read or write."""
+
     def __init__(self, content_type: str) -> None:
         super().__init__(
             f"Content type {content_type} is not supported by this framework. Use another, or "

@@ -48,6 +48,8 @@ def listen(host: str, port: int, respond: "Responder") -> int:
 
 
 class _Server(socketserver.ThreadingTCPServer):
+    """Accepts connections, and serves each in a thread of its own."""
+
     allow_reuse_address = True
     daemon_threads = True
     block_on_close = False

@@ -50,7 +50,7 @@ class File:
 
     @property
     def closed_at(self) -> float:
-        """The earliest time at which its writer can have closed it."""
+        """Returns the earliest time at which its writer can have closed it."""
         return max(self.written_at, self.last_seen_open or 0)
 
     @property

@@ -15,7 +15,8 @@ from typing import BinaryIO
 from trainshed.supervisor.data.checkpoints.files import File
 from trainshed.supervisor.data.checkpoints.formats import check_format
 from trainshed.supervisor.data.outbox import Version, is_valid_key
-from trainshed.supervisor.safe_files import Entry, open_folder, open_regular_file, walk
+from trainshed.supervisor.safe_files import open_folder, open_regular_file
+from trainshed.util.file_trees import Entry, walk
 
 TEXT_SAMPLE_BYTES = 512
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x07\x0e-\x1a]")

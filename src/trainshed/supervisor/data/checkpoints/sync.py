@@ -236,7 +236,7 @@ class CheckpointSync:
 
     def _copy(self, snapshot: Snapshot) -> None:
         files, logs = self._unannounced(snapshot.files), self._unannounced(snapshot.logs)
-        self._outbox.require_room(sum(file.size for file in (*files, *logs)))
+        self._outbox.require_disk_space(sum(file.size for file in (*files, *logs)))
         with ExitStack() as on_failure:
             copies = []
             for file, content in self._contents(snapshot, files, logs):

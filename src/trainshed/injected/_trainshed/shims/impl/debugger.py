@@ -63,11 +63,15 @@ def _ignore(*arguments: object, **options: object) -> None:
 
 
 class _Setting:
+    """Accepts any of smdebug's settings, and keeps them as attributes."""
+
     def __init__(self, *arguments: object, **options: object) -> None:
         vars(self).update(options)
 
 
 class SaveConfig(_Setting):
+    """Replaces smdebug's class of this name, and never asks for a step to be saved."""
+
     def should_save_step(self, *arguments: object) -> bool:
         return False
 

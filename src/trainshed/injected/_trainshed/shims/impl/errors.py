@@ -13,6 +13,8 @@ class ClientError(Exception):
 
 
 class BaseInferenceToolkitError(Exception):
+    """Carries the HTTP status with which a handler wants to answer."""
+
     def __init__(
         self, status_code: int, message: str = "Invalid Request", phrase: str = ""
     ) -> None:
