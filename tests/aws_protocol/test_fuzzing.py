@@ -14,7 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trainshed.aws_protocol import xml
-from trainshed.aws_protocol.auth import parse_signature
+from trainshed.aws_protocol.auth.parse import parse_signature
 from trainshed.aws_protocol.auth.signing import TIME_FORMAT, Signer, sha256_hex
 from trainshed.aws_protocol.chunked import SignatureChain, decode_chunks
 from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind

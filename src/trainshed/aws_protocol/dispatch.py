@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from trainshed.aws_protocol.auth import parse_signature
+from trainshed.aws_protocol.auth.parse import parse_signature
 from trainshed.aws_protocol.auth.signature import ParsedSignature
 from trainshed.aws_protocol.errors import AwsError, WireError, WireErrorKind, not_offered
 from trainshed.aws_protocol.http import HttpRequest, HttpResponse
