@@ -173,15 +173,14 @@ class ClusterAttempt:
 
     def _launch_agents(self) -> None:
         """Starts the agents that haven't called yet. One that two servers start runs only once."""
-        bootstraps = {
-            session.assignment.node.id: session.assignment.bootstrap
-            for session in self.agents.sessions
-            if not session.has(Step.BEGUN)
-        }
-        if bootstraps and not self._launched:
-            with suppress(SchedulerUnreachable):  # we try again
-                self._launch(bootstraps)
-                self._launched = True
+        absent = [session for session in self.agents.sessions if not session.has(Step.BEGUN)]
+        if self._launched or not absent:
+            return
+        with suppress(SchedulerUnreachable):  # we try again
+            self._launch({each.assignment.node.id: each.assignment.bootstrap for each in absent})
+            self._launched = True
+            for session in absent:  # the time that the scheduler took isn't the agent's silence
+                session.heard = time.monotonic()
 
     def _give_up_lost_nodes(self) -> None:
         for session in self.agents.sessions:
