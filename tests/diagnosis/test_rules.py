@@ -8,15 +8,16 @@ from trainshed.core.findings import Cause
 from trainshed.diagnosis.generate_docs import causes_page
 from trainshed.diagnosis.rule import all_rules
 
-# What can't happen on this machine, in the words of the libraries and of the service.
-RAISED = {
-    "gpu-out-of-memory": "RuntimeError: CUDA error: out of memory",
-    "host-out-of-memory": "ResourceExhaustedError: OOM when allocating tensor on device:CPU:0",
-    "device-mismatch": "RuntimeError: Expected all tensors to be on the same device",
-    "gpu-unavailable": "RuntimeError: CUDA error: no kernel image is available for execution",
-    "xla-misconfigured": "RuntimeError: Missing XLA configuration",
-    "distributed-misconfigured": "RuntimeError: Duplicate GPU detected : rank 0 and rank 1",
-}
+# Each row has a cause, and the last line of a traceback that must be diagnosed as that cause.
+RAISED_ERRORS = [
+    ("gpu-out-of-memory", "RuntimeError: CUDA error: out of memory"),
+    ("host-out-of-memory", "ResourceExhaustedError: OOM when allocating tensor on device:CPU:0"),
+    ("device-mismatch", "RuntimeError: Expected all tensors to be on the same device"),
+    ("gpu-unavailable", "RuntimeError: CUDA error: no kernel image is available for execution"),
+    ("xla-misconfigured", "RuntimeError: Missing XLA configuration"),
+    ("distributed-misconfigured", "RuntimeError: Duplicate GPU detected : rank 0 and rank 1"),
+]
+# The FailureReasons that AWS gives, by their causes.
 REASONS = {
     "quota-or-capacity": "CapacityError: Unable to provision requested ML compute capacity.",
     "image-unavailable": "ClientError: API error (404): manifest for own:1 not found",
@@ -28,9 +29,9 @@ REASONS = {
 }
 
 
-@pytest.mark.parametrize("expected", RAISED)
-def test_an_accelerators_errors_are_known(expected):
-    assert cause([*BEGAN, *traceback(RAISED[expected]), *FAILED]) == expected
+@pytest.mark.parametrize(("expected", "error"), RAISED_ERRORS)
+def test_a_raised_error_gets_its_cause(expected, error):
+    assert cause([*BEGAN, *traceback(error), *FAILED]) == expected
 
 
 @pytest.mark.parametrize("expected", REASONS)

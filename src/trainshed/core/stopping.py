@@ -1,4 +1,7 @@
-"""Decides which of two reasons to stop a job prevails."""
+"""Decides which of two reasons to stop a job prevails.
+
+Whether a stop or a script's failure ends the job is decided in `jobs/finish/end_reason.py`.
+"""
 
 from trainshed.core.events import StopReason
 

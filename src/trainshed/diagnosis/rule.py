@@ -16,8 +16,8 @@ from trainshed.diagnosis.fixes import NO_VARIANTS, FixVariants, fix_for
 MAX_TEXT = 3000  # characters of an error that are read
 SHORT_TEXT = 300
 FULL_READING = 40_000  # characters; after that, only the start of each error is read
-# Mistakes in code, whatever their words happen to be.
-_SLIPS = re.compile(
+# No cause is guessed from the words of these errors, though a pattern can still match them.
+_CODING_MISTAKES = re.compile(
     r"(Name|UnboundLocal|ZeroDivision|Attribute|Type|Index|Key|Syntax|Recursion)Error"
 )
 _PATHS = re.compile(r"(?<![\w:])/[\w./-]{2,300}")
@@ -48,12 +48,12 @@ class Pattern:
     """Describes how a cause shows in a log. `summary` and `fix` may use its named groups."""
 
     regex: str  # sought in "Type: message"; `.*` reaches 300 characters, across lines
-    summary: str
-    fix: str = ""  # else the rule's
+    summary: str  # the finding's first line
+    fix: str = ""  # if empty, the rule's fix is given
     strength: Strength = CERTAIN
-    within: str = ""  # sought in the frames, each as "file function code"
-    context: str = ""  # sought in the whole log
-    wins_ties: bool = False  # as a pattern with `within` or `context` does
+    within: str = ""  # a regex that must also match the frames, each as "file function code"
+    context: str = ""  # a regex that must also match somewhere in the log
+    wins_ties: bool = False  # a pattern with `within` or `context` wins ties without this
     raised_only: bool = False  # outside an exception, counts only as a failed job's last words
     variants: FixVariants = NO_VARIANTS  # of `fix`
 
@@ -146,7 +146,9 @@ class Matcher:
         """Picks the rule whose topic has the most words in the error, or whose home raised it."""
         best: tuple[tuple[int, int], RuleMatch] | None = None
         for raised in chain[-8:]:
-            text = "" if _SLIPS.fullmatch(raised.type) else _PATHS.sub("", raised.text[:600])
+            text = (
+                "" if _CODING_MISTAKES.fullmatch(raised.type) else _PATHS.sub("", raised.text[:600])
+            )
             frames = [f for f in raised.frames[-2:] if "-packages/" in raised.frames[-1].file]
             place = "\n".join(f"{frame.file} {frame.function}" for frame in frames)
             for rule in all_rules().values():

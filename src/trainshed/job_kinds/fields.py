@@ -38,7 +38,10 @@ _UNKNOWN = refused("it is newer than this version of trainshed")
 
 
 def table_of(honoured: str, echoed: dict[str, str], refused: dict[str, str]) -> dict[str, Field]:
-    """Builds a table from groups of paths, each written with spaces between its paths."""
+    """Builds a table from groups of paths, each written with spaces between its paths.
+
+    `honoured` is one group. `echoed` and `refused` map each of their groups to its note.
+    """
     groups = {honoured: Field(Treatment.HONOURED)}
     groups |= {paths: Field(Treatment.ECHOED, note) for paths, note in echoed.items()}
     groups |= {paths: Field(Treatment.REFUSED, note) for paths, note in refused.items()}
@@ -46,7 +49,10 @@ def table_of(honoured: str, echoed: dict[str, str], refused: dict[str, str]) -> 
 
 
 def review(request: dict[str, Any], table: dict[str, Field]) -> list[str]:
-    """Refuses what can't be done, and returns a notice for what is accepted to no effect."""
+    """Returns notices, for the job's log, that name the echoed fields which the request sets.
+
+    Raises BadRequest if it sets a field that is refused, or that the table doesn't cover.
+    """
     ignored: dict[str, list[str]] = {}
     parents = {path.rsplit(".", depth)[0] for path in table for depth in range(1, 5)} - table.keys()
     for path in dict.fromkeys(_given(request, "", parents)):

@@ -35,9 +35,10 @@ ROOT = f"{ML_ROOT}/processing"
 MAX_EXIT_MESSAGE = 1024
 _CLUSTER = "ProcessingResources.ClusterConfig"
 _OUTPUTS = "ProcessingOutputConfig.Outputs"
+# An entry covers all the fields under its path. A field that no entry covers is refused.
 FIELDS = fields.table_of(
-    "ProcessingJobName RoleArn Tags Environment AppSpecification StoppingCondition NetworkConfig "
-    f"ProcessingInputs.InputName ProcessingInputs.S3Input {_OUTPUTS}.OutputName "
+    honoured="ProcessingJobName RoleArn Tags Environment AppSpecification StoppingCondition "
+    f"NetworkConfig ProcessingInputs.InputName ProcessingInputs.S3Input {_OUTPUTS}.OutputName "
     f"{_OUTPUTS}.S3Output ProcessingOutputConfig.KmsKeyId {_CLUSTER}.InstanceCount "
     f"{_CLUSTER}.InstanceType {_CLUSTER}.VolumeSizeInGB ExperimentConfig",
     echoed={},

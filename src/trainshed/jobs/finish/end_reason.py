@@ -12,7 +12,7 @@ from trainshed.core.job import EndReason, Job, JobState, Status
 from trainshed.core.stopping import prevailing_stop
 from trainshed.diagnosis.rules.collective_timeout import is_echo
 
-_STOPS = {
+_END_REASON_BY_STOP = {
     StopReason.REQUESTED: EndReason.STOPPED,
     StopReason.MAX_RUN: EndReason.MAX_RUN,
     StopReason.MAX_WAIT: EndReason.MAX_WAIT,
@@ -65,17 +65,17 @@ class Ending(NamedTuple):
 def decide_ending(job: Job, early_end: EarlyEnd | None = None) -> Ending:
     """Decides how the job's current attempt ended.
 
-    A stop counts before a host's failure, which it may have caused. A host's failure counts
-    before a failed upload. A stop doesn't: the job is Failed, since its model isn't in S3.
+    An `early_end` that is an Outcome stands unless a stop was requested. Otherwise the record
+    decides, once the faults that `early_end` implies have been added to it.
     """
     notice = None
     if isinstance(early_end, SupervisorDeath):
         job, notice = _after_death(job, early_end)
     elif isinstance(early_end, Fault):
-        job = _amended(job, [early_end], job.state.attempt.stop_reason)
+        job = _with_faults_and_stop(job, [early_end], job.state.attempt.stop_reason)
     elif early_end and _stop_reason(job) is not StopReason.REQUESTED:
         return Ending(early_end, job)
-    return Ending(_outcome(job), job, notice)
+    return Ending(_outcome_from_record(job), job, notice)
 
 
 def reconsider(ending: Ending, status: Status) -> Outcome:
@@ -83,7 +83,9 @@ def reconsider(ending: Ending, status: Status) -> Outcome:
     job = ending.job
     if status is job.state.status:
         return ending.outcome
-    return _outcome(structs.replace(job, state=structs.replace(job.state, status=status)))
+    return _outcome_from_record(
+        structs.replace(job, state=structs.replace(job.state, status=status))
+    )
 
 
 def _stop_reason(job: Job) -> StopReason | None:
@@ -96,9 +98,15 @@ def _stop_reason(job: Job) -> StopReason | None:
     return attempt.stop_reason
 
 
-def _outcome(job: Job) -> Outcome:
+def _outcome_from_record(job: Job) -> Outcome:
+    """Weighs the attempt's stop, faults and exits against each other.
+
+    A stop counts before a lost node, a failed setup and a host's failure, which it may have caused.
+    Without a stop, those three count before a failed upload. With a stop, a failed upload makes
+    the job Failed, since its model isn't in S3, unless it was only cut short or a node was lost.
+    """
     attempt, stop_reason = job.state.attempt, _stop_reason(job)
-    stopped = _STOPS.get(stop_reason) if stop_reason else None
+    stopped = _END_REASON_BY_STOP.get(stop_reason) if stop_reason else None
     if lost := next((fault for fault in attempt.faults if fault.node_lost), None):
         if stopped:
             return Outcome(stopped)
@@ -110,9 +118,9 @@ def _outcome(job: Job) -> Outcome:
             reason = EndReason.BAD_INPUT if fault.bad_input else EndReason.INTERNAL_ERROR
             return Outcome(reason, fault.problem)
         if failure := first_failure(attempt.exits):
-            return _failed(failure)
+            return _outcome_of_failed_host(failure)
     if attempt.upload_fault and (cut_short_by := attempt.upload_fault.cut_short_by):
-        return Outcome(stopped or _STOPS[cut_short_by])
+        return Outcome(stopped or _END_REASON_BY_STOP[cut_short_by])
     if problem := _upload_failure(job):
         return Outcome(EndReason.UPLOAD_FAILED, problem)
     return Outcome(stopped or EndReason.COMPLETED)
@@ -129,17 +137,17 @@ def _after_death(job: Job, death: SupervisorDeath) -> tuple[Job, str | None]:
     hosts_ended = len(attempt.exits) == len(job.spec.hosts)
     was_packing = hosts_ended and attempt.stop_reason is not StopReason.INTERRUPTED
     if was_packing or attempt.upload_only:
-        return _amended(job, [Fault(Stage.UPLOAD, message)], stop_reason), None
+        return _with_faults_and_stop(job, [Fault(Stage.UPLOAD, message)], stop_reason), None
 
     faults = [Fault(Stage.SETUP, message)]
     if stop_reason is None and _is_spot_interruption(job, death):
         notice = f"Spot interruption: {message}. The job will start again from its checkpoints."
-        return _amended(job, faults, StopReason.INTERRUPTED), notice
+        return _with_faults_and_stop(job, faults, StopReason.INTERRUPTED), notice
     out_of_retries = job.state.retries >= job.spec.max_retries
     is_last_attempt = out_of_retries or stop_reason is StopReason.REQUESTED
     if death.model_on_disk and is_last_attempt and stop_reason is not StopReason.INTERRUPTED:
         faults.append(Fault(Stage.UPLOAD, message))
-    return _amended(job, faults, stop_reason), None
+    return _with_faults_and_stop(job, faults, stop_reason), None
 
 
 def _is_spot_interruption(job: Job, death: SupervisorDeath) -> bool:
@@ -150,7 +158,7 @@ def _is_spot_interruption(job: Job, death: SupervisorDeath) -> bool:
     return in_time and all(exit_.succeeded for exit_ in job.state.attempt.exits)
 
 
-def _amended(job: Job, faults: list[Fault], stop_reason: StopReason | None) -> Job:
+def _with_faults_and_stop(job: Job, faults: list[Fault], stop_reason: StopReason | None) -> Job:
     attempt = job.state.attempt
     attempt = structs.replace(attempt, faults=attempt.faults + faults, stop_reason=stop_reason)
     return structs.replace(job, state=structs.replace(job.state, attempt=attempt))
@@ -190,7 +198,7 @@ def first_failure(exits: Sequence[HostExited]) -> HostExited | None:
     return min((exit_ for exit_ in exits if not exit_.succeeded), key=order, default=None)
 
 
-def _failed(exit_: HostExited) -> Outcome:
+def _outcome_of_failed_host(exit_: HostExited) -> Outcome:
     if exit_.limit_exceeded and exit_.limit_exceeded.reason is StopReason.PROCESS_COUNT:
         problem = Problem(
             Cause.QUOTA_OR_CAPACITY,
