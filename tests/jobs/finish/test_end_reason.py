@@ -112,10 +112,18 @@ def test_an_attempt_ends_for_the_right_reason(case):
 def test_a_stop_that_comes_after_the_decision_still_wins():
     for case, (settings, attempt, early_end, *_) in CASES.items():
         ending = decide_ending(job_record(attempt=attempt, **settings), early_end)
-        fault = ending.job.state.attempt.upload_fault
+        late = reconsider(ending, Status.STOPPING)
+        fault = late.job.state.attempt.upload_fault
+        assert fault or not ending.job.state.attempt.upload_fault, case
         upload_failed = fault is not None and not fault.cut_short_by
         expected = EndReason.UPLOAD_FAILED if upload_failed else EndReason.STOPPED
-        assert reconsider(ending, Status.STOPPING).reason is expected, case
+        assert late.outcome.reason is expected, case
+
+
+def test_a_late_stop_keeps_the_model_of_a_spot_job_whose_supervisor_died():
+    ending = decide_ending(job_record(**SPOT), KILLED._replace(model_on_disk=True))
+    assert ending.outcome.reason is EndReason.INTERRUPTED
+    assert reconsider(ending, Status.STOPPING).job.state.attempt.upload_fault
 
 
 def test_a_dead_supervisors_last_words_are_reported():

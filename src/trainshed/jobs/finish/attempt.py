@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from trainshed.core.findings import Severity
-from trainshed.core.job import EndReason, Job, JobState
+from trainshed.core.job import EndReason, Job, JobState, Status
 from trainshed.core.workspace import Workspace
 from trainshed.diagnosis.render import describe
 from trainshed.jobs import state_machine
@@ -51,7 +51,9 @@ def finish_attempt(
     if ending.outcome.reason in (EndReason.INTERRUPTED, EndReason.INTERNAL_ERROR):
         # A host that was cut off, and runs on, must not write beside the next attempt's.
         store.jobs.replace_keys(job.id, new_keys())
-    if job.spec.output_kms_key and not job.state.attempt.upload_fault:
+    # A stop may yet make this the last attempt, whose disks are kept if its model is unsaved.
+    may_keep_disks = reconsider(ending, Status.STOPPING).job.state.attempt.upload_fault
+    if job.spec.output_kms_key and not may_keep_disks:
         for unencrypted in (workspace.hosts, workspace.outbox, workspace.checkpoints):
             remove_tree(unencrypted)  # before anyone can see that the job has ended
 
@@ -94,10 +96,11 @@ def _closing_notices(ending: Ending, report: FailureReport) -> list[str]:
 
 def _record(ending: Ending, report: FailureReport, writer: JobWriter) -> JobState:
     with writer.commit() as state:
-        outcome = reconsider(ending, state.status)
+        latest = reconsider(ending, state.status)
+        outcome = latest.outcome
         if outcome.reason is not ending.outcome.reason:
             report = revised_report(report, outcome)
-        ending.save(state)
+        latest.save(state)
         # Time that the machine spent switched off isn't the job's.
         at = state.attempt.last_event or time.time()
         state_machine.end_attempt(state, ending.job.spec, outcome.reason, report.failure_reason, at)

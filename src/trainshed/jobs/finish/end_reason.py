@@ -54,7 +54,8 @@ class Ending(NamedTuple):
 
     outcome: Outcome
     job: Job  # its attempt has the faults and the stop reason to be recorded
-    notice: str | None = None  # for the job's log
+    notice: str | None  # for the job's log
+    facts: tuple[Job, EarlyEnd | None]  # what it was decided from
 
     def save(self, state: JobState) -> None:
         """Puts the faults and the stop reason that the decision rests on in the job's state."""
@@ -68,24 +69,22 @@ def decide_ending(job: Job, early_end: EarlyEnd | None = None) -> Ending:
     An `early_end` that is an Outcome stands unless a stop was requested. Otherwise the record
     decides, once the faults that `early_end` implies have been added to it.
     """
+    facts = (job, early_end)
     notice = None
     if isinstance(early_end, SupervisorDeath):
         job, notice = _after_death(job, early_end)
     elif isinstance(early_end, Fault):
         job = _with_faults_and_stop(job, [early_end], job.state.attempt.stop_reason)
     elif early_end and _stop_reason(job) is not StopReason.REQUESTED:
-        return Ending(early_end, job)
-    return Ending(_outcome_from_record(job), job, notice)
+        return Ending(early_end, job, None, facts)
+    return Ending(_outcome_from_record(job), job, notice, facts)
 
 
-def reconsider(ending: Ending, status: Status) -> Outcome:
-    """Returns the outcome for the job's latest status, since a stop can come at any time."""
-    job = ending.job
-    if status is job.state.status:
-        return ending.outcome
-    return _outcome_from_record(
-        structs.replace(job, state=structs.replace(job.state, status=status))
-    )
+def reconsider(ending: Ending, status: Status) -> Ending:
+    """Decides again for the job's latest status, since a stop can come at any time."""
+    job, early_end = ending.facts
+    state = structs.replace(job.state, status=status)
+    return decide_ending(structs.replace(job, state=state), early_end)
 
 
 def _stop_reason(job: Job) -> StopReason | None:
