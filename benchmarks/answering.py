@@ -10,7 +10,8 @@ from support.jobs import Trainer
 
 from benchmarks.common import copy_job, report, running_server, timed
 
-JOBS, LINES = 10_000, 1_000_000
+JOBS = 10_000
+LINES = 1_000_000
 
 
 def measure() -> None:

@@ -16,7 +16,7 @@ from trainshed.util.file_trees import remove_tree
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """On the repository's disk, because /tmp may be memory."""
+    """Yields a temporary folder on the repository's disk, because /tmp may be memory."""
     CACHE.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="bench-", dir=CACHE))
     try:
@@ -36,7 +36,7 @@ def running_server() -> Iterator[Server]:
 
 
 def copy_job(server: Server, name: str, times: int) -> None:
-    """Straight into the store, because running them isn't what is measured."""
+    """Copies a job's record straight into the store, since running jobs isn't measured."""
     database = Database(Home(server.home).database)
     database._writer.execute("PRAGMA synchronous = OFF")
     records = JobStore(database)

@@ -7,7 +7,8 @@ from support.jobs import Trainer
 
 from benchmarks.common import report, running_server, scratch
 
-ROWS, COLUMNS = 2_000_000, 24
+ROWS = 2_000_000
+COLUMNS = 24
 START = """
 import joblib, numpy as np, pandas as pd
 from sklearn.linear_model import SGDClassifier

@@ -18,13 +18,19 @@ from support.server import CACHE, REPOSITORY, wait_for
 from benchmarks.common import report, running_server, scratch, timed
 from trainshed.runtimes.tools import provide_tool
 
-BUCKET, PEER = "measured", "SeaweedFS"
-LARGE, SMALL, COUNT, THREADS = 2**30, 4096, 200, 10
-LARGE_ROUNDS, SMALL_ROUNDS = 5, 21  # short turns, so that a busy moment hits both servers
+BUCKET = "measured"
+PEER = "SeaweedFS"
+LARGE = 2**30
+SMALL = 4096
+COUNT = 200
+THREADS = 10
+# short turns, so that a busy moment hits both servers
+LARGE_ROUNDS = 5
+SMALL_ROUNDS = 21
 
 
 def measure() -> None:
-    """Both servers get a network with no way out."""
+    """Measures our S3 and SeaweedFS's, both in a network with no way out."""
     weed = provide_tool(CACHE / "tools", "seaweedfs") / "bin/weed"
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
     script = 'ip link set lo up && exec "$0" -m benchmarks.s3 "$1"'

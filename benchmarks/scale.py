@@ -13,7 +13,9 @@ from support.jobs import Trainer
 
 from benchmarks.common import copy_job, report, running_server, timed
 
-AT_ONCE, FEW, MANY = 500, 1_000, 100_000
+AT_ONCE = 500
+FEW = 1_000
+MANY = 100_000
 IDLE_SECONDS = 20
 
 

@@ -27,8 +27,11 @@ from trainshed.store.server_files import new_keys
 from trainshed.store.store import Store
 from trainshed.util.files import write_atomically
 
-JOBS, HOSTS, SECONDS = 50, 20, 30
-LINE_SECONDS, LINES_PER_SAMPLE = 1, 5
+JOBS = 50
+HOSTS = 20
+SECONDS = 30
+LINE_SECONDS = 1
+LINES_PER_SAMPLE = 5
 
 
 def measure_simulated_hosts(cluster: RayCluster) -> None:
@@ -83,7 +86,7 @@ def measure_simulated_hosts(cluster: RayCluster) -> None:
 
 
 def leave_running(store: Store, request: dict, number: int) -> None:
-    """As an earlier server would have."""
+    """Stores a running cluster job, as an earlier server would have left it."""
     spec = to_spec(request, "us-east-1")
     job = store.jobs.add(spec, request, new_keys(), new_state(spec), {})
     workspace, assignments = Workspace(store.home.attempt_folder(job.id, 1)), []

@@ -43,7 +43,7 @@ def typical(trainer: Trainer, prefix: str | None = None, runs: int = RUNS) -> fl
 
 
 def without_idle_supervisor(trainer: Trainer) -> Iterator[float]:
-    """As for a server's first job, or one within a second of the last."""
+    """Times starts that find no idle supervisor, as a server's first job does."""
     for _ in range(RUNS):
         time.sleep(2 * REPLACE_SECONDS)
         for idle in psutil.Process(trainer.server.pid).children():
@@ -66,7 +66,7 @@ def seconds_to_first_line(trainer: Trainer, prefix: str | None = None) -> float:
 
 
 def fill(trainer: Trainer, folder: Path, prefix: str, count: int, size: int) -> None:
-    """Straight into the store, because uploading isn't what is measured."""
+    """Puts objects straight into the store, because uploading isn't what is measured."""
     objects = Store(Home(trainer.server.home)).objects
     (folder / prefix).mkdir()
     for number in range(count):
@@ -78,7 +78,10 @@ def fill(trainer: Trainer, folder: Path, prefix: str, count: int, size: int) -> 
 
 
 def ray_jobs_seconds() -> float:
-    """Ray gets a network with no way out, and the file that stops it asking for cloud metadata."""
+    """Times Ray Jobs from a submission to the script's first line.
+
+    Ray gets a network with no way out, and the file that stops it asking for cloud metadata.
+    """
     binaries = REPOSITORY / ".venv-bench/bin"
     script = f"""
         ip link set lo up && ip address add {RAY_ADDRESS}/32 dev lo

@@ -12,7 +12,8 @@ from support.server import wait_for
 
 from benchmarks.common import report, running_server, scratch
 
-LINES, LINES_A_SECOND = 1_000_000, 100_000
+LINES = 1_000_000
+LINES_A_SECOND = 100_000
 WATCHED_SECONDS = 30
 LOSS = {"MetricDefinitions": [{"Name": "loss", "Regex": r"validation loss=(\S+)"}]}
 TRAINING = """
@@ -65,7 +66,10 @@ def compare(
 
 
 def cpu_seconds(trainer: Trainer) -> tuple[float, float]:
-    """Of the server and its helpers, and of the script. A busy machine disturbs this far less."""
+    """Returns the CPU time of trainshed's processes, and that of the script.
+
+    A busy machine disturbs these far less than it does wall time.
+    """
     script = f"while True: exec({TRAINING!r})"
     job = trainer.start(script, AlgorithmSpecification=LOSS, Environment={"OMP_NUM_THREADS": "1"})
     wait_for(lambda: "REPORT" in job.log())

@@ -7,7 +7,8 @@ from support.tuning import Tuning, between
 
 from benchmarks.common import report, running_server
 
-BUDGET, SEEDS = 30, 7
+BUDGET = 30
+SEEDS = 7
 LOWEST = 0.397887
 BRANIN = """
 from math import cos, pi
