@@ -26,7 +26,7 @@ class Expected:
     retries: int
     runs: int = 0
     status: str = "InProgress"
-    phases: list[str] = field(default_factory=list)
+    secondary_statuses: list[str] = field(default_factory=list)
 
 
 class Machine:
@@ -111,11 +111,11 @@ class Machine:
         for each in self.running + self.waiting + self.ended:
             assert self.harness.runs(each.job) == each.runs
             assert numbered(each.job) == list(range(1, each.runs + 1))
-            phases = each.job.secondary_statuses
-            assert phases[: len(each.secondary_statuses)] == each.secondary_statuses, (
+            history = each.job.secondary_statuses
+            assert history[: len(each.secondary_statuses)] == each.secondary_statuses, (
                 "its history was rewritten"
             )
-            each.secondary_statuses = phases
+            each.secondary_statuses = history
 
     def check_ended(self, each):
         wait_for(lambda: each.job.describe()["TrainingJobStatus"] in ENDED)
