@@ -81,6 +81,13 @@ def test_a_new_model_replaces_the_last_and_spares_the_users_files(train, project
     assert contents(project) == after
 
 
+def test_empty_files_and_links_do_not_replace_the_last_model(train, project):
+    train("save('m/weights'); save('m/vocabulary')", "--out", "m")
+    result = train("save('m/weights', ''); os.symlink('weights', 'm/latest')", "--out", "m")
+    assert contents(project) == {"m/weights": "1", "m/vocabulary": "1"}
+    assert "saved no model" in result.stderr and "The model is in" not in result.stdout
+
+
 def test_a_file_that_the_job_was_given_is_not_removed_as_stale(train, project):
     train("save('features')", "--out", ".")
     result = train("save('weights', open('features').read())", "--out", ".")

@@ -77,7 +77,7 @@ class OutFolder:
     def _place_model(self, unpacked: Path) -> set[Path]:
         """Moves the model to `--out`, in place of the last one. Returns its files."""
         names = [file.relative_to(unpacked) for file in _files_in(unpacked)]
-        if not names:
+        if not any(_has_content(unpacked / name) for name in names):
             self.warnings.append(f"The script saved no model, so {self._as_typed} is as it was.")
             return set()
         is_a_file = self._out.is_file() or (self._out.suffix and not self._out.is_dir())
@@ -174,6 +174,11 @@ class OutFolder:
 def _files_in(root: Path) -> Iterator[Path]:
     """Yields the files and links in a folder, at any depth."""
     return (root / each.path for each in walk_path(root) if not stat.S_ISDIR(each.status.st_mode))
+
+
+def _has_content(file: Path) -> bool:
+    """Says whether a file can be part of a model. Links and empty files alone make none."""
+    return not file.is_symlink() and file.stat().st_size > 0
 
 
 def _stamp(path: Path) -> list[int]:
