@@ -147,6 +147,16 @@ def test_a_deleted_checkpoint_stays_until_there_is_a_new_one():
     assert folder.saved == {"c3d4.pt": 2, "state.txt": 2}
 
 
+@pytest.mark.parametrize("name", ["ep{}/", "s{}/", "round{}/", "net_e{}_final/", "it{}."])
+def test_half_a_save_with_a_short_step_name_does_not_replace_the_deleted_one(name):
+    folder = Folder()
+    folder.save(1, name + "weights.bin", name + "optimizer.bin")
+    whole = folder.saved
+    folder.files.clear()
+    folder.save(2, name + "weights.bin")
+    assert folder.kill() == whole
+
+
 def test_what_a_sigterm_handler_saves_is_kept_beside_the_old_checkpoint():
     folder = Folder()
     folder.save(1, "model.pt")

@@ -15,6 +15,8 @@ STATE_SUFFIXES = _WEIGHTS_SUFFIXES | {".json", ".yaml", ".yml"}
 
 _STEP = re.compile(r"(?:checkpoint|ckpt|chkpt|snapshot|step|epoch|iter(?:ation)?)s?[-_=.]?(\d+)")
 _TRAILING_NUMBER = re.compile(r"(?:^|[-_=.])(\d+)(?:[-_.]\d+)*(?:\.[a-z][a-z0-9.]*)?$")
+# As in ep10/ or it500.pt. Other words before a number may name a model or a part: gpt2, layer1.
+_SHORT_STEP = re.compile(r"(?:^|[-_.])(?:e|ep|s|it|ck|cp|save|round|update)(\d+)(?:$|[-_.])")
 # These numbers tell the parts of one save apart, and not one save from the next.
 _PART_NUMBER = re.compile(
     r"\d+-of-\d+|(?<![a-z])(?:rank|shard|part|host|algo|node|worker|gpu|fold|seed|run|trial|version)"
@@ -94,7 +96,7 @@ def folders_above(path: str) -> list[str]:
 def _numbered_part(parts: list[str]) -> tuple[int, int] | None:
     """Finds the part of a path that numbers its save. Returns its index and the number."""
     lowered = [_PART_NUMBER.sub("", part.lower()) for part in parts]
-    for pattern in (_STEP, _TRAILING_NUMBER):
+    for pattern in (_STEP, _TRAILING_NUMBER, _SHORT_STEP):
         for index, part in enumerate(lowered):
             if numbers := pattern.findall(part):
                 return index, int(numbers[-1])  # in epoch=1-step=500, the step
