@@ -20,6 +20,7 @@ _SHELL_NOTICE = re.compile(
     r"(?:Killed|Segmentation fault|Bus error|Aborted|Illegal instruction|Floating point exception)"
     r"(?: *\(core dumped\).*| {2,}.*)?"
 )
+_UNPLACED_CRASH_FIX = "let that process's stderr reach the log, to see where it crashed"
 _SIGNAL_NAMES = {int(each): each.name for each in Signals}
 
 
@@ -60,7 +61,7 @@ def _explain_noted(crash: Crash, host: str, evidence: Evidence) -> Finding:
         return _explain(Incident(IncidentKind.TRACEBACK, [raised], 0, host), evidence, program)
     died = f"it died of signal {crash.signal} ({_SIGNAL_NAMES.get(crash.signal, 'unknown')})"
     if crash.signal not in (SIGKILL, SIGBUS):  # these two may mean that memory ran out
-        return _as_hidden(error(Cause.SCRIPT_ERROR, died, NATIVE_CRASH_FIX, host=host), program)
+        return _as_hidden(error(Cause.SCRIPT_ERROR, died, _UNPLACED_CRASH_FIX, host=host), program)
     finding = _explain(
         Incident(IncidentKind.ERROR, [ParsedException("", died)], 0, host), evidence, program
     )
