@@ -157,6 +157,25 @@ def test_half_a_save_with_a_short_step_name_does_not_replace_the_deleted_one(nam
     assert folder.kill() == whole
 
 
+@pytest.mark.parametrize("written", [1, 2, 3])
+def test_a_deleted_folder_is_replaced_only_by_one_with_all_of_its_files(written):
+    folder, names = Folder(), ["weights.bin", "optimizer.bin", "scheduler.bin"]
+    folder.save(1, *(f"a1f/{name}" for name in names))
+    folder.files.clear()
+    folder.save(2, *(f"c9b/{name}" for name in names[:written]))
+    whole, step = ("c9b", 2) if written == len(names) else ("a1f", 1)
+    assert folder.kill() == {f"{whole}/{name}": step for name in names}
+
+
+def test_folders_that_go_on_lacking_a_file_of_the_first_are_accepted():
+    folder = Folder()
+    folder.save(0, "v0/weights.bin", "v0/notes.txt")
+    for step in range(1, 6):
+        folder.files.clear()
+        folder.save(step, "v{}/weights.bin", then=20)
+    assert folder.kill() == {"v5/weights.bin": 5}
+
+
 def test_what_a_sigterm_handler_saves_is_kept_beside_the_old_checkpoint():
     folder = Folder()
     folder.save(1, "model.pt")

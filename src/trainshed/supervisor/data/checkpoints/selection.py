@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from heapq import nlargest
+from itertools import product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ class Selector:
         self._kinds = FileKinds(self._pattern)
         self._shrunk_since: dict[str, float] = {}  # by role
         self._deleted_since: dict[str, float] = {}  # by path
+        self._half_replaced_since: dict[str, float] = {}  # by deleted folder
         self._stuck: dict[tuple[str, object], File] = {}
 
     def select(self, scan: Mapping[str, File], moment: Moment) -> Selection:
@@ -115,7 +117,25 @@ class Selector:
             path = _counterpart_path(expected, leader)
             if moment.ran_until - leader.closed_at < seconds and path not in doubted:
                 found.append(Obstacle(leader, Doubt.MISSING, path))
+        found += self._half_replaced_folders(files, moment)
         return found or self._first_save_obstacles(files, changed, moment)
+
+    def _half_replaced_folders(self, files: Files, moment: Moment) -> list[Obstacle]:
+        """Waits for a new folder that has only some of the files of a deleted one beside it.
+
+        This tells that `a1f/` and `c9b/` are successive saves, which their names don't.
+        """
+        saved, present = _by_folder(self._selected), _by_folder(files)
+        found = []
+        for deleted, new in product(saved.keys() - present.keys(), present.keys() - saved.keys()):
+            are_siblings = deleted.rpartition("/")[0] == new.rpartition("/")[0]
+            if not (are_siblings and present[new].keys() < saved[deleted].keys()):
+                continue
+            since = self._half_replaced_since.setdefault(deleted, moment.ran_until)
+            if moment.ran_until - since < LONG_WAIT_SECONDS:
+                missing = f"{new}/{min(saved[deleted].keys() - present[new].keys())}"
+                found += [Obstacle(file, Doubt.MISSING, missing) for file in present[new].values()]
+        return found
 
     def _doubt(self, file: File, newest: list[File], moment: Moment) -> Doubt | None:
         before = self._selected.get(file.path) or self._pattern.counterpart(file)
@@ -266,6 +286,16 @@ def never_whole(selection: Selection) -> set[str]:
         if all(_only_precedes(s, file) and (numbered or s.name.holds_settings) for s in beside):
             paths |= {saved.path for saved in beside}
     return paths
+
+
+def _by_folder(files: Files) -> dict[str, dict[str, File]]:
+    """Groups the files of subfolders by folder and name, except those of numbered saves."""
+    folders: dict[str, dict[str, File]] = {}
+    for path, file in files.items():
+        folder, _, name = path.rpartition("/")
+        if folder and not file.name.step:
+            folders.setdefault(folder, {})[name] = file
+    return folders
 
 
 def _saved_on_stop(file: File, moment: Moment) -> bool:
