@@ -59,6 +59,6 @@ def refuse_if_sandbox_needed(spec: JobSpec, config: Config, problem: SandboxLimi
     fix = problem.fix if what else f"{problem.fix.rstrip('.')}. {WITHOUT_SANDBOX}"
     raise BadRequest(
         f"{what or 'The job'} needs the sandbox, and there is none: {problem.cause}",
-        fix=f"Fix: {fix}",
+        fix=f"To get one: {fix}",
         only_here=True,
     )

@@ -128,3 +128,6 @@ def test_with_no_sandbox_even_root_can_not_use_the_machines_opt_ml(new_server, t
     job = trainer.run(script, **UNCHECKED)
     assert job.reported() == expected
     assert job.files() == {"model": b"1"}
+
+    job = trainer.run("os.makedirs('/opt/ml/model')", "Failed", **UNCHECKED)
+    assert "use SM_MODEL_DIR" in job.reason

@@ -7,7 +7,7 @@ from trainshed.diagnosis.rule import LIKELY, Groups, Pattern, Rule
 
 
 def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
-    """Marks a write that fails only in trainshed's sandbox."""
+    """Marks a write that fails only under trainshed."""
     said = " ".join(finding.evidence)
     if evidence.local is None:
         return finding
@@ -17,6 +17,10 @@ def _ours(finding: Finding, evidence: Evidence, groups: Groups) -> Finding:
     if re.search(r"Read-only file system: '/(usr|etc|bin|sbin|lib)\b", said):
         cause = "here the system's folders are the machine's own, and read-only"
         return amended(finding, cause, only_here=True)
+    if not evidence.local.sandboxed and re.search(r"Permission denied: '/opt/ml\b", said):
+        cause = "with no sandbox, the job's folders aren't at /opt/ml"
+        fix = "use SM_MODEL_DIR, SM_OUTPUT_DATA_DIR and SM_CHANNEL_* from os.environ instead"
+        return amended(finding, cause, only_here=True, fix=fix)
     return finding
 
 
