@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from trainshed.core.resource_ref import ResourceRef
 
 ML_ROOT = "/opt/ml"
+MAX_KEY_BYTES = 1024  # of an S3 key
 DATA_ROOT = f"{ML_ROOT}/input/data"
 SINGLE_GROUP = "homogeneousCluster"
 REMOTE_FUNCTION_CHANNEL = "sagemaker_remote_function_bootstrap"

@@ -12,13 +12,13 @@ from trainshed.aws_protocol.service import Handler, Reply, Request, Service
 from trainshed.core.account import ACCOUNT_ID
 from trainshed.core.aws_buckets import advice_on_missing
 from trainshed.core.errors import Denied, UserError
+from trainshed.core.spec import MAX_KEY_BYTES
 from trainshed.external_buckets.source import ExternalBucketError
 from trainshed.store.kms_keys import KeyDisabled, MasterKeyUnusable
 from trainshed.store.objects.encryption import Tampered
 from trainshed.store.objects.objects import ObjectStore
 from trainshed.store.objects.types import BucketNotEmpty, NoSuchBucket, NoSuchKey, NoSuchUpload
 
-MAX_KEY_BYTES = 1024
 _READING = ("Get", "Head", "List")
 OWNER = {"ID": ACCOUNT_ID.zfill(64)}
 

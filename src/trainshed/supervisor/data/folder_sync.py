@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trainshed.core.events import FileReady
 from trainshed.core.spec import SyncedFolder
-from trainshed.supervisor.data.outbox import Outbox, Version, is_valid_key
+from trainshed.supervisor.data.outbox import Outbox, Version, why_not_a_key
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.safe_files import open_folder, open_regular_file
 from trainshed.util.file_trees import Entry, walk
@@ -73,9 +73,11 @@ class FolderSync:
         for entry in walk(self._folder_fd):
             if stat.S_ISLNK(entry.status.st_mode):
                 self._warn(entry.path, "it is a link, which S3 can't hold")
-            elif not is_valid_key(entry.path):
-                self._warn(entry.path, "its name isn't UTF-8")
-            elif stat.S_ISREG(entry.status.st_mode):
+            elif not stat.S_ISREG(entry.status.st_mode):
+                continue
+            elif reason := why_not_a_key(self._synced.destination, entry.path):
+                self._warn(entry.path, reason)
+            else:
                 yield entry
 
     def _warn(self, path: str, cause: str) -> None:

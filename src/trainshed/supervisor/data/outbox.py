@@ -11,7 +11,7 @@ from msgspec import Struct, json
 
 from trainshed.core.events import CheckpointReady, Fault, FileReady, Stage
 from trainshed.core.findings import Cause
-from trainshed.core.spec import S3Location, SyncedFolder
+from trainshed.core.spec import MAX_KEY_BYTES, S3Location, SyncedFolder
 from trainshed.core.workspace import Workspace
 from trainshed.supervisor.event_log import EventLog
 from trainshed.supervisor.monitor.usage import disk_free
@@ -40,9 +40,13 @@ class HandOver(Struct):
     removed: list[str]
 
 
-def is_valid_key(path: str) -> bool:
-    """Says whether a path can be part of an S3 key, which is UTF-8."""
-    return not any("\udc80" <= character <= "\udcff" for character in path)
+def why_not_a_key(prefix: S3Location, path: str) -> str | None:
+    """Returns the reason that S3 can't hold a path under this prefix, if there is one."""
+    if any("\udc80" <= character <= "\udcff" for character in path):
+        return "its name isn't UTF-8"
+    if len((prefix / path).key.encode()) > MAX_KEY_BYTES:
+        return f"its key would be longer than S3's limit of {MAX_KEY_BYTES:,} bytes"
+    return None
 
 
 class Outbox:

@@ -95,6 +95,7 @@ def test_a_file_that_is_replaced_all_the_time_keeps_reaching_s3(trainer):
 
 
 @pytest.mark.parametrize("ending", ["time.sleep(2); 1 / 0", "write('step.txt', '2')"])
+@pytest.mark.one_machine
 def test_the_stub_of_a_failed_torch_save_replaces_nothing(trainer, ending):
     script = f"""
         save_like_torch("model.pt", b"good weights"); write("step.txt", "1")
@@ -139,6 +140,7 @@ def test_an_interrupted_folder_is_left_out_and_the_one_before_stays(trainer, fir
     assert "checkpoint-2/model.bin" in job.log()
 
 
+@pytest.mark.one_machine
 def test_a_first_folder_that_is_never_finished_is_taken_out_of_s3(trainer):
     script = """
         write("checkpoint-1/step.txt", "1")
@@ -225,3 +227,14 @@ def test_one_copy_is_kept_while_the_server_is_down(new_server):
     trainer.server.start()
     job.stop()
     assert int(saved(trainer)["last.pt"]) >= 7
+
+
+def test_a_path_too_long_for_s3_is_named_and_the_rest_is_saved(trainer):
+    script = """
+        folder = "/".join(["d" * 200] * 6)
+        os.makedirs(folder)
+        write(f"{folder}/deep", "x"); write("model.pt", "weights")
+    """
+    job = start(trainer, script).wait()
+    assert saved(trainer) == {"model.pt": "weights"}
+    assert "deep wasn't sent to S3: its key would be longer" in job.log()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from trainshed.core.spec import S3Location
 from trainshed.supervisor.data.checkpoints.evidence import Ending, Moment
 from trainshed.supervisor.data.checkpoints.folders import CheckpointFolders
 from trainshed.supervisor.data.checkpoints.selection import Selector, never_whole
@@ -29,7 +30,9 @@ class Script:
         self.writes = 0
         for path, content in restored.items():
             self.write(path, content)
-        self.folders = CheckpointFolders({"algo-1": folder}, refuse=pytest.fail)
+        self.folders = CheckpointFolders(
+            {"algo-1": folder}, S3Location("bucket", "saved"), refuse=pytest.fail
+        )
         self.real = self.folders.scan()
         self.files = dict(self.real)
         self.selector = Selector(self.files)

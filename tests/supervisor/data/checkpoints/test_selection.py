@@ -65,6 +65,7 @@ LAYOUTS = [
     ["checkpoint-{}/config.json", "checkpoint-{}/model.bin", "latest"],
     ["run1/step_{}/rank_0/a.distcp", "run1/step_{}/rank_1/a.distcp", "run1/step_{}/.metadata"],
     ["ckpt-{}.data-00000-of-00002", "ckpt-{}.data-00001-of-00002", "ckpt-{}.index", "checkpoint"],
+    ["v{}/model.bin", "v{}/optimizer.bin", "v{}/state.json"],
     ["model_{}.pt", "optimizer_{}.pt"],
     ["epoch={}.ckpt", "last.ckpt"],
 ]

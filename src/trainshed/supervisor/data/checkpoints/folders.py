@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from trainshed.core.spec import S3Location
 from trainshed.supervisor.data.checkpoints.files import File
 from trainshed.supervisor.data.checkpoints.formats import check_format
-from trainshed.supervisor.data.outbox import Version, is_valid_key
+from trainshed.supervisor.data.outbox import Version, why_not_a_key
 from trainshed.supervisor.safe_files import open_folder, open_regular_file
 from trainshed.util.file_trees import Entry, walk
 
@@ -28,9 +29,12 @@ class CheckpointFolders:
     Make it before the hosts start, so that it can tell restored files from written ones.
     """
 
-    def __init__(self, folders: Mapping[str, Path], refuse: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, folders: Mapping[str, Path], prefix: S3Location, refuse: Callable[[str, str], None]
+    ) -> None:
         """Opens each host's folder. `refuse` gets each path that S3 can't hold, and why."""
         self._fds = {host: open_folder(folder) for host, folder in folders.items()}
+        self._prefix = prefix
         self._refuse = refuse
         self._known: dict[str, dict[str, File]] = {host: {} for host in folders}
         self._deleted_at: dict[str, float] = {}
@@ -73,8 +77,8 @@ class CheckpointFolders:
             known = before.get(entry.path)
             if known and not known.is_open and known.version == Version.of(entry.status):
                 yield entry.path, known
-            elif not is_valid_key(entry.path):
-                self._refuse(entry.path, "its name isn't UTF-8")
+            elif reason := why_not_a_key(self._prefix, entry.path):
+                self._refuse(entry.path, reason)
             else:
                 yield entry.path, _inspect(host, entry, known)
 

@@ -50,7 +50,7 @@ class Selector:
         self._kinds = FileKinds(self._pattern)
         self._shrunk_since: dict[str, float] = {}  # by role
         self._deleted_since: dict[str, float] = {}  # by path
-        self._half_replaced_since: dict[str, float] = {}  # by deleted folder
+        self._half_written_since: dict[str, float] = {}  # by the earlier folder
         self._stuck: dict[tuple[str, object], File] = {}
 
     def select(self, scan: Mapping[str, File], moment: Moment) -> Selection:
@@ -86,6 +86,7 @@ class Selector:
                 [file for file in selection.files.values() if not file.name.temporary]
             )
             self._shrunk_since.clear()
+            self._half_written_since.clear()
         self._selected = selection.files
         self._selected_in = {path: self._selected_in.get(path, 0) for path in selection.files}
         self._selected_in |= {file.path: self._selections for file in changed}
@@ -117,23 +118,25 @@ class Selector:
             path = _counterpart_path(expected, leader)
             if moment.ran_until - leader.closed_at < seconds and path not in doubted:
                 found.append(Obstacle(leader, Doubt.MISSING, path))
-        found += self._half_replaced_folders(files, moment)
+        found += self._half_written_folders(files, moment)
         return found or self._first_save_obstacles(files, changed, moment)
 
-    def _half_replaced_folders(self, files: Files, moment: Moment) -> list[Obstacle]:
-        """Waits for a new folder that has only some of the files of a deleted one beside it.
+    def _half_written_folders(self, files: Files, moment: Moment) -> list[Obstacle]:
+        """Waits for a new folder that has only some of the files of an earlier one beside it.
 
-        This tells that `a1f/` and `c9b/` are successive saves, which their names don't.
+        Their names don't number them, as with `a1f/` and `c9b/`. They count as successive saves if
+        the earlier one has been deleted, or if both names have a digit, unlike `best/` and `last/`.
         """
         saved, present = _by_folder(self._selected), _by_folder(files)
         found = []
-        for deleted, new in product(saved.keys() - present.keys(), present.keys() - saved.keys()):
-            are_siblings = deleted.rpartition("/")[0] == new.rpartition("/")[0]
-            if not (are_siblings and present[new].keys() < saved[deleted].keys()):
+        for earlier, new in product(saved, present.keys() - saved.keys()):
+            are_siblings = earlier.rpartition("/")[0] == new.rpartition("/")[0]
+            successive = earlier not in present or (_has_digit(earlier) and _has_digit(new))
+            if not (are_siblings and successive and present[new].keys() < saved[earlier].keys()):
                 continue
-            since = self._half_replaced_since.setdefault(deleted, moment.ran_until)
+            since = self._half_written_since.setdefault(earlier, moment.ran_until)
             if moment.ran_until - since < LONG_WAIT_SECONDS:
-                missing = f"{new}/{min(saved[deleted].keys() - present[new].keys())}"
+                missing = f"{new}/{min(saved[earlier].keys() - present[new].keys())}"
                 found += [Obstacle(file, Doubt.MISSING, missing) for file in present[new].values()]
         return found
 
@@ -228,10 +231,13 @@ class Selector:
             return additions
         # Only what is a checkpoint in itself, such as the one that a SIGTERM handler saves.
         largest = max((file.size for file in self._selected.values()), default=math.inf)
+        new_folders = _by_folder(files).keys() - _by_folder(self._selected).keys()
+        unfinished_folders = {path.rpartition("/")[0] for path in doubted} & new_folders
         return {
             path: file
             for path, file in additions.items()
             if file.name.holds_state
+            and path.rpartition("/")[0] not in unfinished_folders
             and 2 * file.size >= largest
             and self._pattern.counterpart(file) is None
         }
@@ -296,6 +302,10 @@ def _by_folder(files: Files) -> dict[str, dict[str, File]]:
         if folder and not file.name.step:
             folders.setdefault(folder, {})[name] = file
     return folders
+
+
+def _has_digit(folder: str) -> bool:
+    return any(character.isdigit() for character in folder.rpartition("/")[2])
 
 
 def _saved_on_stop(file: File, moment: Moment) -> bool:

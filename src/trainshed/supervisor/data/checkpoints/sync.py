@@ -70,7 +70,7 @@ class CheckpointSync:
         self._event_log = event_log
         self._first_host = next(iter(folders))
         self._told: set[str] = set()
-        self._folders = CheckpointFolders(folders, self._tell_unsent)
+        self._folders = CheckpointFolders(folders, synced.destination, self._tell_unsent)
         self._announced = self._folders.scan()  # what S3 holds once the server has caught up
         self._selector = Selector(self._announced)
         self._selection = self._selector.select(self._announced, Moment(ran_until=time.time()))
