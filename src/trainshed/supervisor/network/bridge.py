@@ -24,6 +24,8 @@ BRIDGE = "bridge"
 TAP = "tap"
 MTU = 65520
 PROXY_PORT = 43128
+# The tunnel's own TCP deals with congestion, so pacing inside it, as BBR does, only costs time.
+TUNNEL_CONGESTION_CONTROL = "reno"  # every kernel has it
 
 
 class NodeNetwork:
@@ -82,7 +84,7 @@ class Network:
             address = self.addresses[peer.host]
             self._bridge_links.add_route_through(address, devices[peer.certificate])
             for links in self._links.values():
-                links.add_route(address, 32, ROUTER)
+                links.add_route(address, 32, ROUTER, TUNNEL_CONGESTION_CONTROL)
 
     def add_forward(self, route: PortForward) -> None:
         self._serve(route.port, partial(forward, address=(route.to_host, route.to_port)))

@@ -31,6 +31,8 @@ IFA_LOCAL = 2
 RTA_DST = 1
 RTA_OIF = 4
 RTA_GATEWAY = 5
+RTA_METRICS = 8
+RTAX_CC_ALGO = 16
 RT_TABLE_MAIN = 254
 RTPROT_BOOT = 3
 RTN_UNICAST = 1
@@ -80,8 +82,13 @@ class Links:
         settings = _attribute(IFLA_AF_SPEC, _attribute(socket.AF_INET, setting))
         self._request(RTM_NEWLINK, _link(name) + settings)
 
-    def add_route(self, network: str, prefix: int, gateway: str) -> None:
+    def add_route(
+        self, network: str, prefix: int, gateway: str, congestion_control: str | None = None
+    ) -> None:
         way = _address(RTA_DST, network) + _address(RTA_GATEWAY, gateway)
+        if congestion_control:
+            name = congestion_control.encode() + b"\0"
+            way += _attribute(RTA_METRICS, _attribute(RTAX_CC_ALGO, name))
         self._request(RTM_NEWROUTE, _route(prefix, RTN_UNICAST) + way)
 
     def add_route_through(self, address: str, name: str) -> None:

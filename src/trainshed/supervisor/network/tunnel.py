@@ -1,17 +1,18 @@
 """Carries a job's IP packets between nodes, over TCP connections that TLS has authenticated.
 
 Each other node has a TUN device in the bridge namespace, and one connection in each direction.
-Packets of 64 KiB make that fast, and TCP carries them over a network with any MTU.
+Batches of 64 KiB packets make that fast, and TCP carries them over a network with any MTU.
 """
 
 import fcntl
 import os
+import select
 import socket
 import ssl
 import struct
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from trainshed.core.plan import Peer, Tunnel
@@ -25,6 +26,7 @@ IFF_NO_PI = 0x1000
 IFF_VNET_HDR = 0x4000
 TUN_F_CSUM = 0x01
 MAX_FRAME_BYTES = 2**17  # a packet, with its length and its virtio header
+BATCH_BYTES = 2**18  # small enough to stay in the processor's cache
 HANDSHAKE_SECONDS = 30
 RETRY_SECONDS = 0.5
 SILENCE_MILLISECONDS = 15_000
@@ -52,9 +54,8 @@ class TunnelEnd:
 
     def _send(self, device: int, node: Peer) -> None:
         """Sends a device's packets to its node. It connects at the first, and after each fault."""
-        frame = memoryview(bytearray(MAX_FRAME_BYTES))
-        packet = [frame[_LENGTH.size :]]
-        size = os.readv(device, packet)
+        batches = _batches_from(device)
+        batch = next(batches)
         while True:
             # What a broken connection loses, the job's own TCP sends again.
             with suppress(OSError), self._connect(node) as connection:
@@ -62,9 +63,8 @@ class TunnelEnd:
                     raise ssl.SSLCertVerificationError("another node has answered")
                 self._end_handshake(connection)
                 while True:
-                    _LENGTH.pack_into(frame, 0, size)
-                    connection.sendall(frame[: _LENGTH.size + size])
-                    size = os.readv(device, packet)
+                    connection.sendall(batch)
+                    batch = next(batches)
             time.sleep(RETRY_SECONDS)
 
     def _connect(self, node: Peer) -> ssl.SSLSocket:
@@ -80,20 +80,47 @@ class TunnelEnd:
         with self._server.wrap_socket(accepted, server_side=True) as connection:
             device = self._devices[connection.getpeercert(True) or b""]
             self._end_handshake(connection)
-            frame = memoryview(bytearray(MAX_FRAME_BYTES))
-            with connection.makefile("rb") as stream:
-                while len(header := stream.read(_LENGTH.size)) == _LENGTH.size:
-                    (size,) = _LENGTH.unpack(header)
-                    if stream.readinto(frame[:size]) != size:
-                        return
-                    with suppress(OSError):  # the device isn't up yet
-                        os.write(device, frame[:size])
+            for packet in _packets_from(connection):
+                with suppress(OSError):  # the device isn't up yet
+                    os.write(device, packet)
 
     def _end_handshake(self, connection: ssl.SSLSocket) -> None:
         """Readies a connection for packets. Without encryption, it goes on as plain TCP."""
         if not self._encrypted:
             connection.unwrap()
         connection.settimeout(None)
+
+
+def _batches_from(device: int) -> Iterator[memoryview]:
+    """Yields batches of the packets that wait in a device, each packet after its length."""
+    buffer = memoryview(bytearray(BATCH_BYTES + MAX_FRAME_BYTES))
+    waiting = select.poll()
+    waiting.register(device, select.POLLIN)
+    while waiting.poll():
+        end = 0
+        with suppress(BlockingIOError):
+            while end < BATCH_BYTES:
+                size = os.readv(device, [buffer[end + _LENGTH.size :]])
+                _LENGTH.pack_into(buffer, end, size)
+                end += _LENGTH.size + size
+        yield buffer[:end]
+
+
+def _packets_from(connection: socket.socket) -> Iterator[memoryview]:
+    """Yields the packets that arrive on a connection, until it closes."""
+    buffer = memoryview(bytearray(BATCH_BYTES + MAX_FRAME_BYTES))
+    start = end = 0
+    while received := connection.recv_into(buffer[end:]):
+        end += received
+        while (body := start + _LENGTH.size) <= end:
+            following = body + _LENGTH.unpack_from(buffer, start)[0]
+            if following > end:
+                break
+            yield buffer[body:following]
+            start = following
+        if start == end or start >= BATCH_BYTES:
+            buffer[: end - start] = buffer[start:end]
+            start, end = 0, end - start
 
 
 def tls_context(protocol: int, tunnel: Tunnel, nodes: Collection[Peer]) -> ssl.SSLContext:
@@ -112,7 +139,7 @@ def tls_context(protocol: int, tunnel: Tunnel, nodes: Collection[Peer]) -> ssl.S
 
 def _open_device(name: str, namespace: NetworkNamespace) -> int:
     """Makes a TUN device in the namespace, and returns its descriptor."""
-    device = namespace.call(lambda: os.open("/dev/net/tun", os.O_RDWR))
+    device = namespace.call(lambda: os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK))
     flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR
     fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", name.encode(), flags))
     # The connection has checksums of its own, so neither kernel need compute a packet's.
