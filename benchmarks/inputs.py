@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 from support.jobs import REGISTRY, Trainer
-from support.server import CACHE
+from support.server import CACHE, wait_for
 
 from benchmarks.common import report, running_server, scratch, timed
 from trainshed import injected
@@ -19,6 +20,7 @@ from trainshed.store.layout import Home
 from trainshed.store.objects.types import Attributes
 
 ENTRIES = (100_000, 1_000_000)
+IDLE_PERCENT = 10
 READ_CSV = f"""
 import sys, time, pyarrow.csv as csv
 from statistics import median
@@ -68,6 +70,9 @@ def seconds_to_create(trainer: Trainer, channel: dict) -> float:
     request = trainer.request(InputDataConfig=[channel])
     seconds = timed(partial(trainer.submit, request))
     trainer.server.cli("stop", request["TrainingJobName"], check=False)
+    # The job may have begun to list the objects again, which would slow the next request.
+    server = psutil.Process(trainer.server.pid)
+    wait_for(lambda: server.cpu_percent(0.5) < IDLE_PERCENT)
     return seconds
 
 

@@ -112,7 +112,7 @@ class RoutedStore(ObjectStore):
         if file.etag is None:
             return super().linkable(file)
         source = self._source(file.bucket)
-        stored = external_object(*file[:3], file.etag, _PLACEHOLDER_TIME)
+        stored = external_object(file.bucket, file.key, file.size, file.etag, _PLACEHOLDER_TIME)
         path = source.file(stored, progress) if source else None
         return str(path) if path else None
 
@@ -121,7 +121,9 @@ class RoutedStore(ObjectStore):
         total = 0
         for file in files:
             if file.etag is not None and isinstance(source := source_of(file.bucket), Folder):
-                stored = external_object(*file[:3], file.etag, _PLACEHOLDER_TIME)
+                stored = external_object(
+                    file.bucket, file.key, file.size, file.etag, _PLACEHOLDER_TIME
+                )
                 total += 0 if source.is_cached(stored) else file.size
         return total
 

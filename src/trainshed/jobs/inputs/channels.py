@@ -1,9 +1,10 @@
 """Lists the objects that a channel holds, and where in its folder each one goes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from trainshed.config import Config
 from trainshed.core.aws_buckets import advice_on_missing
@@ -26,14 +27,17 @@ MAX_MANIFEST_BYTES = 256 * MIB
 MAX_NAME_BYTES = 255
 _ENTRIES_AT_ONCE = 1000
 
-_Entry = tuple[str, list[S3Location | str]]  # of a manifest: its path, and its parts
+_Entry = tuple[str, Sequence[S3Location | str]]  # of a manifest: its path, and its parts
 
 
-class Item(NamedTuple):
-    """What sharding and shuffling move as one: a file, or a line of an augmented manifest."""
+class Item(Struct, frozen=True, gc=False):
+    """What sharding and shuffling move as one: a file, or a line of an augmented manifest.
+
+    A channel may have millions, so nothing in one is left for the cycle collector to walk.
+    """
 
     path: str
-    parts: list[ObjectFile | str]
+    parts: tuple[ObjectFile | str, ...]
 
     @property
     def size(self) -> int:
@@ -66,7 +70,9 @@ def items_under(objects: ObjectStore, prefix: S3Location, whole_folder: bool) ->
     folder = prefix.key if prefix.key.endswith("/") or not prefix.key else f"{prefix.key}/"
     parent = prefix.key[: prefix.key.rfind("/") + 1]
     return [
-        Item(stored.key.removeprefix(folder if stored.key.startswith(folder) else parent), [stored])
+        Item(
+            stored.key.removeprefix(folder if stored.key.startswith(folder) else parent), (stored,)
+        )
         for stored in objects.files(prefix.bucket, folder if whole_folder else prefix.key)
         if not stored.key.endswith("/")  # the console's way to show an empty folder
     ]
@@ -123,7 +129,7 @@ def _listed_items(objects: ObjectStore, source: S3Source) -> list[Item]:
     text = _read_manifest(objects, source.location)
     entries: Iterator[_Entry]
     if source.s3_data_type is S3DataType.MANIFEST:
-        entries = ((key, [location]) for location, key in manifests.parse_manifest(text))
+        entries = ((key, (location,)) for location, key in manifests.parse_manifest(text))
     else:
         lines = manifests.parse_augmented_manifest(text, source.attributes)
         entries = (("", parts) for parts in lines)
@@ -153,7 +159,7 @@ def _look_up(objects: ObjectStore, entries: list[_Entry]) -> list[Item]:
         raise UserError(f"it lists {location}, which doesn't exist", cause=Cause.S3_OBJECT_MISSING)
 
     return [
-        Item(path, [part if isinstance(part, str) else file_at(part) for part in parts])
+        Item(path, tuple([part if isinstance(part, str) else file_at(part) for part in parts]))
         for path, parts in entries
     ]
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from posixpath import basename, dirname, splitext
 from typing import BinaryIO, TypeVar
 
+from msgspec import structs
+
 from trainshed.core.spec import REMOTE_FUNCTION_CHANNEL, SampleRun
 from trainshed.jobs.inputs.channels import Item
 from trainshed.store.objects.blobs import read_blocks
@@ -108,7 +110,7 @@ class Sampler:
             if sum(map(len, self._by_lines.values())) > 1:  # X.csv and y.csv must keep equal rows
                 most = self._end_of_share_of_lines(stored, sample_run.share)
             length = self._record_boundary(stored, most)
-            taken[id(item)] = Item(item.path, [stored._replace(size=length, whole=False)])
+            taken[id(item)] = Item(item.path, (structs.replace(stored, size=length, whole=False),))
         return taken
 
     def _has_many_lines(self, item: Item, suffix: str) -> bool:
@@ -158,7 +160,7 @@ class Sampler:
         with self._open(_stored(item)) as file, suppress(ValueError, KeyError, TypeError):
             state = json.load(file)
             shards = [each for each in state["_data_files"] if folder + each["filename"] in paths]
-            return Item(item.path, [json.dumps(state | {"_data_files": shards})])
+            return Item(item.path, (json.dumps(state | {"_data_files": shards}),))
         return item
 
 

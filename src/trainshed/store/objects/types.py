@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
 
 # Sorts after every key with a given prefix when added to it, since UTF-8 never has this byte.
 AFTER_PREFIX = b"\xff"
@@ -96,7 +98,7 @@ class StoredObject:
         return Attributes.from_column(self.attributes_column)
 
 
-class ObjectFile(NamedTuple):
+class ObjectFile(Struct, frozen=True, gc=False):
     """Holds just what is needed to link an object into a job, as a channel may have very many."""
 
     bucket: str
