@@ -3,7 +3,9 @@
 import os
 import signal
 
+import psutil
 import pytest
+from faults.harness import await_gone
 from support.cluster import await_nodes
 from support.jobs import refusal
 from support.server import wait_for
@@ -96,6 +98,20 @@ def test_every_line_arrives_once_across_server_restarts(trainer):
     for host in ("algo-1", "algo-2"):
         lines = [line for line in job.lines(host) if line.startswith("line")]
         assert lines == [f"line {n}" for n in range(job.reported(host)["lines"])]
+
+
+def test_agents_are_forks_and_a_job_outlives_their_fork_servers(cluster, trainer):
+    job = start_resuming(trainer)
+    node = cluster.node_of(job)
+    agents = [psutil.Process(pid) for pid in node.pids_of("cluster.agent")]
+    (fork_server,) = {each.parent() for each in agents} & set(agents)
+    (for_supervisors,) = (each for each in fork_server.children() if "--fork" in each.cmdline())
+    for_supervisors.kill()
+    await_gone([fork_server])
+    (disk,) = node.home.glob("node-work/*/hosts/algo-1/root")
+    (disk / "tmp/go").touch()
+    assert job.wait().files() == {"attempt": b"1"}
+    trainer.run("pass", ResourceConfig=TWO)
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Defines everything that a supervisor needs to run one attempt, decided beforehand."""
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from trainshed.core.events import StopReason
 from trainshed.core.model_workers import ModelWorkers
@@ -192,3 +192,13 @@ class Plan(Struct, frozen=True, kw_only=True):
         tunnel = self.multi_node_network and self.multi_node_network.tunnel
         fds = [self.parent_pipe_fd, tunnel.socket_fd if tunnel else None]
         return [fd for fd in fds if fd is not None]
+
+    def with_passed_fds(self, received: list[int]) -> "Plan":
+        """Returns the plan with `passed_fds` numbered as in the process that received them."""
+        numbers: dict[int | None, int] = dict(zip(self.passed_fds, received, strict=False))
+        network = self.multi_node_network
+        if network and network.tunnel:
+            tunnel = structs.replace(network.tunnel, socket_fd=numbers[network.tunnel.socket_fd])
+            network = structs.replace(network, tunnel=tunnel)
+        parent_pipe_fd = numbers.get(self.parent_pipe_fd)
+        return structs.replace(self, multi_node_network=network, parent_pipe_fd=parent_pipe_fd)

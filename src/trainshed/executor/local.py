@@ -111,7 +111,14 @@ class LocalExecutor:
         self._work = home.work
         self._forks = SupervisorForks(home.work) if prefork else None
         self._probe = SandboxProbe(home, may_fall_back)
-        threading.Thread(target=self._probe.warm_up, daemon=True).start()
+        self._probing = threading.Thread(target=self._probe.warm_up, daemon=True)
+        self._probing.start()
+
+    def warm_up(self) -> None:
+        """Starts the fork server and finishes the probe, for this process's forks to share."""
+        if self._forks:
+            self._forks.start()
+        self._probing.join()
 
     def machine(self) -> Machine:
         return this_machine()
@@ -140,12 +147,9 @@ class LocalExecutor:
                 os.open(workspace.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
             )
             log_fd = fds[-1]
-            if ml_lock_fd is not None:
-                fds.append(os.dup(ml_lock_fd))
-            forks = None if plan.passed_fds else self._forks  # those must keep their numbers
-            if forks and (forked := forks.fork(workspace.path, fds)):
-                return LocalAttemptHandle(workspace, forked)
-            process = spawn_supervisor(self._work, workspace.path, fds, log_fd, plan.passed_fds)
+            sent = [*fds, *plan.passed_fds, *([] if ml_lock_fd is None else [ml_lock_fd])]
+            forked = self._forks and self._forks.fork(workspace.path, sent)
+            process = forked or spawn_supervisor(self._work, workspace.path, sent, log_fd)
             return LocalAttemptHandle(workspace, process)
         finally:
             for fd in fds:

@@ -5,11 +5,10 @@ import socket
 import subprocess
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from trainshed.executor.apparmor import python_command
-from trainshed.supervisor.fork_server import FORKED
+from trainshed.util.fork_server import request_fork
 
 
 class ForkedSupervisor:
@@ -32,13 +31,18 @@ class SupervisorForks:
         self._lock = threading.Lock()
         self._server: _ForkServerProcess | None = None
 
+    def start(self) -> "_ForkServerProcess":
+        """Starts the fork server, unless it is running."""
+        with self._lock:
+            self._server = self._server or _ForkServerProcess(self._work)
+            return self._server
+
     def fork(self, workspace: Path, fds: Sequence[int]) -> ForkedSupervisor | None:
-        """Starts a supervisor with a workspace's FIFOs, its log and any lock on /opt/ml.
+        """Starts a supervisor on a workspace, with the descriptors that its `__main__` expects.
 
         Returns None if the fork server has died or its code is outdated. The next call replaces it.
         """
-        with self._lock:
-            server = self._server = self._server or _ForkServerProcess(self._work)
+        server = self.start()
         if supervisor := server.fork(workspace, fds):
             return supervisor
         with self._lock:
@@ -61,14 +65,9 @@ class _ForkServerProcess:
     def fork(self, workspace: Path, fds: Sequence[int]) -> ForkedSupervisor | None:
         if self._python != python_command():  # its forks would lack the new AppArmor profile
             return None
-        reply_fd, reply_writer = os.pipe()
-        with self._sending, suppress(OSError):
-            socket.send_fds(self._socket, [bytes(workspace)], [reply_writer, *fds])
-        os.close(reply_writer)
-        if os.read(reply_fd, 1) == FORKED:
-            return ForkedSupervisor(reply_fd)
-        os.close(reply_fd)
-        return None
+        with self._sending:
+            reply_fd = request_fork(self._socket, bytes(workspace), fds)
+        return None if reply_fd is None else ForkedSupervisor(reply_fd)
 
     def close(self) -> None:
         """Ends the fork server, once it has served what it was sent. Its supervisors go on."""
@@ -78,27 +77,23 @@ class _ForkServerProcess:
 
 
 def spawn_supervisor(
-    work: Path, workspace: Path, fds: Sequence[int], log_fd: int, inherited: Sequence[int]
+    work: Path, workspace: Path, fds: Sequence[int], log_fd: int
 ) -> subprocess.Popen[bytes]:
-    """Starts a supervisor in a new interpreter, where the `inherited` fds keep their numbers."""
+    """Starts a supervisor in a new interpreter."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         socket.send_fds(ours, [bytes(workspace)], fds)
-        return _start_interpreter([str(work)], theirs, log_fd, inherited)
+        return _start_interpreter([str(work)], theirs, log_fd)
 
 
 def _start_interpreter(
-    arguments: Sequence[str],
-    requests: socket.socket,
-    log_fd: int = subprocess.DEVNULL,
-    inherited: Sequence[int] = (),
+    arguments: Sequence[str], requests: socket.socket, log_fd: int = subprocess.DEVNULL
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [*python_command(), "-P", "-m", "trainshed.supervisor", *arguments],
         stdin=requests.fileno(),
         stdout=log_fd,
         stderr=log_fd,
-        pass_fds=inherited,
         cwd="/",
         start_new_session=True,
     )

@@ -72,7 +72,7 @@ def serve(home: Home, options: ServeOptions | None, on_ready: Callable[[Address]
         options = _options_for(store, options, previous)
         listening = listen(options, previous)
         address, cluster = listening.address, None
-        executor = LocalExecutor(home, prefork=not options.ray, may_fall_back=not options.ray)
+        executor = LocalExecutor(home, prefork=True, may_fall_back=not options.ray)
         if options.ray:
             cluster = ClusterBackend(
                 RayScheduler(options.ray, home.ray_log),

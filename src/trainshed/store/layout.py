@@ -25,6 +25,7 @@ class Home:
         self.logs = path / "logs"
         self.work = path / "work"
         self.node_work = path / "node-work"  # when this machine is a node of a cluster
+        self.node_sockets = self.work / "node-sockets"
         self.node_log = path / "node.log"
         self.warm_pools = path / "pools"
         self.runtimes = path / "runtimes"

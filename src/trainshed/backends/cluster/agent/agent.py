@@ -47,9 +47,10 @@ HOST_CALLS_AT_ONCE = 2048  # each open stream holds one, and closing it takes an
 logger = logging.getLogger(__name__)
 
 
-def serve(given: bytes) -> None:
+def serve(given: bytes, executor: LocalExecutor | None = None) -> None:
     """Runs the agent for an encoded AgentBootstrap, and deletes its folder when that is over."""
     bootstrap = json.decode(given, type=AgentBootstrap)
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(bootstrap.gpus)
     home = Home.from_environment()
     home.create()
     sys.stderr = home.node_log.open("a", buffering=1)
@@ -61,8 +62,9 @@ def serve(given: bytes) -> None:
         return
     try:
         with suppress(AttemptGone):
+            task = json.decode(client.call("order"), type=NodeTask)
             NodeAgent(
-                json.decode(client.call("order"), type=NodeTask), home, Workspace(folder), client
+                task, home, Workspace(folder), client, executor or LocalExecutor(home)
             ).serve()
     finally:
         for thread in threading.enumerate():
@@ -76,13 +78,18 @@ class NodeAgent:
     """Carries out one NodeTask, while a second thread polls the server for commands."""
 
     def __init__(
-        self, task: NodeTask, home: Home, workspace: Workspace, client: ServerClient
+        self,
+        task: NodeTask,
+        home: Home,
+        workspace: Workspace,
+        client: ServerClient,
+        executor: LocalExecutor,
     ) -> None:
         self._task = task
         self._home = home
         self._workspace = workspace
         self._client = client
-        self._executor = LocalExecutor(home)
+        self._executor = executor
         self._event_log = EventLog(workspace.event_log, task.job.state.attempt.number)
         self._uploader = NodeUploader(client, workspace)
         self._commands = AgentCommands()
@@ -108,6 +115,8 @@ class NodeAgent:
             os.write(self._kill_fd, b".")
             self._answering.shutdown(wait=False, cancel_futures=True)
             if self._handle:
+                while self._handle.wait():
+                    pass
                 self._handle.close()
 
     def _guarded(self, work: Callable[[], None]) -> bool:
