@@ -31,6 +31,8 @@ _TRANSFORMERS_CHECKS = {
 }
 # The lists of these frameworks pin the framework's own package.
 _OWN_PACKAGES = {"sklearn": "scikit-learn", "xgboost": "xgboost"}
+# TensorFlow Serving had this release, and TensorFlow itself had not.
+_TENSORFLOW_FOR_SERVING_RELEASE = {"1.13.0": "1.13.1"}
 
 
 class ImageRecipe(NamedTuple):
@@ -257,6 +259,7 @@ def _with_tensorflow_for_the_server(
 ) -> tuple[Recipe, list[str]]:
     """Adds a TensorFlow that only our model server can import, in place of TensorFlow Serving."""
     pins = requirements("setuptools", choice.listed.server if choice.exact else "")
+    version = _TENSORFLOW_FOR_SERVING_RELEASE.get(version, version)
     server, notices = _with_tensorflow(replace(recipe, packages=pins), version, gpu)
     notices.append(
         "TensorFlow runs the model in place of TensorFlow Serving. As on AWS, the inference "
