@@ -33,6 +33,7 @@ from trainshed.jobs.inputs.staging import Staging
 from trainshed.jobs.pending import await_turn
 from trainshed.jobs.prepare import preflight
 from trainshed.jobs.prepare.allocation import HostAllocation
+from trainshed.jobs.prepare.bytecode import compile_injected_code
 from trainshed.jobs.prepare.cancellation import unless_cancelled
 from trainshed.jobs.prepare.containers import for_many_models, prepare_containers
 from trainshed.jobs.prepare.facts import PlanFacts, read_surroundings
@@ -251,6 +252,7 @@ class NodePreparer:
         runtime = provide_runtime(
             self.runtimes, spec.image, config, uses_gpu, report, cancelled, ecr
         )
+        compile_injected_code(runtime)
         launcher = launcher_needs(spec, runtime, context.staged, self.home.tools, report, cancelled)
         if cancelled.is_set():
             raise BuildCancelled
