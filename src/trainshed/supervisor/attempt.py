@@ -134,6 +134,8 @@ class AttemptSupervisor:
         self._connect()
         planned = planned_containers(self._plan)
         setups = [self._set_up_with_inputs(plan, host) for plan, host in planned]
+        if isinstance(self._network, Network):
+            self._network.await_gateway()  # which has been starting meanwhile
         self._event_log.record(TrainingBegan())
         layer = self._requirements_layer(setups[0].folder.code)
         if layer and not self._provide_requirements(layer):

@@ -62,11 +62,11 @@ class Network:
             links.bring_up("lo")
             links.bring_up(INTERFACE)
             links.add_address(INTERFACE, self.addresses[host], PREFIX)
-        self._routed = False
+        self._gateway_ready: int | None = None  # a pipe that slirp4netns writes to
 
     def etc_files(self, host: str) -> dict[str, str]:
         # With no way out, look-ups are refused at once instead of timing out.
-        resolver = f"nameserver {NAME_SERVER if self._routed else '127.0.0.1'}\n"
+        resolver = f"nameserver {'127.0.0.1' if self._gateway_ready is None else NAME_SERVER}\n"
         return _etc_files(host, self.addresses, resolver)
 
     def add_tunnel(self, tunnel: Tunnel) -> None:
@@ -96,8 +96,8 @@ class Network:
         return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
 
     def add_gateway(self, slirp: str) -> None:
-        """Gives the hosts outbound access through slirp4netns."""
-        ready, ready_writer = os.pipe()
+        """Starts slirp4netns, which gives the hosts outbound access after `await_gateway`."""
+        self._gateway_ready, ready_writer = os.pipe()
         parent_pipe, _held_until_we_exit = os.pipe()
         subprocess.Popen(
             [
@@ -115,7 +115,12 @@ class Network:
             stderr=subprocess.DEVNULL,
         )
         os.close(ready_writer)
-        if not os.read(ready, 1):
+
+    def await_gateway(self) -> None:
+        """Waits for the gateway, if there is one, and routes the hosts through it."""
+        if self._gateway_ready is None:
+            return
+        if not os.read(self._gateway_ready, 1):
             raise OSError(
                 'slirp4netns failed; set outbound = "proxy" under [sandbox] to do without'
             )
@@ -124,7 +129,6 @@ class Network:
             links.add_route("0.0.0.0", 0, GATEWAY)
             # A cloud machine's metadata service hands out that machine's real credentials.
             links.add_unreachable_route("169.254.0.0", 16)
-        self._routed = True
 
     def _serve(self, port: int, handle: Callable[[socket.socket], None]) -> None:
         for namespace in self.namespaces.values():
