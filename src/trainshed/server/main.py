@@ -41,6 +41,7 @@ from trainshed.executor.local import LocalExecutor
 from trainshed.external_buckets.routing import RoutedStore
 from trainshed.mlflow_gateway.signed_api import SignedApi
 from trainshed.server.callers import Callers
+from trainshed.server.http_server import HttpServer
 from trainshed.server.sockets import ServerSockets, listen, own_certificate
 from trainshed.store.disk_reserve import DiskReserve
 from trainshed.store.layout import Home
@@ -138,12 +139,12 @@ async def _serve_http(asgi_app: Starlette, listening: ServerSockets) -> None:
         timeout_keep_alive=300,
         timeout_graceful_shutdown=5,
     )
-    servers = [uvicorn.Server(configure()).serve([listening.plain])]
+    servers = [HttpServer(configure()).serve([listening.plain])]
     if listening.secure:
         # It takes the signals first, and passes them on to the other when it has stopped.
         options = listening.address.options
         secure = configure(ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key)
-        servers.append(uvicorn.Server(secure).serve([listening.secure]))
+        servers.append(HttpServer(secure).serve([listening.secure]))
     await asyncio.gather(*servers)
 
 

@@ -17,7 +17,8 @@ MAX_LINE_CHARACTERS = 256 * KIB  # longer lines are split
 LINES_PER_EVENT = 10_000  # the server reads whole events, and each line costs it memory
 UNFINISHED_LINE_SECONDS = 2
 BATCH_SECONDS = 0.02
-LONGEST_BATCH_SECONDS = 0.1  # for a lone host, whose lines need no ordering among others'
+LONGEST_BATCH_SECONDS = 0.5  # for a lone host, whose lines need no ordering among others'
+BATCH_BYTES = 128 * KIB  # a small part of the pipe, which must not fill while lines gather
 RECENT_TRACEBACK_SECONDS = 30
 TRACEBACK = "Traceback (most recent call last)"
 
@@ -51,6 +52,7 @@ class OutputReader:
         end_of_output = select.poll()
         end_of_output.register(fd, select.POLLHUP)
         pending, shown_at = "", time.monotonic()
+        pause, bytes_before_pause = BATCH_SECONDS, 0
         while data := os.read(fd, MIB):
             self.total_bytes += len(data)
             self.last_heard = time.monotonic()
@@ -68,7 +70,10 @@ class OutputReader:
                 self._record(lines)
                 shown_at = time.monotonic()
             if len(data) < 32 * KIB:
-                end_of_output.poll(1000 * self._batch.seconds())  # lets lines gather
+                until_full = pause * BATCH_BYTES / (self.total_bytes - bytes_before_pause)
+                pause = min(max(until_full, BATCH_SECONDS), self._batch.seconds())
+                bytes_before_pause = self.total_bytes
+                end_of_output.poll(1000 * pause)  # lets lines gather
         if pending := pending + decoder.decode(b"", final=True):
             self._record([pending])
 

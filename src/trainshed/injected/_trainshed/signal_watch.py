@@ -53,10 +53,10 @@ class SignalWatch:
 
     def _run(self) -> None:
         newest_pid, quiet_polls = b"", 0
+        load_average = os.open("/proc/loadavg", os.O_RDONLY)  # it ends with the newest process id
         while not self._done.wait(POLL_SECONDS):
-            with suppress(OSError), open("/proc/loadavg", "rb") as file:
-                before, newest_pid = newest_pid, file.read().split()[-1]
-                quiet_polls = quiet_polls + 1 if newest_pid == before else 0
+            before, newest_pid = newest_pid, os.pread(load_average, 128, 0).split()[-1]
+            quiet_polls = quiet_polls + 1 if newest_pid == before else 0
             # A new process may run another program a moment later; after that, little changes.
             if quiet_polls > QUIET_POLLS and quiet_polls % QUIET_POLLS:
                 continue

@@ -25,6 +25,7 @@ FASTEST_GROWTH = 4 * GIB  # a second; decides how soon to look again
 SHORTEST_PAUSE = 0.01
 LONGEST_PAUSE = 0.1
 LONGEST_MEMORY_PAUSE = 0.5  # with so much room that it can't be used up meanwhile
+LONGEST_DISK_PAUSE = 2  # likewise
 CLOSE_PAUSE = 0.001
 SAMPLE_SECONDS = 5
 USAGE_FILE_SECONDS = 1
@@ -197,11 +198,15 @@ class ResourceMonitor:
         folder, taken = self._watched_folder, 0
         free_when_measured = usage.disk_free(folder)
         measure_at = time.monotonic() + (not self._closely)
-        while not self._done.wait(LONGEST_PAUSE):
+        pause, longest_pause = LONGEST_PAUSE, GrowingInterval(LONGEST_PAUSE, LONGEST_DISK_PAUSE)
+        while not self._done.wait(pause):
             free, began = usage.disk_free(folder), time.monotonic()
+            left = self._disk_left() - (free_when_measured - free)
+            room = 0 if self._closely else min(left, free - self._reserves.disk_bytes)
+            pause = min(max(room / FASTEST_GROWTH, LONGEST_PAUSE), longest_pause.seconds())
             short = free < self._reserves.disk_bytes
             # Walking the folder is slow, so the disk's free space tells us when it is worth it.
-            if not (short or free_when_measured - free > self._disk_left() or began > measure_at):
+            if not (short or left < 0 or began > measure_at):
                 continue
             limit_exceeded = self._measure_disks()
             # The log isn't on the volume, but it is on the machine's disk.

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from trainshed.core.errors import UserError
@@ -35,7 +36,7 @@ class ProcessTree:
 
     def pids(self, root: int) -> list[int]:
         # Walking costs a read per thread, and is needless until the machine starts a process.
-        newest_pid = _read("/proc/loadavg").split()[-1]
+        newest_pid = os.pread(_load_average_fd(), 128, 0).split()[-1]
         if newest_pid != self._newest_pid or self._pids[0] != root:
             self._newest_pid, self._pids = newest_pid, [root]
             for pid in self._pids:
@@ -96,6 +97,12 @@ def _memory(pids: Iterable[int], file: str, private: bytes, shared: bytes, shm_b
 def _kilobytes(content: bytes, field: bytes) -> int:
     value = content.partition(field)[2].partition(b"kB")[0]
     return KIB * int(value or 0)
+
+
+@cache
+def _load_average_fd() -> int:
+    """Keeps the file open, since opening it would cost more than the rest of an idle check."""
+    return os.open("/proc/loadavg", os.O_RDONLY)
 
 
 def _read(path: str) -> bytes:
