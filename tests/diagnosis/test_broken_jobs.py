@@ -272,7 +272,7 @@ time.sleep(2); open("/tmp/best.ckpt")""",
     torch_case(
         "device-mismatch",
         "nn.Linear(1, 1, device='meta').to('cpu')",
-        "different devices",
+        "never loaded",
         (", device='meta'", ""),
     ),
     torch_case(
