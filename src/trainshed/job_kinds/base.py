@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from trainshed.core.containers import container_hosts, container_of, instance_of
 from trainshed.core.evidence import JobTraits
@@ -15,13 +15,17 @@ from trainshed.util.timestamps import moment
 Json = dict[str, Any]
 
 
+def _no_model(name: str) -> NoReturn:
+    raise AssertionError("This kind of job names no model.")
+
+
 @dataclass(frozen=True)
 class RequestContext:
     """Holds what a request leaves unsaid: who sent it where, and what its model names mean."""
 
     region: str
     owner: str | None
-    find_model: Callable[[str], Resource]
+    find_model: Callable[[str], Resource] = _no_model
 
 
 class Artifact(NamedTuple):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 from trainshed.app import App
 from trainshed.controllers.tuning import autotune
@@ -58,7 +57,7 @@ class RequestReviewer:
     def _specs(self, operation: str, params: Json) -> list[JobSpec | str]:
         """Returns each job that a request would run, or the reason why it can't be examined."""
         if operation == PROCESSING:
-            context = RequestContext(self.region, None, _no_model)
+            context = RequestContext(self.region, None)
             return [KINDS[JobKind.PROCESSING].to_spec(params, context)]
         requests = [params]
         if operation == TUNING:
@@ -106,7 +105,3 @@ def _obstacle(training_request: Json) -> str | None:
     if training_request.get("ResourceConfig", {}).get("InstancePreferences"):
         return "AWS chooses the job's instance type"
     return None
-
-
-def _no_model(name: str) -> NoReturn:
-    raise AssertionError("A processing job names no model.")

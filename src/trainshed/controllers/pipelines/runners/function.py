@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from typing import NoReturn
 
 from msgspec import structs
 
@@ -45,7 +44,7 @@ class FunctionRunner(JobRunner):
             function = self.functions.to_run(run.target or "", owner, record.region)
             role_arn = function.role_arn or progress.execution.role_arn
             request = _job_request(function, run, role_arn, record.region)
-            context = RequestContext(record.region, record.owner, _no_model)
+            context = RequestContext(record.region, record.owner)
             spec = KINDS[self.kind].to_spec(request, context)
             self.creator.jobs.create(structs.replace(spec, parent=record.ref), request, record.tags)
         run.arn = run.target
@@ -71,10 +70,6 @@ class FunctionRunner(JobRunner):
                 return json.loads(file.read(lambda_runtime.MAX_RESULT_BYTES))
         except (NoSuchBucket, NoSuchKey, ValueError, RecursionError):
             raise BadRequest("The Lambda function ended without returning a result.") from None
-
-
-def _no_model(name: str) -> NoReturn:
-    raise AssertionError("A processing job names no model.")
 
 
 def _result_folder(run: StepRun) -> S3Location:
