@@ -140,6 +140,21 @@ def test_a_run_cannot_write_to_the_users_buckets(trainer, tmp_path):
     assert "can't write to your buckets" in str(reply["findings"])
 
 
+def test_a_run_pushes_nothing_to_the_hub_and_the_job_itself_does(trainer, tmp_path):
+    trainer.put("data/a.csv", TABLE)
+    script = cleandoc("""
+        import importlib
+        Path("huggingface_hub").mkdir()
+        Path("huggingface_hub/hf_api.py").write_text(
+            "class HfApi:\\n def upload_folder(self): raise SystemExit('pushed')\\napi = HfApi()"
+        )
+        importlib.invalidate_caches()
+        importlib.import_module("huggingface_hub.hf_api").HfApi().upload_folder()
+    """)
+    assert len(forecast(trainer, tmp_path, script)["samples"]) == 4
+    assert "pushed" in trainer.run(script, "Failed").lines()
+
+
 def test_an_interrupted_forecast_leaves_nothing(trainer, tmp_path):
     trainer.put("data/a.csv", TABLE)
     file, server = request_file(trainer, tmp_path, "sleep_forever()"), trainer.server

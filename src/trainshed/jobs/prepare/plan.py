@@ -225,6 +225,8 @@ class _Planner:
         hooks = ["endpoint", "job", *facts.launcher.hooks]
         if spec.emulated_run:  # the emulation has collectives of its own
             hooks = [hook for hook in hooks if hook != "collectives"]
+        elif spec.scratch_bucket:
+            hooks.append("hub_uploads")
         if falls_back_to_cpu(spec, allocated):
             hooks += ["cpu", "precision"]
         hooks += stand_ins.hooks

@@ -1,42 +1,10 @@
 """Keeps an emulated run from pushing its placeholder weights to the user's repository."""
 
-from concurrent.futures import Future
+from typing import Any
 
+from ..hooks import hub_uploads
 from . import report
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
-# HfApi's other ways to add or delete files go through these.
-WRITERS = (
-    "create_commit",
-    "preupload_lfs_files",
-    "upload_file",
-    "upload_folder",
-    "upload_large_folder",
-    "create_branch",
-    "create_tag",
-)
-
-
-def adjust(module: "Any") -> None:
-    """Adjusts `huggingface_hub.hf_api`, before other modules import its functions."""
-
-    def create_repo(api: "Any", repo_id: str, *args: "Any", **options: "Any") -> "Any":
-        owned = repo_id if "/" in repo_id else f"user/{repo_id}"
-        return module.RepoUrl(f"{api.endpoint}/{owned}", endpoint=api.endpoint)
-
-    for name, method in {"create_repo": create_repo, **dict.fromkeys(WRITERS, _skip)}.items():
-        if hasattr(module.HfApi, name):
-            setattr(module.HfApi, name, method)
-            setattr(module, name, getattr(module.api, name))
-
-
-def _skip(api: "Any", *args: "Any", **options: "Any") -> "Any":
-    report.note("Nothing was pushed to the Hugging Face Hub, so the right to push wasn't tested.")
-    if not options.get("run_as_future"):
-        return None
-    finished: Future[None] = Future()
-    finished.set_result(None)
-    return finished
+def adjust(module: Any) -> None:
+    hub_uploads.adjust(module, report.note)

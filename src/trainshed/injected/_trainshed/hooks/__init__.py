@@ -51,6 +51,7 @@ TARGETS = {
     "tracker": ["smexperiments.metrics"],
     "torch_hub": ["torch.hub"],
     "hub_files": ["huggingface_hub.file_download", "torch.hub"],
+    "hub_uploads": ["huggingface_hub.hf_api"],
     "cpu": ["torch"],
     "cpu_compile": ["torch._dynamo", "torch._inductor.pattern_matcher"],
     "cpu_accelerate": ["accelerate.state"],
