@@ -28,7 +28,8 @@ def test_local_ranks_race_to_rename_a_checkpoint_in_transformers_4_36(trainer):
         ResourceConfig={"InstanceType": "ml.g5.12xlarge"},
         HyperParameters={"sagemaker_torch_distributed_enabled": "true"},
     )
-    assert "tmp-checkpoint-" in job.log()
+    # The error depends on which file the other rank was writing.
+    assert "in _save_checkpoint" in job.log(), job.log()
 
 
 def test_bf16_fails_on_a_v100_and_trains_on_an_a10g(trainer):
