@@ -63,7 +63,8 @@ def measure_simulated_hosts(cluster: RayCluster) -> None:
             percent, megabytes = process.cpu_percent(), process.memory_info().rss / 1e6
             sent = int(hosts.communicate()[0])
         time.sleep(3)
-        stored = sum(stream.lines for stream in store.logs.streams("/aws/sagemaker/TrainingJobs"))
+        streams = (store.logs.streams_of(each.id) for each in store.jobs.unfinished())
+        stored = sum(stream.lines for of_job in streams for stream in of_job)
     finally:
         server.kill()
     report(
