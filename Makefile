@@ -22,7 +22,7 @@ test: .venv/ready .venv-sdk3/ready
 test-slow: .venv/ready .venv-sdk3/ready
 	$(BIN)/pytest -q -n 2 --dist loadgroup -m "slow and not heavy"
 
-# Downloads about 10 GB, and builds about 35 GB of runtimes under .cache/.
+# Needs about 80 GB of disk, for the runtimes that it builds under .cache/.
 test-all: .venv/ready .venv-sdk3/ready
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
