@@ -1,4 +1,4 @@
-"""Keeps an emulated run from pushing its placeholder weights to the user's repository."""
+"""Keeps an emulated run from making a repository, or pushing its placeholder weights to one."""
 
 from typing import Any
 
@@ -7,4 +7,9 @@ from . import report
 
 
 def adjust(module: Any) -> None:
+    def create_repo(api: Any, repo_id: str, *args: Any, **options: Any) -> Any:
+        owned = repo_id if "/" in repo_id else f"user/{repo_id}"
+        return module.RepoUrl(f"{api.endpoint}/{owned}", endpoint=api.endpoint)
+
     hub_uploads.adjust(module, report.note)
+    hub_uploads.replace_method(module, "create_repo", create_repo)

@@ -1,4 +1,7 @@
-"""Keeps a run of `forecast` or `fix` from replacing the user's model on the Hugging Face Hub."""
+"""Keeps a run of `forecast` or `fix` from replacing the user's model on the Hugging Face Hub.
+
+A missing repository is still made, since `push_to_hub` goes on to read it.
+"""
 
 import sys
 from concurrent.futures import Future
@@ -28,10 +31,6 @@ def _log(text: str) -> None:
 def adjust(module: "Any", tell: "Callable[[str], None]" = _log) -> None:
     """Adjusts `huggingface_hub.hf_api`, before other modules import its functions."""
 
-    def create_repo(api: "Any", repo_id: str, *args: "Any", **options: "Any") -> "Any":
-        owned = repo_id if "/" in repo_id else f"user/{repo_id}"
-        return module.RepoUrl(f"{api.endpoint}/{owned}", endpoint=api.endpoint)
-
     def skip(api: "Any", *args: "Any", **options: "Any") -> "Any":
         tell(NOTICE)
         if not options.get("run_as_future"):
@@ -40,7 +39,12 @@ def adjust(module: "Any", tell: "Callable[[str], None]" = _log) -> None:
         finished.set_result(None)
         return finished
 
-    for name, method in {"create_repo": create_repo, **dict.fromkeys(WRITERS, skip)}.items():
-        if hasattr(module.HfApi, name):
-            setattr(module.HfApi, name, method)
-            setattr(module, name, getattr(module.api, name))
+    for name in WRITERS:
+        replace_method(module, name, skip)
+
+
+def replace_method(module: "Any", name: str, method: "Callable[..., Any]") -> None:
+    """Replaces a method of HfApi, and the module's function of that name, if it has them."""
+    if hasattr(module.HfApi, name):
+        setattr(module.HfApi, name, method)
+        setattr(module, name, getattr(module.api, name))
