@@ -1,11 +1,10 @@
 """Supervisors are forks of one process, on which no running job depends."""
 
 import os
-import shutil
 from pathlib import Path
 
 from faults.harness import await_gone
-from support.server import REPOSITORY
+from support.server import copy_source
 
 WAITS = "say('up'); until('go'); (model / 'm').write_text('x')"
 
@@ -61,7 +60,7 @@ def test_forks_share_nothing_and_outlive_the_fork_server_which_ends_with_the_ser
 
 
 def test_no_job_is_supervised_by_code_that_an_upgrade_has_replaced(new_harness, tmp_path):
-    shutil.copytree(REPOSITORY / "src", tmp_path / "src")
+    copy_source(tmp_path)
     harness = new_harness(environment={"PYTHONPATH": str(tmp_path / "src")})
     script = "print('edition', os.environ.get('EDITION'))"
     assert "edition None" in harness.start(script).wait().lines()

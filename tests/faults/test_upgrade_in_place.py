@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from faults.harness import await_gone
-from support.server import REPOSITORY, wait_for
+from support.server import REPOSITORY, copy_source, wait_for
 
 FIRST_RELEASE = "e055c9e"
 SAVES_A_MODEL = "say('up'); until('finish'); (model / 'm').write_text('x')"
@@ -29,7 +29,7 @@ memory = "128MiB"
 
 def install_working_tree(folder):
     shutil.rmtree(folder / "src", ignore_errors=True)
-    shutil.copytree(REPOSITORY / "src", folder / "src")
+    copy_source(folder)
 
 
 def install_first_release(folder):
@@ -83,7 +83,7 @@ def test_a_supervisor_reads_none_of_the_package_once_its_hosts_run(new_harness, 
     wait_for(lambda: any("isal" in each.path for each in supervisor.memory_maps()))  # its last
 
     harness.server.kill()
-    shutil.rmtree(tmp_path / "src")
+    (tmp_path / "src").rename(tmp_path / "removed")
     harness.tell(job, "finish")
     await_gone([supervisor])
     install_working_tree(tmp_path)

@@ -152,7 +152,9 @@ def test_a_run_pushes_nothing_to_the_hub_and_the_job_itself_does(trainer, tmp_pa
         importlib.import_module("huggingface_hub.hf_api").HfApi().upload_folder()
     """)
     assert len(forecast(trainer, tmp_path, script)["samples"]) == 4
-    assert "pushed" in trainer.run(script, "Failed").lines()
+    job = trainer.run(script, "Failed")
+    assert "pushed" in job.lines()
+    trainer.server.cli("rm", job.name)
 
 
 def test_an_interrupted_forecast_leaves_nothing(trainer, tmp_path):

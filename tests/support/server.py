@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -53,6 +54,12 @@ def wait_for(condition, timeout=120):
         assert waited < timeout, "the condition never came true"
         time.sleep(min(0.04 + waited / 20, 0.3))
     return result
+
+
+def copy_source(folder):
+    """Copies the package into `folder`, though running processes may write bytecode in both."""
+    half_written = shutil.ignore_patterns("*.pyc.*")
+    shutil.copytree(REPOSITORY / "src", folder / "src", ignore=half_written, dirs_exist_ok=True)
 
 
 def workspace_of(supervisor):

@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 from support.jobs import Trainer
-from support.server import REPOSITORY
+from support.server import copy_source
 
 
 @pytest.mark.one_machine
 def test_the_code_that_jobs_import_from_us_gets_bytecode(new_server, tmp_path):
-    shutil.copytree(REPOSITORY / "src", tmp_path / "src")
+    copy_source(tmp_path)
     shutil.rmtree(tmp_path / "src/trainshed/injected/__pycache__")
     trainer = Trainer(new_server(environment={"PYTHONPATH": str(tmp_path / "src")}))
     script = """
