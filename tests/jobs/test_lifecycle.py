@@ -43,12 +43,14 @@ def test_a_job_trains_and_its_artifacts_reach_s3(trainer):
     described = job.describe()
     assert [
         (step["Status"], step["StatusMessage"]) for step in described["SecondaryStatusTransitions"]
-    ][2:] == [
+    ][-3:] == [
         ("Training", "Training image download completed. Training in progress."),
         ("Uploading", "Uploading generated training model"),
         ("Completed", "Training job completed"),
     ]
-    assert job.secondary_statuses[:2] == ["Starting", "Downloading"]
+    waits = (["Starting"], ["Starting", "Pending", "Starting"])  # a cluster may take a moment
+    *before, downloading = job.secondary_statuses[:-3]
+    assert before in waits and downloading == "Downloading"
     model = trainer.uri(f"out/{job.name}/output/model.tar.gz")
     assert described["ModelArtifacts"]["S3ModelArtifacts"] == model
     assert described["CreationTime"] <= described["TrainingStartTime"]
