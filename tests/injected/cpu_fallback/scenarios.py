@@ -336,6 +336,8 @@ def on_two_ranks(work):
     store = Path(tempfile.mkdtemp(dir=".")).resolve()
 
     def rank_main(rank):
+        # PyTorch makes its thread pool anew after a fork, and two threads would race to do so.
+        torch.set_num_threads(torch.get_num_threads())
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2")
         os.environ.update(LOCAL_WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
         backend = "nccl" if GPU else "gloo"
